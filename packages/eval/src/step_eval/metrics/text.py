@@ -1,0 +1,39 @@
+"""Exact match, BLEU and TER."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.ter import TER
+
+
+def same_words(gold: str, prediction: str) -> bool:
+    return gold.split() == prediction.split()
+
+
+def bleu_and_ter(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    """Corpus scores with sacrebleu's defaults."""
+    edits, length = map(sum, zip(*map(_edits, golds, predictions), strict=True))
+    return {
+        "bleu": min(_bleu().corpus_score(predictions, [golds]).score, 100.0),  # rounding exceeds it
+        "ter": 100 * (edits / length if length else float(edits > 0)),
+    }
+
+
+@cache
+def signatures() -> dict[str, str]:
+    metrics = {"bleu": _bleu(), "ter": TER()}
+    for metric in metrics.values():
+        metric.corpus_score([""], [[""]])  # the signature holds the number of references seen
+    return {name: str(metric.get_signature()) for name, metric in metrics.items()}
+
+
+def _bleu() -> BLEU:
+    return BLEU(force=True)  # changes no score; silences the advice to detokenize
+
+
+# TER is slow, and most answers repeat between epochs and between the strict and the lenient score.
+@lru_cache(maxsize=1 << 16)
+def _edits(gold: str, prediction: str) -> tuple[float, float]:
+    result = TER().sentence_score(prediction, [gold])
+    return result.num_edits, result.ref_length

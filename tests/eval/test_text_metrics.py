@@ -1,0 +1,50 @@
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+
+from step_datagen.errors import StepError
+from step_eval.metrics import score
+
+
+def test_exact_match_ignores_the_amount_of_space_and_nothing_else():
+    predictions = [" a  cat\t. ", "a cat.", "A cat .", ""]
+    assert score("text", ["a cat ."] * 4, predictions).correct == [True, False, False, False]
+
+
+def test_only_the_lenient_score_forgives_characters_that_t5_lacks():
+    scores = score("text", ["it rose 1\\/4 of a point"], ["it rose 1/4 of a point"]).values
+    assert (scores["accuracy"], scores["lenient_accuracy"]) == (0, 100)
+    assert scores["ter"] == pytest.approx(100 / 6)
+    assert (scores["lenient_ter"], scores["lenient_bleu"]) == (0, pytest.approx(100))
+
+
+def test_bleu_and_ter_agree_with_the_sacrebleu_command(tmp_path):
+    rng = random.Random(0)
+    vocabulary = ["the", "The", "cat", "dog's", "saw", "was", "seen", "by", "3.5", "(a)", "é", "."]
+    golds = [rng.choices(vocabulary, k=rng.randint(1, 14)) for _ in range(120)]
+    predictions = []
+    for words in golds:
+        cut = rng.randrange(len(words))
+        moved = words[cut:] + words[:cut] if rng.random() < 0.4 else words
+        kept = [word for word in moved if rng.random() < 0.9]
+        predictions.append(" ".join(kept + rng.choices(vocabulary, k=rng.randint(0, 1))))
+    golds = [" ".join(words) for words in golds]
+    predictions[7] = ""
+    (tmp_path / "gold").write_text("\n".join(golds) + "\n", encoding="utf-8")
+    (tmp_path / "pred").write_text("\n".join(predictions) + "\n", encoding="utf-8")
+    command = [sys.executable, "-m", "sacrebleu", "gold", "-i", "pred", "-m", "bleu", "ter"]
+    output = subprocess.check_output([*command, "-w", "8", "-f", "json"], cwd=tmp_path)
+
+    ours = score("text", golds, predictions)
+    for name, theirs in zip(["bleu", "ter"], json.loads(output), strict=True):
+        assert 10 < theirs["score"] < 90
+        assert ours.values[name] == pytest.approx(theirs["score"], abs=1e-7)
+        assert ours.signatures[name] == theirs["signature"]
+
+
+def test_lists_of_different_lengths_are_refused():
+    with pytest.raises(StepError, match="2 gold answers and 1 predictions"):
+        score("text", ["a", "b"], ["a"])
