@@ -1,0 +1,3 @@
+from step_datagen.cli import main
+
+raise SystemExit(main())

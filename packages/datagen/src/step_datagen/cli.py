@@ -1,0 +1,135 @@
+"""The `step-datagen` command. Each subcommand imports only what it needs."""
+
+import argparse
+import json
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from step_datagen.command_line import add_flags, from_flags, run_command
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_datagen.held_out import SPLITS
+from step_datagen.manifest import read_manifest
+from step_datagen.parsers.commands import add_commands
+from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.summary import figures, summary
+
+_PEOPLE_SEE = 10
+
+logger = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="step-datagen", description="Make and inspect STEP's pre-training data."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        command.set_defaults(run=run)
+        return command
+
+    _add_job_flags(add("parse", _parse), ParseSettings, "C4's JSON lines, text or CoNLL-U")
+    _add_job_flags(add("generate", _generate), GenerateSettings, "parsed folders, CoNLL-U or text")
+    show, export, stats = add("show", _show), add("export", _export), add("stats", _stats)
+    for command in show, export, stats, add("verify", _verify):
+        command.add_argument("folder", metavar="DIR", help="a folder that parse or generate wrote")
+    for command in show, export:
+        command.add_argument("--split", choices=SPLITS, help="only this split")
+    show.add_argument("--json", action="store_true", help="one object a line")
+    show.add_argument(
+        "--limit", type=int, metavar="N", help=f"default: {_PEOPLE_SEE}, or all with --json"
+    )
+    export.add_argument("--format", required=True, choices=("conllu", "jsonl", "parquet"))
+    export.add_argument("--out", metavar="FILE", help="default: standard output")
+    stats.add_argument("--json", action="store_true", help="print one object")
+    stats.add_argument("--html", metavar="FILE", help="also write a self-contained page")
+    for command in export, stats:
+        command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    add_commands(commands)
+    return run_command(parser, argv)
+
+
+def _add_job_flags(
+    command: argparse.ArgumentParser, settings: type[ParseSettings], inputs: str
+) -> None:
+    command.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders or URLs"
+    )
+    command.add_argument("--out", required=True, metavar="DIR", help="the same folder resumes")
+    command.add_argument(
+        "--workers", type=int, metavar="N", help="default: every core, unless the input is small"
+    )
+    command.add_argument("--ray-address", metavar="ADDRESS", help="work on this Ray cluster")
+    command.add_argument(
+        "--gpus-per-worker", type=float, default=0, metavar="X", help="a parser's share of a GPU"
+    )
+    add_flags(command, settings)
+
+
+def _parse(flags: argparse.Namespace) -> None:
+    """Parse text into a folder of trees."""
+    from step_datagen.parsing import parse
+
+    _run_job(partial(parse, settings=from_flags(ParseSettings, flags)), flags)
+
+
+def _generate(flags: argparse.Namespace) -> None:
+    """Make a folder of pre-training instances."""
+    from step_datagen.generation import generate
+
+    _run_job(partial(generate, settings=from_flags(GenerateSettings, flags)), flags)
+
+
+def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
+    start = time.monotonic()
+    job(
+        flags.inputs,
+        flags.out,
+        workers=flags.workers,
+        ray_address=flags.ray_address,
+        gpus_per_worker=flags.gpus_per_worker,
+    )
+    logger.info("%s is complete, after %.1f seconds.", flags.out, time.monotonic() - start)
+    print(summary(read_manifest(Folder(flags.out))))
+
+
+def _show(flags: argparse.Namespace) -> None:
+    """Print instances or trees."""
+    from step_datagen.export import show
+
+    if flags.limit is not None and flags.limit < 0:
+        raise StepError("--limit must not be negative")
+    limit = _PEOPLE_SEE if flags.limit is None and not flags.json else flags.limit
+    show(flags.folder, flags.json, limit, flags.split)
+
+
+def _export(flags: argparse.Namespace) -> None:
+    """Write a folder's contents as CoNLL-U, JSON lines or Parquet."""
+    from step_datagen.export import export
+
+    export(flags.folder, flags.format, flags.out, flags.split, flags.overwrite)
+
+
+def _stats(flags: argparse.Namespace) -> None:
+    """Say what a folder holds, and what was skipped."""
+    folder = Folder(flags.folder)
+    manifest = read_manifest(folder)
+    if flags.html:
+        from step_datagen.export import new_file
+        from step_datagen.stats_page import stats_page
+
+        with new_file(flags.html, flags.overwrite) as file:
+            file.write(stats_page(folder, manifest).encode())
+    print(json.dumps(figures(manifest)) if flags.json else summary(manifest))
+
+
+def _verify(flags: argparse.Namespace) -> None:
+    """Check every shard against the manifest."""
+    from step_datagen.verification import verify
+
+    verify(flags.folder)
+    print(f"{flags.folder} is whole.")

@@ -1,0 +1,44 @@
+"""What a job kept and what it skipped."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+
+class Counts(Struct):
+    """`documents`, `sentences`, `words` and `instances` are those that were kept."""
+
+    documents: int = 0
+    sentences: int = 0
+    words: int = 0
+    instances: int = 0
+    skipped: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    """Reason to count. A reason starts with what it counts, as in `sentence: ...`."""
+    noted: dict[str, int] = {}  # noqa: RUF012
+    """What was kept but altered, such as characters that the tokenizer lacks."""
+    relations: dict[str, int] = {}  # noqa: RUF012
+    """How many of the words have each relation."""
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + count
+
+    def note(self, what: str, count: int = 1) -> None:
+        if count:
+            self.noted[what] = self.noted.get(what, 0) + count
+
+
+def total(parts: Iterable[Counts]) -> Counts:
+    sums: dict[str, Any] = {}
+    for part in parts:
+        for field in Counts.__struct_fields__:
+            value = getattr(part, field)
+            if isinstance(value, dict):
+                sums.setdefault(field, Counter()).update(value)
+            else:
+                sums[field] = sums.get(field, 0) + value
+    return Counts(
+        **{f: dict(sorted(v.items())) if isinstance(v, dict) else v for f, v in sums.items()}
+    )

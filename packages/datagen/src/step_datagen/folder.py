@@ -1,0 +1,124 @@
+"""A folder on a disk or in an object store, whose files appear whole or not at all."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from step_datagen.errors import StepError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def file_system(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a path or URL, and the path within it."""
+    import fsspec
+
+    try:
+        # Other processes write where we read, so a remembered listing would be stale.
+        files, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise StepError(f"{url}: {error}") from None
+    return files, path
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """Word the failures of a file system. Each remote one has exceptions of its own."""
+    try:
+        yield
+    except StepError:
+        raise
+    except FileNotFoundError as error:
+        cause = f" ({error.__cause__})" if "://" in url and error.__cause__ else ""
+        raise StepError(f"{url}: no such file{cause}") from None
+    except Exception as error:
+        raise StepError(f"cannot read {url}: {error or type(error).__name__}") from error
+
+
+def is_local(files: Any) -> bool:
+    return "file" in files.protocol
+
+
+class Folder:
+    def __init__(self, url: str | os.PathLike[str]) -> None:
+        self._files, self.path = file_system(os.fspath(url))
+        self.local = is_local(self._files)
+        self.url: str = self.path if self.local else os.fspath(url).rstrip("/")
+        """Names the folder in any process, whatever its working folder."""
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
+        return Folder, (self.url,)
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(f"{self.url}/{name}")
+
+    def has(self, name: str) -> bool:
+        with reaching(self.url):
+            return bool(self._files.exists(self._at(name)))
+
+    def sizes(self) -> dict[str, int]:
+        """The name and size of each entry; none if the folder does not exist."""
+        entries = []
+        with reaching(self.url), suppress(FileNotFoundError):
+            entries = self._files.ls(self.path, detail=True)
+        return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
+
+    def read(self, name: str) -> bytes:
+        return bytes(self._files.cat_file(self._at(name)))
+
+    def read_all(self, names: Iterable[str]) -> list[bytes]:
+        """Many small files; an object store is asked for them side by side."""
+        paths = [self._at(name) for name in names]
+        with reaching(self.url):
+            return (
+                list(self._files.cat_ranges(paths, None, None, on_error="raise")) if paths else []
+            )
+
+    def write(self, name: str, data: bytes) -> None:
+        try:
+            if self.local:
+                _replace(self._at(name), data)
+            else:
+                self._files.pipe_file(self._at(name), data)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise StepError(
+                f"cannot write {self}/{name}: the disk is full ({error.strerror}). Finished work "
+                "is kept: make room and run the same command again."
+            ) from None
+
+    def create(self, name: str, data: bytes) -> None:
+        """Write a file in an object store, or raise `FileExistsError`, in one atomic request."""
+        self._files.pipe_file(self._at(name), data, mode="create")
+
+    def remove(self, name: str) -> None:
+        """Remove a file, or a folder with all in it, if it is there."""
+        with suppress(FileNotFoundError):
+            if self.local and not os.path.isdir(self._at(name)):
+                os.unlink(self._at(name))
+            else:
+                self._files.rm(self._at(name), recursive=True)
+
+    def _at(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+
+def _replace(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    partial = f"{path}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(partial)

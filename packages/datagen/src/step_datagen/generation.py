@@ -1,0 +1,146 @@
+"""`generate`: trees, CoNLL-U or text to a folder of instances."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from step_datagen.command_line import checked, flag_of
+from step_datagen.counts import Counts, total
+from step_datagen.denoising import DenoisingMaker
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_datagen.inputs import InputFile, Paths, TreeFolder, find_inputs
+from step_datagen.instances import Instances
+from step_datagen.job import STAGING, Job, ShardMaker, open_job
+from step_datagen.manifest import InstancesManifest, TokenizerRecord, TreesManifest
+from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
+from step_datagen.planning import estimated_bytes, plan_files
+from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.tokenizer import Tokenizer
+from step_datagen.tree_objectives import TreeInstanceMaker, choose_operations
+from step_datagen.units import Unit, cut_trees, input_records
+from step_datagen.workers import Workers
+from treeops import Operation
+
+# Rough speeds of one core, to judge whether an input repays the start of Ray.
+_INSTANCES_A_SECOND = 70e3
+_DENOISED_BYTES_A_SECOND = 10e6
+
+_WITHOUT_EFFECT = {
+    "dep-parse": ("per_sentence", "operation", "operations_file"),
+    "denoise": ("per_sentence", "operation", "operations_file", "min_words", "max_words"),
+}
+
+
+def generate(
+    inputs: Paths,
+    out: str | os.PathLike[str],
+    settings: GenerateSettings | None = None,
+    *,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    gpus_per_worker: float = 0.0,
+) -> Instances:
+    """Make the instances of one objective in the folder `out`. Calling it again resumes.
+
+    Text is parsed on the way, unless the objective is `denoise`. By default every core works,
+    unless the input is too small to repay the start of Ray.
+    """
+    settings = _completed(checked(settings or GenerateSettings()))
+    folder = Folder(out)
+    parsed, files = find_inputs(inputs, settings.input_format, folder)
+    texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
+    unparsed = [
+        file for file in files if settings.objective != "denoise" or file.format == "conllu"
+    ]
+    if parsed:
+        require_documents(settings, parsed[0].folder)
+    if texts and settings.max_sentences:
+        raise StepError("denoise does not cut text into sentences. Use --max-documents.")
+    tokenizer = Tokenizer(settings.tokenizer)
+    operations = choose_operations(settings, tokenizer)
+    parse_settings = ParseSettings(
+        **{name: getattr(settings, name) for name in ParseSettings.__struct_fields__}
+    )
+    staging = draft_trees(unparsed, parse_settings)
+    draft = InstancesManifest(
+        settings=settings,
+        parser_fingerprint=staging.parser_fingerprint,
+        tokenizer=TokenizerRecord(tokenizer.fingerprint, tokenizer.eos_id),
+        operations=[(operation.name, operation.template) for operation in operations],
+    )
+    seconds = parsing_seconds(unparsed, settings) + _seconds(parsed, texts, settings)
+    with (
+        open_job(folder, draft) as job,
+        job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
+    ):
+        text_units = list(plan_files(texts, settings, pool, len(parsed) + bool(unparsed)))
+        records = input_records([*cut_trees(parsed, None), *text_units])
+        if job.finished:
+            planned = plan_files(unparsed, settings, pool)
+            used = sum(record.units for record in job.earlier_inputs[len(records) :])
+            limit = used if settings.max_sentences else None
+            job.hold_to(records + input_records(islice(planned, limit)))
+            return Instances(out)
+        job.hold_to(records)
+        of_parsing = Counts()
+        if unparsed:
+            staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
+            parsed.append(staged)
+            records += staged.manifest.inputs
+            of_parsing = replace(staged.manifest.counts, sentences=0, words=0, relations={})
+        if settings.objective != "denoise":
+            relations = {name for trees in parsed for name in trees.manifest.counts.relations}
+            draft = replace(draft, relations=sorted(relations))
+        units: list[Unit] = [*cut_trees(parsed, settings.max_sentences), *text_units]
+        receipts = job.run("generate", _maker(draft, tokenizer), units, pool)
+        job.finish(
+            replace(
+                draft,
+                counts=total([of_parsing, *(receipt.counts for receipt in receipts)]),
+                inputs=records,
+                shards=[receipt.shard for receipt in receipts],
+                longest_source=max((receipt.longest_source for receipt in receipts), default=0),
+                longest_target=max((receipt.longest_target for receipt in receipts), default=0),
+            ),
+            tokenizer.vocabulary,
+        )
+    return Instances(out)
+
+
+def _completed(settings: GenerateSettings) -> GenerateSettings:
+    for name in _WITHOUT_EFFECT.get(settings.objective, ()):
+        if getattr(settings, name) and (name, settings.per_sentence) != ("per_sentence", 1):
+            raise StepError(f"{flag_of(name)} has no effect on {settings.objective}. Leave it out.")
+    if settings.max_words and (settings.min_words or 1) > settings.max_words:
+        raise StepError("--min-words is above --max-words, so no sentence would be kept")
+    usual = 1 if settings.objective in _WITHOUT_EFFECT else 2
+    return replace(settings, per_sentence=settings.per_sentence or usual)
+
+
+def _seconds(
+    parsed: Sequence[TreeFolder], texts: Sequence[InputFile], settings: GenerateSettings
+) -> float:
+    sentences = sum(trees.manifest.counts.sentences for trees in parsed)
+    instances = min(sentences, settings.max_sentences or sentences) * (settings.per_sentence or 1)
+    text = estimated_bytes(texts, settings)
+    return instances / _INSTANCES_A_SECOND + text / _DENOISED_BYTES_A_SECOND
+
+
+def _stage(
+    job: Job, draft: TreesManifest, files: Sequence[InputFile], workers: Workers, gpu: bool
+) -> TreeFolder:
+    """Files become trees first, because sampling needs all the relations of the corpus."""
+    with open_job(job.work / STAGING, draft) as staging:
+        parse_files(staging, draft, files, workers, gpu)
+    assert isinstance(staging.finished, TreesManifest)
+    return TreeFolder(staging.out, staging.finished)
+
+
+def _maker(draft: InstancesManifest, tokenizer: Tokenizer) -> ShardMaker:
+    if draft.settings.objective == "denoise":
+        return DenoisingMaker(draft.settings, tokenizer)
+    operations = [Operation(name, template) for name, template in draft.operations]
+    return TreeInstanceMaker(draft.settings, tokenizer, operations, draft.relations)

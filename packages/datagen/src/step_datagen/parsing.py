@@ -1,0 +1,199 @@
+"""`parse`: files to a folder of trees."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from msgspec.structs import replace
+
+from step_datagen.command_line import checked
+from step_datagen.counts import Counts, total
+from step_datagen.documents import conllu_trees, parser_sized, read_documents
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_datagen.inputs import InputFile, Paths, find_inputs
+from step_datagen.job import Job, Receipt, open_job
+from step_datagen.manifest import TreesManifest
+from step_datagen.parsers import Parser, load_parser, prepare_parser
+from step_datagen.planning import estimated_bytes, plan_files
+from step_datagen.settings import ParseSettings
+from step_datagen.shards import TreeShard
+from step_datagen.trees import Trees
+from step_datagen.units import FileUnit, UnitReader, input_records
+from step_datagen.workers import Workers
+from treeops import Tree
+
+_CHARACTERS_IN_A_CALL = 128 << 10
+
+# Rough speeds of one core, to judge whether an input repays the start of Ray.
+_TEXT_BYTES_A_SECOND = 100e3
+_CONLLU_BYTES_A_SECOND = 20e6
+
+
+def parse(
+    inputs: Paths,
+    out: str | os.PathLike[str],
+    settings: ParseSettings | None = None,
+    *,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    gpus_per_worker: float = 0.0,
+) -> Trees:
+    """Parse text, or take over CoNLL-U, into the folder `out`. Calling it again resumes.
+
+    By default every core works, unless the input is too small to repay the start of Ray.
+    """
+    settings = checked(settings or ParseSettings())
+    folder = Folder(out)
+    parsed, files = find_inputs(inputs, settings.input_format, folder)
+    if parsed:
+        raise StepError(f"{parsed[0].folder} is parsed already. Give it to step-datagen generate.")
+    draft = draft_trees(files, settings)
+    seconds = parsing_seconds(files, settings)
+    with (
+        open_job(folder, draft) as job,
+        job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
+    ):
+        parse_files(job, draft, files, pool, gpus_per_worker > 0)
+    return Trees(out)
+
+
+def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesManifest:
+    """Check the parser, if one is needed, before any work starts."""
+    treebanks = [file.url for file in files if file.format == "conllu"]
+    if treebanks:
+        require_documents(settings, treebanks[0])
+    has_text = len(treebanks) < len(files)
+    fingerprint = prepare_parser(settings.parser, settings.model) if has_text else None
+    return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
+
+
+def require_documents(settings: ParseSettings, trees: object) -> None:
+    if settings.contains or settings.max_documents:
+        raise StepError(
+            f"{trees} holds trees, and --contains and --max-documents select documents of text. "
+            "Use --max-sentences."
+        )
+
+
+def parsing_seconds(files: Sequence[InputFile], settings: ParseSettings) -> float:
+    text = estimated_bytes([file for file in files if file.format != "conllu"], settings)
+    conllu = estimated_bytes([file for file in files if file.format == "conllu"], settings)
+    return text / _TEXT_BYTES_A_SECOND + conllu / _CONLLU_BYTES_A_SECOND
+
+
+def parse_files(
+    job: Job, draft: TreesManifest, files: Sequence[InputFile], workers: Workers, gpu: bool
+) -> None:
+    settings = draft.settings
+    planned = plan_files(files, settings, workers)
+    # With a limit on sentences, only parsing tells how far the input is needed.
+    known = sum(record.units for record in job.earlier_inputs) if settings.max_sentences else None
+    units = list(islice(planned, known))
+    job.hold_to(input_records(units))
+    if job.finished:
+        return
+    maker = _TreeMaker(_with_full_model_path(settings), gpu)
+    if settings.max_sentences:
+        receipts = _parse_up_to(settings.max_sentences, job, maker, units, planned, workers)
+    else:
+        receipts = job.run("parse", maker, units, workers)
+    job.finish(
+        replace(
+            draft,
+            counts=total(receipt.counts for receipt in receipts),
+            inputs=input_records(units[: len(receipts)]),
+            shards=[receipt.shard for receipt in receipts],
+        )
+    )
+
+
+def _parse_up_to(
+    wanted: int,
+    job: Job,
+    maker: "_TreeMaker",
+    units: list[FileUnit],
+    planned: Iterator[FileUnit],
+    workers: Workers,
+) -> list[Receipt]:
+    """Parse in rounds, each of as many units as the sentences so far suggest. Extends `units`."""
+    receipts: list[Receipt] = []
+    missing = wanted
+    while missing:
+        done = len(receipts)
+        estimate = missing * done // max(1, wanted - missing)
+        end = done + max(1, min(estimate, 64 * done))
+        units += islice(planned, max(0, end - len(units)))
+        if len(units) == done:
+            break
+        job.hold_to(input_records(units), growing=True)
+        batch = [replace(unit, limit=missing) for unit in units[done:end]]
+        for unit, receipt in zip(batch, job.run("parse", maker, batch, workers), strict=True):
+            if receipt.counts.sentences >= missing and unit.limit != missing:
+                (receipt,) = job.run("parse", maker, [replace(unit, limit=missing)], workers)
+            receipts.append(receipt)
+            missing -= receipt.counts.sentences
+            if not missing:
+                break
+    return receipts
+
+
+def _with_full_model_path(settings: ParseSettings) -> ParseSettings:
+    """A worker has another working folder."""
+    if settings.model and os.path.exists(settings.model):
+        return replace(settings, model=os.path.abspath(settings.model))
+    return settings
+
+
+@dataclass
+class _TreeMaker:
+    settings: ParseSettings
+    gpu: bool
+    reader: UnitReader = field(default_factory=UnitReader)
+
+    def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
+        shard, counts = TreeShard(), Counts()
+        data = self.reader.read(unit)
+        if unit.format == "conllu":
+            for tree in islice(conllu_trees(unit, data), unit.limit):
+                shard.add(tree)
+        else:
+            self._parse_text(unit, data, shard, counts)
+        counts.sentences, counts.words = len(shard.lengths), len(shard.forms)
+        counts.relations = dict(Counter(shard.relations))
+        return shard, counts
+
+    @cached_property
+    def _parser(self) -> Parser:
+        return load_parser(self.settings.parser, self.settings.model, gpu=self.gpu)
+
+    def _parse_text(self, unit: FileUnit, data: bytes, shard: TreeShard, counts: Counts) -> None:
+        for paragraphs in self._calls(unit, data, counts):
+            for sentence in self._parser.parse(paragraphs):
+                if not isinstance(sentence, Tree):
+                    counts.skip(f"sentence: {sentence}")
+                elif len(shard.lengths) == unit.limit:
+                    counts.skip("sentence: past --max-sentences")
+                else:
+                    shard.add(sentence)
+            if len(shard.lengths) == unit.limit:
+                return
+
+    def _calls(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[list[str]]:
+        """The unit's paragraphs, in portions for the parser."""
+        paragraphs: list[str] = []
+        size = 0
+        for document in read_documents(unit, data, self.settings, counts):
+            counts.documents += 1
+            for paragraph in document:
+                for piece in parser_sized(paragraph, counts):
+                    paragraphs.append(piece)
+                    size += len(piece)
+                    if size >= _CHARACTERS_IN_A_CALL:
+                        yield paragraphs
+                        paragraphs, size = [], 0
+        if paragraphs:
+            yield paragraphs

@@ -1,0 +1,52 @@
+"""A tokenizer's pieces: enough to show ids as text, so a folder of instances keeps a copy."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from hashlib import sha256
+
+import msgspec
+import zstandard
+
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+
+VOCABULARY = "vocabulary.json.zst"
+WORD_START = "▁"
+
+
+class Vocabulary:
+    def __init__(self, pieces: Sequence[str]) -> None:
+        self.pieces = pieces
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return sha256(msgspec.json.encode(self.pieces)).hexdigest()
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The words that `ids` spell, with single spaces. Padding and end-of-sequence vanish."""
+        texts, size = self._texts, len(self.pieces)
+        # A model has spare rows past the vocabulary, and can predict them.
+        return " ".join("".join([texts[i] if i < size else "<unk>" for i in ids]).split())
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        def text(piece: str) -> str:
+            if piece in ("<pad>", "</s>"):
+                return ""
+            piece = piece.replace(WORD_START, " ")
+            return f" {piece}" if piece.startswith("<extra_id_") else piece
+
+        return list(map(text, self.pieces))
+
+    def write(self, folder: Folder) -> None:
+        folder.write(VOCABULARY, zstandard.compress(msgspec.json.encode(self.pieces), 6))
+
+    @classmethod
+    def read(cls, folder: Folder, fingerprint: str) -> "Vocabulary":
+        try:
+            data = zstandard.decompress(folder.read(VOCABULARY))
+        except (FileNotFoundError, zstandard.ZstdError):
+            data = b""
+        if sha256(data).hexdigest() != fingerprint:
+            raise StepError(f"{folder}/{VOCABULARY} is missing or damaged. Copy the folder again.")
+        return cls(msgspec.json.decode(data, type=list[str]))

@@ -1,0 +1,3 @@
+from treeops.cli import main
+
+raise SystemExit(main())

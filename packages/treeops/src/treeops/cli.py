@@ -1,0 +1,146 @@
+"""The `treeops` command."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from treeops.conllu import parse_conllu, read_conllu
+from treeops.errors import TreeopsError, suggestion
+from treeops.evaluation import Evaluator
+from treeops.explanation import explain, table
+from treeops.linearization import linearize
+from treeops.operation import DIALECTS, Operation, operations, read_operations
+from treeops.rules import parse_rules
+from treeops.tree import Tree
+from treeops.unfolding import unfold
+
+_EXAMPLE = Tree(
+    forms=["Mary", "saw", "a", "cat"],
+    heads=[2, 0, 4, 2],
+    relations=["nsubj", "root", "det", "obj"],
+    lemmas=["Mary", "see", "a", "cat"],
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        flags.run(flags)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (TreeopsError, OSError) as error:
+        print(f"treeops: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    trees = argparse.ArgumentParser(add_help=False)
+    trees.add_argument("file", metavar="FILE", help="CoNLL-U, plain or .gz; - for standard input")
+    rules = argparse.ArgumentParser(add_help=False)
+    rules.add_argument(
+        "--rule",
+        action="append",
+        default=[],
+        metavar="REL=OP",
+        help="give a relation an operation, such as obj=rev; the others get concat",
+    )
+    inventory = argparse.ArgumentParser(add_help=False)
+    inventory.add_argument(
+        "--dialect",
+        choices=DIALECTS,
+        default="paper",
+        help="the operations as in the paper (default), or as in its released code",
+    )
+    inventory.add_argument(
+        "--operations-file", metavar="FILE", help="your own operations, as name = template lines"
+    )
+
+    parser = argparse.ArgumentParser(prog="treeops", description="Transform dependency trees.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, run, parents in (
+        ("apply", _apply, [trees, rules, inventory]),
+        ("explain", _explain, [trees, rules, inventory]),
+        ("operations", _list_operations, [inventory]),
+        ("linearize", _linearize, [trees]),
+    ):
+        command = commands.add_parser(
+            name, parents=parents, help=run.__doc__, description=run.__doc__
+        )
+        command.set_defaults(run=run)
+    commands.choices["explain"].add_argument(
+        "--sentence", type=int, default=1, metavar="N", help="which one, from 1 (default: 1)"
+    )
+    return parser
+
+
+def _apply(flags: argparse.Namespace) -> None:
+    """Print each sentence, transformed, on one line."""
+    known = _operations(flags)
+    rules = parse_rules(flags.rule, known)
+    evaluator = Evaluator(str, " ".join, known)
+    seen: set[str] = set()
+    for tree in _trees(flags.file):
+        seen.update(tree.relations)
+        print(evaluator.evaluate(unfold(tree), rules))
+    _warn_of_idle_rules(rules, seen)
+
+
+def _explain(flags: argparse.Namespace) -> None:
+    """Show one sentence's dependency tree, its unfolded tree and each partial result."""
+    known = _operations(flags)
+    rules = parse_rules(flags.rule, known)
+    count = 0
+    for count, tree in enumerate(_trees(flags.file), 1):
+        if count == flags.sentence:
+            print(explain(tree, rules, known))
+            _warn_of_idle_rules(rules, set(tree.relations))
+            return
+    raise TreeopsError(f"{flags.file} has no sentence {flags.sentence}; it has {count}")
+
+
+def _list_operations(flags: argparse.Namespace) -> None:
+    """List the operations, each with its template and an example."""
+    known = _operations(flags)
+    evaluator = Evaluator(str, " ".join, known)
+    rows = [
+        (o.name, o.template, evaluator.evaluate(unfold(_EXAMPLE), {"obj": o.name})) for o in known
+    ]
+    print(table([("OPERATION", "TEMPLATE", 'ON THE obj OF "Mary saw a cat"'), *rows]))
+
+
+def _linearize(flags: argparse.Namespace) -> None:
+    """Print each sentence's dependency tree in brackets, on one line."""
+    for tree in _trees(flags.file):
+        print(" ".join(linearize(tree)))
+
+
+def _operations(flags: argparse.Namespace) -> tuple[Operation, ...]:
+    own = read_operations(flags.operations_file) if flags.operations_file else ()
+    return operations(flags.dialect) + own
+
+
+def _trees(file: str) -> Iterator[Tree]:
+    if file != "-":
+        return read_conllu(file)
+    lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="surrogateescape")
+    return parse_conllu(lines, "standard input")
+
+
+def _warn_of_idle_rules(relations: Iterable[str], seen: set[str]) -> None:
+    for relation in relations:
+        if relation not in seen:
+            problem = f"the relation {relation!r} never occurs.{suggestion(relation, sorted(seen))}"
+        elif relation == "root":
+            problem = "the root has no head, so its rule does nothing."
+        else:
+            continue
+        print(f"treeops: warning: {problem}", file=sys.stderr)

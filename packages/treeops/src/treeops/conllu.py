@@ -1,0 +1,124 @@
+"""Reading and writing CoNLL-U."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+
+from treeops.errors import TreeError, TreeopsError
+from treeops.tree import Tree
+
+_COLUMNS = 10
+_NO_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A multiword range or an empty node.
+_NUMBERS = {str(number): number for number in range(1000)}
+_WORD_IDS = list(_NUMBERS)[1:]
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def read_conllu(path: str | os.PathLike[str]) -> Iterator[Tree]:
+    """The trees of a UTF-8 CoNLL-U file, one at a time. A name that ends in `.gz` is unzipped."""
+    name = os.fspath(path)
+    opener = gzip.open if name.endswith(".gz") else open
+    with opener(name, "rt", encoding="utf-8-sig", errors="surrogateescape") as lines:
+        try:
+            yield from parse_conllu(lines, name)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise TreeopsError(f"{name}: the file is cut short or corrupt ({error})") from None
+
+
+def parse_conllu(
+    text: str | Iterable[str], name: str = "CoNLL-U", first_line: int = 1
+) -> Iterator[Tree]:
+    """The trees of CoNLL-U text or lines. Errors give `name`, and count from `first_line`.
+
+    Comments, multiword ranges and empty nodes are passed over.
+    """
+    block: list[str] = []
+    for line in text.split("\n") if isinstance(text, str) else text:
+        if line and not line.isspace():
+            block.append(line)
+            continue
+        if block and (tree := _tree(block, name, first_line)):
+            yield tree
+        first_line += len(block) + 1
+        block = []
+    if block and (tree := _tree(block, name, first_line)):
+        yield tree
+
+
+def to_conllu(tree: Tree) -> str:
+    """One sentence of CoNLL-U, with the blank line that ends it."""
+    words = zip(tree.forms, tree.lemmas, tree.heads, tree.relations, strict=True)
+    lines = [
+        f"{number}\t{form}\t{lemma}\t_\t_\t_\t{head}\t{relation}\t_\t_\n"
+        for number, (form, lemma, head, relation) in enumerate(words, 1)
+    ]
+    return f"# text = {' '.join(tree.forms)}\n{''.join(lines)}\n"
+
+
+def _tree(block: list[str], name: str, first_line: int) -> Tree | None:
+    """The tree of one sentence's lines; none if they are all comments."""
+    try:
+        return _ordinary_tree(block)
+    except (KeyError, ValueError):
+        return _tree_line_by_line(block, name, first_line)
+
+
+def _ordinary_tree(block: list[str]) -> Tree:
+    """Split a whole sentence at once, which is twice as fast. Raises on anything unusual."""
+    words = [line for line in block if line[0] != "#"]
+    text = "\t".join(words)
+    cells = text.split("\t")
+    if len(cells) != _COLUMNS * len(words) or (not text.isascii() and _UNDECODED.search(text)):
+        raise ValueError
+    if cells[::_COLUMNS] != _WORD_IDS[: len(words)]:
+        words = [line for line in words if not _NO_WORD.match(line)]
+        cells = "\t".join(words).split("\t")
+        if cells[::_COLUMNS] != _WORD_IDS[: len(words)]:
+            raise ValueError
+    relations = cells[7::_COLUMNS]
+    if "_" in relations:
+        raise ValueError
+    heads = map(_NUMBERS.__getitem__, cells[6::_COLUMNS])
+    return Tree(cells[1::_COLUMNS], heads, relations, cells[2::_COLUMNS])
+
+
+def _tree_line_by_line(block: list[str], name: str, first_line: int) -> Tree | None:
+    forms: list[str] = []
+    lemmas, heads, relations, places = [], [], [], []
+    for place, line in enumerate(block, first_line):
+        line = line.removeprefix("\ufeff")
+        if not line.isascii() and _UNDECODED.search(line):
+            raise TreeopsError(f"{name}, line {place}: this is not UTF-8. Save the file as UTF-8.")
+        if line.startswith("#") or not line.strip():
+            continue
+        columns = line.split("\t")
+        if len(columns) < _COLUMNS or "".join(columns[_COLUMNS:]).strip():
+            raise TreeopsError(
+                f"{name}, line {place}: CoNLL-U has {_COLUMNS} columns with tabs between them, "
+                f"but this line has {len(columns)}"
+            )
+        if _NO_WORD.match(line):
+            continue
+        if columns[0] != str(len(forms) + 1):
+            raise TreeopsError(
+                f"{name}, line {place}: expected word {len(forms) + 1} but found "
+                f"{columns[0][:20]!r}. Number the words from 1, and end each sentence with a "
+                "blank line."
+            )
+        if not re.fullmatch("-?[0-9]{1,9}", columns[6]) or columns[7] == "_":
+            raise TreeopsError(
+                f"{name}, line {place}: the head is {columns[6][:20]!r} and the relation "
+                f"{columns[7][:20]!r}. Columns 7 and 8 need a number and a relation; "
+                "parse the text first."
+            )
+        forms.append(columns[1])
+        lemmas.append(columns[2])
+        heads.append(int(columns[6]))
+        relations.append(columns[7])
+        places.append(place)
+    try:
+        return Tree(forms, heads, relations, lemmas) if forms else None
+    except TreeError as error:
+        raise TreeError(f"{name}, line {places[(error.word or 1) - 1]}: {error}") from None

@@ -1,0 +1,22 @@
+"""The errors that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TreeopsError(ValueError):
+    """A tree, rule, template or file is not valid."""
+
+
+class TreeError(TreeopsError):
+    """Words that form no dependency tree. `word` is the number of the one at fault, if any."""
+
+    def __init__(self, message: str, word: int | None = None) -> None:
+        super().__init__(message)
+        self.word = word
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or nothing."""
+    nearest = get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,67 @@
+"""One transformation of one sentence, laid out for a person."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from treeops.errors import TreeopsError
+from treeops.evaluation import LARGEST_JOINED_EAGERLY, Evaluator
+from treeops.linearization import dependents_of
+from treeops.operation import Operation
+from treeops.tree import Tree
+from treeops.unfolding import unfold
+
+
+def draw(tree: Tree) -> str:
+    """The tree as an outline, one word a line.
+
+    >>> print(draw(Tree(["Mary", "sleeps"], [2, 0], ["nsubj", "root"])))
+    sleeps
+    └─ nsubj: Mary
+    """
+    dependents = dependents_of(tree)
+    lines = []
+    waiting = [(dependents[0][0], "", "")]
+    while waiting:
+        word, lead, indent = waiting.pop()
+        lines.append(lead + tree.forms[word - 1])
+        for dependent in reversed(dependents[word]):
+            branch, below = ("└─", "   ") if dependent == dependents[word][-1] else ("├─", "│  ")
+            label = tree.relations[dependent - 1]
+            waiting.append((dependent, f"{indent}{branch} {label}: ", indent + below))
+    return "\n".join(lines)
+
+
+def explain(tree: Tree, rules: Mapping[str, str], operations: Iterable[Operation]) -> str:
+    """The dependency tree, the unfolded tree, each partial result and the output."""
+    if len(tree) > LARGEST_JOINED_EAGERLY:
+        raise TreeopsError(
+            f"this sentence has {len(tree)} words, and explain shows at most "
+            f"{LARGEST_JOINED_EAGERLY}; apply takes any length"
+        )
+    partial_results: list[str] = []
+
+    def join_and_keep(parts: Sequence[str]) -> str:
+        partial_results.append(" ".join(parts))
+        return partial_results[-1]
+
+    unfolded = unfold(tree)
+    output = Evaluator(str, join_and_keep, operations).evaluate(unfolded, rules)
+    rows = [
+        (f"{relation}={rules.get(relation, 'concat')}", result)
+        for (_, _, relation, _), result in zip(unfolded._nodes, partial_results, strict=True)
+    ]
+    sections = {
+        "Dependency tree": draw(tree),
+        "Unfolded tree": str(unfolded),
+        "Partial results": table(rows),
+        "Output": output,
+    }
+    return "\n\n".join(
+        title + "".join(f"\n  {line}" for line in body.split("\n"))
+        for title, body in sections.items()
+        if body
+    )
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,29 @@
+"""Rules as people write them: `obj=rev`."""
+
+from collections.abc import Iterable
+
+from treeops.errors import TreeopsError
+from treeops.operation import Operation, find_operation
+from treeops.operation import operations as built_in
+
+
+def parse_rules(
+    rules: Iterable[str], operations: Iterable[Operation] | None = None
+) -> dict[str, str]:
+    """Relation to operation name, checked against `operations` (default: the built-in ones).
+
+    >>> parse_rules(["obj=revl-rel"])
+    {'obj': 'rev-rel'}
+    """
+    known = tuple(built_in() if operations is None else operations)
+    parsed: dict[str, str] = {}
+    for rule in rules:
+        relation, _, name = (part.strip() for part in rule.partition("="))
+        if not relation or not name:
+            raise TreeopsError(f"{rule!r} is no rule; write RELATION=OPERATION, such as obj=rev")
+        name = find_operation(name, known).name
+        if parsed.setdefault(relation, name) != name:
+            raise TreeopsError(
+                f"{relation} has two rules, {parsed[relation]} and {name}; keep one of them"
+            )
+    return parsed

@@ -1,0 +1,54 @@
+"""Random transformations, drawn as for STEP's pre-training."""
+
+from collections.abc import Iterable
+from random import Random
+
+from treeops.errors import TreeopsError
+from treeops.operation import Dialect, Operation, check_dialect
+from treeops.operation import operations as built_in
+from treeops.tree import Tree
+
+MOST_RULES = 20
+
+
+class RuleSampler:
+    """Draws transformations for the trees of a corpus that uses the given `relations`.
+
+    A transformation has rules for some of the tree's relations, and for some extra ones: in the
+    `paper` dialect relations that the tree lacks, in `released` any. It has at most 20 rules.
+    The same seed gives the same transformations in every version of Python.
+    """
+
+    def __init__(
+        self,
+        relations: Iterable[str],
+        seed: int | str = 0,
+        dialect: Dialect = "paper",
+        operations: Iterable[Operation] | None = None,
+    ) -> None:
+        check_dialect(dialect)
+        self._relations = sorted(set(relations))
+        self._names = [o.name for o in (built_in(dialect) if operations is None else operations)]
+        if not self._names:
+            raise TreeopsError("sampling needs at least one operation")
+        self._extras_are_absent = dialect == "paper"
+        # Of Random's methods only this one is promised to stay the same, and it is the fastest.
+        self._random = Random(seed).random
+
+    def sample(self, tree: Tree) -> dict[str, str]:
+        """The next transformation: relation to operation name."""
+        random, names, choices = self._random, self._names, len(self._names)
+        present = set(tree.relations)
+        if self._extras_are_absent:
+            extras = [relation for relation in self._relations if relation not in present]
+        else:
+            extras = self._relations.copy()
+        own_count = 1 + int(random() * min(len(present), MOST_RULES))
+        extra_count = int(random() * (1 + min(len(extras), MOST_RULES - own_count)))
+        rules = {}
+        for pool, count in (sorted(present), own_count), (extras, extra_count):
+            # One number picks both a relation that is left and an operation.
+            for pairs in range(len(pool) * choices, (len(pool) - count) * choices, -choices):
+                pair = int(random() * pairs)
+                rules[pool.pop(pair // choices)] = names[pair % choices]
+        return rules
