@@ -1,0 +1,64 @@
+"""What a model is, beyond its T5 weights: the file step.json."""
+
+import os
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from step_datagen.errors import StepError
+from treeops import Operation
+
+VERSION = 1
+CARD_FILE = "step.json"
+
+RuleIds = tuple[tuple[int, int], ...]
+Stored = TypeVar("Stored")
+
+
+class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    kind: Literal["plain", "step", "simple-step", "dep-parse"] = "plain"
+    finetuned: bool = False
+    epoch: int | None = None
+    """The epoch of fine-tuning that these weights are from."""
+    dialect: str | None = None
+    held_out: float | None = None
+    """The share of dev, and of test, in the pre-training data."""
+    longest_target: int = 0
+    relations: tuple[str, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    prefix_sample: tuple[RuleIds, ...] = ()
+    """The rules of some pre-training instances. A tunable prefix starts as their mean."""
+
+
+def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
+    """The card of a model, without loading its weights."""
+    path = Path(locate(name_or_path), CARD_FILE)
+    return read_versioned(path, ModelCard) if path.is_file() else ModelCard()
+
+
+def locate(name_or_path: str | os.PathLike[str]) -> str:
+    """The model that a name stands for. An unfinished run stands for its newest checkpoint."""
+    folder = Path(name_or_path)
+    if not (folder / CARD_FILE).is_file() and (saved := checkpoints_in(folder)):
+        return str(saved[-1])
+    return os.fspath(name_or_path)
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """A training folder's whole checkpoints, oldest first."""
+    return sorted(folder.glob("checkpoints/step-" + "[0-9]" * 8))
+
+
+def read_versioned(path: Path, struct: type[Stored]) -> Stored:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        if fields.get("version") != VERSION:
+            raise StepError(
+                f"{path} has format version {fields.get('version')}, and this step-trainer "
+                f"reads version {VERSION}. Upgrade step-trainer."
+            )
+        return msgspec.convert(fields, struct)
+    except msgspec.DecodeError as error:
+        raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None

@@ -1,0 +1,152 @@
+"""Fine-tuning on pairs of texts, with a tunable prefix in the place of STEP's rules."""
+
+import hashlib
+import logging
+import math
+import os
+from collections.abc import Callable, Sequence
+
+import msgspec
+import torch
+from torch import nn
+
+from step_datagen.command_line import checked
+from step_datagen.errors import StepError
+from step_trainer.batch_order import BatchOrder
+from step_trainer.micro_batch import Example
+from step_trainer.model import Model
+from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.settings import FinetuneSettings, RunSettings
+from step_trainer.training import Training, opened, own_copy
+
+Pairs = Sequence[tuple[str, str]]
+
+log = logging.getLogger(__name__)
+
+
+def finetune(
+    model: Model | str | os.PathLike[str],
+    pairs: Pairs,
+    settings: FinetuneSettings = FinetuneSettings(),  # noqa: B008
+    *,
+    dev: Pairs | None = None,
+    out: str | os.PathLike[str] | None = None,
+    run: RunSettings = RunSettings(),  # noqa: B008
+    after_epoch: Callable[[int, Model], float | None] | None = None,
+) -> Model:
+    """A copy of `model`, trained on (source, target) pairs.
+
+    The epoch with the best score is returned, the earliest of equals; without scores, the last.
+    The score is what `after_epoch(epoch, model)` returns, or else the exact match on `dev`.
+    With `out`, the run is saved there and can be resumed.
+    """
+    settings, run = checked(settings), checked(run)
+    if not pairs or (dev is not None and not dev):
+        raise StepError(f"there are no {'dev' if pairs else 'training'} pairs")
+    model = own_copy(model, run)
+    examples, dev_examples = _encode(model, pairs, "training"), _encode(model, dev or (), "dev")
+    deciding = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
+    if out is not None:
+        deciding |= {"model": model.fingerprint(), "train": _hash(examples)}
+        deciding |= {"dev": _hash(dev_examples) if dev else None}
+
+    _set_prefix(model, settings.prefix_length)
+    longest_target = max(len(example.target_ids) for example in examples)
+    model.card = msgspec.structs.replace(model.card, finetuned=True, longest_target=longest_target)
+    choose_trained(model, settings.embeddings)
+    for unused in model.relation_embeddings, model.operation_embeddings:
+        if unused is not None:
+            unused.requires_grad_(False)
+    order = BatchOrder([len(examples)], lambda _: examples, settings.batch_size, [settings.seed])
+    objective = Objective(
+        "finetune",
+        order,
+        adafactor(
+            (list(model.t5.parameters()), settings.learning_rate),
+            ([model.prefix], settings.prefix_learning_rate),
+        ),
+        example_as_long_as(max(len(example.source_ids) for example in examples), longest_target),
+    )
+    steps = settings.epochs * order.steps_per_epoch
+
+    with opened(model, [objective], steps, settings, run, out, deciding) as training:
+
+        def review(step: int) -> None:
+            epoch, within = divmod(step, order.steps_per_epoch)
+            if epoch == 0 or within:
+                return
+            model.card = msgspec.structs.replace(model.card, epoch=epoch)
+            score = after_epoch(epoch, model) if after_epoch else None
+            name = "score"
+            if score is None and dev:
+                name, score = "exact_match", _exact_match(model, dev_examples)
+            if score is not None:
+                training.journal.held_out(
+                    step, objective.name, {"epoch": epoch, name: float(score)}
+                )
+                _keep_if_best(training, epoch, float(score))
+
+        training.train(review)
+        if training.best_weights:
+            model.load_state_dict(training.best_weights, strict=False)
+            model.card = msgspec.structs.replace(model.card, epoch=training.state.best_epoch)
+            log.info(
+                "kept epoch %d, which scored %.4g", model.card.epoch, training.state.best_score
+            )
+    return model
+
+
+def _encode(model: Model, pairs: Pairs, name: str) -> list[Example]:
+    return [
+        Example(
+            (),
+            model.encode(source, f"the source of {name} pair {number}"),
+            model.encode(target, f"the target of {name} pair {number}"),
+        )
+        for number, (source, target) in enumerate(pairs, 1)
+    ]
+
+
+def _hash(examples: Sequence[Example]) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(examples)).hexdigest()[:16]
+
+
+@torch.no_grad()
+def _set_prefix(model: Model, length: int) -> None:
+    """At each position, the mean over the pre-training prefixes that reach it."""
+    if model.prefix is not None and len(model.prefix) != length:
+        raise StepError(
+            f"the model has a tuned prefix of {len(model.prefix)} vectors already. "
+            f"Go on with --prefix-length {len(model.prefix)}."
+        )
+    if model.card.kind != "step" or model.prefix is not None or length == 0:
+        return
+    sample = model.card.prefix_sample
+    means = []
+    for position in range(max(map(len, sample))):
+        rule_ids = [rules[position] for rules in sample if position < len(rules)]
+        means.append(model.rule_vectors(torch.tensor(rule_ids, device=model.device)).mean(0))
+    # Past the longest pre-training prefix, the means repeat.
+    model.prefix = nn.Parameter(torch.stack([means[n % len(means)] for n in range(length)]))
+
+
+def _exact_match(model: Model, examples: Sequence[Example]) -> float:
+    # An output that is longer than every target is wrong however it goes on.
+    limit = 8 + max(len(example.target_ids) for example in examples)
+    outputs = model.predict_ids([((), e.source_ids) for e in examples], max_tokens=limit)
+    right = sum(
+        model.codec.decode(output).split() == model.codec.decode(example.target_ids).split()
+        for output, example in zip(outputs, examples, strict=True)
+    )
+    return 100 * right / len(examples)
+
+
+def _keep_if_best(training: Training, epoch: int, score: float) -> None:
+    state = training.state
+    if not math.isnan(score) and (state.best_score is None or score > state.best_score):
+        state.best_epoch, state.best_score = epoch, score
+        training.best_weights = {
+            name: parameter.detach().to("cpu", copy=True)
+            for name, parameter in training.model.named_parameters()
+            if parameter.requires_grad
+        }

@@ -1,0 +1,121 @@
+"""What a run reports: metrics.jsonl, held_out.jsonl, the log and TensorBoard."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from step_datagen.errors import StepError
+from step_trainer.gradient import Batch
+from step_trainer.progress import Ticker, duration
+
+_STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(
+        self, folder: Path | None, done: int, steps: int, *, tensorboard: bool, quiet: bool
+    ) -> None:
+        """Forgets what a killed run wrote after step `done`, as those steps are taken again."""
+        self._folder, self._steps, self._quiet = folder, steps, quiet
+        self._ticker = Ticker()
+        self._recent: dict[str, list[dict[str, Any]]] = {}
+        self._step_times: deque[float] = deque([time.monotonic()], maxlen=200)
+        self._board: Any = None
+        if folder:
+            for name in _STEPS_FILE, _HELD_OUT_FILE:
+                _keep_through(folder / name, done or -1)
+            if tensorboard:
+                self._board = _tensorboard(folder, done)
+
+    def optimizer_step(
+        self, step: int, objective: str, batch: Batch, loss: float, seconds: float, waited: float
+    ) -> None:
+        shapes = [cut.shape for cut, _ in batch.parts]
+        slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
+        filled = sum(s.source_tokens + s.target_tokens for s in shapes)
+        prefix = batch.budget.tuned_prefix
+        row = {
+            "loss": loss,
+            "instances": len(batch.examples),
+            "seconds": round(seconds, 6),
+            "tokens": sum(prefix + sum(map(len, example)) for example in batch.examples),
+            "micro_batches": len(shapes),
+            "padding": round(1 - filled / slots, 4) if slots else 0.0,
+            "data_wait": round(waited, 6),
+        }
+        self._write(_STEPS_FILE, step, objective, row)
+        self._recent.setdefault(objective, []).append(row)
+
+    def end_step(self, step: int) -> None:
+        times = self._step_times
+        times.append(time.monotonic())
+        if not (self._ticker.due() or step in (1, self._steps)):
+            return
+        rows = [row for own in self._recent.values() for row in own]
+        losses = (
+            f"{name} {sum(row['loss'] for row in own) / len(own):.4f}"
+            for name, own in self._recent.items()
+        )
+        seconds = sum(row["seconds"] for row in rows)
+        self._say(
+            f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
+            f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "
+            f"attention padding {sum(row['padding'] for row in rows) / len(rows):.0%} | "
+            f"data wait {sum(row['data_wait'] for row in rows) / seconds:.1%} | "
+            f"{duration((self._steps - step) * (times[-1] - times[0]) / (len(times) - 1))} left"
+        )
+        self._recent.clear()
+
+    def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
+        self._write(_HELD_OUT_FILE, step, objective, scores)
+        shown = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
+        self._say(f"step {step} | held-out {objective}: {shown}")
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _say(self, line: str) -> None:
+        if not self._quiet:
+            log.info("%s", line)
+
+    def _write(self, name: str, step: int, objective: str, row: Mapping[str, float]) -> None:
+        if self._folder:
+            with open(self._folder / name, "ab") as file:
+                file.write(
+                    msgspec.json.encode({"step": step, "objective": objective, **row}) + b"\n"
+                )
+        if self._board:
+            for key, value in row.items():
+                self._board.add_scalar(f"{Path(name).stem}/{objective}/{key}", value, step)
+
+
+def _keep_through(path: Path, step: int) -> None:
+    if not path.exists():
+        return
+    with open(path, "r+b") as file:
+        size = 0
+        for line in file:
+            try:
+                if not line.endswith(b"\n") or msgspec.json.decode(line)["step"] > step:
+                    break
+            except msgspec.DecodeError:
+                break
+            size += len(line)
+        file.truncate(size)
+
+
+def _tensorboard(folder: Path, done: int) -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        raise StepError("--tensorboard needs TensorBoard: pip install tensorboard") from None
+    writer: Any = SummaryWriter
+    return writer(str(folder / "tensorboard"), purge_step=done + 1 if done else 0)

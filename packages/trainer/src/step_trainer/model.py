@@ -1,0 +1,301 @@
+"""A T5 with the vectors that stand before its input: rule embeddings, or a tuned prefix."""
+
+import copy
+import hashlib
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors.torch
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.utils.hub import cached_file
+
+import treeops
+from step_datagen import Tokenizer
+from step_datagen.command_line import checked
+from step_datagen.errors import StepError
+from step_trainer import decoding
+from step_trainer.card import CARD_FILE, ModelCard, RuleIds, locate, read_card
+from step_trainer.forward import Forward
+from step_trainer.hardware import DTYPES, choose_device, choose_precision
+from step_trainer.micro_batch import Example, MicroBatch, collate
+from step_trainer.progress import Ticker
+from step_trainer.settings import DecodeSettings, Precision
+from step_trainer.text_codec import TextCodec
+from treeops.errors import suggestion
+
+LONGEST_TEXT = 4096
+"""In tokens. Attention's memory grows with the square of this."""
+
+_VECTORS_FILE = "step.safetensors"
+_VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
+_LEAST_DEFAULT_LIMIT = 256
+
+Input = tuple[Sequence[tuple[int, int]], Sequence[int]]
+"""Rule ids and source ids."""
+
+log = logging.getLogger(__name__)
+
+
+class Model(nn.Module):
+    """Made by `load`, `pretrain` and `finetune`."""
+
+    def __init__(
+        self, t5: Any, tokenizer: Tokenizer, tokenizer_files: dict[str, bytes], card: ModelCard
+    ) -> None:
+        super().__init__()
+        self.t5, self.card = t5, card
+        self.tokenizer, self.codec = tokenizer, TextCodec(tokenizer)
+        self._tokenizer_files = tokenizer_files
+        self.relation_embeddings: nn.Parameter | None = None
+        self.operation_embeddings: nn.Parameter | None = None
+        self.prefix: nn.Parameter | None = None
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.t5.device
+        return device
+
+    @property
+    def prefix_length(self) -> int:
+        """Of the tuned prefix; 0 without one."""
+        return 0 if self.prefix is None else len(self.prefix)
+
+    def predict(
+        self,
+        lines: Sequence[str],
+        rules: Mapping[str, str] | None = None,
+        *,
+        beams: int = 1,
+        max_tokens: int | None = None,
+        precision: Precision = "fp32",
+    ) -> list[str]:
+        """One output for each line.
+
+        `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
+        rule, for the relation `all`.
+        """
+        if isinstance(lines, str):
+            raise TypeError("predict takes a list of lines, not one string")
+        rule_ids, sentinels = self._instruction(rules or {})
+        inputs = [
+            (rule_ids, sentinels + self.encode(line, f"input {number}"))
+            for number, line in enumerate(lines, 1)
+        ]
+        outputs = self.predict_ids(inputs, beams=beams, max_tokens=max_tokens, precision=precision)
+        if cut := [n for n, ids in enumerate(outputs, 1) if ids[-1] != self.tokenizer.eos_id]:
+            log.warning(
+                "%d of %d outputs were cut at the length limit (--max-tokens), first that of "
+                "input %d",
+                len(cut),
+                len(outputs),
+                cut[0],
+            )
+        return [self.codec.decode(ids) for ids in outputs]
+
+    @torch.no_grad()
+    def predict_ids(
+        self,
+        inputs: Sequence[Input],
+        *,
+        beams: int = 1,
+        max_tokens: int | None = None,
+        precision: Precision = "fp32",
+    ) -> list[list[int]]:
+        """Each output ends in end-of-sequence, unless it reached the limit."""
+        checked(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
+        forward = Forward(self.t5, DTYPES[choose_precision(precision, self.device)])
+        lengths = [(self.prefix_length or len(rules)) + len(source) for rules, source in inputs]
+        usual = max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target)
+        limits = [max_tokens or max(usual, 2 * len(source)) for _, source in inputs]
+        outputs: dict[int, list[int]] = {}
+        ticker = Ticker()
+        for batch in decoding.batches(self.t5.config, self.device, lengths, limits, beams):
+            micro = self.collate([Example(*inputs[n]) for n in batch]).to(self.device)
+            source, own_limits = forward.heads(micro.source), [limits[n] for n in batch]
+            encoded = forward.encode(self._look_up(micro)[0], source)
+            decoder = decoding.Decoder(forward, encoded, source, beams, max(own_limits))
+            if beams == 1:
+                found = decoding.greedy(decoder, own_limits)
+            else:
+                found = decoding.beam_search(decoder, own_limits, beams)
+            del decoder
+            outputs.update(zip(batch, found, strict=True))
+            if ticker.due():
+                log.info("decoded %d of %d", len(outputs), len(inputs))
+        return [outputs[n] for n in range(len(inputs))]
+
+    def encode(self, text: str, place: str) -> list[int]:
+        """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
+        if len(text) > 64 * LONGEST_TEXT or len(ids := self.codec.encode(text)) > LONGEST_TEXT:
+            raise StepError(
+                f"{place} has more than {LONGEST_TEXT} tokens ({text[:40]!r}...). Split it up."
+            )
+        return ids
+
+    def rule_ids(self, rules: Mapping[str, str]) -> RuleIds:
+        """(relation id, operation id) for each rule, in the order that pre-training used."""
+        relations = self.card.relations
+        ids = []
+        for relation, operation in rules.items():
+            if relation not in relations:
+                hint = suggestion(relation, relations) or f" It knows {', '.join(relations)}."
+                raise StepError(f"the model was not trained on the relation {relation!r}.{hint}")
+            ids.append((relations.index(relation), self._operation_id(operation)))
+        return tuple(sorted(ids))
+
+    def rule_vectors(self, rule_ids: Tensor) -> Tensor:
+        assert self.relation_embeddings is not None and self.operation_embeddings is not None
+        relations = functional.embedding(rule_ids[:, 0], self.relation_embeddings)
+        return relations + functional.embedding(rule_ids[:, 1], self.operation_embeddings)
+
+    def embed(self, inputs: Sequence[Input]) -> tuple[Tensor, Tensor]:
+        """The `inputs_embeds` and `attention_mask` for `t5`: prefix, source, then padding."""
+        micro = self.collate([Example(*pair) for pair in inputs]).to(self.device)
+        real = micro.source.real
+        padded = self._look_up(micro)[0][micro.source.token_of_slot].view(*real.shape, -1)
+        return padded * real[..., None], real.long()
+
+    def collate(self, examples: Sequence[Example]) -> MicroBatch:
+        return collate(examples, self.prefix_length, self.t5.config.decoder_start_token_id)
+
+    def forward(self, micro: MicroBatch, forward: Forward, recompute: bool = False) -> Tensor:
+        """The decoder's last state at each target token, under teacher forcing."""
+        sources, targets = self._look_up(micro)
+        source = forward.heads(micro.source)
+        encoded = forward.encode(sources, source, recompute)
+        return forward.decode(targets, forward.heads(micro.target), encoded, source, recompute)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that `load` opens, and that transformers opens as T5."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with _no_progress_bars():
+            self.t5.save_pretrained(folder)
+        for name, content in self._tokenizer_files.items():
+            (folder / name).write_bytes(content)
+        vectors = {name: getattr(self, name) for name in _VECTORS}
+        safetensors.torch.save_file(
+            {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
+            folder / _VECTORS_FILE,
+        )
+        (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
+
+    def copy(self) -> "Model":
+        shared = self.tokenizer, self.codec, self.card
+        return copy.deepcopy(self, {id(part): part for part in shared})
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for parameter in self.parameters():
+            digest.update(parameter.detach().cpu().contiguous().numpy().data)
+        return digest.hexdigest()[:16]
+
+    def _look_up(self, micro: MicroBatch) -> tuple[Tensor, Tensor]:
+        """The encoder's and the decoder's input vectors."""
+        targets = len(micro.labels)
+        tokens = self.t5.shared(micro.token_ids)
+        sources, targets = tokens.split([len(tokens) - targets, targets])
+        if self.prefix is not None:
+            prefixes = self.prefix.repeat(len(micro.source.real), 1)
+        elif len(micro.rule_ids):
+            prefixes = self.rule_vectors(micro.rule_ids)
+        else:
+            return sources, targets
+        return torch.cat([prefixes, sources]).index_select(0, micro.encoder_order), targets
+
+    def _instruction(self, rules: Mapping[str, str]) -> tuple[RuleIds, list[int]]:
+        """What tells a pre-trained model its task: rule ids, or a sentinel before the source."""
+        kind = "fine-tuned" if self.card.finetuned else self.card.kind
+        if kind == "step":
+            # Every pre-training instance had a rule, and one for the root changes nothing.
+            if not rules and "root" in self.card.relations:
+                return ((self.card.relations.index("root"), 0),), []
+            return self.rule_ids(rules), []
+        if kind == "simple-step":
+            if list(rules) != ["all"]:
+                raise StepError(
+                    "a Simple STEP model gives all relations one operation: "
+                    "name it as --rule all=OPERATION"
+                )
+            return (), [self.tokenizer.sentinel_ids[self._operation_id(rules["all"])]]
+        if rules:
+            raise StepError(f"this is a {kind} model, and only pre-trained STEP models take rules")
+        return (), [self.tokenizer.sentinel_ids[0]] if kind == "dep-parse" else []
+
+    def _operation_id(self, name: str) -> int:
+        (name,) = treeops.parse_rules([f"relation={name}"], self.card.operations).values()
+        return [operation.name for operation in self.card.operations].index(name)
+
+
+def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
+    """Any T5 by name or path, a checkpoint, or the newest model of a training folder."""
+    place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
+    model = Model(_load_t5(place), Tokenizer(place), _tokenizer_files(place), card)
+    if Path(place, CARD_FILE).is_file():
+        for name, vectors in read_tensors(Path(place, _VECTORS_FILE)).items():
+            setattr(model, name, nn.Parameter(vectors))
+    for parameter in model.parameters():
+        # Loaded weights can be views of their file, which a later run may replace.
+        parameter.data = parameter.data.to(chosen, copy=True)
+    return model.eval()
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+def _load_t5(place: str) -> Any:
+    if os.path.exists(place) and not Path(place, "config.json").is_file():
+        raise StepError(f"{place} holds no model: it has no config.json and no checkpoint")
+    if not os.path.exists(place) and (place.count("/") > 1 or place.startswith((".", "/"))):
+        raise StepError(f"{place}: no such folder")
+    try:
+        config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+        if config.model_type not in ("t5", "mt5"):
+            raise StepError(f"{place} is a {config.model_type} model; name a T5")
+        with _no_progress_bars():
+            t5, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                place, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+            )
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        reason = str(error).partition("\n")[0]
+        raise StepError(f"cannot load the model {place}: {reason}") from None
+    if missing := sorted(report["missing_keys"]):
+        raise StepError(f"{place} is not a whole T5: it lacks {missing[0]}")
+    return t5
+
+
+def _tokenizer_files(place: str) -> dict[str, bytes]:
+    paths = {
+        name: cached_file(place, name, _raise_exceptions_for_missing_entries=False)
+        for name in _TOKENIZER_FILES
+    }
+    files = {name: Path(path).read_bytes() for name, path in paths.items() if path}
+    settings = msgspec.json.decode(files.get("tokenizer_config.json", b"{}"))
+    # The clean-up would turn `cat .` into `cat.` for whoever decodes with transformers.
+    settings["clean_up_tokenization_spaces"] = False
+    return files | {"tokenizer_config.json": msgspec.json.encode(settings)}
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    bars: Any = transformers.utils.logging
+    shown = bars.is_progress_bar_enabled()
+    bars.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            bars.enable_progress_bar()

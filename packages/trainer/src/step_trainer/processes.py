@@ -1,0 +1,73 @@
+"""The processes that train together under `torchrun`, and the signals that stop them."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import distributed
+
+
+class Processes(NamedTuple):
+    rank: int = 0
+    size: int = 1
+
+    def sum(self, tensor: torch.Tensor) -> None:
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[Processes]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes()
+        return
+    ours = not distributed.is_initialized()
+    if ours:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Processes(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()
+
+
+@dataclass
+class StopRequest:
+    number: int = 0
+    """The signal that this process got, if any."""
+
+    def exception(self) -> BaseException:
+        return KeyboardInterrupt() if self.number == signal.SIGINT else SystemExit(143)
+
+
+@contextmanager
+def deferred_stop(enabled: bool) -> Iterator[StopRequest]:
+    """Turns SIGTERM and the first Ctrl-C into a request, so that the step can end and be saved."""
+    request = StopRequest()
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and request.number:
+            raise KeyboardInterrupt
+        request.number = number
+        # The logging module may be in the middle of a line, and is not re-entrant.
+        os.write(2, b"stopping after this step; Ctrl-C stops at once, without saving\n")
+
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if enabled and in_main else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

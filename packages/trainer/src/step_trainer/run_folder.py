@@ -1,0 +1,145 @@
+"""A training folder: its settings, its checkpoints and, once the run has ended, its model."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+import safetensors.torch
+from torch import Tensor
+
+from step_datagen.errors import StepError
+from step_datagen.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.settings_check import require_same
+from step_trainer.card import CARD_FILE, VERSION, checkpoints_in, read_versioned
+from step_trainer.model import Model, load, read_tensors
+
+_RUN_FILE, _LOCK_FILE = "run.json", "run.lock"
+_STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
+
+
+class State(msgspec.Struct, kw_only=True):
+    """With the weights and the optimizers, all that resuming needs."""
+
+    version: int = VERSION
+    step: int = 0
+    precision: str = ""
+    preset: str = ""
+    halvings: int = 0
+    """How often the preset's budget was halved for lack of memory."""
+    best_epoch: int | None = None
+    best_score: float | None = None
+
+
+class _Started(msgspec.Struct):
+    version: int
+    settings: dict[str, Any]
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if "://" in os.fspath(path):
+            raise StepError(f"{os.fspath(path)}: training writes to a local folder only")
+        self.path = Path(path)
+
+    @contextmanager
+    def claimed(self, settings: dict[str, Any]) -> Iterator[None]:
+        """Hold the folder for a run whose result `settings` decide."""
+        started = self.path / _RUN_FILE
+        self.path.mkdir(parents=True, exist_ok=True)
+        others = [
+            entry
+            for entry in self.path.iterdir()
+            if entry.name != _LOCK_FILE and entry.suffix != PARTIAL_SUFFIX
+        ]
+        if others and not started.exists():
+            raise StepError(f"{self.path} is not empty and holds no run. Choose another --out.")
+        lock = filelock.FileLock(self.path / _LOCK_FILE)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise StepError(f"another process is training in {self.path}") from None
+        try:
+            # A run that saved nothing, as when it diverged at once, may start over differently.
+            if checkpoints_in(self.path) or (self.path / CARD_FILE).exists():
+                require_same(read_versioned(started, _Started).settings, settings, self.path)
+                if not checkpoints_in(self.path):
+                    raise StepError(
+                        f"{self.path} holds a finished model and no checkpoint to go on from. "
+                        "Choose another --out."
+                    )
+            else:
+                content = msgspec.json.encode(_Started(VERSION, settings))
+                Folder(self.path).write(_RUN_FILE, msgspec.json.format(content))
+            for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
+                shutil.rmtree(left_over)
+            yield
+        finally:
+            lock.release()
+
+    def newest(self) -> Path | None:
+        return max(checkpoints_in(self.path), default=None)
+
+    def restore(self, model: Model) -> tuple[State, dict[str, Tensor]]:
+        """Give `model` the newest checkpoint's weights, if there is one."""
+        if not (checkpoint := self.newest()):
+            return State(), {}
+        state = read_versioned(checkpoint / _STATE_FILE, State)
+        saved = load(checkpoint, "cpu")
+        model.load_state_dict(saved.state_dict())
+        model.card = saved.card
+        return state, read_tensors(checkpoint / _TENSORS_FILE)
+
+    def save(self, model: Model, state: State, tensors: dict[str, Tensor], keep: int) -> Path:
+        """A checkpoint gets its name only when all of it is on the disk."""
+        checkpoint = self.path / "checkpoints" / f"step-{state.step:08}"
+        with self._staging() as staging:
+            model.save(staging)
+            safetensors.torch.save_file(tensors, staging / _TENSORS_FILE)
+            (staging / _STATE_FILE).write_bytes(msgspec.json.encode(state))
+            _flush(*staging.iterdir(), staging)
+            # The model at the top is now out of date. Without its card, `load` takes this one.
+            (self.path / CARD_FILE).unlink(missing_ok=True)
+            staging.rename(checkpoint)
+        _flush(checkpoint.parent)
+        for old in checkpoints_in(self.path)[:-keep]:
+            shutil.rmtree(old.rename(old.with_suffix(PARTIAL_SUFFIX)))
+        return checkpoint
+
+    def publish(self, model: Model) -> None:
+        """Put the finished model at the top of the folder, its card last."""
+        if (self.path / CARD_FILE).exists():
+            return
+        with self._staging() as staging:
+            model.save(staging)
+            _flush(*staging.iterdir())
+            for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
+                file.replace(self.path / file.name)
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        staging = self.path / "checkpoints" / f"next{PARTIAL_SUFFIX}"
+        try:
+            yield staging
+        except (OSError, safetensors.SafetensorError) as error:
+            raise StepError(
+                f"cannot write to {self.path} ({error}). Earlier checkpoints are kept: make room "
+                "and run the same command again."
+            ) from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _flush(*paths: Path) -> None:
+    if os.name != "posix":
+        return
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

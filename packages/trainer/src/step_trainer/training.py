@@ -1,0 +1,201 @@
+"""The one training loop, for pre-training and fine-tuning alike."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from step_datagen.errors import StepError
+from step_datagen.settings_check import require_same
+from step_trainer.gradient import Batch, Gradient
+from step_trainer.hardware import choose_device, choose_precision, has_bf16
+from step_trainer.journal import Journal
+from step_trainer.model import Model, load
+from step_trainer.objective import Objective
+from step_trainer.processes import Processes, deferred_stop, joined
+from step_trainer.progress import Ticker
+from step_trainer.run_folder import RunFolder, State
+from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
+
+_BEST = "best/weights/"
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    """A run, new or resumed. Of several processes, only the first reviews and writes."""
+
+    def __init__(
+        self,
+        model: Model,
+        objectives: Sequence[Objective],
+        steps: int,
+        settings: PretrainSettings | FinetuneSettings,
+        run: RunSettings,
+        folder: RunFolder | None,
+        processes: Processes,
+    ) -> None:
+        self.model, self._objectives, self._steps = model, objectives, steps
+        self._seed, self._run, self._processes = settings.seed, run, processes
+        self._leads, self._can_resume = processes.rank == 0, folder is not None
+        self.folder = folder if self._leads else None
+        self.state, tensors = folder.restore(model) if folder else (State(), {})
+        if self.state.step > steps:
+            raise StepError(
+                f"this run has taken {self.state.step} steps already, and is now asked for "
+                f"{steps}. Ask for more to go on, or choose another --out."
+            )
+        for objective in objectives:
+            objective.restore_optimizer(model, tensors)
+        self.best_weights: dict[str, Tensor] = {
+            name.removeprefix(_BEST): t for name, t in tensors.items() if name.startswith(_BEST)
+        }
+        self._settle_hardware(folder)
+        self.gradient = Gradient(
+            model, self.state.precision, settings.dropout, run, processes, self.state.halvings
+        )
+        path = self.folder.path if self.folder else None
+        self.journal = Journal(
+            path, self.state.step, steps, tensorboard=run.tensorboard, quiet=not self._leads
+        )
+
+    def train(self, review: Callable[[int], None]) -> None:
+        """Take the remaining steps. `review` is called with 0 before the first, and after each."""
+        self._before_first_step(review)
+        since_save, stopping = Ticker(60 * self._run.save_minutes), False
+        with deferred_stop(self._can_resume) as request, ThreadPoolExecutor(1) as ahead:
+            for step, batches, waited in self._prepared(ahead):
+                for number, objective in enumerate(self._objectives):
+                    start, batch = time.perf_counter() - waited, batches[number]
+                    self.gradient.compute(batch, self._step_seed(step, number), request.number > 0)
+                    objective.optimizer.step()
+                    loss, stopping = self.gradient.outcome()
+                    if not math.isfinite(loss):
+                        self._diverged(f"the {objective.name} loss is {loss} at step {step}")
+                    seconds = time.perf_counter() - start
+                    self.journal.optimizer_step(step, objective.name, batch, loss, seconds, waited)
+                    waited = 0.0
+                self.state.step = step
+                self.journal.end_step(step)
+                if self._leads:
+                    review(step)
+                # Several processes stop only on a request that all of them have heard.
+                stopping |= request.number > 0 and self._processes.size == 1
+                by_step = step % self._run.save_every == 0 or step == self._steps
+                if stopping or by_step or since_save.due():
+                    self._save()
+                    since_save.restart()
+                if stopping:
+                    self._processes.wait()
+                    self._say("stopped after step %d; the same command goes on from there", step)
+                    raise request.exception()
+
+    def _prepared(self, ahead: ThreadPoolExecutor) -> Iterator[tuple[int, list[Batch], float]]:
+        """Each step's batches, made during the step before, and the seconds waited for them."""
+
+        def prepare(step: int) -> list[Batch]:
+            return [self.gradient.prepare(o.order.batch(step)) for o in self._objectives]
+
+        coming = None
+        for step in range(self.state.step + 1, self._steps + 1):
+            start = time.perf_counter()
+            batches = coming.result() if coming else prepare(step)
+            waited = time.perf_counter() - start
+            coming = ahead.submit(prepare, step + 1) if step < self._steps else None
+            yield step, batches, waited
+
+    def _settle_hardware(self, folder: RunFolder | None) -> None:
+        state, run, device = self.state, self._run, self.model.device
+        if state.step and run.precision != "auto" and folder:
+            require_same({"precision": state.precision}, {"precision": run.precision}, folder.path)
+        if state.precision != "fp32" and not (state.precision and has_bf16(device)):
+            state.precision = choose_precision(run.precision, device)
+        if state.preset != run.preset:
+            state.preset, state.halvings = run.preset, 0
+
+    def _before_first_step(self, review: Callable[[int], None]) -> None:
+        done, device = self.state.step, self.model.device
+        if done == self._steps:
+            self._say("all %d steps were taken already", done)
+            return
+        self._say(
+            "training steps %d to %d on %s in %s, with %.3g GB for each micro-batch",
+            *(done + 1, self._steps, device, self.state.precision),
+            self.gradient.budget.activation_bytes / 1e9,
+        )
+        # A CPU that runs out of memory is killed, not told, so a trial there only costs time.
+        if device.type == "cuda" or self._run.preset.endswith("gb"):
+            for objective in self._objectives:
+                self.gradient.try_worst(objective.longest, objective.order.batch_size)
+        if done == 0 and self._leads:
+            review(0)
+
+    def _step_seed(self, step: int, objective: int) -> int:
+        sequence = np.random.SeedSequence([self._seed, step, objective, self._processes.rank])
+        return int(sequence.generate_state(1, np.uint64)[0])
+
+    def _save(self) -> None:
+        # A finite loss can have a gradient that is not, and that shows only in the weights.
+        if not torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all():
+            self._diverged(f"the weights are not finite after step {self.state.step}")
+        if self.folder:
+            self.state.halvings = self.gradient.halvings
+            tensors = {_BEST + name: weights for name, weights in self.best_weights.items()}
+            for objective in self._objectives:
+                tensors |= objective.optimizer_state(self.model)
+            self._say("saved %s", self.folder.save(self.model, self.state, tensors, self._run.keep))
+
+    def _diverged(self, problem: str) -> NoReturn:
+        kept = self.folder.newest() if self.folder else None
+        last = f" The last good checkpoint is {kept}; start a new run from it." if kept else ""
+        raise StepError(f"{problem}.{last} Try a lower --learning-rate, or --precision fp32.")
+
+    def _say(self, message: str, *values: object) -> None:
+        if self._leads:
+            log.info(message, *values)
+
+
+@contextmanager
+def opened(
+    model: Model,
+    objectives: Sequence[Objective],
+    steps: int,
+    settings: PretrainSettings | FinetuneSettings,
+    run: RunSettings,
+    out: str | os.PathLike[str] | None,
+    deciding: dict[str, Any],
+) -> Iterator[Training]:
+    """A run in `out`, which is resumed if the `deciding` settings are those it was started with.
+
+    On a normal exit, `model` as it is then goes to the top of the folder.
+    """
+    folder = None if out is None else RunFolder(out)
+    with ExitStack() as stack:
+        processes = stack.enter_context(joined(model.device))
+        if folder and processes.rank == 0:
+            stack.enter_context(folder.claimed(deciding))
+        gpus = [model.device] if model.device.type == "cuda" else []
+        stack.enter_context(torch.random.fork_rng(gpus))
+        stack.enter_context(torch.enable_grad())
+        stack.callback(model.zero_grad)
+        training = Training(model, objectives, steps, settings, run, folder, processes)
+        stack.enter_context(closing(training.journal))
+        yield training
+        if training.folder:
+            training.folder.publish(model)
+        processes.wait()
+
+
+def own_copy(model: Model | str | os.PathLike[str], run: RunSettings) -> Model:
+    """A model that training may change, on the run's device."""
+    if not isinstance(model, Model):
+        return load(model, run.device)
+    return model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
