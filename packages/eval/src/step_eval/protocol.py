@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from step_trainer.settings import Precision, Preset
+
 MetricName = Literal["text", "chunking", "slog", "atis"]
 
 MAX_DRAWS = 999
@@ -72,3 +74,43 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(
             changed, scored_epochs=min(changed.scored_epochs, changed.epochs)
         )
+
+
+class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """Where the data is, where the runs happen and what they keep."""
+
+    data: Annotated[
+        str | None,
+        Meta(
+            description="a local copy of the data sets (default: download)",
+            extra={"metavar": "DIR"},
+        ),
+    ] = None
+    metric: Annotated[MetricName, Meta(description="how your own files are scored")] = "text"
+    search: Annotated[
+        bool, Meta(description="search for SLOG's hyperparameters, instead of taking the paper's")
+    ] = False
+    trials: Annotated[
+        int, Meta(ge=1, le=MAX_DRAWS, description="configurations that --search tries")
+    ] = 10
+    keep_models: Annotated[
+        bool, Meta(description="keep the fine-tuned models; repeats finished runs that kept none")
+    ] = False
+    keep_slog_predictions: Annotated[
+        bool,
+        Meta(
+            description="keep SLOG's predictions, which reveal its test set and must not be "
+            "published; repeats finished runs that kept none"
+        ),
+    ] = False
+    device: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="cpu, cuda or cuda:N; repeat it to run on several at once (default: auto)",
+            extra={"metavar": "NAME"},
+        ),
+    ] = ("auto",)
+    precision: Annotated[
+        Precision, Meta(description="of fine-tuning; auto takes bf16 where the hardware has it")
+    ] = "auto"
+    preset: Annotated[Preset, Meta(description="the memory to plan for")] = "auto"

@@ -1,0 +1,138 @@
+"""The grid of tasks, models and draws: what is to run, and whether a folder may resume it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from filelock import FileLock
+
+from step_datagen.command_line import checked, flag_of
+from step_datagen.errors import StepError
+from step_datagen.settings_check import require_same
+from step_eval.data_sets import DataFiles
+from step_eval.metrics import gold_fault
+from step_eval.model_identity import identify, label_models
+from step_eval.protocol import MAX_DRAWS, Changes, GridOptions, Protocol
+from step_eval.records import FORMAT, ModelIdentity, Record, read_json, read_record, write_json
+from step_eval.run import Run
+from step_eval.search import SEARCH, SEARCHED, trial_protocol, with_best_trial
+from step_eval.splits import Splits, require_enough
+from step_eval.tasks import Task, tasks_named
+from step_eval.workers import finish_runs
+from step_trainer.settings import PairFormat
+
+__all__ = ["run_grid"]
+
+_PAPER, _OPTIONS, _PAIR_FORMAT = Changes(), GridOptions(), PairFormat()
+
+
+def run_grid(
+    tasks: Sequence[str | os.PathLike[str] | Task],
+    models: Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    changes: Changes = _PAPER,
+    options: GridOptions = _OPTIONS,
+    pair_format: PairFormat = _PAIR_FORMAT,
+) -> list[tuple[Path, Record]]:
+    """Finish every run of these tasks and models under `out`; return their folders and records."""
+    changes, options = checked(changes), checked(options)
+    chosen = _resolve(tasks, options, pair_format)
+    if options.search:
+        _check_search(chosen, changes)
+    sources = label_models([os.fspath(model) for model in models])
+    files = DataFiles(options.data)
+    data = [(task, _load(task, files, changes)) for task in chosen]
+    identities = [identify(label, source) for label, source in sources.items()]
+
+    def plan(task: Task, splits: Splits, model: ModelIdentity, protocol: Protocol) -> list[Run]:
+        folder = _claim(Path(out), task, splits, model, protocol, options)
+        runs = []
+        for n in range(protocol.draws):
+            own, seed, name = protocol, protocol.seed_of(n), f"draw-{n:02}"
+            if task is SEARCH:  # all trials share one seed, which no draw uses
+                own, seed = trial_protocol(protocol, n), protocol.seed_of(MAX_DRAWS)
+                name = f"trial-{n:02}"
+            runs.append(Run(task, splits, model, own, n, seed, folder / name, options))
+        return runs
+
+    runs: list[Run] = []
+    searches: list[tuple[Task, Splits, ModelIdentity, list[Run]]] = []
+    for task, splits in data:
+        for model in identities:
+            if options.search and task.name == "slog":
+                limits = msgspec.structs.replace(changes, draws=options.trials, scored_epochs=None)
+                trials = plan(SEARCH, splits, model, limits.applied_to(SEARCH.protocol))
+                searches.append((task, splits, model, trials))
+                runs += trials
+            else:
+                runs += plan(task, splits, model, changes.applied_to(task.protocol_for(model.kind)))
+    finish_runs(runs, options.device)
+
+    for task, splits, model, trials in searches:
+        protocol = changes.applied_to(task.protocol_for(model.kind))
+        found = with_best_trial(protocol, [read_record(trial.folder) for trial in trials])
+        runs += plan(task, splits, model, found)
+    finish_runs(runs, options.device)
+    return [(run.folder, read_record(run.folder)) for run in runs]
+
+
+def _resolve(
+    tasks: Sequence[str | os.PathLike[str] | Task], options: GridOptions, pair_format: PairFormat
+) -> list[Task]:
+    chosen: dict[str, Task] = {}
+    for given in dict.fromkeys(task for task in tasks if not isinstance(task, Task)):
+        for task in tasks_named(os.fspath(given), options.metric, pair_format):
+            if chosen.setdefault(task.name, task) is not task:
+                raise StepError(f"Two files are called {task.name}. Rename one of them.")
+    return [*chosen.values(), *(task for task in tasks if isinstance(task, Task))]
+
+
+def _check_search(tasks: Sequence[Task], changes: Changes) -> None:
+    if all(task.name != "slog" for task in tasks):
+        raise StepError("--search is for slog, which is not among the tasks.")
+    for name in SEARCHED:
+        if getattr(changes, name) is not None:
+            raise StepError(f"--search chooses {flag_of(name)}. Leave out one of the two.")
+
+
+def _load(task: Task, files: DataFiles, changes: Changes) -> Splits:
+    splits = task.load(files)
+    require_enough(splits, changes.applied_to(task.protocol), task.name)
+    for examples in (splits.test_pool, splits.dev):
+        for number, example in enumerate(examples, start=1):
+            if fault := gold_fault(task.metric, example.target):
+                raise StepError(f"{task.name}, example {number}: {fault}.")
+    return splits
+
+
+def _claim(
+    out: Path,
+    task: Task,
+    splits: Splits,
+    model: ModelIdentity,
+    protocol: Protocol,
+    options: GridOptions,
+) -> Path:
+    """The folder of a model's runs on a task, once nothing there contradicts these settings."""
+    settings = msgspec.structs.asdict(protocol)
+    del settings["draws"]
+    # What decides the draws binds every model of the task; the rest may differ between models.
+    shared = {name: settings.pop(name) for name in ("shots", "test_size", "seed")}
+    shared |= {"format": FORMAT, "data": splits.fingerprint, "metric": task.metric}
+    settings |= {
+        "format": FORMAT,
+        "model_weights": model.fingerprint,
+        "precision": options.precision,
+    }
+    task_folder = out / quote(task.name, safe=" +")
+    model_folder = task_folder / quote(model.name, safe=" +")
+    task_folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(task_folder / ".lock"):
+        for folder, asked in ((task_folder, shared), (model_folder, settings)):
+            if (path := folder / "settings.json").exists():
+                require_same(read_json(path, dict), asked, folder)
+            else:
+                write_json(path, asked)
+    return model_folder

@@ -1,0 +1,29 @@
+"""Which model a run starts from: its label, and a fingerprint of its weights."""
+
+import os
+from pathlib import Path
+
+import step_trainer
+from step_datagen.errors import StepError
+from step_eval.records import ModelIdentity
+
+
+def label_models(arguments: list[str]) -> dict[str, str]:
+    """Label to name or path, from `LABEL=PATH`, or from a bare `PATH` and its last part."""
+    sources: dict[str, str] = {}
+    for argument in arguments:
+        label, labelled, source = argument.partition("=")
+        if not labelled or os.path.exists(argument):
+            label, source = Path(os.path.abspath(argument)).name, argument
+        if not label.strip(". ") or not source:
+            raise StepError(f"--model {argument} lacks a label or a model. Write LABEL=PATH.")
+        if label in sources:
+            raise StepError(f"Two models are labelled {label}. Tell them apart with LABEL=PATH.")
+        sources[label] = os.path.abspath(source) if os.path.exists(source) else source
+    return sources
+
+
+def identify(label: str, source: str) -> ModelIdentity:
+    model = step_trainer.load(source, device="cpu")
+    parameters = sum(parameter.numel() for parameter in model.t5.parameters())
+    return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters)

@@ -1,0 +1,105 @@
+"""What a run leaves behind. Reports are made from these records alone."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
+
+import msgspec
+
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_eval.protocol import MetricName, Protocol
+from step_eval.splits import Draw, Duplicates
+
+FORMAT = 1
+RECORD_FILE = "record.json"
+MODEL_FOLDER = "model"
+
+Stored = TypeVar("Stored")
+
+
+class ModelIdentity(msgspec.Struct, frozen=True):
+    name: str
+    source: str
+    """The name or path that it was loaded from."""
+    kind: str
+    """Its pre-training: plain, step, simple-step or dep-parse."""
+    fingerprint: str
+    parameters: int
+
+
+class Epoch(msgspec.Struct, frozen=True):
+    """The test results of one epoch that counts."""
+
+    number: int
+    scores: dict[str, float]
+    """In percent. SLOG's cases and groups are `accuracy/NAME` and `lenient_accuracy/NAME`."""
+    correct: str
+    """`1` or `0` for each test example."""
+    predictions: list[str] | None
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    task: str
+    title: str
+    metric: MetricName
+    model: ModelIdentity
+    draw: int
+    seed: int
+    protocol: Protocol
+    full_protocol: Protocol
+    """The task's own protocol for this kind of model, before any flag."""
+    data_fingerprint: str
+    data_altered: bool
+    """Whether the examples differ from the published ones."""
+    positions: Draw
+    duplicates: Duplicates
+    sources: list[str] | None
+    """Of the test examples, as are `golds` and `lengths`. None where the test set is secret."""
+    golds: list[str] | None
+    lengths: list[int]
+    """Words in the source."""
+    dev_accuracies: list[float]
+    epochs: list[Epoch]
+    signatures: dict[str, str]
+    environment: dict[str, str]
+
+    def score(self, name: str) -> float:
+        """The run's score: the mean over the epochs that count."""
+        return fmean(epoch.scores[name] for epoch in self.epochs)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_record(folder: str | os.PathLike[str]) -> Record:
+    path = Path(folder, RECORD_FILE)
+    if (found := read_json(path, _Versioned).format) != FORMAT:
+        raise StepError(
+            f"{path} has format {found}, and this step-eval reads format {FORMAT}. "
+            "Use the version that wrote it."
+        )
+    return read_json(path, Record)
+
+
+def find_runs(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, Record]]:
+    """Each finished run at any depth under `folder`, with the folder that holds its record."""
+    if not Path(folder).is_dir():
+        raise StepError(f"{folder} is not a folder. Name one that step-eval wrote.")
+    for path in sorted(Path(folder).rglob(RECORD_FILE)):
+        yield path.parent, read_record(path.parent)
+
+
+def read_json(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StepError(f"{path} is damaged ({error}). Delete it and run again.") from None
+
+
+def write_json(path: Path, value: object) -> None:
+    Folder(path.parent).write(path.name, msgspec.json.encode(value))

@@ -1,0 +1,62 @@
+"""One self-contained page from folders of results, and its tables in three more formats."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+
+__all__ = ["write_report"]
+
+FORMAT = 1
+
+
+def write_report(
+    folders: Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    baseline: str | None = None,
+    *,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write the page `out`, and beside it `.md`, `.tex` and `.json`. Returns the four paths.
+
+    An earlier report is replaced; any other file only with `overwrite`.
+    """
+    # Here, so that `report.section` can be imported without matplotlib and the rest.
+    from step_eval.records import find_runs
+    from step_eval.report.benchmarks import benchmark_sections
+    from step_eval.report.page import GENERATOR, render_page
+    from step_eval.report.section import tables_in
+    from step_eval.report.table_formats import to_latex, to_markdown
+
+    page = Path(out)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise StepError(
+            f"--out {out} names the page, so it ends in .html. The tables go beside it."
+        )
+    runs = [run for folder in folders for run in find_runs(folder)]
+    sections = [*benchmark_sections(runs, baseline)]
+    if not sections:
+        raise StepError(
+            f"There are no finished results in {', '.join(map(str, folders))}. "
+            "Name the --out folder of step-eval run or step-eval heads."
+        )
+    tables = tables_in(sections)
+    numbers = {"generator": GENERATOR, "format": FORMAT, "tables": tables}
+    texts = {
+        page: render_page("STEP evaluation", sections),
+        page.with_suffix(".md"): f"<!-- {GENERATOR} -->\n\n{to_markdown(tables)}",
+        page.with_suffix(".tex"): f"% {GENERATOR}\n{to_latex(tables)}",
+        page.with_suffix(".json"): msgspec.json.format(msgspec.json.encode(numbers).decode())
+        + "\n",
+    }
+    for path in texts:
+        start = path.read_bytes()[:150] if path.exists() else b""
+        if start and GENERATOR.encode() not in start and not overwrite:
+            raise StepError(f"{path} is not a report. Choose another --out, or pass --overwrite.")
+    for path, text in texts.items():
+        Folder(path.parent).write(path.name, text.encode())
+    return list(texts)

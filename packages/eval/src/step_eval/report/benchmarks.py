@@ -1,0 +1,121 @@
+"""The report's sections on the benchmarks: which tables, plots and errors each task gets."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from step_datagen.errors import StepError
+from step_eval.records import Record
+from step_eval.report.results import Result, results_by_task
+from step_eval.report.score_tables import Column, detail_table, overview_table, search_table
+from step_eval.report.section import Block, Cell, Mistake, Mistakes, Section, Table
+from step_eval.search import SEARCH
+from step_eval.slog_cases import CASES, GROUPS
+from step_eval.tasks import TASKS
+
+_MOST_MISTAKES = 40
+_ATIS = {"atis-iid": "iid", "atis-length": "Length"}
+_SCORE_TITLES = {"accuracy": "Accuracy ↑", "bleu": "BLEU ↑", "ter": "TER ↓", "f1": "F ↑"}
+_SLOG_GROUPS = [Column(group, "slog", f"accuracy/{group}") for group in GROUPS]
+_SLOG_CASES = [Column(title, "slog", f"accuracy/{case}") for case, title in CASES.items()]
+_SLOG_OVERALL = Column("Overall", "slog", "accuracy")
+
+Results = Mapping[str, Sequence[Result]]
+
+
+def benchmark_sections(
+    runs: Iterable[tuple[Path, Record]], baseline: str | None = None, tables_only: bool = False
+) -> list[Section]:
+    results = results_by_task(runs)
+    labels = dict.fromkeys(result.label for found in results.values() for result in found)
+    if baseline is not None and baseline not in labels:
+        raise StepError(f"--baseline {baseline} is none of the models: {', '.join(labels)}.")
+    sections: dict[str, list[Block]] = {}
+    for task in (task for task in dict.fromkeys([*TASKS, *results]) if task in results):
+        found = results[task]
+        if task == SEARCH.name:
+            sections.setdefault("SLOG", []).append(search_table(found))
+            continue
+        title = "ATIS" if task in _ATIS else found[0].first.title
+        if title not in sections:
+            sections[title] = [*_overviews(task, results)]
+        detail_title = f"{found[0].first.title} in detail"
+        columns = _columns(task, found)
+        sections[title].append(
+            detail_table(detail_title, columns, found, _baseline(found, baseline))
+        )
+        if not tables_only:
+            sections[title] += _illustrations(task, found)
+    if results and not tables_only:
+        sections["Models and versions"] = [_provenance(results)]
+    return [Section(title, blocks) for title, blocks in sections.items()]
+
+
+def _columns(task: str, found: Sequence[Result]) -> list[Column]:
+    if task == "slog":
+        return [_SLOG_OVERALL, *_SLOG_GROUPS, *_SLOG_CASES]
+    return [
+        Column(title, task, score)
+        for score, title in _SCORE_TITLES.items()
+        if any(result.summary(score) for result in found)
+    ]
+
+
+def _overviews(task: str, results: Results) -> Iterator[Table]:
+    title = results[task][0].first.title
+    if task == "slog":
+        groups, cases = [*_SLOG_GROUPS, _SLOG_OVERALL], [*_SLOG_CASES, _SLOG_OVERALL]
+        yield overview_table("SLOG (the paper's Table 4)", groups, results)
+        yield overview_table(
+            "SLOG by case (the paper's Table B.1)", cases, results, transposed=True
+        )
+    elif task in _ATIS:
+        columns = [Column(split, name, "accuracy") for name, split in _ATIS.items()]
+        yield overview_table("ATIS (the paper's Table 5)", columns, results)
+    else:
+        if task in TASKS:
+            title += f" (the paper's {'Table 3' if task == 'chunking' else 'Tables 2 and B.2'})"
+        yield overview_table(title, _columns(task, results[task]), results)
+
+
+def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
+    if len(found) < 2:
+        return None
+    if label is None:
+        return next((result for result in found if result.first.model.kind == "plain"), found[0])
+    return next((result for result in found if result.label == label), None)
+
+
+def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
+    from step_eval.report.score_plots import case_plot, length_plot
+
+    if task == "slog":
+        yield case_plot(found)
+    yield length_plot(found)
+    if found[0].first.golds is None:
+        yield "No errors are shown, because this test set must not be published as plain text."
+    else:
+        yield from map(_mistakes, found)
+
+
+def _mistakes(result: Result) -> Mistakes:
+    record, epoch = result.first, result.first.epochs[-1]
+    texts = zip(record.sources or (), record.golds or (), epoch.predictions or (), strict=True)
+    wrong = [Mistake(*text) for text, mark in zip(texts, epoch.correct, strict=True) if mark == "0"]
+    count = min(len(wrong), _MOST_MISTAKES)
+    return Mistakes(
+        f"{record.title} with {result.label}, draw {record.draw}, epoch {epoch.number}: "
+        f"{len(wrong):,} errors in {len(epoch.correct):,} examples"
+        + (f", {count} shown" if count < len(wrong) else ""),
+        [wrong[number * len(wrong) // count] for number in range(count)],
+    )
+
+
+def _provenance(results: Results) -> Table:
+    rows: dict[tuple[Cell, ...], None] = {}
+    for result in (result for found in results.values() for result in found):
+        for record in result.records:
+            model = record.model
+            versions = ", ".join(f"{name} {value}" for name, value in record.environment.items())
+            rows[result.label, model.kind, model.parameters, model.fingerprint, versions] = None
+    header = ["Model", "Pre-training", "Parameters", "Weights", "Run with"]
+    return Table("Models and versions", header, list(rows))

@@ -1,0 +1,82 @@
+"""Records grouped into results: one model's draws on one task, under one protocol."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from step_eval.protocol import Protocol
+from step_eval.records import Record
+from step_eval.search import SEARCH, SEARCHED
+from step_eval.summary import Summary, paired_test, summarize
+
+_Key = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    label: str
+    records: list[Record]
+
+    @property
+    def first(self) -> Record:
+        return self.records[0]
+
+    def summary(self, score: str) -> Summary | None:
+        if score not in self.first.epochs[0].scores:
+            return None
+        return summarize(record.score(score) for record in self.records)
+
+    def against(self, baseline: "Result", score: str) -> tuple[Summary | None, float | None]:
+        """The paired test, over the draws on which both were trained and tested alike."""
+        pairs = [
+            (ours.score(score), theirs.score(score))
+            for ours in self.records
+            for theirs in baseline.records
+            if _pairing(ours) == _pairing(theirs)
+        ]
+        return paired_test(*zip(*pairs, strict=True)) if pairs else (None, None)
+
+    def departures(self) -> list[str]:
+        """How these runs differ from the task's own protocol."""
+        first, draws = self.first, len(self.records)
+        found = _chosen_protocol(first).differences(first.full_protocol)
+        if draws != first.full_protocol.draws:
+            found.insert(0, f"draws {draws} (protocol: {first.full_protocol.draws})")
+        return [*found, "other data than the published"] if first.data_altered else found
+
+
+def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Result]]:
+    """A run that was found twice counts once. Unlike runs under one label are kept apart."""
+    groups: dict[_Key, dict[int, Record]] = defaultdict(dict)
+    homes: dict[_Key, Path] = {}
+    for folder, record in runs:
+        key: _Key = (
+            (record.task, record.model.name),
+            (record.model.fingerprint, record.data_fingerprint, record.metric),
+            _chosen_protocol(record),
+        )
+        groups[key].setdefault(record.draw, record)
+        homes.setdefault(key, folder.parent.parent.parent)
+    namesakes = Counter(key[0] for key in groups)
+    results = defaultdict(list)
+    for key, by_draw in groups.items():
+        records = [by_draw[draw] for draw in sorted(by_draw)]
+        label = records[0].model.name
+        if namesakes[key[0]] > 1:
+            label += f" in {os.path.relpath(homes[key])}"
+        results[records[0].task].append(Result(label, records))
+    return dict(results)
+
+
+def _chosen_protocol(record: Record) -> Protocol:
+    """The protocol without what varies among the runs of one result."""
+    varying = ("draws", *SEARCHED) if record.task == SEARCH.name else ("draws",)
+    return replace(record.protocol, **{n: getattr(record.full_protocol, n) for n in varying})
+
+
+def _pairing(record: Record) -> tuple[object, ...]:
+    return record.seed, record.data_fingerprint, record.metric, record.positions

@@ -1,0 +1,142 @@
+"""The tables of scores: in the paper's layout, and in detail."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from step_eval.metrics import LENIENT
+from step_eval.report.paper import MODEL_OF_KIND, published
+from step_eval.report.results import Result
+from step_eval.report.section import Cell, PValue, Table
+from step_eval.search import WINDOW, best_trial, steadiest_epoch
+from step_eval.summary import Summary
+
+_SHRUNK = "†"
+
+
+class Column(NamedTuple):
+    title: str
+    task: str
+    score: str
+
+
+def overview_table(
+    title: str,
+    columns: Sequence[Column],
+    results: Mapping[str, Sequence[Result]],
+    transposed: bool = False,
+) -> Table:
+    """Our strict scores, then the paper's figures. A row for each model, unless transposed."""
+    ours: dict[str, dict[Column, Summary | None]] = defaultdict(dict)
+    theirs: dict[str, dict[Column, Summary | None]] = defaultdict(dict)
+    tasks = dict.fromkeys(column.task for column in columns)
+    shown = [result for task in tasks for result in results.get(task, ())]
+    shrunk = {result.label for result in shown if result.departures()}
+    for column in columns:
+        for result in results.get(column.task, ()):
+            label = f"{result.label} {_SHRUNK}" if result.label in shrunk else result.label
+            ours[label][column] = result.summary(column.score)
+        for model, summary in published(column.task, column.score).items():
+            theirs[f"{model} (paper)"][column] = summary
+    models = [*ours.items(), *theirs.items()]
+
+    notes = ["Strict scores: mean ± deviation over the draws.", *_departure_notes(shown)]
+    if theirs:
+        notes.append("(paper): the paper's own figures, from T5-base and its lenient scoring.")
+    rows: list[list[Cell]]
+    if transposed:
+        header = ["Case", *(label for label, _ in models)]
+        rows = [[c.title, *(cells.get(c) for _, cells in models)] for c in columns]
+    else:
+        header = ["Model", *(column.title for column in columns)]
+        rows = [[label, *map(cells.get, columns)] for label, cells in models]
+    return Table(title, header, rows, notes, intervals=False)
+
+
+def detail_table(
+    title: str, columns: Sequence[Column], results: Sequence[Result], baseline: Result | None
+) -> Table:
+    """A row for each score and model: strict, lenient, the paper's, and the paired test."""
+    has_paper = any(published(column.task, column.score) for column in columns)
+    rows = []
+    for column in columns:
+        for result in results:
+            if (strict := result.summary(column.score)) is None:
+                continue
+            row: list[Cell] = [column.title, _marked(result), strict]
+            row.append(result.summary(LENIENT + column.score))
+            if has_paper:
+                model = MODEL_OF_KIND.get(result.first.model.kind, "")
+                row.append(published(column.task, column.score).get(model))
+            if baseline is result:
+                row += [None, None]
+            elif baseline:
+                difference, p = result.against(baseline, column.score)
+                row += [difference, None if p is None else PValue(p)]
+            rows.append(row)
+
+    header = ["Score", "Model", "Strict", "Lenient"]
+    notes = ["Mean ± deviation over the draws [95% confidence interval of the mean]."]
+    if has_paper:
+        header.append("Paper's")
+        notes.append("Paper's: its lenient figure for T5-base with the same kind of pre-training.")
+    if baseline:
+        header += [f"Minus {baseline.label}", "p"]
+        notes.append(
+            "Differences are strict, and paired by draw. p: two-sided paired t-test, not "
+            "corrected for multiple comparisons; it needs two shared draws whose differences vary."
+        )
+    notes += _departure_notes(results)
+    notes += _merged((result, _sizes(result)) for result in results)
+    signatures = {item for result in results for item in result.first.signatures.items()}
+    notes += [f"sacrebleu {name.upper()}: {text}" for name, text in sorted(signatures)]
+    return Table(title, header, rows, notes)
+
+
+def search_table(results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = []
+    for result in results:
+        best = best_trial(result.records)
+        for trial in result.records:
+            protocol, has_prefix = trial.protocol, trial.model.kind == "step"
+            rows.append(
+                [
+                    _marked(result),
+                    f"{trial.draw} (chosen)" if trial is best else str(trial.draw),
+                    protocol.batch_size,
+                    f"{protocol.learning_rate:g}",
+                    f"{protocol.prefix_learning_rate:g}" if has_prefix else None,
+                    *steadiest_epoch(trial),
+                ]
+            )
+    header = ["Model", "Trial", "Batch size", "Rate", "Prefix rate", "Epochs", "Steady accuracy"]
+    note = f"Steady accuracy: mean less deviation over the best {WINDOW} epochs in a row."
+    return Table("SLOG's hyperparameter search", header, rows, [note, *_departure_notes(results)])
+
+
+def _marked(result: Result) -> str:
+    return f"{result.label} {_SHRUNK}" if result.departures() else result.label
+
+
+def _departure_notes(results: Sequence[Result]) -> list[str]:
+    listed = ((result, ", ".join(result.departures())) for result in results)
+    notes = _merged((result, text) for result, text in listed if text)
+    return [f"{_SHRUNK} Shrunk or changed protocol. {note}" for note in notes]
+
+
+def _sizes(result: Result) -> str:
+    positions, duplicates = result.first.positions, [r.duplicates for r in result.records]
+    return (
+        f"{len(positions.train):,} training and {len(positions.test):,} test examples. "
+        f"In an average draw, {fmean(d.sources for d in duplicates):.1f} test examples duplicate a "
+        f"training source, and {fmean(d.pairs for d in duplicates):.1f} a whole training pair"
+    )
+
+
+def _merged(remarks: Iterable[tuple[Result, str]]) -> list[str]:
+    """One note for all the models of a task that share a remark."""
+    labels = defaultdict(list)
+    for result, text in remarks:
+        labels[result.first.title, text].append(result.label)
+    return [f"{task} with {', '.join(names)}: {text}." for (task, text), names in labels.items()]

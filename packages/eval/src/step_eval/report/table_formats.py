@@ -1,0 +1,96 @@
+"""Tables as Markdown and LaTeX."""
+
+import re
+from collections.abc import Sequence
+
+from step_eval.report.section import Cell, PValue, Table
+from step_eval.summary import Summary
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|~$&]|\](?=[(\[])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # after a row's end, LaTeX would take these two for its options
+        "*": "{*}",
+        "±": r"$\pm$",
+        "†": r"\dag{}",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+        "–": "--",
+    }
+)
+
+
+def cell_parts(cell: Cell, interval: bool = True) -> tuple[str, str, str]:
+    """A cell's value, deviation and confidence interval as text; the last two may be empty."""
+    if isinstance(cell, Summary):
+        low, high = cell.mean - (cell.margin or 0), cell.mean + (cell.margin or 0)
+        return (
+            f"{cell.mean:z.1f}",
+            "" if cell.deviation is None else f"± {cell.deviation:.1f}",
+            f"[{low:z.1f}, {high:z.1f}]" if interval and cell.margin is not None else "",
+        )
+    if isinstance(cell, PValue):
+        text = "< 0.001" if cell.p < 0.001 else f"{cell.p:.3f}"
+    elif isinstance(cell, float | int):
+        text = f"{cell:z.1f}" if isinstance(cell, float) else f"{cell:,}"
+    else:
+        text = "–" if cell is None else cell
+    return text, "", ""
+
+
+def is_text_column(table: Table, column: int) -> bool:
+    return any(isinstance(row[column], str) for row in table.rows)
+
+
+def to_markdown(tables: Sequence[Table]) -> str:
+    return "\n".join(map(_markdown, tables))
+
+
+def to_latex(tables: Sequence[Table]) -> str:
+    return "% Needs the packages booktabs and adjustbox.\n\n" + "\n".join(map(_latex, tables))
+
+
+def _texts(table: Table) -> list[list[str]]:
+    cells = [[" ".join(cell_parts(cell, table.intervals)) for cell in row] for row in table.rows]
+    return [[" ".join(text.split()) for text in row] for row in (table.columns, *cells)]
+
+
+def _markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+    columns = []
+    for number, texts in enumerate(zip(*_texts(table), strict=True)):
+        header, *cells = map(escape, texts)
+        width = max(3, *map(len, [header, *cells]))
+        left = is_text_column(table, number)
+        column = [header, "-" * (width - 1) + ("-" if left else ":"), *cells]
+        columns.append([text.ljust(width) if left else text.rjust(width) for text in column])
+    rows = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
+    notes = "".join(f"- {escape(note)}\n" for note in table.notes)
+    return f"### {escape(table.title)}\n\n{rows}" + (f"\n{notes}" if notes else "")
+
+
+def _latex(table: Table) -> str:
+    header, *rows = (" & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in _texts(table))
+    alignment = "".join("l" if is_text_column(table, n) else "r" for n in range(len(table.columns)))
+    caption = " ".join(" ".join([f"{table.title}.", *table.notes]).split()).translate(_LATEX)
+    lines = [
+        r"\begin{table*}",
+        r"\centering",
+        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.7\textheight}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        rf"\caption{{{caption}}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"

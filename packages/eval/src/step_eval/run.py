@@ -1,0 +1,163 @@
+"""One run: a model is fine-tuned on one draw of a task and tested in the epochs that count."""
+
+import platform
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import step_trainer
+from step_datagen.errors import StepError
+from step_eval.metrics import LENIENT, METRICS, score
+from step_eval.model_identity import identify
+from step_eval.protocol import GridOptions, Protocol
+from step_eval.records import (
+    MODEL_FOLDER,
+    RECORD_FILE,
+    Epoch,
+    ModelIdentity,
+    Record,
+    read_json,
+    read_record,
+    write_json,
+)
+from step_eval.slog_cases import accuracies_by_case
+from step_eval.splits import Example, Splits, count_duplicates, draw_from
+from step_eval.tasks import Task
+from step_trainer.settings import FinetuneSettings, RunSettings
+
+if TYPE_CHECKING:
+    from step_trainer import Model
+
+
+@dataclass(frozen=True)
+class Run:
+    task: Task
+    splits: Splits
+    model: ModelIdentity
+    protocol: Protocol
+    draw: int
+    seed: int
+    folder: Path
+    options: GridOptions
+
+    def __str__(self) -> str:
+        return f"{self.task.name}, {self.model.name}, {self.folder.name}"
+
+    def is_finished(self) -> bool:
+        """Whether the folder holds all that the options ask to keep."""
+        if not (self.folder / RECORD_FILE).exists():
+            return False
+        if self.options.keep_models and not (self.folder / MODEL_FOLDER).exists():
+            return False
+        return not (self.task.secret and self._keeps_predictions) or all(
+            epoch.predictions is not None for epoch in read_record(self.folder).epochs
+        )
+
+    def execute(self, device: str) -> None:
+        """Do the run, or the rest of it. The record is written last."""
+        if identify(self.model.name, self.model.source) != self.model:
+            raise StepError(
+                f"{self.model.source} has changed since this command started. "
+                "Evaluate a copy of a checkpoint, not a folder that is still being trained."
+            )
+        protocol, options = self.protocol, self.options
+        positions = draw_from(self.splits, protocol, self.seed)
+        train = [self.splits.train[position] for position in positions.train]
+        test = [self.splits.test_pool[position] for position in positions.test]
+        dev = [self.splits.dev[position] for position in positions.dev]
+        counted = range(protocol.epochs - protocol.scored_epochs + 1, protocol.epochs + 1)
+        # Holds the trainer's checkpoints and the finished epochs, so a stopped run loses neither.
+        unfinished = self.folder / "unfinished"
+        dev_file, test_file = "dev-{}.json".format, "test-{}.json".format
+
+        def after_epoch(number: int, model: "Model") -> float | None:
+            if dev:
+                accuracy = self._test(number, model, dev).scores["accuracy"]
+                write_json(unfinished / dev_file(number), accuracy)
+                return accuracy
+            if number in counted:
+                write_json(unfinished / test_file(number), self._test(number, model, test))
+            return None
+
+        tuned = step_trainer.finetune(
+            self.model.source,
+            [(example.source, example.target) for example in train],
+            FinetuneSettings(
+                epochs=protocol.epochs,
+                batch_size=protocol.batch_size,
+                learning_rate=protocol.learning_rate,
+                prefix_learning_rate=protocol.prefix_learning_rate,
+                seed=self.seed,
+            ),
+            out=unfinished / "training",
+            run=RunSettings(
+                device=device, precision=options.precision, preset=options.preset, keep=1
+            ),
+            after_epoch=after_epoch,
+        )
+        dev_epochs = range(1, protocol.epochs + 1) if dev else ()
+        dev_accuracies = [read_json(unfinished / dev_file(number), float) for number in dev_epochs]
+        if dev:
+            epochs = [self._test(dev_accuracies.index(max(dev_accuracies)) + 1, tuned, test)]
+        else:
+            epochs = [read_json(unfinished / test_file(number), Epoch) for number in counted]
+        if options.keep_models:
+            tuned.save(unfinished / MODEL_FOLDER)
+            shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
+            (unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
+
+        task, data_fingerprint = self.task, self.splits.fingerprint
+        record = Record(
+            task=task.name,
+            title=task.title,
+            metric=task.metric,
+            model=self.model,
+            draw=self.draw,
+            seed=self.seed,
+            protocol=protocol,
+            full_protocol=task.protocol_for(self.model.kind),
+            data_fingerprint=data_fingerprint,
+            data_altered=task.fingerprint not in (None, data_fingerprint),
+            positions=positions,
+            duplicates=count_duplicates(train, test),
+            sources=None if task.secret else [example.source for example in test],
+            golds=None if task.secret else [example.target for example in test],
+            lengths=[len(example.source.split()) for example in test],
+            dev_accuracies=dev_accuracies,
+            epochs=epochs,
+            signatures=METRICS[task.metric].signatures(),
+            environment=_environment(tuned) | {"precision": options.precision},
+        )
+        write_json(self.folder / RECORD_FILE, record)
+        shutil.rmtree(unfinished)
+
+    @property
+    def _keeps_predictions(self) -> bool:
+        return self.options.keep_slog_predictions or not self.task.secret
+
+    def _test(self, number: int, model: "Model", examples: Sequence[Example]) -> Epoch:
+        sources, golds, cases = zip(*examples, strict=True)
+        predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
+        scores = score(self.task.metric, golds, predictions)
+        values = scores.values
+        if any(cases):
+            values |= accuracies_by_case("accuracy", cases, scores.correct)
+            values |= accuracies_by_case(LENIENT + "accuracy", cases, scores.lenient_correct)
+        correct = "".join("01"[right] for right in scores.correct)
+        return Epoch(number, values, correct, predictions if self._keeps_predictions else None)
+
+
+def _environment(model: "Model") -> dict[str, str]:
+    import torch
+
+    # This package is installed under one of the first two names.
+    libraries = ("step-eval", "step-toolkit", "torch", "transformers", "sacrebleu")
+    on_gpu = model.device.type == "cuda"
+    return {
+        "python": platform.python_version(),
+        **{name: found.version for name in libraries for found in distributions(name=name)},
+        "device": torch.cuda.get_device_name(model.device) if on_gpu else model.device.type,
+    }

@@ -1,0 +1,117 @@
+"""The tasks. Each is data: a loader, a metric and a protocol."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from step_datagen.errors import StepError
+from step_eval.data_sets import DataFiles
+from step_eval.loaders import load_atis, load_chunking, load_slog, load_styleptb
+from step_eval.protocol import MetricName, Protocol
+from step_eval.splits import Example, Splits
+from step_trainer import read_pairs
+from step_trainer.settings import PairFormat
+
+FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    title: str
+    load: Callable[[DataFiles], Splits]
+    metric: MetricName = "text"
+    protocol: Protocol = FEW_SHOT
+    protocol_by_kind: Mapping[str, Protocol] = field(default_factory=dict)
+    """Replaces `protocol` for a model of this kind of pre-training."""
+    fingerprint: str | None = None
+    """That of the published examples. Results on other examples say so."""
+    secret: bool = False
+    """Whether the test examples must stay out of records and reports."""
+
+    def protocol_for(self, kind: str) -> Protocol:
+        return self.protocol_by_kind.get(kind, self.protocol)
+
+
+# Each length limit is a constant, with room above the data set's longest answer.
+_STYLEPTB = replace(FEW_SHOT, max_tokens=128)
+_ATIS = Protocol(draws=5, epochs=30, max_tokens=320)
+_SLOG = Protocol(draws=10, epochs=50, batch_size=96, learning_rate=1.62e-5, max_tokens=384)
+_SLOG_BY_KIND = {
+    "dep-parse": replace(_SLOG, batch_size=24, learning_rate=9.51e-5),
+    "simple-step": replace(_SLOG, epochs=22, batch_size=72, learning_rate=6.75e-5),
+    "step": replace(
+        _SLOG, epochs=15, batch_size=48, learning_rate=1.3e-5, prefix_learning_rate=2.52
+    ),
+}
+
+_TASKS = [
+    Task(
+        "passivization",
+        "Passivization",
+        partial(load_styleptb, "ATP"),
+        protocol=_STYLEPTB,
+        fingerprint="d00affbffe5229bd",
+    ),
+    Task(
+        "adjective-emphasis",
+        "Adjective emphasis",
+        partial(load_styleptb, "AEM"),
+        protocol=_STYLEPTB,
+        fingerprint="78146b7c7c5cbd52",
+    ),
+    Task(
+        "verb-emphasis",
+        "Verb emphasis",
+        partial(load_styleptb, "VEM"),
+        protocol=_STYLEPTB,
+        fingerprint="19a0e68f7abc0c96",
+    ),
+    Task(
+        "chunking",
+        "Chunking",
+        load_chunking,
+        "chunking",
+        replace(FEW_SHOT, draws=5, max_tokens=512),
+        fingerprint="8e3f0e959734404e",
+    ),
+    Task("slog", "SLOG", load_slog, "slog", _SLOG, _SLOG_BY_KIND, "906f8c3d9bde46e2", secret=True),
+    Task(
+        "atis-iid",
+        "ATIS iid",
+        partial(load_atis, "atis_funql"),
+        "atis",
+        _ATIS,
+        fingerprint="bc82ac16896c5dfa",
+    ),
+    Task(
+        "atis-length",
+        "ATIS length",
+        partial(load_atis, "atis_funql_length4"),
+        "atis",
+        _ATIS,
+        fingerprint="011ae22a970d92c7",
+    ),
+]
+TASKS = {task.name: task for task in _TASKS}
+
+
+def tasks_named(name: str, metric: MetricName, pair_format: PairFormat) -> list[Task]:
+    """The benchmark of this name, `all` seven, or a file of pairs under the few-shot protocol."""
+    if name == "all":
+        return list(TASKS.values())
+    if name in TASKS:
+        return [TASKS[name]]
+    path = Path(name)
+    if not path.is_file():
+        raise StepError(f"{name} is neither a file nor a task. The tasks: {', '.join(TASKS)}, all.")
+    # Records know a benchmark by its name, so no file may take one.
+    own = path.name if path.suffix else f"{path.name}.file"
+    return [Task(own, path.name, partial(_load_pairs, path, pair_format), metric)]
+
+
+def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits:
+    return Splits([Example(*pair) for pair in read_pairs(path, pair_format)])

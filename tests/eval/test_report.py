@@ -1,0 +1,194 @@
+import base64
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from msgspec.structs import replace
+from scipy import stats
+
+from step_datagen.errors import StepError
+from step_eval.metrics import score
+from step_eval.records import Epoch, read_record, write_json
+from step_eval.report import write_report
+from step_eval.report.paper import MODEL_OF_KIND, published
+from step_eval.report.score_plots import accuracy_at_length, length_bins
+from step_eval.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
+from step_eval.slog_cases import CASES, GROUPS
+
+STORED = Path(__file__).parent / "fixtures/run-v1"
+RECORD = read_record(STORED)
+
+
+def record(model, draw, right, kind="plain", **fields):
+    """A run with two epochs, in which the first `right` and `right + 1` answers are right."""
+    epochs = []
+    for number, count in enumerate((right, right + 1), start=79):
+        predictions = [gold if n < count else f"so {gold}" for n, gold in enumerate(RECORD.golds)]
+        scores = score("text", RECORD.golds, predictions)
+        marks = "".join(str(int(mark)) for mark in scores.correct)
+        epochs.append(Epoch(number, scores.values, marks, predictions))
+    identity = replace(RECORD.model, name=model, kind=kind)
+    given = {"model": identity, "draw": draw, "seed": draw, "epochs": epochs, **fields}
+    return replace(RECORD, task="passivization", title="Passivization", **given)
+
+
+@pytest.fixture
+def report(tmp_path):
+    def report(records, **options):
+        for number, one in enumerate(records):
+            write_json(tmp_path / f"grid{number}/task/model/draw/record.json", one)
+        paths = write_report([tmp_path], tmp_path / "report.html", **options)
+        texts = {path.suffix: path.read_text(encoding="utf-8") for path in paths}
+        return texts | {"tables": json.loads(texts[".json"])["tables"]}
+
+    return report
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_record_of_format_1_opens_and_scores_again():
+    assert (RECORD.format, len(RECORD.golds)) == (1, 8)
+    for epoch in RECORD.epochs:
+        again = score(RECORD.metric, RECORD.golds, epoch.predictions).values
+        assert epoch.scores == pytest.approx(again)
+
+
+def test_means_intervals_and_the_paired_test_stand_beside_the_papers_figures(report):
+    rights = {"step": [5, 7, 6], "plain": [1, 4, 4]}
+    written = report([record(k, n, r, k) for k, rs in rights.items() for n, r in enumerate(rs)])
+    ours, baseline = ([100 * (r + 0.5) / 8 for r in rs] for rs in rights.values())
+    overview, detail, _ = written["tables"]
+    assert [row[0] for row in overview["rows"]][:3] == ["step †", "plain †", "T5 (paper)"]
+    row = dict(zip(detail["columns"], detail["rows"][0], strict=True))
+    assert row["Strict"]["mean"] == row["Lenient"]["mean"] == fmean(ours) == 81.25
+    assert row["Paper's"]["mean"] == 57.9
+    assert row["Minus plain"]["mean"] == 37.5
+    assert row["p"]["p"] == pytest.approx(stats.ttest_rel(ours, baseline).pvalue)
+    assert "81.2 ± 12.5 [50.2, 112.3]" in written[".md"]
+    assert r"81.2 $\pm$ 12.5 {[}50.2, 112.3]" in written[".tex"]
+    assert "81.2 ± 12.5 [50.2, 112.3]" in Page(written[".html"]).text
+    for suffix in (".html", ".md", ".tex", ".json"):
+        assert "draws 3 (protocol: 10)" in written[suffix]
+        assert "duplicate a training source" in written[suffix]
+
+
+def test_the_full_protocol_is_not_marked_as_shrunk(report):
+    written = report([record("m", n, 3, protocol=RECORD.full_protocol) for n in range(10)])
+    assert "†" not in written[".md"]
+
+
+def test_only_the_same_draws_are_paired_with_the_chosen_baseline(report):
+    other = replace(RECORD.positions, train=[99])
+    records = [record("a", n, n) for n in range(3)] + [record("b", 1, 5), record("b", 2, 7)]
+    detail = report([*records, record("c", 1, 1, positions=other)], baseline="b")["tables"][1]
+    assert detail["columns"][-2] == "Minus b"
+    a, _, c = (row[-2] for row in detail["rows"][:3])
+    assert (a["count"], a["mean"], c) == (2, -56.25, None)
+    with pytest.raises(StepError, match="none of the models: a, b, c"):
+        report([], baseline="d")
+
+
+def test_unlike_runs_are_not_averaged_and_a_copy_counts_once(report):
+    longer = replace(RECORD.protocol, epochs=7)
+    rows = report([record("m", 0, 1), record("m", 0, 1), record("m", 1, 5, protocol=longer)])[
+        "tables"
+    ][0]["rows"]
+    assert [(row[1]["mean"], row[1]["count"]) for row in rows[:2]] == [(18.75, 1), (68.75, 1)]
+    assert "grid0" in rows[0][0]
+    assert "grid2" in rows[1][0]
+
+
+def test_the_page_is_self_contained_marks_errors_and_keeps_text_as_text(report):
+    label = r"_<script>a|b</script> $\x$ 5% & [c](d)"
+    written = report([record(label, 0, 1, sources=["<img src=x>"] * 8)])
+    page = Page(written[".html"])
+    assert "script" not in page.tags
+    assert all(address.startswith(("data:", "#")) for address in page.addresses)
+    assert label in page.text
+    assert "<img src=x>" in page.text
+    assert written[".html"].count("<del>so</del>") == 6
+    [plot] = (address for address in page.addresses if address.startswith("data:image"))
+    assert "a|b&lt;/script&gt;" in base64.b64decode(plot.partition(",")[2]).decode()
+    assert r"\_\<script\>a\|b\</script\> \$\\x\$ 5% \& [c\](d)" in written[".md"]
+    assert r"\$\textbackslash{}x\$ 5\% \& {[}c](d)" in written[".tex"]
+
+
+def test_accuracy_by_length():
+    assert length_bins([3, 3, 3, 4, 9, 9, 9]) == [(3, 3), (4, 4), (5, 9)]
+    runs = [record("m", 0, 1, lengths=[3, 3, 3, 3, 9, 9, 9, 9])]
+    assert accuracy_at_length(runs, 3, 3).mean == 37.5
+    assert accuracy_at_length(runs, 4, 9).mean == 0
+    assert accuracy_at_length(runs, 4, 8) is None
+
+
+def test_an_earlier_report_is_replaced_but_no_other_file(report, tmp_path):
+    assert report([RECORD]) == report([])
+    (tmp_path / "report.md").write_text("my notes")
+    with pytest.raises(StepError, match=r"report\.md is not a report"):
+        report([])
+    assert (tmp_path / "report.md").read_text() == "my notes"
+    assert "Accuracy" in report([], overwrite=True)[".md"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [(None, "no finished results"), ('{"format": 2}', "has format 2"), ('{"form', "is damaged")],
+)
+def test_a_folder_without_usable_records_gets_a_message(tmp_path, stored, message):
+    if stored:
+        (tmp_path / "record.json").write_text(stored)
+    with pytest.raises(StepError, match=message):
+        write_report([tmp_path], tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("model", MODEL_OF_KIND.values())
+def test_the_papers_cases_average_to_its_groups(model):
+    def figure(name):
+        return published("slog", name)[model].mean
+
+    for name, cases in {"": CASES, **{f"/{group}": c for group, c in GROUPS.items()}}.items():
+        mean = fmean(figure(f"accuracy/{case}") for case in cases)
+        assert mean == pytest.approx(figure(f"accuracy{name}"), abs=0.1)
+
+
+def test_the_papers_table_2_is_copied_rightly(shared):
+    paper = (shared / "paper.txt").read_text(encoding="utf-8")
+    tasks = {"passivization": "Passivization", "adjective-emphasis": "Adj. emphasis"}
+    for task, title in (tasks | {"verb-emphasis": "Verb emphasis"}).items():
+        rows = [
+            [model, *(published(task, name)[model].mean for name in ("accuracy", "bleu", "ter"))]
+            for model in MODEL_OF_KIND.values()
+        ]
+        assert title + "\n".join("".join(f"\t{cell}" for cell in row) for row in rows) in paper
+
+
+def test_the_search_prefers_steady_accuracy_to_a_spike():
+    def trial(*accuracies):
+        epochs = [Epoch(n, {"accuracy": a}, "", None) for n, a in enumerate(accuracies, start=1)]
+        return replace(RECORD, epochs=epochs)
+
+    spiky, steady = trial(60, 95, 60, 95, 60, 95, 60), trial(10, 70, 70, 70, 70, 70, 50)
+    assert best_trial([spiky, steady]) is steady
+    assert steadiest_epoch(steady) == (6, 70)
+
+
+def test_the_search_samples_the_papers_ranges():
+    trials = [trial_protocol(SEARCH.protocol, number) for number in range(400)]
+    assert {trial.batch_size for trial in trials} == {24, 48, 72, 96, 120}
+    for name, low, high in (("learning_rate", 2e-6, 1e-4), ("prefix_learning_rate", 0.1, 10)):
+        rates = [getattr(trial, name) for trial in trials]
+        assert stats.kstest(rates, stats.loguniform(low, high).cdf).pvalue > 0.01
