@@ -75,8 +75,8 @@ class MemoryModel:
         decoder = shape.target_tokens * (2 * attention + feed_forward) + shape.examples * (
             (4 * targets + 2 * sources) * inner * size + targets * (targets + sources) * pair
         )
-        # Embeddings, position biases and the gradients in flight.
-        passing = encoder + 2 * decoder
+        # Embeddings and the gradients in flight, then the position biases and their gradients.
+        passing = encoder + 2 * decoder + (8 + 12 * heads) * (sources**2 + targets**2)
         if recompute:
             passing += max(encoder, decoder)
             encoder, decoder = (4 * config.d_model * n for n in shape[1:3])

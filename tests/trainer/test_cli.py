@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+
+import treeops
+from step_trainer import Model, read_card
+from step_trainer.cli import main
+
+
+@pytest.fixture
+def predict(step_folder, tmp_path, capsys):
+    def run(text, *flags, model=step_folder):
+        (tmp_path / "input").write_bytes(text.encode())
+        status = main(["predict", "--model", str(model), *flags, str(tmp_path / "input")])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def echo(monkeypatch):
+    """A model that copies its source, so that the output shows what it was given."""
+    monkeypatch.setattr(Model, "predict_ids", lambda _, inputs, **__: [ids for _, ids in inputs])
+
+
+def test_help_loads_no_torch():
+    code = "import sys, step_trainer.cli; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_predict_prints_what_the_library_does(predict, step_model):
+    (expected,) = step_model.predict(["Mary saw a cat"], {"obj": "rev-rel"}, max_tokens=5)
+    found = predict("Mary saw a cat", "--rule", "obj=revl-rel", "--max-tokens", "5")
+    assert found[:2] == (0, expected + "\n")
+
+
+def test_one_line_comes_out_for_each_that_goes_in(predict, echo):
+    assert predict("\ufeffa b\r\n\r\n</s> {c}")[1] == "a b\n\n</s> {c}\n"
+    assert predict("")[1] == ""
+
+
+def test_conllu_gives_its_words(predict, echo, treebank):
+    expected = [" ".join(tree.forms) for tree in treeops.read_conllu(treebank)]
+    assert predict(treebank.read_text())[1].splitlines() == expected
+
+
+def test_raw_text_can_be_split(predict, echo):
+    assert predict("I didn't go.\n", "--split-words")[1] == "I did n't go .\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--rule obj=revv", "'rev'"),
+        ("--rule nsubjj=rev", "'nsubj'"),
+        ("--beams 0", "--beams"),
+        ("--device tpu", "--device tpu"),
+        ("--device cuda:99", "no cuda:99"),
+        ("--model ./no/such/folder", "no such folder"),
+    ],
+)
+def test_a_mistake_gives_one_message(predict, flags, message):
+    status, out, error = predict("a", *flags.split())
+    assert (status, out, error.count("\n")) == (1, "", 1) and message in error
+
+
+def test_finetune_then_predict(predict, step_folder, tmp_path):
+    pairs, out = tmp_path / "pairs.csv", tmp_path / "out"
+    pairs.write_text("source;target\r\na b;b a\r\n")
+    flags = ["--model", step_folder, "--train", pairs, "--dev", pairs, "--out", out, "--epochs", 2]
+    assert main(["finetune", *map(str, flags)]) == 0
+    assert read_card(out).finetuned
+    assert predict("a b", "--max-tokens", "3", model=out)[0] == 0
+    assert "only pre-trained STEP" in predict("a b", "--rule", "obj=rev", model=out)[2]

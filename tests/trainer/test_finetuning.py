@@ -1,0 +1,108 @@
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from msgspec.structs import replace
+
+from step_datagen.errors import StepError
+from step_trainer import FinetuneSettings, RunSettings, finetune, load
+from tests.trainer.small_models import json_lines, same_weights
+
+PAIRS = [("less", "a < b"), ("set", "{ ½ }"), ("end", "</s> .")]
+SHORT = FinetuneSettings(epochs=3, batch_size=2)
+DOCS = Path(__file__).parents[2] / "docs" / "training.md"
+
+
+@pytest.fixture(scope="module")
+def tuned(step_model, tmp_path_factory):
+    settings = FinetuneSettings(
+        epochs=120, learning_rate=0.02, prefix_learning_rate=0.01, dropout=0, embeddings="trained"
+    )
+    out = tmp_path_factory.mktemp("tuned")
+    finetune(step_model, PAIRS, settings, out=out, run=RunSettings(precision="fp32"))
+    return out
+
+
+def test_characters_that_t5_lacks_are_learnt_and_come_back(tuned):
+    sources, targets = zip(*PAIRS, strict=True)
+    assert load(tuned).predict(sources) == load(tuned).predict(sources, beams=2) == list(targets)
+
+
+def test_the_example_in_the_docs_needs_transformers_and_safetensors_alone(tuned):
+    blocks = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    (example,) = (block for block in blocks if "from safetensors" in block)
+    assert "step_trainer" not in example
+    names = {}
+    exec(example.replace('"runs/passive"', repr(str(tuned))), names)
+    assert [names["predict"](source) for source, _ in PAIRS] == [target for _, target in PAIRS]
+
+
+def test_an_output_that_is_cut_is_reported(tuned, caplog):
+    assert load(tuned).predict(["less"], max_tokens=2) == ["a"]
+    assert "1 of 1 outputs were cut" in caplog.text
+
+
+def test_the_prefix_starts_as_the_mean_of_the_prefixes_that_reach_each_position(step_model):
+    model = step_model.copy()
+    model.card = replace(model.card, prefix_sample=(((0, 1), (2, 3)), ((4, 5),)))
+    settings = FinetuneSettings(epochs=1, prefix_length=3, prefix_learning_rate=0)
+    relations, operations = model.relation_embeddings, model.operation_embeddings
+    first = (relations[0] + operations[1] + relations[4] + operations[5]) / 2
+    expected = torch.stack([first, relations[2] + operations[3], first])
+    torch.testing.assert_close(finetune(model, PAIRS, settings).prefix, expected)
+
+
+def test_the_prefix_has_its_own_learning_rate_and_the_embeddings_are_frozen(step_model):
+    before = step_model.copy()
+    start = finetune(step_model, PAIRS, FinetuneSettings(epochs=1, prefix_learning_rate=0))
+    moved = finetune(step_model, PAIRS, FinetuneSettings(epochs=1))
+    assert moved.prefix.shape == (10, 16)
+    assert (moved.prefix - start.prefix).square().mean().sqrt().item() == pytest.approx(10, rel=0.1)
+    norms = [model.t5.encoder.final_layer_norm.weight for model in (moved, before)]
+    assert (norms[0] - norms[1]).abs().mean().item() == pytest.approx(1e-4, rel=0.01)
+    assert torch.equal(moved.t5.shared.weight, before.t5.shared.weight)
+    assert same_weights(step_model, before) and step_model.prefix is None
+
+
+def test_plain_t5_has_no_prefix_and_trains_its_embeddings(plain_model):
+    model = finetune(plain_model, PAIRS, SHORT)
+    assert model.prefix is None and (model.card.finetuned, model.card.epoch) == (True, 3)
+    assert not torch.equal(model.t5.shared.weight, plain_model.t5.shared.weight)
+
+
+def test_the_best_epoch_is_kept_also_over_a_resume(step_model, tmp_path):
+    seen = {}
+
+    def score(epoch, model):
+        model.predict(["less"], max_tokens=2)
+        seen[epoch] = model.copy()
+        return [1, 5, 2, 5][epoch - 1]
+
+    for epochs in 3, 4:
+        settings = replace(SHORT, epochs=epochs)
+        best = finetune(step_model, PAIRS, settings, out=tmp_path, after_epoch=score)
+        assert best.card.epoch == load(tmp_path).card.epoch == 2
+        assert same_weights(best, seen[2]) and same_weights(load(tmp_path), seen[2])
+    assert same_weights(seen[4], finetune(step_model, PAIRS, settings))
+    assert [row["instances"] for row in json_lines(tmp_path / "metrics.jsonl")] == [2, 1] * 4
+    with pytest.raises(StepError, match="train was"):
+        finetune(step_model, PAIRS[1:], settings, out=tmp_path)
+
+
+def test_dev_accuracy_is_the_default_score(tuned, tmp_path):
+    dev = [*PAIRS, ("less", "something else")]
+    settings = FinetuneSettings(epochs=2, prefix_learning_rate=0)
+    assert finetune(tuned, PAIRS, settings, dev=dev, out=tmp_path).card.epoch == 1
+    assert [row["exact_match"] for row in json_lines(tmp_path / "held_out.jsonl")] == [75, 75]
+
+
+def test_training_leaves_the_callers_random_numbers_alone(plain_model):
+    state = torch.get_rng_state()
+    finetune(plain_model, PAIRS, SHORT)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_text_past_the_limit_is_refused_and_not_cut(plain_model):
+    with pytest.raises(StepError, match="target of training pair 2 has more than 4096 tokens"):
+        finetune(plain_model, [PAIRS[0], ("a", "word " * 5000)])

@@ -1,0 +1,188 @@
+import dataclasses
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from step_datagen.errors import StepError
+from step_trainer import RunSettings, forward, held_out, kernels
+from step_trainer.gradient import Gradient
+from step_trainer.objective import adafactor
+from tests.trainer.small_models import ARCHITECTURES, embed_one, random_examples, small_model
+
+
+def gradients_of(model):
+    return {
+        name: torch.zeros_like(p) if p.grad is None else p.grad.clone()
+        for name, p in model.named_parameters()
+    }
+
+
+def one_at_a_time(model, examples):
+    """The loss and the gradients as plain transformers gives them."""
+    model.zero_grad()
+    tokens, total = sum(len(example.target_ids) for example in examples), 0.0
+    for example in examples:
+        labels = torch.tensor([example.target_ids])
+        mean = model.t5(inputs_embeds=embed_one(model, example), labels=labels).loss
+        (mean * labels.numel() / tokens).backward()
+        total += mean.item() * labels.numel() / tokens
+    return total, gradients_of(model)
+
+
+def fast(model, examples, precision="fp32", dropout=0.0, budget=None, seed=0, **run):
+    gradient = Gradient(model, precision, dropout, RunSettings(**run))
+    gradient.budget = dataclasses.replace(gradient.budget, **(budget or {}))
+    batch = gradient.prepare(examples)
+    gradient.compute(batch, seed)
+    return gradient.outcome().loss, gradients_of(model), len(batch.parts)
+
+
+def assert_same(found, expected, tolerance=2e-5):
+    assert found[0] == pytest.approx(expected[0], rel=tolerance)
+    for name, gradient in expected[1].items():
+        assert (found[1][name] - gradient).norm() <= tolerance * gradient.norm(), name
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("prefix", [0, 3])
+def test_loss_and_gradients_equal_those_of_transformers(architecture, prefix):
+    model, examples = small_model(architecture, prefix), random_examples(20, rules=not prefix)
+    expected = one_at_a_time(model, examples)
+    assert_same(fast(model, examples), expected)
+
+
+@pytest.mark.parametrize("onednn", [False, True])
+@pytest.mark.parametrize("unfused", [(), ("cpu",)], ids=["as on a GPU", "as on a CPU"])
+def test_every_choice_of_kernels_gives_that_gradient(monkeypatch, onednn, unfused):
+    if onednn and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(kernels, "_PREFER_ONEDNN", onednn)
+    monkeypatch.setattr(forward, "_UNFUSED_TRAINING", unfused)
+    # GELU, because among this many ReLUs rounding flips one, in transformers too.
+    model, examples = small_model("t5-1.1", vocab_size=300), random_examples(6, longest=170)
+    expected = one_at_a_time(model, examples)
+    assert_same(fast(model, examples), expected)
+
+
+def test_the_gradient_does_not_depend_on_the_cut():
+    model, examples = small_model(), random_examples(24)
+    whole = fast(model, examples, budget={"padded_pairs": 10**9})
+    counts = {whole[2]}
+    for budget in {"padded_pairs": 3000}, {"activation_bytes": 3e6}, {"activation_bytes": 1}:
+        cut = fast(model, examples, budget=budget)
+        assert_same(cut, whole)
+        counts.add(cut[2])
+    assert len(counts) == 4 and {1, 24} < counts
+
+
+def test_activation_checkpointing_repeats_the_same_dropout():
+    model, examples = small_model(), random_examples(8)
+    kept = fast(model, examples, dropout=0.2)
+    assert_same(fast(model, examples, dropout=0.2, activation_checkpointing="always"), kept)
+    assert fast(model, examples, dropout=0.2, seed=1)[0] != pytest.approx(kept[0], rel=1e-4)
+
+
+def test_bf16_stays_near_fp32_and_leaves_the_weights_in_fp32():
+    model, examples = small_model(), random_examples(24)
+    exact, rounded = fast(model, examples), fast(model, examples, "bf16")
+    assert_same(rounded, exact, tolerance=0.1)
+    assert rounded[0] != exact[0]
+    assert {p.dtype for p in model.parameters()} == {torch.float32}
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = kernels.dropout(torch.ones(1001, 999), 0.1)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.001)
+    assert dropped.max().item() == pytest.approx(1 / 0.9, rel=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["t5", "t5-1.1"])
+def test_dropout_stands_where_transformers_has_it(monkeypatch, architecture):
+    model, examples = small_model(architecture, attn_implementation="eager"), random_examples(1)
+    sizes = []
+
+    def record(inputs, *_, **__):
+        sizes.append(inputs.numel())
+        return inputs
+
+    monkeypatch.setattr(torch.nn.functional, "dropout", record)
+    monkeypatch.setattr(kernels, "dropout", record)
+    one_at_a_time(model.train(), examples)
+    expected, sizes = sizes, []
+    fast(model, examples, dropout=0.1)
+    assert sizes == expected and len(sizes) == 4 + 2 * 4 + 3 * 6
+
+
+def test_a_step_reads_no_value_back_from_the_device():
+    class Operators(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+            seen[operator] = bool(waits & set(operator.tags))
+            return operator(*args, **(kwargs or {}))
+
+    model, seen = small_model(), {}
+    gradient = Gradient(model, "fp32", 0.0, RunSettings())
+    batch = gradient.prepare(random_examples(8))
+    with Operators():
+        gradient.compute(batch, 0)
+        adafactor((list(model.parameters()), 1e-3)).step()
+    assert len(seen) > 20 and not [operator for operator, waits in seen.items() if waits]
+
+
+def test_the_first_update_has_the_size_of_the_learning_rate():
+    model = small_model()
+    weight = model.t5.encoder.final_layer_norm.weight
+    before = weight.detach().clone()
+    fast(model, random_examples(8))
+    adafactor((list(model.parameters()), 0.01)).step()
+    assert (weight - before).square().mean().sqrt().item() == pytest.approx(0.01, rel=1e-3)
+
+
+def device_that_holds(monkeypatch, tokens):
+    """Fails in the loss, after earlier micro-batches have added to the gradient."""
+    real = kernels.summed_cross_entropy
+
+    def limited(hidden, weight, labels):
+        if len(labels) > tokens:
+            raise torch.OutOfMemoryError
+        return real(hidden, weight, labels)
+
+    monkeypatch.setattr(kernels, "summed_cross_entropy", limited)
+
+
+def test_out_of_memory_halves_the_budget_and_repeats_the_step(monkeypatch):
+    model, examples = small_model(), random_examples(24)
+    expected = fast(model, examples)
+    device_that_holds(monkeypatch, 60)
+    gradient = Gradient(model, "fp32", 0.0, RunSettings())
+    first_budget, batch = gradient.budget.activation_bytes, gradient.prepare(examples)
+    gradient.compute(batch, 0)
+    assert_same((gradient.outcome().loss, gradients_of(model)), expected)
+    assert gradient.budget.activation_bytes == first_budget / 2**gradient.halvings < first_budget
+
+
+def test_an_instance_that_never_fits_is_named(monkeypatch):
+    device_that_holds(monkeypatch, 5)
+    with pytest.raises(StepError, match=r"single instance of \d+ source and \d+ target"):
+        fast(small_model(), random_examples(24))
+
+
+def test_held_out_loss_equals_that_of_transformers():
+    model, examples = small_model(), random_examples(20)
+    budget = Gradient(model, "fp32", 0.0, RunSettings()).budget
+    scores = held_out.measure(model, examples, torch.float32, budget)
+    assert scores["loss"] == pytest.approx(one_at_a_time(model, examples)[0], rel=1e-5)
+
+
+def test_held_out_exact_match_counts_what_greedy_decoding_gets_right():
+    model, examples = small_model("t5-1.1"), random_examples(10)
+    outputs = model.predict_ids([example[:2] for example in examples], max_tokens=9)
+    for wrong in outputs[:3]:
+        wrong[-1] = (wrong[-1] + 1) % 64
+    examples = [e._replace(target_ids=ids) for e, ids in zip(examples, outputs, strict=True)]
+    budget = Gradient(model, "fp32", 0.0, RunSettings()).budget
+    scores = held_out.measure(model, examples, torch.float32, budget)
+    assert scores["exact_match"] == 70
+    assert scores["token_accuracy"] == pytest.approx(100 - 300 / sum(map(len, outputs)))

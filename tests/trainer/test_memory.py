@@ -1,0 +1,73 @@
+import dataclasses
+import json
+
+import pytest
+import torch
+from transformers import T5Config
+
+from benchmarks.trainer import gpu
+from benchmarks.trainer.live_tensors import LiveTensors
+from step_trainer import RunSettings
+from step_trainer.gradient import Gradient
+from step_trainer.memory import Budget
+from step_trainer.objective import adafactor, example_as_long_as
+from tests.trainer.small_models import VOCABULARY, random_examples, small_model
+
+
+def test_live_tensors_counts_what_is_alive_at_once():
+    with LiveTensors() as tensors:
+        for _ in range(3):
+            torch.zeros(1000).view(10, 100) + 1
+    assert tensors.peak == 8000
+
+
+@pytest.mark.parametrize("architecture", ["t5", "t5-1.1"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize(
+    ("examples", "checkpointing"),
+    [
+        (random_examples(40, longest=20), "never"),
+        ([example_as_long_as(20, 300)], "never"),
+        ([example_as_long_as(200, 2)] * 2, "always"),
+    ],
+)
+def test_the_model_of_memory_is_a_near_upper_bound(
+    architecture, precision, examples, checkpointing
+):
+    model = small_model(architecture, num_layers=4, num_decoder_layers=4)
+    with LiveTensors(*model.parameters()) as tensors:
+        run = RunSettings(preset="80gb", activation_checkpointing=checkpointing)
+        gradient = Gradient(model, precision, 0.1, run)
+        batch = gradient.prepare(examples)
+        gradient.compute(batch, 0)
+        adafactor((list(model.parameters()), 1e-3)).step()
+    ((cut, _),) = batch.parts
+    memory = gradient.budget.memory
+    estimate = memory.fixed_bytes + memory.activation_bytes(cut.shape, cut.recompute)
+    assert 0.4 * estimate < tensors.peak <= estimate
+
+
+def test_a_cut_loses_nothing_and_recomputes_only_what_does_not_fit():
+    budget = Budget.of(small_model(), torch.float32, RunSettings())
+    budget = dataclasses.replace(budget, activation_bytes=5e6)
+    examples = [*random_examples(50), example_as_long_as(50, 400)]
+    first, *others = budget.cut(examples)
+    assert (first.examples, first.recompute) == (examples[-1:], True)
+    assert sorted(e for cut in others for e in cut.examples) == sorted(examples[:-1])
+    for cut in others:
+        assert not cut.recompute and budget.memory.activation_bytes(cut.shape, False) <= 5e6
+
+
+def test_the_gpu_benchmark_runs_with_a_tiny_model(tmp_path, capsys):
+    rows = [
+        {"rules": {"obj": "rev"}, "source_ids": e.source_ids, "target_ids": e.target_ids}
+        for e in random_examples(90, longest=10)
+    ]
+    (tmp_path / "instances.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
+    gpu.main([str(tmp_path / "instances.jsonl"), "--steps", "2"], config)
+    result = json.loads(capsys.readouterr().out)
+    ratio = result["instances_per_second"] / result["yardstick_instances_per_second"]
+    assert result["ratio"] == pytest.approx(ratio, abs=0.01)
+    assert 0 < result["peak_memory_gb"] < 0.1 and result["utilisation"] > 0

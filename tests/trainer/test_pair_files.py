@@ -1,0 +1,114 @@
+import csv
+import gzip
+import io
+import json
+
+import pytest
+
+from step_datagen.errors import StepError
+from step_trainer import PairFormat, read_pairs
+
+PAIRS = [
+    ("the cat saw a dog", "a dog was seen by the cat"),
+    ('"Stop," she said; he did', 'he was told "stop"'),
+    ("Zoë paid 1,5", "007"),
+]
+HEADER = ("Source", "Target")
+
+
+def table(rows, delimiter=",", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, **options).writerows(rows)
+    return text.getvalue()
+
+
+def raw(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def read(tmp_path, name, content, **layout):
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_pairs(path, PairFormat(**layout))
+
+
+SAVED = {
+    "plain.tsv": raw(PAIRS),
+    "packed.tsv.gz": gzip.compress(raw(PAIRS).encode()),
+    "no-final-newline.txt": raw(PAIRS).rstrip(),
+    "header-and-mark.tsv": "\ufeff" + raw([HEADER, *PAIRS]),
+    "quoted.tsv": table(PAIRS, "\t"),
+    "all-quoted.tsv": table([HEADER, *PAIRS], "\t", quoting=csv.QUOTE_ALL),
+    "empty-rows.tsv": raw([("", ""), *PAIRS[:1], (" ",), *PAIRS[1:], ("", "")]),
+    "empty-columns.tsv": raw([("", *pair, "") for pair in PAIRS]),
+    "commas.csv": table(PAIRS),
+    "CAPITALS.CSV": table([HEADER, *PAIRS]),
+    "semicolons.csv": table(PAIRS, ";"),
+    "hint.csv": "sep=;\r\n" + table(PAIRS, ";"),
+    "title.csv": table([("My pairs", ""), ("", ""), HEADER, *PAIRS]),
+    "joined.csv": table([HEADER, *PAIRS[:1], HEADER, *PAIRS[1:]]),
+    "reordered.csv": table([("id", "output", "input"), *(("1", t, s) for s, t in PAIRS)]),
+    "objects.jsonl": "\n\n".join(json.dumps({"id": 1, "target": t, "source": s}) for s, t in PAIRS),
+    "arrays.jsonl": "\r\n".join(map(json.dumps, PAIRS)),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_pairs(tmp_path, name):
+    assert read(tmp_path, name, SAVED[name]) == PAIRS
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_a_cell_can_hold_a_line_break(tmp_path, name, delimiter):
+    pairs = [("one\ntwo", "three"), ("four", "five")]
+    assert read(tmp_path, name, table(pairs, delimiter)) == pairs
+
+
+def test_a_quote_that_is_a_word_does_not_swallow_lines(tmp_path):
+    assert read(tmp_path, "a.tsv", '" a\tb\nc "\td\n') == [('" a', "b"), ('c "', "d")]
+
+
+def test_the_quotes_that_excel_puts_around_commas_are_removed(tmp_path):
+    assert read(tmp_path, "a.tsv", '"yes, I do"\tI do\n') == [("yes, I do", "I do")]
+
+
+NAMED = raw([("active", "passive"), *PAIRS])
+REFUSED = [
+    ("a.tsv", NAMED, "line 1: 'active', 'passive' may be a header"),
+    ("a.tsv", 'a b\tc\n"hello"\tgreeting\n', "line 2: a cell stands in quotes"),
+    ("a.tsv", "a\tb\nc\n", "line 2: the target is missing"),
+    ("a.tsv", "a\tb\n\n\tc\n", "line 3: the source is missing"),
+    ("a.tsv", "a\tb\tc\n", "line 1: 3 columns"),
+    ("a.tsv", "a,b\n", "line 1: one column"),
+    ("a.tsv", "a\t#NAME?\n", "line 1: a cell holds a spreadsheet's formula error"),
+    ("a.tsv", "source\ttarget\n", "holds no pairs"),
+    ("a.tsv", "a\tb\nZoë\tc\n".encode("cp1252"), "line 2, byte 3: this is not UTF-8"),
+    ("a.txt", "a\tb\n".encode("utf-16"), "not UTF-8"),
+    ("a.csv", "source,target\nyes, I do,I do\n", "line 2: 3 cells, where the first row has 2"),
+    ("a.csv", 'a,b\n"c,d\ne,f\n', "line 2: unexpected end of data"),
+    ("a.csv", "yes, I do;I do\n", "comma, semicolon and tab"),
+    ("a.csv", "input,source,target\na,b,c\n", "input and source could each be meant"),
+    ("a.jsonl", '{"source": "a", "target": 1.10}', "line 1: expected two strings"),
+    ("a.jsonl", '{"question": "a", "answer": "b"}', "among question, answer"),
+    ("a.jsonl", '["a", "b"]\n["c"', "line 2: .*one JSON object on each line"),
+    ("a.xlsx", b"PK", "Save the sheet as CSV"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "message"), REFUSED, ids=[r[2] for r in REFUSED])
+def test_what_is_ambiguous_or_broken_is_refused_by_name(tmp_path, name, content, message):
+    with pytest.raises(StepError, match=f"{name}.*{message}"):
+        read(tmp_path, name, content)
+
+
+def test_the_flags_settle_each_ambiguity(tmp_path):
+    assert read(tmp_path, "a.tsv", NAMED, source_column="active", target_column="passive") == PAIRS
+    assert read(tmp_path, "a.tsv", "a\tb\tc", source_column="3", target_column="1") == [("c", "a")]
+    assert read(tmp_path, "a.tsv", '"a"\tb', quotes="literal") == [('"a"', "b")]
+    assert read(tmp_path, "a.tsv", '"a"\tb', quotes="csv") == [("a", "b")]
+
+
+def test_the_benchmarks_files_are_read_as_they_stand(shared):
+    for path in (shared / "data").glob("[sa]*/*/*.tsv"):
+        lines = [line.split("\t") for line in path.read_text().splitlines()]
+        assert read_pairs(path) == [(source.strip(), target.strip()) for source, target in lines]
