@@ -54,7 +54,7 @@ class Gradient:
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in trained] + [2 + processes.size]
         self._buffer = torch.zeros(sum(sizes), device=model.device)
-        *gradients, self._news = self._buffer.split(sizes)
+        *gradients, self._news = torch.split(self._buffer, sizes)
         for parameter, gradient in zip(trained, gradients, strict=True):
             parameter.grad = gradient.view_as(parameter)
         self._set_halvings(halvings)

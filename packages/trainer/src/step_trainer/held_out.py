@@ -20,11 +20,10 @@ def measure(
     totals = torch.zeros(3, dtype=torch.float64, device=model.device)
     for cut in budget.cut(examples):
         micro = model.collate(cut.examples).to(model.device)
-        guesses = []
-        for rows, labels in zip(
-            model(micro, forward).split(size), micro.labels.split(size), strict=True
-        ):
-            logits = forward.logits(rows).float()
+        decoded, guesses = model(micro, forward), []
+        for at in range(0, len(decoded), size):
+            logits = forward.logits(decoded[at : at + size]).float()
+            labels = micro.labels[at : at + size]
             totals[0] += torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
             guesses.append(logits.max(-1).indices)
         right = torch.cat(guesses) == micro.labels

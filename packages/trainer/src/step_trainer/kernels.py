@@ -120,7 +120,8 @@ class _CrossEntropy(torch.autograd.Function):
         if context.needs_input_grad[1]:
             to_weight = torch.zeros_like(weight, dtype=torch.float32)
         size = LOSS_ROWS[hidden.device.type]
-        for rows, wanted in zip(hidden.split(size), labels[:, None].split(size), strict=True):
+        for at in range(0, len(labels), size):
+            rows, wanted = hidden[at : at + size], labels[at : at + size, None]
             scores = _product(rows, weight).float()
             shortfall = scores.amax(1) - scores.gather(1, wanted)[:, 0]
             scores = scores.softmax(1)

@@ -78,7 +78,8 @@ def _grid(lengths: NDArray[np.int64]) -> Grid:
 
 
 def _positions(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    starts = np.repeat(lengths.cumsum() - lengths, lengths)
+    return np.arange(len(starts), dtype=np.int64) - starts
 
 
 def _array(numbers: Iterable[int]) -> NDArray[np.int64]:

@@ -126,6 +126,7 @@ def _require_tokenizer(instances: Instances, model: Model) -> None:
 
 def _adapt(model: Model, data: Instances, order: BatchOrder, settings: PretrainSettings) -> None:
     """Make `model` one of the data's kind. Rule embeddings that it has already are kept."""
+    assert data.objective != "denoise"
     old, model.prefix = model.card, None
     sample = []
     if data.objective == "step":

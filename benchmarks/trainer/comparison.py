@@ -1,0 +1,75 @@
+"""The yardstick and the trainer, on the same batches of the same file of instances."""
+
+import contextlib
+import io
+import json
+import random
+import time
+from types import SimpleNamespace
+from unittest import mock
+
+import torch
+from transformers import AutoModelForSeq2SeqLM, T5Config
+
+from benchmarks.yardsticks import train_baseline
+from step_trainer import Model, ModelCard, PretrainSettings
+from step_trainer.micro_batch import Example
+from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.training import opened
+
+T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
+_MOST_NAMES = 128
+
+
+def yardstick_rate(path, model_name, steps):
+    """Instances a second, as train_baseline.py prints them."""
+    arguments = ["train_baseline.py", str(path), str(model_name), str(steps)]
+    with mock.patch("sys.argv", arguments), contextlib.redirect_stdout(io.StringIO()) as printed:
+        train_baseline.main()
+    return float(printed.getvalue())
+
+
+def read_examples(path):
+    numbers = {}
+    with open(path, encoding="utf-8") as lines:
+        return [
+            Example(
+                [
+                    tuple(numbers.setdefault(name, len(numbers)) % _MOST_NAMES for name in rule)
+                    for rule in instance["rules"].items()
+                ],
+                instance["source_ids"],
+                instance["target_ids"],
+            )
+            for instance in map(json.loads, lines)
+        ]
+
+
+def yardstick_batches(examples, steps):
+    """The batches that the yardstick draws, its warm-up first."""
+    generator = random.Random(0)
+    return [generator.sample(examples, train_baseline.BATCH) for _ in range(steps + 1)]
+
+
+def bare_model(t5, kind="step"):
+    """A model with no tokenizer, from a T5 or its name."""
+    if not isinstance(t5, torch.nn.Module):
+        t5 = AutoModelForSeq2SeqLM.from_pretrained(t5)
+    model = Model(t5, None, {}, ModelCard(kind=kind))
+    if kind == "step":
+        shape = _MOST_NAMES, t5.config.d_model
+        model.relation_embeddings = torch.nn.Parameter(torch.randn(shape))
+        model.operation_embeddings = torch.nn.Parameter(torch.randn(shape))
+    choose_trained(model, "auto")
+    return model
+
+
+def trainer_rate(model, batches, run, longest=None):
+    """Instances a second in the real training loop. The first batch warms up."""
+    order = SimpleNamespace(batch=lambda step: batches[step - 1], batch_size=len(batches[0]))
+    settings, ends = PretrainSettings(), []
+    optimizer = adafactor((list(model.parameters()), settings.learning_rate))
+    objective = Objective("step", order, optimizer, longest or example_as_long_as(1, 1))
+    with opened(model, [objective], len(batches), settings, run, None, {}) as training:
+        training.train(lambda step: ends.append(time.perf_counter()))
+    return sum(map(len, batches[1:])) / (ends[-1] - ends[1])
