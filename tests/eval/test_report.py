@@ -72,8 +72,8 @@ def test_means_intervals_and_the_paired_test_stand_beside_the_papers_figures(rep
     written = report([record(k, n, r, k) for k, rs in rights.items() for n, r in enumerate(rs)])
     ours, baseline = ([100 * (r + 0.5) / 8 for r in rs] for rs in rights.values())
     overview, detail, _ = written["tables"]
-    assert [row[0] for row in overview["rows"]][:3] == ["step †", "plain †", "T5 (paper)"]
-    row = dict(zip(detail["columns"], detail["rows"][0], strict=True))
+    assert [row[0] for row in overview["rows"]][:3] == ["plain †", "step †", "T5 (paper)"]
+    row = dict(zip(detail["columns"], detail["rows"][1], strict=True))
     assert row["Strict"]["mean"] == row["Lenient"]["mean"] == fmean(ours) == 81.25
     assert row["Paper's"]["mean"] == 57.9
     assert row["Minus plain"]["mean"] == 37.5

@@ -198,7 +198,7 @@ def test_two_devices_give_the_records_of_one(undisturbed, tiny_t5, pairs, tmp_pa
 def test_a_run_that_another_command_holds_is_left_until_last(
     tiny_t5, pairs, tmp_path, executed, monkeypatch
 ):
-    held = tmp_path / "out/pairs.tsv/m/draw-00"
+    held = tmp_path / "out/file-pairs.tsv/m/draw-00"
     held.mkdir(parents=True)
     other_command, execute = FileLock(held / ".lock", thread_local=False), Run.execute
 
@@ -240,6 +240,7 @@ def test_the_search_chooses_slogs_settings(small_slog, tiny_t5, tmp_path):
         (["pairs.tsv", "--shots=4", "--model=other/m"], "Two models are labelled m"),
         (["pairs.tsv", "--shots=4", "--model=..=x"], "lacks a label"),
         (["pairs.tsv", "./pairs.tsv"], "Two files are called pairs.tsv"),
+        (["pairs.tsv", "--out=memory://results"], "must be a local folder"),
         (["pairs.tsv", "--search"], "--search is for slog"),
         (["slog", "--search", "--batch-size=2"], "--search chooses --batch-size"),
         (["slog", "--data=nowhere"], "nowhere has no slog/"),

@@ -14,8 +14,9 @@ def test_exact_match_ignores_the_amount_of_space_and_nothing_else():
     assert score("text", ["a cat ."] * 4, predictions).correct == [True, False, False, False]
 
 
-def test_only_the_lenient_score_forgives_characters_that_t5_lacks():
-    scores = score("text", ["it rose 1\\/4 of a point"], ["it rose 1/4 of a point"]).values
+@pytest.mark.parametrize("lost", ["1/4", "1<unk>/4"])
+def test_only_the_lenient_score_forgives_characters_that_t5_lacks(lost):
+    scores = score("text", ["it rose 1\\/4 of a point"], [f"it rose {lost} of a point"]).values
     assert (scores["accuracy"], scores["lenient_accuracy"]) == (0, 100)
     assert scores["ter"] == pytest.approx(100 / 6)
     assert (scores["lenient_ter"], scores["lenient_bleu"]) == (0, pytest.approx(100))

@@ -38,6 +38,8 @@ def run_grid(
 ) -> list[tuple[Path, Record]]:
     """Finish every run of these tasks and models under `out`; return their folders and records."""
     changes, options = checked(changes), checked(options)
+    if "://" in os.fspath(out):
+        raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
     chosen = _resolve(tasks, options, pair_format)
     if options.search:
         _check_search(chosen, changes)
@@ -85,7 +87,7 @@ def _resolve(
     for given in dict.fromkeys(task for task in tasks if not isinstance(task, Task)):
         for task in tasks_named(os.fspath(given), options.metric, pair_format):
             if chosen.setdefault(task.name, task) is not task:
-                raise StepError(f"Two files are called {task.name}. Rename one of them.")
+                raise StepError(f"Two files are called {task.title}. Rename one of them.")
     return [*chosen.values(), *(task for task in tasks if isinstance(task, Task))]
 
 
@@ -99,11 +101,11 @@ def _check_search(tasks: Sequence[Task], changes: Changes) -> None:
 
 def _load(task: Task, files: DataFiles, changes: Changes) -> Splits:
     splits = task.load(files)
-    require_enough(splits, changes.applied_to(task.protocol), task.name)
+    require_enough(splits, changes.applied_to(task.protocol), task.title)
     for examples in (splits.test_pool, splits.dev):
         for number, example in enumerate(examples, start=1):
             if fault := gold_fault(task.metric, example.target):
-                raise StepError(f"{task.name}, example {number}: {fault}.")
+                raise StepError(f"{task.title}, example {number}: {fault}.")
     return splits
 
 

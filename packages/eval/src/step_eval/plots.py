@@ -46,17 +46,27 @@ def svg_of(drawn: Figure) -> str:
 
 
 def dot_plot(
-    labels: Sequence[str], series: Series, axis: str, limits: tuple[float, float] | None = None
+    labels: Sequence[str],
+    series: Series,
+    axis: str,
+    limits: tuple[float, float] | None = None,
+    hollow: Mapping[str, str] | None = None,
 ) -> str:
-    """SVG with a row for each label, and in it each series' mean and confidence interval."""
+    """SVG with a row for each label, and in it each series' mean and confidence interval.
+
+    A series that is a key of `hollow` is drawn like the series it maps to, but unfilled.
+    """
     row_height = 0.16 + 0.07 * len(series)
     with figure(height=1.0 + row_height * len(labels)) as drawn:
         axes = drawn.subplots()
         for row in range(0, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", zorder=0)
-        for number, values in enumerate(series.values()):
+        for number, (name, values) in enumerate(series.items()):
+            look = _look(number)
+            if hollow and name in hollow:
+                look = _look([*series].index(hollow[name])) | {"markerfacecolor": "white"}
             rows, means, margins = _points(values, 0.8 * ((number + 0.5) / len(series) - 0.5))
-            axes.errorbar(means, rows, xerr=margins, linestyle="", **_look(number))
+            axes.errorbar(means, rows, xerr=margins, linestyle="", **look)
         axes.set_yticks(range(len(labels)), labels)
         axes.set(xlabel=axis, xlim=limits, ylim=(len(labels) - 0.5, -0.5))
         axes.grid(axis="x")
@@ -101,5 +111,6 @@ def _look(number: int) -> dict[str, Any]:
 
 def _with_legend(drawn: Figure, axes: Axes, series: Series) -> str:
     handles: list[Any] = axes.containers
-    drawn.legend(handles, series, loc="outside upper center", ncols=min(len(series), 4))
+    columns = max(1, min(len(series), 90 // (max(map(len, series)) + 8)))
+    drawn.legend(handles, series, loc="outside upper center", ncols=columns)
     return svg_of(drawn)

@@ -26,7 +26,7 @@ from step_eval.records import (
 from step_eval.slog_cases import accuracies_by_case
 from step_eval.splits import Example, Splits, count_duplicates, draw_from
 from step_eval.tasks import Task
-from step_trainer.settings import FinetuneSettings, RunSettings
+from step_trainer.settings import FinetuneSettings, Precision, RunSettings
 
 if TYPE_CHECKING:
     from step_trainer import Model
@@ -129,7 +129,7 @@ class Run:
             dev_accuracies=dev_accuracies,
             epochs=epochs,
             signatures=METRICS[task.metric].signatures(),
-            environment=_environment(tuned) | {"precision": options.precision},
+            environment=_environment(tuned, options.precision),
         )
         write_json(self.folder / RECORD_FILE, record)
         shutil.rmtree(unfinished)
@@ -150,8 +150,10 @@ class Run:
         return Epoch(number, values, correct, predictions if self._keeps_predictions else None)
 
 
-def _environment(model: "Model") -> dict[str, str]:
+def _environment(model: "Model", precision: Precision) -> dict[str, str]:
     import torch
+
+    from step_trainer.hardware import choose_precision
 
     # This package is installed under one of the first two names.
     libraries = ("step-eval", "step-toolkit", "torch", "transformers", "sacrebleu")
@@ -160,4 +162,5 @@ def _environment(model: "Model") -> dict[str, str]:
         "python": platform.python_version(),
         **{name: found.version for name in libraries for found in distributions(name=name)},
         "device": torch.cuda.get_device_name(model.device) if on_gpu else model.device.type,
+        "precision": choose_precision(precision, model.device),
     }

@@ -108,9 +108,8 @@ def tasks_named(name: str, metric: MetricName, pair_format: PairFormat) -> list[
     path = Path(name)
     if not path.is_file():
         raise StepError(f"{name} is neither a file nor a task. The tasks: {', '.join(TASKS)}, all.")
-    # Records know a benchmark by its name, so no file may take one.
-    own = path.name if path.suffix else f"{path.name}.file"
-    return [Task(own, path.name, partial(_load_pairs, path, pair_format), metric)]
+    # The prefix keeps the task's folder apart from a benchmark's, and from the file itself.
+    return [Task(f"file-{path.name}", path.name, partial(_load_pairs, path, pair_format), metric)]
 
 
 def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits:

@@ -1,5 +1,6 @@
 """Metrics: pure functions of strings, each strict with the paper's lenient variant beside it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ __all__ = ["Scores", "score"]
 
 LENIENT = "lenient_"
 # The paper compares texts that have passed through T5's tokenizer, which has no token for these.
-_LOST_IN_T5 = str.maketrans("", "", "<\\^`{}~")
+_LOST_IN_T5 = re.compile(r"<unk>|[<\\^`{}~]")
 
 CorpusScores = Callable[[Sequence[str], Sequence[str]], dict[str, float]]
 
@@ -77,8 +78,8 @@ def score(metric: MetricName, golds: Sequence[str], predictions: Sequence[str]) 
             "Give one prediction for each gold answer, and at least one."
         )
     chosen = METRICS[metric]
-    lenient_golds = [gold.translate(_LOST_IN_T5) for gold in golds]
-    lenient_predictions = [chosen.repair(answer.translate(_LOST_IN_T5)) for answer in predictions]
+    lenient_golds = [_LOST_IN_T5.sub("", gold) for gold in golds]
+    lenient_predictions = [chosen.repair(_LOST_IN_T5.sub("", answer)) for answer in predictions]
     correct = list(map(chosen.matches, golds, predictions))
     lenient_correct = [
         right or chosen.matches(gold, prediction)

@@ -38,13 +38,13 @@ def benchmark_sections(
         title = "ATIS" if task in _ATIS else found[0].first.title
         if title not in sections:
             sections[title] = [*_overviews(task, results)]
+        blocks, against = sections[title], _baseline(found, baseline)
         detail_title = f"{found[0].first.title} in detail"
-        columns = _columns(task, found)
-        sections[title].append(
-            detail_table(detail_title, columns, found, _baseline(found, baseline))
-        )
+        blocks.append(detail_table(detail_title, _columns(task, found), found, against))
         if not tables_only:
-            sections[title] += _illustrations(task, found)
+            if task == "slog":
+                blocks.append(detail_table("SLOG's cases in detail", _SLOG_CASES, found, against))
+            blocks += _illustrations(task, found)
     if results and not tables_only:
         sections["Models and versions"] = [_provenance(results)]
     return [Section(title, blocks) for title, blocks in sections.items()]
@@ -52,7 +52,7 @@ def benchmark_sections(
 
 def _columns(task: str, found: Sequence[Result]) -> list[Column]:
     if task == "slog":
-        return [_SLOG_OVERALL, *_SLOG_GROUPS, *_SLOG_CASES]
+        return [_SLOG_OVERALL, *_SLOG_GROUPS]
     return [
         Column(title, task, score)
         for score, title in _SCORE_TITLES.items()
@@ -81,7 +81,7 @@ def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
     if len(found) < 2:
         return None
     if label is None:
-        return next((result for result in found if result.first.model.kind == "plain"), found[0])
+        return found[0]  # a plain T5, if there is one
     return next((result for result in found if result.label == label), None)
 
 

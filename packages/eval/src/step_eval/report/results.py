@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from step_eval.protocol import Protocol
 from step_eval.records import Record
+from step_eval.report.paper import MODEL_OF_KIND
 from step_eval.search import SEARCH, SEARCHED
 from step_eval.summary import Summary, paired_test, summarize
 
@@ -63,8 +64,8 @@ def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Resul
         homes.setdefault(key, folder.parent.parent.parent)
     namesakes = Counter(key[0] for key in groups)
     results = defaultdict(list)
-    for key, by_draw in groups.items():
-        records = [by_draw[draw] for draw in sorted(by_draw)]
+    ordered = {key: [runs[draw] for draw in sorted(runs)] for key, runs in groups.items()}
+    for key, records in sorted(ordered.items(), key=lambda item: _rank(item[1][0])):
         label = records[0].model.name
         if namesakes[key[0]] > 1:
             label += f" in {os.path.relpath(homes[key])}"
@@ -76,6 +77,11 @@ def _chosen_protocol(record: Record) -> Protocol:
     """The protocol without what varies among the runs of one result."""
     varying = ("draws", *SEARCHED) if record.task == SEARCH.name else ("draws",)
     return replace(record.protocol, **{n: getattr(record.full_protocol, n) for n in varying})
+
+
+def _rank(record: Record) -> int:
+    """Models stand in the paper's order."""
+    return [*MODEL_OF_KIND].index(record.model.kind)
 
 
 def _pairing(record: Record) -> tuple[object, ...]:

@@ -21,11 +21,13 @@ _BARS = "Bars are 95% confidence intervals over the draws."
 def case_plot(results: Sequence[Result]) -> Plot:
     scores = [f"accuracy/{case}" for case in CASES]
     series = {result.label: [result.summary(score) for score in scores] for result in results}
-    for kind in dict.fromkeys(result.first.model.kind for result in results):
-        model = MODEL_OF_KIND[kind]
+    hollow: dict[str, str] = {}
+    for result in results:
+        model = MODEL_OF_KIND[result.first.model.kind]
+        hollow.setdefault(f"{model} (paper)", result.label)
         series[f"{model} (paper)"] = [published("slog", score)[model] for score in scores]
     return Plot(
-        dot_plot([*CASES.values()], series, "Accuracy (%)", _LIMITS),
+        dot_plot([*CASES.values()], series, "Accuracy (%)", _LIMITS, hollow),
         f"SLOG by generalization case. Ours are strict, the paper's lenient. {_BARS}",
     )
 
@@ -40,7 +42,7 @@ def length_plot(results: Sequence[Result]) -> Plot:
     }
     return Plot(
         line_plot(labels, series, "Words in the source", _ACCURACY, _LIMITS),
-        f"{results[0].first.title} by length, in bins of about equal size. {_BARS}",
+        f"{results[0].first.title}, by source length in bins of about equal size. {_BARS}",
     )
 
 
