@@ -14,11 +14,11 @@ class Counts(Struct):
     sentences: int = 0
     words: int = 0
     instances: int = 0
-    skipped: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    skipped: dict[str, int] = {}
     """Reason to count. A reason starts with what it counts, as in `sentence: ...`."""
-    noted: dict[str, int] = {}  # noqa: RUF012
+    noted: dict[str, int] = {}
     """What was kept but altered, such as characters that the tokenizer lacks."""
-    relations: dict[str, int] = {}  # noqa: RUF012
+    relations: dict[str, int] = {}
     """How many of the words have each relation."""
 
     def skip(self, reason: str, count: int = 1) -> None:
@@ -39,6 +39,7 @@ def total(parts: Iterable[Counts]) -> Counts:
                 sums.setdefault(field, Counter()).update(value)
             else:
                 sums[field] = sums.get(field, 0) + value
-    return Counts(
-        **{f: dict(sorted(v.items())) if isinstance(v, dict) else v for f, v in sums.items()}
-    )
+    for field, value in sums.items():
+        if isinstance(value, dict):
+            sums[field] = dict(sorted(value.items()))
+    return Counts(**sums)

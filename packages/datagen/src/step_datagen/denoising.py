@@ -1,17 +1,19 @@
 """T5's span corruption."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import count, pairwise
 from random import Random
+
+import numpy as np
 
 from step_datagen.counts import Counts
 from step_datagen.documents import read_documents
-from step_datagen.folder import Folder
-from step_datagen.held_out import split_of
+from step_datagen.held_out import SPLITS, split_of
 from step_datagen.settings import GenerateSettings
-from step_datagen.shards import InstanceShard, TreeShard, pack_ids, read_shard
+from step_datagen.shards import InstanceShard, id_type
 from step_datagen.tokenizer import Tokenizer
 from step_datagen.units import TreeUnit, Unit, UnitReader
 from step_datagen.word_cache import WordCache
@@ -28,31 +30,28 @@ class DenoisingMaker:
     reader: UnitReader = field(default_factory=UnitReader)
 
     def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:
-        words = self._words
-        width = words.id_bytes
-        shard, counts = InstanceShard(id_bytes=width), Counts()
-        texts = list(self._texts(unit, counts))
-        words.prepare(chain.from_iterable(texts))
-        sentinels = [pack_ids([token], width) for token in self.tokenizer.sentinel_ids]
-        random = Random(f"{self.settings.seed}/{unit.name}").random
+        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        positions: dict[str, int] = defaultdict(count().__next__)
+        documents = [
+            (text, np.fromiter(map(positions.__getitem__, text), int, len(text)))
+            for text in self._texts(unit, counts)
+        ]
+        table = self._words.table(list(positions))
         kind = "sentence" if isinstance(unit, TreeUnit) else "document"
         kept = 0
-        for text in texts:
-            ids = b"".join(map(words.__getitem__, text))
-            if not words.control.isdisjoint(text):
+        for text, words in documents:
+            ids = table.encode(words)
+            if table.control[words].any():
                 counts.skip(f"{kind}: spells a control token")
-            elif len(ids) < 2 * width:
+            elif len(ids) < 2:
                 counts.skip(f"{kind}: under 2 tokens")
             else:
                 kept += 1
                 counts.words += len(text)
-                unknown = sum(map(words.unknown.__getitem__, filter(words.unknown.get, text)))
-                counts.note("unknown tokens in the text", unknown)
-                split = split_of(text, self.settings.held_out)
-                for piece in _pieces(ids, width):
-                    source, target = _corrupt(piece, width, sentinels, random)
-                    shard.add_source(source, split, 1)
-                    shard.add_target(target)
+                counts.note("unknown tokens in the text", int(table.unknown[words].sum()))
+                self._add(
+                    shard, ids.tobytes(), SPLITS.index(split_of(text, self.settings.held_out))
+                )
         counts.sentences, counts.documents = (kept, 0) if kind == "sentence" else (0, kept)
         counts.instances = len(shard.target_lengths)
         return shard, counts
@@ -61,20 +60,37 @@ class DenoisingMaker:
     def _words(self) -> WordCache:
         return WordCache(self.tokenizer)
 
-    def _texts(self, unit: Unit, counts: Counts) -> Iterator[Sequence[str]]:
+    @cached_property
+    def _sentinels(self) -> list[bytes]:
+        ids = np.array(self.tokenizer.sentinel_ids, id_type(self._words.id_bytes))
+        return [sentinel.tobytes() for sentinel in ids[:, None]]
+
+    def _texts(self, unit: Unit, counts: Counts) -> Iterable[Sequence[str]]:
         """The words of each document. Trees know no documents, so each sentence is one."""
         if isinstance(unit, TreeUnit):
-            trees = read_shard(Folder(unit.url), unit.shard, TreeShard).trees()
-            return (tree.forms for tree in islice(trees, unit.limit))
+            forest = unit.read()
+            return forest.texts(forest.forms)
         documents = read_documents(unit, self.reader.read(unit), self.settings, counts)
         return (" ".join(paragraphs).split(" ") for paragraphs in documents)
+
+    def _add(self, shard: InstanceShard, ids: bytes, split: int) -> None:
+        # Seeded by the document, so that it does not matter where units are cut.
+        random = Random(b"%d/%b" % (self.settings.seed, ids)).random
+        for piece in _pieces(ids, shard.id_bytes):
+            source, target = _corrupt(piece, shard.id_bytes, self._sentinels, random)
+            shard.sources += source
+            shard.source_lengths.append(len(source) // shard.id_bytes)
+            shard.splits.append(split)
+            shard.group_sizes.append(1)
+            shard.targets += target
+            shard.target_lengths.append(len(target) // shard.id_bytes)
 
 
 def _pieces(ids: bytes, width: int) -> Iterator[bytes]:
     """As few pieces as the limit allows, of equal length, so that the last is no scrap."""
     length = len(ids) // width
-    count = -(-length // MOST_TOKENS)
-    cuts = (length * n // count * width for n in range(count + 1))
+    number = -(-length // MOST_TOKENS)
+    cuts = (length * n // number * width for n in range(number + 1))
     return (ids[start:end] for start, end in pairwise(cuts))
 
 
@@ -97,8 +113,8 @@ def _corrupt(
     return b"".join(source), b"".join(target)
 
 
-def _random_parts(total: int, count: int, random: Callable[[], float]) -> list[int]:
-    """`count` positive numbers that add up to `total`, every such list being equally likely."""
+def _random_parts(total: int, number: int, random: Callable[[], float]) -> list[int]:
+    """`number` positive numbers that add up to `total`, every such list being equally likely."""
     places = list(range(1, total))
-    cuts = sorted(places.pop(int(random() * len(places))) for _ in range(count - 1))
+    cuts = sorted(places.pop(int(random() * len(places))) for _ in range(number - 1))
     return [end - start for start, end in pairwise([0, *cuts, total])]

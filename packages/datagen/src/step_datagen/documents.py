@@ -1,4 +1,4 @@
-"""What a unit's bytes hold: trees, or documents of clean paragraphs with all losses counted."""
+"""From a unit's bytes to documents of clean paragraphs, with all that is left out counted."""
 
 import json
 import re
@@ -10,16 +10,11 @@ from step_datagen.errors import StepError
 from step_datagen.settings import ParseSettings
 from step_datagen.text_files import decode
 from step_datagen.units import LONGEST_DOCUMENT_BYTES, FileUnit
-from treeops import Tree, parse_conllu
 
 LONGEST_PARAGRAPH = 100_000
 
 # Control characters that are not white space, halves of surrogate pairs, and zero-width spaces.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufeff]")
-
-
-def conllu_trees(unit: FileUnit, data: bytes) -> Iterator[Tree]:
-    return parse_conllu(decode(data, unit.url, unit.first_line), unit.url, unit.first_line)
 
 
 def read_documents(

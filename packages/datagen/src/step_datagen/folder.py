@@ -16,12 +16,24 @@ def file_system(url: str) -> tuple[Any, str]:
     """The fsspec file system of a path or URL, and the path within it."""
     import fsspec
 
+    # Other processes write where we read, so a remembered listing would be stale.
+    options: dict[str, Any] = {"use_listings_cache": False}
     try:
-        # Other processes write where we read, so a remembered listing would be stale.
-        files, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
+        if is_web(url):
+            from aiohttp import ClientTimeout
+
+            # aiohttp would give up on any download after five minutes.
+            options["client_kwargs"] = {"timeout": ClientTimeout(sock_connect=60, sock_read=300)}
+        files, path = fsspec.core.url_to_fs(url, **options)
+    except ImportError as error:
+        raise StepError(f"{url}: {error}. step-datagen has the extras `http` and `s3`.") from None
+    except ValueError as error:
         raise StepError(f"{url}: {error}") from None
     return files, path
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
 
 
 @contextmanager
@@ -35,7 +47,7 @@ def reaching(url: str) -> Iterator[None]:
         cause = f" ({error.__cause__})" if "://" in url and error.__cause__ else ""
         raise StepError(f"{url}: no such file{cause}") from None
     except Exception as error:
-        raise StepError(f"cannot read {url}: {error or type(error).__name__}") from error
+        raise StepError(f"cannot read {url}: {str(error) or type(error).__name__}") from error
 
 
 def is_local(files: Any) -> bool:
@@ -80,23 +92,23 @@ class Folder:
                 list(self._files.cat_ranges(paths, None, None, on_error="raise")) if paths else []
             )
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, *, only_if_new: bool = False) -> None:
+        """With `only_if_new`, an object store raises `FileExistsError` if the file is there."""
         try:
             if self.local:
                 _replace(self._at(name), data)
             else:
-                self._files.pipe_file(self._at(name), data)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                mode = "create" if only_if_new else "overwrite"
+                self._files.pipe_file(self._at(name), data, mode=mode)
+        except Exception as error:  # Each remote file system has exceptions of its own.
+            if only_if_new and isinstance(error, FileExistsError):
                 raise
-            raise StepError(
-                f"cannot write {self}/{name}: the disk is full ({error.strerror}). Finished work "
-                "is kept: make room and run the same command again."
-            ) from None
-
-    def create(self, name: str, data: bytes) -> None:
-        """Write a file in an object store, or raise `FileExistsError`, in one atomic request."""
-        self._files.pipe_file(self._at(name), data, mode="create")
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise StepError(
+                    f"cannot write {self}/{name}: the disk is full. Finished work is kept: "
+                    "make room and run the same command again."
+                ) from None
+            raise StepError(f"cannot write {self}/{name}: {error}") from error
 
     def remove(self, name: str) -> None:
         """Remove a file, or a folder with all in it, if it is there."""

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder, file_system, is_local, reaching
+from step_datagen.folder import Folder, file_system, is_local, is_web, reaching
 from step_datagen.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.settings import InputFormat
-from step_datagen.text_files import compression_of, is_web, without_query
+from step_datagen.text_files import compression_of, without_query
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -7,11 +7,13 @@ from functools import cached_property
 from itertools import accumulate
 from typing import overload
 
+import numpy as np
+
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
 from step_datagen.held_out import SPLITS, Split
 from step_datagen.manifest import InstancesManifest, read_manifest
-from step_datagen.shards import InstanceShard, read_shard, unpack_ids
+from step_datagen.shards import InstanceShard, id_type, read_shard
 from step_datagen.vocabulary import Vocabulary
 from treeops import Operation
 
@@ -115,6 +117,8 @@ class ShardInstances(Sequence[Instance]):
             for position, group in enumerate(self._groups)
             if split in (None, SPLITS[shard.splits[group]])
         ]
+        self._sources = np.frombuffer(shard.sources, id_type(shard.id_bytes))
+        self._targets = np.frombuffer(shard.targets, id_type(shard.id_bytes))
         self._source_starts = list(accumulate(shard.source_lengths, initial=0))
         self._target_starts = list(accumulate(shard.target_lengths, initial=0))
         self._rule_starts = list(accumulate(shard.rule_counts, initial=0))
@@ -134,23 +138,18 @@ class ShardInstances(Sequence[Instance]):
     def _instance(self, position: int) -> Instance:
         shard, group = self._shard, self._groups[position]
         rules = slice(*self._rule_starts[position : position + 2] or [0])
-        sentinel = shard.sentinels[position : position + 1]
+        source = slice(*self._source_starts[group : group + 2])
+        target = slice(*self._target_starts[position : position + 2])
+        eos = self._origin._manifest.tokenizer.eos_id
         return Instance(
-            tuple(
-                sorted(zip(shard.rule_relations[rules], shard.rule_operations[rules], strict=True))
-            ),
-            sentinel + self._ids(shard.sources, self._source_starts, group),
-            self._ids(shard.targets, self._target_starts, position),
+            tuple(zip(shard.rule_relations[rules], shard.rule_operations[rules], strict=True)),
+            [*shard.sentinels[position : position + 1], *self._sources[source].tolist(), eos],
+            [*self._targets[target].tolist(), eos],
             SPLITS[shard.splits[group]],
             self._origin,
             shard.source_texts.get(group),
             shard.target_texts.get(position),
         )
-
-    def _ids(self, packed: bytearray, starts: list[int], position: int) -> list[int]:
-        width = self._shard.id_bytes
-        ids = unpack_ids(packed[starts[position] * width : starts[position + 1] * width], width)
-        return [*ids, self._origin._manifest.tokenizer.eos_id]
 
 
 def _check(split: str | None) -> None:

@@ -81,7 +81,7 @@ class _ShardWriter:
         data = pack(shard)
         described = unit.name + SUFFIX, sha256(data).hexdigest(), len(data)
         if isinstance(shard, TreeShard):
-            record, longest = ShardRecord(*described, len(shard.lengths)), (0, 0)
+            record, longest = ShardRecord(*described, counts.sentences), (0, 0)
         else:
             record, longest = ShardRecord(*described, *shard.split_sizes()), shard.longest()
         receipt = Receipt(unit.fingerprint, unit.limit, record, counts, *longest)
@@ -100,7 +100,7 @@ class Job:
         if earlier:
             require_same(_identity(earlier), _identity(asked), out)
         self.earlier_inputs = earlier.inputs if earlier else []
-        self._draft = asked
+        self._draft, self._inputs = asked, self.earlier_inputs
         self._receipts: dict[str, Receipt] = {}
         if not self.finished:
             self._save_draft(self.earlier_inputs)
@@ -122,8 +122,7 @@ class Job:
             for before, now in zip_longest(self.earlier_inputs, inputs):
                 if not (before and now and before.fingerprint == now.fingerprint):
                     raise changed((now or before).name)
-        if not self.finished:
-            self._save_draft(inputs)
+        self._inputs = inputs
 
     def run(
         self, label: str, make: ShardMaker, units: Sequence[Unit], workers: Workers
@@ -136,6 +135,7 @@ class Job:
                 raise changed(unit.url)
             if not receipt or not _serves(receipt, unit):
                 waiting.append(unit)
+        self._save_draft(self._inputs)
         if len(waiting) < len(units):
             logger.info("%d of %d units are done already.", len(units) - len(waiting), len(units))
         results = workers.map(_ShardWriter(make, self.out), waiting, attrgetter("input"))
@@ -172,9 +172,9 @@ class Job:
         """Mending a line may move the cuts after it. The receipts before it still guard theirs."""
         self._save_draft([])
         for unit in units:
-            if unit.input == faulty.input and unit.number > faulty.number:
-                if self._receipts.pop(unit.name, None):
-                    self.work.remove(unit.name + _RECEIPT)
+            later = unit.input == faulty.input and unit.number > faulty.number
+            if later and unit.name in self._receipts:
+                self.work.remove(unit.name + _RECEIPT)
 
     def _save_draft(self, inputs: list[InputRecord]) -> None:
         write_manifest(self.work, msgspec.structs.replace(self._draft, inputs=inputs))

@@ -41,7 +41,7 @@ def _file_lock(work: Folder, busy: StepError) -> Iterator[None]:
 def _lease(work: Folder, busy: StepError) -> Iterator[None]:
     """An object store has no locks, so the holder keeps rewriting a file. Clocks need not agree."""
     try:
-        work.create(LOCK, secrets.token_bytes(16))
+        work.write(LOCK, secrets.token_bytes(16), only_if_new=True)
     except FileExistsError:
         logger.info("Checking whether an earlier job on this folder still runs.")
         _wait_for_silence(work, busy, _MISSED_BEATS)
@@ -55,7 +55,7 @@ def _lease(work: Folder, busy: StepError) -> Iterator[None]:
 
     def beat() -> None:
         while not released.wait(_BEAT_SECONDS):
-            with suppress(OSError):  # The next beat tries again.
+            with suppress(StepError):  # The next beat tries again.
                 work.write(LOCK, secrets.token_bytes(16))
 
     heart = threading.Thread(target=beat, daemon=True)

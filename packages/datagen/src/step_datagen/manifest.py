@@ -42,8 +42,8 @@ class _Contents(Struct, kw_only=True, tag_field="format"):
     version: Literal[1] = 1
     parser_fingerprint: str | None = None
     counts: Counts = msgspec.field(default_factory=Counts)
-    inputs: list[InputRecord] = []  # noqa: RUF012 (msgspec copies it)
-    shards: list[ShardRecord] = []  # noqa: RUF012
+    inputs: list[InputRecord] = []
+    shards: list[ShardRecord] = []
 
     @property
     def fingerprint(self) -> str:
@@ -59,7 +59,7 @@ class InstancesManifest(_Contents, kw_only=True, tag="step-instances"):
     tokenizer: TokenizerRecord
     operations: list[tuple[str, str]]
     """Names and templates, in id order."""
-    relations: list[str] = []  # noqa: RUF012
+    relations: list[str] = []
     """In id order."""
     longest_source: int = 0
     longest_target: int = 0

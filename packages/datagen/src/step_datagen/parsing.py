@@ -1,7 +1,6 @@
 """`parse`: files to a folder of trees."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,9 +10,11 @@ from msgspec.structs import replace
 
 from step_datagen.command_line import checked
 from step_datagen.counts import Counts, total
-from step_datagen.documents import conllu_trees, parser_sized, read_documents
+from step_datagen.documents import parser_sized, read_documents
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
+from step_datagen.forest import Forest
+from step_datagen.forest_conllu import read_forest
 from step_datagen.inputs import InputFile, Paths, find_inputs
 from step_datagen.job import Job, Receipt, open_job
 from step_datagen.manifest import TreesManifest
@@ -30,7 +31,7 @@ _CHARACTERS_IN_A_CALL = 128 << 10
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.
 _TEXT_BYTES_A_SECOND = 100e3
-_CONLLU_BYTES_A_SECOND = 20e6
+_CONLLU_BYTES_A_SECOND = 50e6
 
 
 def parse(
@@ -155,31 +156,31 @@ class _TreeMaker:
     reader: UnitReader = field(default_factory=UnitReader)
 
     def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
-        shard, counts = TreeShard(), Counts()
-        data = self.reader.read(unit)
+        data, counts = self.reader.read(unit), Counts()
         if unit.format == "conllu":
-            for tree in islice(conllu_trees(unit, data), unit.limit):
-                shard.add(tree)
+            forest = read_forest(unit, data)
         else:
-            self._parse_text(unit, data, shard, counts)
-        counts.sentences, counts.words = len(shard.lengths), len(shard.forms)
-        counts.relations = dict(Counter(shard.relations))
-        return shard, counts
+            forest = Forest.of_trees(self._parse_text(unit, data, counts))
+        counts.sentences, counts.words = len(forest), len(forest.forms)
+        counts.relations = forest.relation_counts()
+        return TreeShard.of(forest), counts
 
     @cached_property
     def _parser(self) -> Parser:
         return load_parser(self.settings.parser, self.settings.model, gpu=self.gpu)
 
-    def _parse_text(self, unit: FileUnit, data: bytes, shard: TreeShard, counts: Counts) -> None:
+    def _parse_text(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[Tree]:
+        kept = 0
         for paragraphs in self._calls(unit, data, counts):
             for sentence in self._parser.parse(paragraphs):
                 if not isinstance(sentence, Tree):
                     counts.skip(f"sentence: {sentence}")
-                elif len(shard.lengths) == unit.limit:
+                elif kept == unit.limit:
                     counts.skip("sentence: past --max-sentences")
                 else:
-                    shard.add(sentence)
-            if len(shard.lengths) == unit.limit:
+                    kept += 1
+                    yield sentence
+            if kept == unit.limit:
                 return
 
     def _calls(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[list[str]]:

@@ -59,6 +59,7 @@ def _joined(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.WARNING)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise StepError(f"cannot join the Ray cluster at {address}: {error}") from None
+    logger.info("Working on the Ray cluster at %s.", address)
     try:
         yield
     finally:

@@ -1,46 +1,37 @@
-"""Recursion depths of a tree, as in the paper's Figure B.1."""
+"""Recursion depths, as in the paper's Figure B.1."""
 
-from collections.abc import Collection
+import numpy as np
 
-from treeops import Tree
-
-KINDS = ("nmod", "xcomp", "centre embedding")
-
-
-def depths(tree: Tree) -> tuple[int, int, int]:
-    """For each of `KINDS`, the most such edges on one path from the root."""
-    relations = tree.relations
-    nmod, xcomp, embedding = relations.count("nmod"), relations.count("xcomp"), 0
-    if nmod > 1:
-        nmod = _most_on_a_path(tree, _words_with(tree, "nmod"))
-    if xcomp > 1:
-        xcomp = _most_on_a_path(tree, _words_with(tree, "xcomp"))
-    if relations.count("acl:relcl") > 1:
-        embedding = _most_on_a_path(tree, _centre_embedding_clauses(tree))
-    return nmod, xcomp, embedding
+from step_datagen.forest import Forest
+from step_datagen.ragged import Array, path_sums
 
 
-def _words_with(tree: Tree, wanted: str) -> set[int]:
-    return {word for word, relation in enumerate(tree.relations, 1) if relation == wanted}
+def depth_counts(forest: Forest) -> dict[str, dict[int, int]]:
+    """For each kind of recursion, the sentences counted by the most such edges on one path."""
+    if not len(forest):
+        return {}
 
+    positions = {forest.strings[n]: n for n in np.flatnonzero(np.bincount(forest.relations))}
 
-def _centre_embedding_clauses(tree: Tree) -> set[int]:
-    """Relative clauses whose subject has a relative clause of its own."""
-    clauses = _words_with(tree, "acl:relcl")
-    nouns = {tree.heads[clause - 1] for clause in clauses}
-    subjects = (n for n in nouns if tree.relations[n - 1].partition(":")[0] == "nsubj")
-    return clauses & {tree.heads[subject - 1] for subject in subjects}
+    def having(relation: str) -> Array:
+        words: Array = forest.relations == positions.get(relation, -1)
+        return words
 
+    def heads_of(words: Array) -> Array:
+        marked = np.zeros(len(words) + 1, bool)  # A root's head lands in the spare place.
+        marked[forest.parents[words]] = True
+        return marked[:-1]
 
-def _most_on_a_path(tree: Tree, marked: Collection[int]) -> int:
-    above = {0: 0}  # Marked words from the root down to each word seen, itself included.
-    for word in marked:
-        path = []
-        while word not in above:
-            path.append(word)
-            word = tree.heads[word - 1]
-        count = above[word]
-        for word in reversed(path):
-            count += word in marked
-            above[word] = count
-    return max(above.values())
+    clauses = having("acl:relcl")
+    subjects_with_clause = (having("nsubj") | having("nsubj:pass")) & heads_of(clauses)
+    kinds = {
+        "nmod": having("nmod"),
+        "xcomp": having("xcomp"),
+        "centre embedding": clauses & heads_of(subjects_with_clause),
+    }
+    found = {}
+    for kind, edges in kinds.items():
+        on_path = path_sums(forest.parents, edges.astype(int), forest.longest)
+        counts = np.bincount(np.maximum.reduceat(on_path, forest.starts)).tolist()
+        found[kind] = {depth: count for depth, count in enumerate(counts) if count}
+    return found

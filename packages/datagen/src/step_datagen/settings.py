@@ -54,7 +54,7 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
         Dialect, _help("operations and sampling as in the paper, or as in its released code")
     ] = "paper"
     per_sentence: Annotated[
-        Annotated[int, Meta(ge=1, le=1000)] | None,
+        Annotated[int, Meta(ge=1, le=100)] | None,
         _help("instances for each sentence of step and simple-step (default: 2)"),
     ] = None
     tokenizer: Annotated[str, _help("a T5-family tokenizer", "NAME|PATH")] = "google-t5/t5-base"

@@ -1,51 +1,46 @@
 """The shard format: columns in MessagePack under zstd. docs/formats.md describes it."""
 
-import sys
-from array import array
-from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import repeat
 from operator import add
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
 import zstandard
 from msgspec import Struct, field
 
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
-from step_datagen.held_out import SPLITS, Split
+from step_datagen.forest import Forest
+from step_datagen.held_out import SPLITS
 from step_datagen.manifest import ShardRecord
-from treeops import Tree
+from step_datagen.ragged import Array
 
 SUFFIX = ".msgpack.zst"
 
+_NUMBER = np.dtype("<u4")
+
 
 class TreeShard(Struct):
-    """`lengths` has an entry for each sentence, the other columns one for each word."""
+    """A `Forest`, with its columns as little-endian 32-bit numbers."""
 
     version: Literal[1] = 1
-    lengths: list[int] = field(default_factory=list)
-    forms: list[str] = field(default_factory=list)
-    lemmas: list[str] = field(default_factory=list)
-    heads: list[int] = field(default_factory=list)
-    relations: list[str] = field(default_factory=list)
+    strings: list[str] = field(default_factory=list)
+    lengths: bytes = b""
+    heads: bytes = b""
+    forms: bytes = b""
+    lemmas: bytes = b""
+    relations: bytes = b""
 
-    def add(self, tree: Tree) -> None:
-        self.lengths.append(len(tree.forms))
-        self.forms += tree.forms
-        self.lemmas += tree.lemmas
-        self.heads += tree.heads
-        self.relations += tree.relations
+    @classmethod
+    def of(cls, forest: Forest) -> "TreeShard":
+        columns = forest.lengths, forest.heads, forest.forms, forest.lemmas, forest.relations
+        return cls(1, forest.strings, *(column.astype(_NUMBER).tobytes() for column in columns))
 
-    def trees(self) -> Iterator[Tree]:
-        start = 0
-        for length in self.lengths:
-            words = slice(start, start + length)
-            yield Tree(
-                self.forms[words], self.heads[words], self.relations[words], self.lemmas[words]
-            )
-            start += length
+    def forest(self) -> Forest:
+        columns = self.lengths, self.heads, self.forms, self.lemmas, self.relations
+        return Forest(self.strings, *(np.frombuffer(c, _NUMBER).astype(int) for c in columns))
 
 
 class InstanceShard(Struct):
@@ -79,16 +74,6 @@ class InstanceShard(Struct):
     sample_trees: TreeShard = field(default_factory=TreeShard)
     sample_instances: list[int] = field(default_factory=list)
 
-    def add_source(self, ids: bytes, split: Split, instances: int) -> None:
-        self.sources += ids
-        self.source_lengths.append(len(ids) // self.id_bytes)
-        self.splits.append(SPLITS.index(split))
-        self.group_sizes.append(instances)
-
-    def add_target(self, ids: bytes) -> None:
-        self.targets += ids
-        self.target_lengths.append(len(ids) // self.id_bytes)
-
     def groups(self) -> list[int]:
         """For each instance, the position of its source."""
         return [group for group, size in enumerate(self.group_sizes) for _ in range(size)]
@@ -111,22 +96,18 @@ class InstanceShard(Struct):
 Shard = TypeVar("Shard", TreeShard, InstanceShard)
 
 
-def pack_ids(ids: Iterable[int], id_bytes: int) -> bytes:
-    packed = array("H" if id_bytes == 2 else "I", ids)
-    if sys.byteorder == "big":
-        packed.byteswap()
-    return packed.tobytes()
+def sample_sentences(forest: Forest) -> Array:
+    """A few sentences to show, of a length that is easy to read if there are such."""
+    readable = (forest.lengths >= 4) & (forest.lengths <= 15)
+    return np.argsort(~readable, kind="stable")[:4]
 
 
-def unpack_ids(data: bytes | bytearray, id_bytes: int) -> "array[int]":
-    ids = array("H" if id_bytes == 2 else "I", data)
-    if sys.byteorder == "big":
-        ids.byteswap()
-    return ids
+def id_type(id_bytes: int) -> np.dtype[Any]:
+    return np.dtype(f"<u{id_bytes}")
 
 
 def pack(shard: TreeShard | InstanceShard) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(shard), 3 if type(shard) is TreeShard else 6)
+    return zstandard.compress(msgspec.msgpack.encode(shard), 3)
 
 
 def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:

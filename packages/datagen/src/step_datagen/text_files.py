@@ -12,7 +12,7 @@ from typing import Any
 import zstandard
 
 from step_datagen.errors import StepError
-from step_datagen.folder import file_system, reaching
+from step_datagen.folder import file_system, is_web, reaching
 
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError)
 """What reading a cut or corrupt compressed file raises."""
@@ -41,7 +41,7 @@ def read_lines(path: str | os.PathLike[str]) -> list[str]:
 def decode(data: bytes, name: str, first_line: int = 1) -> str:
     """The text of `data`, which starts at `first_line` of the file `name`."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         before = error.object[: error.start]
         line = first_line + before.count(b"\n")
@@ -49,14 +49,11 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
         raise StepError(
             f"{name}, line {line}, byte {column}: this is not UTF-8. Save the file as UTF-8."
         ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def damaged(place: str, error: Exception) -> StepError:
     return StepError(f"{place}: the file is cut short or corrupt ({error}). Fetch it again.")
-
-
-def is_web(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
 
 
 def without_query(url: str) -> str:
@@ -70,15 +67,11 @@ def compression_of(url: str) -> str:
 
 
 @contextmanager
-def open_bytes(url: str) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+def open_bytes(url: str) -> Iterator[io.BufferedIOBase]:
     """The decompressed bytes of a file. Reading may raise any of `DAMAGE`."""
     files, path = file_system(url)
-    options: dict[str, Any] = {}
-    if is_web(url):
-        from aiohttp import ClientTimeout
-
-        # One streamed request, however long it takes: not every server answers for a range.
-        options = {"block_size": 0, "timeout": ClientTimeout(sock_connect=60, sock_read=300)}
+    # One streamed request: not every web server answers for a range.
+    options = {"block_size": 0} if is_web(url) else {}
     with reaching(url):
         source = files.open(path, "rb", **options)
     with source:
@@ -119,7 +112,7 @@ class _Stored(io.RawIOBase):
 class _Zstd(io.RawIOBase):
     """zstandard's own reader takes the end of a cut file for the end of the data."""
 
-    def __init__(self, source: io.BufferedReader) -> None:
+    def __init__(self, source: io.BufferedIOBase) -> None:
         self._source = source
         self._frame: Any = None
         self._ready = io.BytesIO()

@@ -1,8 +1,8 @@
 """A T5-family tokenizer, loaded without transformers."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 import tokenizers
@@ -11,7 +11,6 @@ from step_datagen.errors import StepError
 from step_datagen.vocabulary import WORD_START, Vocabulary
 
 _FILES = ("tokenizer.json", "spiece.model")
-_SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
 _PROBE = "The cat , of the U.S. , did n't see 12 ( a ) über nmod:poss ."
 
 
@@ -32,24 +31,19 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.no_truncation()
         ids = self._backend.get_vocab()
-        sentinels = {
-            int(match[1]): ids[piece]
-            for piece in ids
-            if "<" in piece and (match := _SENTINEL.fullmatch(piece))
-        }
-        if not {"<pad>", "</s>", "<unk>"} <= ids.keys() or 0 not in sentinels:
+        pieces = [""] * (max(ids.values(), default=0) + 1)
+        for piece, token_id in ids.items():
+            pieces[token_id] = piece
+        self.vocabulary = Vocabulary(pieces)
+        self.sentinel_ids = self.vocabulary.sentinel_ids
+        if not {"<pad>", "</s>", "<unk>"} <= ids.keys() or not self.sentinel_ids:
             raise self._refusal("it lacks <pad>, </s>, <unk> or <extra_id_0>")
         self.eos_id: int = ids["</s>"]
         self.unknown_id: int = ids["<unk>"]
-        self.sentinel_ids = tuple(sentinels[number] for number in sorted(sentinels))
         added = self._backend.get_added_tokens_decoder()
         special = {token_id for token_id, token in added.items() if token.special}
         self._control_ids = special - {self.unknown_id}
         self._control_ids |= {ids["<pad>"], self.eos_id, *self.sentinel_ids}
-        pieces = [""] * (max(ids.values()) + 1)
-        for piece, token_id in ids.items():
-            pieces[token_id] = piece
-        self.vocabulary = Vocabulary(pieces)
         if not self._splits_at_spaces(token.content for token in added.values()):
             raise self._refusal("it does not encode each word by itself, as SentencePiece does")
 
@@ -70,6 +64,7 @@ class Tokenizer:
         encoding = self._backend.encode(words, is_pretokenized=True, add_special_tokens=False)
         encoded: list[list[int]] = [[] for _ in words]
         for word, token_id in zip(encoding.word_ids, encoding.ids, strict=True):
+            assert word is not None
             encoded[word].append(token_id)
         return encoded
 
@@ -107,13 +102,14 @@ def _find(name: str) -> Path:
                 return candidate
         raise StepError(f"{name} has no {' or '.join(_FILES)}, so it holds no T5-family tokenizer")
 
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     problem = ""
-    for offline in (True, False):  # A cached file costs no request.
+    for fetch in (try_to_load_from_cache, hf_hub_download):  # A cached file costs no request.
         for file in _FILES:
             try:
-                return Path(hf_hub_download(name, file, local_files_only=offline))
+                if isinstance(found := fetch(name, file), str):
+                    return Path(found)
             except Exception as error:  # The hub's errors share no base class.
                 problem = str(error).strip().split("\n")[0]
     raise StepError(
@@ -133,17 +129,16 @@ def _load(path: Path) -> tokenizers.Tokenizer:
 
 def _from_sentencepiece(data: bytes) -> tokenizers.Tokenizer:
     """mT5 and some others are published as a SentencePiece model only."""
-    from sentencepiece import sentencepiece_model_pb2
     from tokenizers import models, normalizers, pre_tokenizers
 
-    model = sentencepiece_model_pb2.ModelProto.FromString(data)
+    model = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(data)
     training, normalizing = model.trainer_spec, model.normalizer_spec
     if training.model_type != training.UNIGRAM:
         raise ValueError("it is no unigram model")
     if not training.split_by_whitespace or not normalizing.add_dummy_prefix:
         raise ValueError("it does not encode each word by itself")
     pieces = [(piece.piece, piece.score) for piece in model.pieces]
-    if not any(_SENTINEL.fullmatch(piece) for piece, _ in pieces):
+    if not Vocabulary([piece for piece, _ in pieces]).sentinel_ids:
         pieces += [(f"<extra_id_{number}>", 0.0) for number in reversed(range(100))]
     tokenizer = tokenizers.Tokenizer(
         models.Unigram(pieces, training.unk_id, byte_fallback=training.byte_fallback)

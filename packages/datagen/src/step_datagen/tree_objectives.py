@@ -1,42 +1,35 @@
 """The objectives that are made from trees: step, simple-step and dep-parse."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
-from random import Random
+from typing import NamedTuple
+
+import numpy as np
 
 from step_datagen.counts import Counts
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
-from step_datagen.held_out import split_of
-from step_datagen.recursion import KINDS, depths
+from step_datagen.forest import Forest
+from step_datagen.forest_evaluation import ForestEvaluator
+from step_datagen.forest_sampling import NO_RULE, below, columns_needed, random_rows, sample_rules
+from step_datagen.held_out import SPLITS, split_of
+from step_datagen.ragged import Array, row_sums, starts_of
+from step_datagen.recursion import depth_counts
 from step_datagen.settings import GenerateSettings
-from step_datagen.shards import InstanceShard, TreeShard, read_shard
+from step_datagen.shards import InstanceShard, TreeShard, sample_sentences
 from step_datagen.tokenizer import Tokenizer
 from step_datagen.units import TreeUnit
-from step_datagen.word_cache import WordCache
-from treeops import (
-    Evaluator,
-    Operation,
-    RuleSampler,
-    Tree,
-    linearize,
-    operations,
-    parse_rules,
-    read_operations,
-    unfold,
-)
+from step_datagen.word_cache import WordCache, WordTable
+from treeops import Operation, operations, parse_rules, read_operations
 
 MOST_SOURCE_TOKENS = 90
 STEP_TARGET_LIMIT = 180
 
-_SAMPLES_IN_A_SHARD = 4
-_SAMPLE_WORDS = range(4, 16)
+_CONCAT = operations()[0]
+# With the dependents in sentence order, this gives `treeops.linearize`.
+_LINEARIZE = Operation("linearize", "[first]( {head} {label} {dep} [last])")
 
-# An instance's target, its rules, and its sentinel if it has one.
-_Draw = tuple[bytes, dict[str, str], int | None]
+_INSTANCES_AT_ONCE = 2048  # Their arrays stay in the processor's cache.
 
 
 def choose_operations(settings: GenerateSettings, tokenizer: Tokenizer) -> tuple[Operation, ...]:
@@ -56,14 +49,21 @@ def choose_operations(settings: GenerateSettings, tokenizer: Tokenizer) -> tuple
             f"{len(tokenizer.sentinel_ids)} for {len(known)} operations. Use fewer."
         )
     for operation in known:
-        words = WordCache(tokenizer)
-        Evaluator(words.__getitem__, b"".join, [operation])  # Encodes the literal words.
-        if words.inexact:
+        literals = WordCache(tokenizer).table(ForestEvaluator([operation]).literals)
+        if literals.inexact.any():
+            word = literals.words[int(literals.inexact.argmax())]
             raise StepError(
-                f"the operation {operation.name} has the word {min(words.inexact)!r}, which the "
-                "tokenizer cannot spell, so no model could write it. Use another word."
+                f"the operation {operation.name} has the word {word!r}, which the tokenizer "
+                "cannot spell, so no model could write it. Use another word."
             )
     return known
+
+
+class _Draws(NamedTuple):
+    operation_of: Array
+    """For each word of each instance."""
+    rules: Array | None = None
+    sentinels: Array | None = None
 
 
 @dataclass
@@ -74,28 +74,37 @@ class TreeInstanceMaker:
     relations: Sequence[str]
 
     def __call__(self, unit: TreeUnit) -> tuple[InstanceShard, Counts]:
-        trees = read_shard(Folder(unit.url), unit.shard, TreeShard)
-        words = self._words
-        words.prepare(chain(trees.forms, trees.lemmas, self.relations))
-        draw = self._drawing(f"{self.settings.seed}/{unit.name}")
-        shard, counts = InstanceShard(id_bytes=words.id_bytes), Counts()
-        relations: list[str] = []
-        all_depths = []
-        for tree in islice(trees.trees(), unit.limit):
-            source = b"".join(map(words.__getitem__, tree.forms))
-            exact = words.inexact.isdisjoint(tree.forms + tree.lemmas + tree.relations)
-            if reason := self._reason_to_skip(tree, source, exact):
-                counts.skip(f"sentence: {reason}")
-                continue
-            self._add(shard, counts, tree, source, draw(tree), exact)
-            relations += tree.relations
-            all_depths.append(depths(tree))
-        counts.sentences, counts.words = len(all_depths), len(relations)
-        counts.instances = len(shard.target_lengths)
-        counts.relations = dict(Counter(relations))
-        shard.depths = {
-            kind: dict(Counter(depth[n] for depth in all_depths)) for n, kind in enumerate(KINDS)
-        }
+        forest = unit.read()
+        table = self._words.table(forest.strings + self._evaluator.literals)
+        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        usable = self._usable(forest, table, counts)
+
+        relation_ids = np.zeros(len(forest.strings), int)
+        for position in np.flatnonzero(np.bincount(forest.relations)):
+            relation_ids[position] = self.relations.index(forest.strings[position])
+        times, columns = self.settings.per_sentence or 1, columns_needed(len(self.relations))
+        at_once = _INSTANCES_AT_ONCE // times
+        group_sizes = np.zeros(len(forest), int)
+        for first in range(0, len(forest), at_once):
+            chosen = np.repeat(usable[first : first + at_once], times)
+            bits = random_rows(
+                self.settings.seed, (unit.first_sentence + first) * times, len(chosen), columns
+            )
+            sentences = first + np.flatnonzero(chosen) // times
+            copies = forest.take(sentences)
+            draws = self._draw(copies, relation_ids[copies.relations], bits[chosen])
+            kept = self._add_targets(shard, copies, draws, table)
+            counts.skip(
+                f"instance: target of {STEP_TARGET_LIMIT} tokens or more", int((~kept).sum())
+            )
+            np.add.at(group_sizes, sentences[kept], 1)
+        self._add_sources(shard, forest.take(group_sizes > 0), group_sizes[group_sizes > 0], table)
+
+        forest = forest.take(usable)
+        shard.depths = depth_counts(forest)
+        counts.sentences, counts.words = len(forest), len(forest.forms)
+        counts.instances, counts.relations = len(shard.target_lengths), forest.relation_counts()
+        counts.note("unknown tokens in the sentences", int(table.unknown[forest.forms].sum()))
         return shard, counts
 
     @cached_property
@@ -103,88 +112,88 @@ class TreeInstanceMaker:
         return WordCache(self.tokenizer)
 
     @cached_property
-    def _text_evaluator(self) -> Evaluator[str]:
-        return Evaluator(str, " ".join, self.operations)
-
-    @cached_property
-    def _id_of(self) -> tuple[Callable[[str], int], Callable[[str], int]]:
-        relations = {relation: n for n, relation in enumerate(self.relations)}
-        names = {operation.name: n for n, operation in enumerate(self.operations)}
-        return relations.__getitem__, names.__getitem__
-
-    def _drawing(self, seed: str) -> Callable[[Tree], list[_Draw]]:
-        encode, sentinels = self._words.__getitem__, self.tokenizer.sentinel_ids
+    def _evaluator(self) -> ForestEvaluator:
         if self.settings.objective == "dep-parse":
-            return lambda tree: [(b"".join(map(encode, linearize(tree))), {}, sentinels[0])]
-        evaluate = Evaluator(encode, b"".join, self.operations).evaluate
-        sample = RuleSampler(self.relations, seed, self.settings.dialect, self.operations).sample
-        random = Random(seed).random
-        times = range(self.settings.per_sentence or 2)
+            return ForestEvaluator([_LINEARIZE])
+        return ForestEvaluator([*self.operations, _CONCAT])
 
-        def step(tree: Tree) -> list[_Draw]:
-            unfolded = unfold(tree)
-            return [(evaluate(unfolded, rules := sample(tree)), rules, None) for _ in times]
+    def _usable(self, forest: Forest, table: WordTable, counts: Counts) -> Array:
+        """Which sentences are used. They are the same for all three objectives."""
+        fewest, most, lengths = self.settings.min_words, self.settings.max_words, forest.lengths
+        tokens = row_sums(table.lengths[forest.forms], lengths)
+        control = table.control[forest.forms] | table.control[forest.lemmas]
+        control |= table.control[forest.relations]
+        usable = np.ones(len(forest), bool)
+        for reason, unusable in {
+            f"under {fewest} words": lengths < (fewest or 0),
+            f"over {most} words": lengths > (most or np.inf),
+            "spells a control token": row_sums(control, lengths) > 0,
+            f"source over {MOST_SOURCE_TOKENS} tokens": (
+                np.maximum(tokens, lengths) > MOST_SOURCE_TOKENS
+            ),
+            "no tokens": tokens == 0,
+        }.items():
+            counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
+            usable &= ~unusable
+        return usable
 
-        def simple_step(tree: Tree) -> list[_Draw]:
-            unfolded = unfold(tree)
-            draws: list[_Draw] = []
-            for _ in times:
-                number = int(random() * len(self.operations))
-                rules = dict.fromkeys(tree.relations, self.operations[number].name)
-                draws.append((evaluate(unfolded, rules), rules, sentinels[number]))
-            return draws
+    def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
+        if self.settings.objective != "step":
+            choices = below(bits[:, 0], max(1, len(self.operations)))
+            sentinels = np.array(self.tokenizer.sentinel_ids)[choices]
+            return _Draws(choices[forest.sentence_of], sentinels=sentinels)
+        present = np.zeros((len(forest), len(self.relations)), bool)
+        present[forest.sentence_of, relations] = True
+        rules = sample_rules(present, bits, len(self.operations), self.settings.dialect)
+        ruled = rules[forest.sentence_of, relations]
+        return _Draws(np.where(ruled == NO_RULE, len(self.operations), ruled), rules=rules)
 
-        return step if self.settings.objective == "step" else simple_step
+    def _add_targets(
+        self, shard: InstanceShard, forest: Forest, draws: _Draws, table: WordTable
+    ) -> Array:
+        """Add one instance for each tree, unless it is too long, and say which were added."""
+        in_sentence_order = self.settings.objective == "dep-parse"
+        words, lengths = self._evaluator.evaluate(forest, draws.operation_of, in_sentence_order)
+        tokens = row_sums(table.lengths[words], lengths)
+        kept = np.ones(len(forest), bool)
+        if draws.sentinels is not None:
+            shard.sentinels += draws.sentinels.tolist()
+        if draws.rules is not None:
+            kept = tokens < STEP_TARGET_LIMIT
+            words, lengths, tokens = words[np.repeat(kept, lengths)], lengths[kept], tokens[kept]
+            rules = draws.rules[kept]
+            given = rules != NO_RULE
+            shard.rule_counts += given.sum(axis=1).tolist()
+            shard.rule_relations += np.nonzero(given)[1].tolist()
+            shard.rule_operations += rules[given].tolist()
+        shard.target_texts |= _inexact_texts(words, lengths, table, len(shard.target_lengths))
+        shard.targets += table.encode(words).tobytes()
+        shard.target_lengths += tokens.tolist()
+        return kept
 
-    def _reason_to_skip(self, tree: Tree, source: bytes, exact: bool) -> str | None:
-        settings, words, length = self.settings, self._words, len(tree.forms)
-        if settings.min_words and length < settings.min_words:
-            return f"under {settings.min_words} words"
-        if settings.max_words and length > settings.max_words:
-            return f"over {settings.max_words} words"
-        if not exact and not words.control.isdisjoint(tree.forms + tree.lemmas + tree.relations):
-            return "spells a control token"
-        if max(length, len(source) // words.id_bytes) > MOST_SOURCE_TOKENS:
-            return f"source over {MOST_SOURCE_TOKENS} tokens"
-        return None if source else "no tokens"
-
-    def _add(
-        self,
-        shard: InstanceShard,
-        counts: Counts,
-        tree: Tree,
-        source: bytes,
-        draws: list[_Draw],
-        exact: bool,
+    def _add_sources(
+        self, shard: InstanceShard, forest: Forest, group_sizes: Array, table: WordTable
     ) -> None:
-        relation_id, operation_id = self._id_of
-        first = len(shard.target_lengths)
-        for target, rules, sentinel in draws:
-            if sentinel is not None:
-                shard.sentinels.append(sentinel)
-            elif len(target) < STEP_TARGET_LIMIT * shard.id_bytes:
-                shard.rule_counts.append(len(rules))
-                shard.rule_relations += map(relation_id, rules)
-                shard.rule_operations += map(operation_id, rules.values())
-            else:
-                counts.skip(f"instance: target of {STEP_TARGET_LIMIT} tokens or more")
-                continue
-            if not exact:
-                shard.target_texts[len(shard.target_lengths)] = self._target_text(tree, rules)
-            shard.add_target(target)
-        added = len(shard.target_lengths) - first
-        if not added:
-            return
-        if not exact:
-            shard.source_texts[len(shard.source_lengths)] = " ".join(tree.forms)
-            unknown = sum(self._words.unknown.get(form, 0) for form in tree.forms)
-            counts.note("unknown tokens in the sources", unknown)
-        shard.add_source(source, split_of(tree.forms, self.settings.held_out), added)
-        if len(shard.sample_instances) < _SAMPLES_IN_A_SHARD and len(tree) in _SAMPLE_WORDS:
-            shard.sample_trees.add(tree)
-            shard.sample_instances.append(first)
+        shard.sources += table.encode(forest.forms).tobytes()
+        shard.source_lengths = row_sums(table.lengths[forest.forms], forest.lengths).tolist()
+        shard.source_texts = _inexact_texts(forest.forms, forest.lengths, table, 0)
+        shard.group_sizes = group_sizes.tolist()
+        share = self.settings.held_out
+        shard.splits = [
+            SPLITS.index(split_of(forms, share)) for forms in forest.texts(forest.forms)
+        ]
+        samples = sample_sentences(forest)
+        shard.sample_trees = TreeShard.of(Forest.of_trees(forest.take(samples).trees()))
+        shard.sample_instances = starts_of(group_sizes)[samples].tolist()
 
-    def _target_text(self, tree: Tree, rules: dict[str, str]) -> str:
-        if self.settings.objective == "dep-parse":
-            return " ".join(linearize(tree))
-        return self._text_evaluator.evaluate(unfold(tree), rules)
+
+def _inexact_texts(words: Array, lengths: Array, table: WordTable, first: int) -> dict[int, str]:
+    """The text of each row of words that its tokens do not spell, numbered from `first`."""
+    ends = np.cumsum(lengths)
+    rows = np.unique(np.searchsorted(ends, np.flatnonzero(table.inexact[words]), side="right"))
+    return {
+        first + row: " ".join(
+            table.words[word] for word in words[ends[row] - lengths[row] : ends[row]]
+        )
+        for row in rows.tolist()
+    }

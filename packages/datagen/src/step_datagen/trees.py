@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 
-from step_datagen.documents import conllu_trees
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
+from step_datagen.forest_conllu import read_forest
 from step_datagen.inputs import Paths, find_inputs
 from step_datagen.manifest import TreesManifest, read_manifest
-from step_datagen.shards import TreeShard, read_shard
 from step_datagen.settings import ParseSettings
+from step_datagen.shards import TreeShard, read_shard
 from step_datagen.units import UnitReader, cut_files
 from treeops import Tree
 
@@ -30,7 +30,7 @@ class Trees:
 
     def __iter__(self) -> Iterator[Tree]:
         for record in self._manifest.shards:
-            yield from read_shard(self._folder, record, TreeShard).trees()
+            yield from read_shard(self._folder, record, TreeShard).forest().trees()
 
 
 def read_trees(inputs: Paths) -> Iterator[Tree]:
@@ -43,4 +43,4 @@ def read_trees(inputs: Paths) -> Iterator[Tree]:
         yield from Trees(trees.folder.url)
     reader = UnitReader()
     for unit in cut_files(files, ParseSettings()):
-        yield from conllu_trees(unit, reader.read(unit))
+        yield from read_forest(unit, reader.read(unit)).trees()

@@ -6,24 +6,24 @@ driver, and doing a unit twice is harmless.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from gzip import GzipFile
 from hashlib import sha256
-from io import BufferedReader
+from io import BufferedIOBase
 
 from msgspec import Struct
 
 from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_datagen.forest import Forest
 from step_datagen.inputs import InputFile, TreeFolder
 from step_datagen.manifest import InputRecord, ShardRecord
 from step_datagen.settings import InputFormat, ParseSettings
+from step_datagen.shards import TreeShard, read_shard
 from step_datagen.text_files import DAMAGE, damaged, open_bytes
 
 LONGEST_DOCUMENT_BYTES = 16 << 20
 
 _CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
 _CHUNK_BYTES = 1 << 20
-
-_Stream = BufferedReader | GzipFile
 
 
 class _Unit(Struct, frozen=True, kw_only=True):
@@ -55,26 +55,32 @@ class TreeUnit(_Unit, frozen=True, kw_only=True):
     """One shard of a folder of trees."""
 
     shard: ShardRecord
+    first_sentence: int
+    """How many sentences of the job come before it."""
+
+    def read(self) -> Forest:
+        return read_shard(Folder(self.url), self.shard, TreeShard).forest().first(self.limit)
 
 
 Unit = FileUnit | TreeUnit
 
 
 def cut_trees(folders: Sequence[TreeFolder], max_sentences: int | None) -> Iterator[TreeUnit]:
+    before = 0
     for index, (folder, manifest) in enumerate(folders):
         for number, shard in enumerate(manifest.shards):
-            if max_sentences is not None and max_sentences <= 0:
+            if max_sentences and before >= max_sentences:
                 return
             yield TreeUnit(
                 input=index,
                 number=number,
                 url=folder.url,
                 fingerprint=shard.sha256,
-                limit=max_sentences,
+                limit=max_sentences and max_sentences - before,
                 shard=shard,
+                first_sentence=before,
             )
-            if max_sentences is not None:
-                max_sentences -= shard.count
+            before += shard.count
 
 
 def cut_files(
@@ -118,7 +124,7 @@ class UnitReader:
 
     def __init__(self) -> None:
         self._open = ExitStack()
-        self._stream: _Stream | None = None
+        self._stream: BufferedIOBase | None = None
         self._url, self._offset = "", 0
 
     def read(self, unit: FileUnit) -> bytes:
@@ -136,7 +142,7 @@ class UnitReader:
         self._stream = None
         self._open.close()
 
-    def _read(self, stream: _Stream, unit: FileUnit) -> bytes:
+    def _read(self, stream: BufferedIOBase, unit: FileUnit) -> bytes:
         try:
             if stream.seekable():
                 stream.seek(unit.offset)
@@ -165,8 +171,8 @@ def _cut_file(
             try:
                 while length < unit_bytes and documents != documents_left and not skipped_bytes:
                     if file.format == "conllu":  # Too many lines to read them one by one.
-                        parts.append(stream.read(unit_bytes) + stream.readline(_CHUNK_BYTES))
-                        length += len(parts[-1])
+                        parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
+                        length = sum(map(len, parts))
                     part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
                     if not part and not skipped_bytes:
                         break
@@ -203,7 +209,7 @@ def _cut_file(
                 documents_left -= documents
 
 
-def _next_document(stream: _Stream, input_format: InputFormat) -> tuple[bytes, int, int]:
+def _next_document(stream: BufferedIOBase, input_format: InputFormat) -> tuple[bytes, int, int]:
     """A line, or the lines up to a blank one. If that is too long: its bytes and lines instead."""
     one_line = input_format in ("jsonl", "text")
     parts: list[bytes] = []

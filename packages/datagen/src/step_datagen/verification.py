@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator
 
+import numpy as np
+
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
 from step_datagen.held_out import SPLITS
 from step_datagen.manifest import InstancesManifest, ShardRecord, read_manifest
 from step_datagen.progress import progress_bar
-from step_datagen.shards import SUFFIX, InstanceShard, TreeShard, read_shard, unpack_ids
+from step_datagen.shards import SUFFIX, InstanceShard, TreeShard, id_type, read_shard
 from step_datagen.vocabulary import Vocabulary
-from treeops import TreeError
 
 _MOST_NAMED = 20
 
@@ -52,8 +53,8 @@ def verify(folder: str | os.PathLike[str]) -> None:
 
 def _tree_fault(shard: TreeShard, record: ShardRecord) -> str | None:
     try:
-        count = sum(1 for _ in shard.trees())
-    except TreeError as error:
+        count = sum(1 for _ in shard.forest().trees())
+    except (ValueError, IndexError) as error:
         return str(error)
     return None if count == record.count else f"it has {count} trees, not {record.count}"
 
@@ -72,13 +73,14 @@ def _instance_faults(
         or not sum(shard.rule_counts) == len(shard.rule_relations) == len(shard.rule_operations)
     ):
         yield "its columns differ in length"
+    tokens = np.frombuffer(shard.sources + shard.targets, id_type(shard.id_bytes))
     for what, ids, count in (
-        ("token", unpack_ids(shard.sources + shard.targets, shard.id_bytes), vocabulary_size),
+        ("token", tokens, vocabulary_size),
         ("relation", shard.rule_relations, len(manifest.relations)),
         ("operation", shard.rule_operations, len(manifest.operations)),
         ("split", shard.splits, len(SPLITS)),
     ):
-        if ids and not 0 <= min(ids) <= max(ids) < count:
+        if len(ids) and not 0 <= np.min(ids) <= np.max(ids) < count:
             yield f"a {what} id is out of range"
     if shard.split_sizes() != (record.count, record.dev, record.test):
         yield "its counts differ from the manifest's"

@@ -1,5 +1,6 @@
 """A tokenizer's pieces: enough to show ids as text, so a folder of instances keeps a copy."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import sha256
@@ -13,6 +14,8 @@ from step_datagen.folder import Folder
 VOCABULARY = "vocabulary.json.zst"
 WORD_START = "▁"
 
+_SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
+
 
 class Vocabulary:
     def __init__(self, pieces: Sequence[str]) -> None:
@@ -21,6 +24,12 @@ class Vocabulary:
     @cached_property
     def fingerprint(self) -> str:
         return sha256(msgspec.json.encode(self.pieces)).hexdigest()
+
+    @cached_property
+    def sentinel_ids(self) -> tuple[int, ...]:
+        """The ids of `<extra_id_0>`, `<extra_id_1>` and so on."""
+        matches = enumerate(map(_SENTINEL.fullmatch, self.pieces))
+        return tuple(n for _, n in sorted((int(match[1]), n) for n, match in matches if match))
 
     def decode(self, ids: Iterable[int]) -> str:
         """The words that `ids` spell, with single spaces. Padding and end-of-sequence vanish."""

@@ -11,8 +11,7 @@ from treeops.tree import Tree
 
 _COLUMNS = 10
 _NO_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A multiword range or an empty node.
-_NUMBERS = {str(number): number for number in range(1000)}
-_WORD_IDS = list(_NUMBERS)[1:]
+_HEAD = re.compile("-?[0-9]{1,9}")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -59,32 +58,6 @@ def to_conllu(tree: Tree) -> str:
 
 def _tree(block: list[str], name: str, first_line: int) -> Tree | None:
     """The tree of one sentence's lines; none if they are all comments."""
-    try:
-        return _ordinary_tree(block)
-    except (KeyError, ValueError):
-        return _tree_line_by_line(block, name, first_line)
-
-
-def _ordinary_tree(block: list[str]) -> Tree:
-    """Split a whole sentence at once, which is twice as fast. Raises on anything unusual."""
-    words = [line for line in block if line[0] != "#"]
-    text = "\t".join(words)
-    cells = text.split("\t")
-    if len(cells) != _COLUMNS * len(words) or (not text.isascii() and _UNDECODED.search(text)):
-        raise ValueError
-    if cells[::_COLUMNS] != _WORD_IDS[: len(words)]:
-        words = [line for line in words if not _NO_WORD.match(line)]
-        cells = "\t".join(words).split("\t")
-        if cells[::_COLUMNS] != _WORD_IDS[: len(words)]:
-            raise ValueError
-    relations = cells[7::_COLUMNS]
-    if "_" in relations:
-        raise ValueError
-    heads = map(_NUMBERS.__getitem__, cells[6::_COLUMNS])
-    return Tree(cells[1::_COLUMNS], heads, relations, cells[2::_COLUMNS])
-
-
-def _tree_line_by_line(block: list[str], name: str, first_line: int) -> Tree | None:
     forms: list[str] = []
     lemmas, heads, relations, places = [], [], [], []
     for place, line in enumerate(block, first_line):
@@ -107,7 +80,7 @@ def _tree_line_by_line(block: list[str], name: str, first_line: int) -> Tree | N
                 f"{columns[0][:20]!r}. Number the words from 1, and end each sentence with a "
                 "blank line."
             )
-        if not re.fullmatch("-?[0-9]{1,9}", columns[6]) or columns[7] == "_":
+        if not _HEAD.fullmatch(columns[6]) or columns[7] == "_":
             raise TreeopsError(
                 f"{name}, line {place}: the head is {columns[6][:20]!r} and the relation "
                 f"{columns[7][:20]!r}. Columns 7 and 8 need a number and a relation; "

@@ -50,6 +50,10 @@ class Operation:
         except TreeopsError as error:
             raise TreeopsError(f"operation {self.name!r}: {error}") from None
 
+    def pieces(self, *, left: bool, leaf: bool, first: bool, last: bool) -> tuple[str, ...]:
+        """The template at one node: no conditions, and `{head}` and `{dep}` for the two sides."""
+        return resolve(self.template)[LEFT * left | LEAF * leaf | FIRST * first | LAST * last]
+
 
 @cache
 def resolve(template: str) -> tuple[tuple[str, ...], ...]:

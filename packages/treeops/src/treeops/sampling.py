@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from random import Random
+from typing import Final
 
 from treeops.errors import TreeopsError
 from treeops.operation import Dialect, Operation, check_dialect
 from treeops.operation import operations as built_in
 from treeops.tree import Tree
-
-MOST_RULES = 20
 
 
 class RuleSampler:
@@ -18,6 +17,8 @@ class RuleSampler:
     `paper` dialect relations that the tree lacks, in `released` any. It has at most 20 rules.
     The same seed gives the same transformations in every version of Python.
     """
+
+    MOST_RULES: Final = 20
 
     def __init__(
         self,
@@ -43,8 +44,8 @@ class RuleSampler:
             extras = [relation for relation in self._relations if relation not in present]
         else:
             extras = self._relations.copy()
-        own_count = 1 + int(random() * min(len(present), MOST_RULES))
-        extra_count = int(random() * (1 + min(len(extras), MOST_RULES - own_count)))
+        own_count = 1 + int(random() * min(len(present), self.MOST_RULES))
+        extra_count = int(random() * (1 + min(len(extras), self.MOST_RULES - own_count)))
         rules = {}
         for pool, count in (sorted(present), own_count), (extras, extra_count):
             # One number picks both a relation that is left and an operation.

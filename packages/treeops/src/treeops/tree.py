@@ -62,7 +62,7 @@ class Tree:
         Whitespace tokens are left out, and their dependents go to the next head up.
         """
         tokens = list(sentence)
-        words = [token for token in tokens if not token.is_space]
+        words = [token for token in tokens if not token.text.isspace()]
         if not all(word.dep_ for word in words):
             raise TreeError("the sentence is not parsed; use a pipeline with a parser")
         numbers = {word.i: number for number, word in enumerate(words, 1)}
@@ -70,10 +70,10 @@ class Tree:
         for number, word in enumerate(words, 1):
             head = word.head
             for _ in tokens:  # Bounded, in case the whitespace tokens form a cycle.
-                if not head.is_space or head.head.i == head.i:
+                if not head.text.isspace() or head.head.i == head.i:
                     break
                 head = head.head
-            if word.head.i == word.i or head.is_space:
+            if word.head.i == word.i or head.text.isspace():
                 heads.append(0)
             elif head.i in numbers:
                 heads.append(numbers[head.i])

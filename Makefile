@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench test-trankit
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/demo.py $${CORPUS:+"$$CORPUS"}
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Run it on an idle machine. `make bench ONLY=benchmarks/datagen` takes a part.
+bench: $(INSTALLED)
+	$(BIN)/pytest $(or $(ONLY),benchmarks) --capture=no
+
+test-trankit: $(INSTALLED)
+	$(BIN)/pytest -m trankit tests/datagen/parsers
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
