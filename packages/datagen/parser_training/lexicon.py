@@ -1,0 +1,96 @@
+"""What is counted and not trained: the word pieces, the labels and the lemma tables."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from os.path import commonprefix
+from pathlib import Path
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+from step_datagen.parsers.embedded.features import FIRST_PIECE, TYPEWRITER, Features
+from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemmatizer
+from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
+from step_datagen.parsers.treebank import Sentence
+
+_INFLECTED = {"NNS", "NNPS", "VBD", "VBG", "VBN", "VBZ", "JJR", "JJS", "RBR", "RBS"}
+# Only plain words are stored, never an address or a number of the treebank.
+_STORABLE = re.compile(r"[^\d@\s]{1,14}")
+_OWN_PIECE_FROM = 5
+
+
+def tag_of(columns: Sequence[str]) -> str:
+    return f"{columns[3]} {columns[4]}"
+
+
+def build_lexicon(sentences: Sequence[Sentence], embeddings: str) -> tuple[Lexicon, torch.Tensor]:
+    """The lexicon, and a pre-trained vector for each table row up to the last piece."""
+    words = [columns for sentence in sentences for columns in sentence.columns]
+    pieces, vectors = _pieces(Counter(_plain(columns[1]) for columns in words), embeddings)
+    tags = sorted(set(map(tag_of, words)))
+    lemmas: dict[str, dict[str, Counter[str]]] = {tag: defaultdict(Counter) for tag in tags}
+    for columns in words:
+        if columns[2] != "_":
+            lemmas[tag_of(columns)][columns[1]][columns[2]] += 1
+    edits = {tag: _edits(lemmas[tag]) if tag.split()[1] in _INFLECTED else {} for tag in tags}
+    regular = Lemmatizer(edits, {tag: {} for tag in tags}, frozenset(pieces))
+    exceptions = {tag: _exceptions(lemmas[tag], tag, regular) for tag in tags}
+    relations = sorted({columns[7] for columns in words})
+    return Lexicon(FORMAT_VERSION, relations, tags, pieces, edits, exceptions), vectors
+
+
+def _plain(form: str) -> str:
+    return form.translate(TYPEWRITER).lower()
+
+
+def _pieces(counts: Counter[str], embeddings: str) -> tuple[list[str], torch.Tensor]:
+    """BERT's English pieces, and the treebank's frequent words that are not among them."""
+    vocabulary = Path(hf_hub_download(embeddings, "vocab.txt")).read_text("utf-8").split("\n")[:-1]
+    table = load_file(hf_hub_download(embeddings, "model.safetensors"))
+    kept = [
+        number
+        for number, piece in enumerate(vocabulary)
+        if (piece.isascii() and not re.fullmatch(r"\[.+\]", piece)) or piece in "£€¥°©®™"
+    ]
+    pieces = [vocabulary[number] for number in kept]
+    vectors = table["bert.embeddings.word_embeddings.weight"][kept]
+    width = vectors.shape[1]
+    vectors = torch.nn.functional.normalize(vectors - vectors.mean(0)) * width**0.5
+    vectors = torch.cat([torch.zeros(FIRST_PIECE, width), vectors])
+    frequent = {word for word, count in counts.items() if count >= _OWN_PIECE_FROM}
+    own = sorted(filter(_STORABLE.fullmatch, frequent.difference(pieces)))
+    features = Features(pieces)
+    outer_pieces = torch.tensor([features.rows(word, True)[:2] for word in own], dtype=torch.long)
+    return pieces + own, torch.cat([vectors, vectors[outer_pieces.view(-1, 2)].mean(1)])
+
+
+def _edits(lemmas: dict[str, Counter[str]]) -> dict[str, Edit]:
+    """For each ending, the edit that most words with that ending need."""
+    votes: dict[str, Counter[Edit]] = defaultdict(Counter)
+    for form, lemma in sorted(
+        {(f.lower(), c.most_common()[0][0].lower()) for f, c in lemmas.items()}
+    ):
+        shared = len(commonprefix([form, lemma]))  # noqa: RUF071 (these are words, not paths)
+        edit = len(form) - shared, lemma[shared:]
+        for length in range(max(edit[0], 1), min(len(form) - 1, LONGEST_ENDING) + 1):
+            if form.isalpha() and shared:
+                votes[form[-length:]][edit] += 1
+    winners = {ending: counts.most_common()[0] for ending, counts in sorted(votes.items())}
+    return {ending: edit for ending, (edit, count) in winners.items() if count > 1}
+
+
+def _exceptions(lemmas: dict[str, Counter[str]], tag: str, regular: Lemmatizer) -> dict[str, str]:
+    """The words whose commonest lemma is right more often than the regular one."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    regular_hits: Counter[str] = Counter()
+    for form, seen in lemmas.items():
+        counts[_plain(form)] += seen
+        regular_hits[_plain(form)] += seen[regular.lemma(form, tag)]
+    winners = {word: seen.most_common()[0] for word, seen in sorted(counts.items())}
+    return {
+        word: lemma
+        for word, (lemma, count) in winners.items()
+        if count > regular_hits[word] and _STORABLE.fullmatch(word) and _STORABLE.fullmatch(lemma)
+    }

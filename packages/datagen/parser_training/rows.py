@@ -1,0 +1,67 @@
+"""Sentences packed into rows of one length, so that every step has the same shape."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from lexicon import tag_of
+from numpy.typing import NDArray
+
+from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
+from step_datagen.parsers.embedded.model import Lexicon, Spelling
+from step_datagen.parsers.treebank import Sentence
+
+# What a row holds for each word. HEAD is an offset, and 0 for the root.
+SPELLING, TAG, HEAD, RELATION, START = range(5)
+IGNORED = -100
+_EDGE = np.array([[0, IGNORED, 0, IGNORED, IGNORED]])
+
+Document = list[tuple[bool, NDArray[np.int64]]]
+"""For each sentence: whether it starts a paragraph, and its words."""
+
+
+def encode(sentences: Sequence[Sentence], lexicon: Lexicon) -> tuple[list[Document], torch.Tensor]:
+    """The documents, and the table rows of each spelling that they use."""
+    tags = {tag: number for number, tag in enumerate(lexicon.tags)}
+    relations = {relation: number for number, relation in enumerate(lexicon.relations)}
+    spellings: dict[Spelling, int] = {}
+    documents: list[Document] = []
+    for sentence in sentences:
+        if sentence.starts_document or not documents:
+            documents.append([])
+        words = [
+            (
+                spellings.setdefault((columns[1], space), len(spellings) + 1),
+                tags[tag_of(columns)],
+                head - number if head else 0,
+                relations[columns[7]],
+                number == 1,
+            )
+            for number, (columns, space, head) in enumerate(
+                zip(sentence.columns, sentence.spaces, sentence.tree.heads, strict=True), 1
+            )
+        ]
+        documents[-1].append((sentence.starts_paragraph, np.array(words)))
+    features = Features(lexicon.pieces)
+    table_rows = [(PARAGRAPH_EDGE,) * FEATURES, *(features.rows(*each) for each in spellings)]
+    return documents, torch.tensor(table_rows)
+
+
+def pack(documents: Sequence[Document], length: int, hidden_breaks: float) -> torch.Tensor:
+    """Shuffled rows of whole sentences, with a paragraph edge at each end and at each break."""
+    rows, row, used = [], [_EDGE], 1
+    for document in random.sample(documents, len(documents)):
+        for number, (starts_paragraph, words) in enumerate(document):
+            if len(words) > length - 2:
+                continue
+            shown = number == 0 or (starts_paragraph and random.random() >= hidden_breaks)
+            edges = int(shown and used > 1)
+            if used + edges + len(words) >= length:
+                rows.append(np.concatenate(row + [_EDGE] * (length - used)))
+                row, used, edges = [_EDGE], 1, 0
+            row += [_EDGE] * edges + [words]
+            used += edges + len(words)
+    rows.append(np.concatenate(row + [_EDGE] * (length - used)))
+    random.shuffle(rows)
+    return torch.from_numpy(np.stack(rows))

@@ -1,0 +1,27 @@
+"""Why a parser's sentence is no tree, in a few fixed words that can be counted."""
+
+from collections.abc import Sequence
+
+from treeops import Tree, TreeError
+
+Word = tuple[str, int, str, str | None]
+"""A form, its head, its relation and its lemma."""
+
+_REASONS = ("several roots", "no root", "cycle")
+
+
+def reason_of(error: TreeError) -> str:
+    return next((reason for reason in _REASONS if reason in str(error)), "invalid tree")
+
+
+def tree_or_reason(words: Sequence[Word]) -> Tree | str:
+    """The root is the word whose head is 0, whatever the parser calls its relation."""
+    forms, heads, relations, lemmas = zip(*words, strict=True)
+    named = [
+        "root" if head == 0 else "dep" if relation == "root" else relation
+        for head, relation in zip(heads, relations, strict=True)
+    ]
+    try:
+        return Tree(forms, heads, named, lemmas)
+    except TreeError as error:
+        return reason_of(error)

@@ -1,0 +1,44 @@
+"""Lemmas from a word's ending and its tag."""
+
+from collections.abc import Container, Iterator, Mapping
+
+from step_datagen.parsers.embedded.features import TYPEWRITER
+
+LONGEST_ENDING = 5
+
+Edit = tuple[int, str]
+"""How many characters to cut from the end, and what to put there."""
+
+
+class Lemmatizer:
+    def __init__(
+        self,
+        edits: Mapping[str, Mapping[str, Edit]],
+        exceptions: Mapping[str, Mapping[str, str]],
+        known_words: Container[str],
+    ) -> None:
+        """`edits` are by tag and ending, `exceptions` by tag and lower-case word."""
+        self._edits = edits
+        self._exceptions = exceptions
+        self._known_words = known_words
+
+    def lemma(self, form: str, tag: str) -> str:
+        lower = (form if form.isascii() else form.translate(TYPEWRITER)).lower()
+        if exception := self._exceptions[tag].get(lower):
+            return exception
+        word = form if tag.startswith("PROPN") else form.lower()
+        if not self._edits[tag]:
+            return word
+        candidates = list(self._candidates(word, self._edits[tag]))
+        for candidate in candidates:
+            if candidate.lower() in self._known_words:
+                return candidate
+        return candidates[0] if candidates else word
+
+    @staticmethod
+    def _candidates(word: str, edits: Mapping[str, Edit]) -> Iterator[str]:
+        """What each known ending suggests, the longest first."""
+        for length in range(min(len(word) - 1, LONGEST_ENDING), 0, -1):
+            if edit := edits.get(word[-length:].lower()):
+                cut, addition = edit
+                yield word[: len(word) - cut] + addition

@@ -1,0 +1,102 @@
+"""The stored model, and the way from words to their sentences, heads, relations and lemmas."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
+
+from step_datagen.errors import StepError
+from step_datagen.parsers.embedded.decoding import best_heads, sentence_bounds
+from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
+from step_datagen.parsers.embedded.lemmatizer import Edit, Lemmatizer
+from step_datagen.parsers.embedded.network import Floats, Indices, Network
+
+FORMAT_VERSION = 1
+LEXICON_FILE = "lexicon.json"
+WEIGHTS_FILE = "weights.npz"
+
+Spelling = tuple[str, bool]
+"""A word's form, and whether a space follows it."""
+
+
+class Lexicon(msgspec.Struct, frozen=True):
+    version: int
+    relations: list[str]
+    tags: list[str]
+    pieces: list[str]
+    lemma_edits: dict[str, dict[str, Edit]]
+    lemma_exceptions: dict[str, dict[str, str]]
+
+
+class Analysis(NamedTuple):
+    """All but `sentence_bounds` have one item for each word. A root heads itself."""
+
+    sentence_bounds: list[int]
+    heads: Indices
+    relations: list[str]
+    lemmas: list[str]
+    tags: list[str]
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        lexicon = msgspec.json.decode((folder / LEXICON_FILE).read_bytes(), type=Lexicon)
+        if lexicon.version != FORMAT_VERSION:
+            raise StepError(
+                f"{folder} has format {lexicon.version}, and this step-datagen reads format "
+                f"{FORMAT_VERSION}. Use the version of step-datagen that trained it."
+            )
+        self.lexicon = lexicon
+        self._features = Features(lexicon.pieces)
+        self._lemmatizer = Lemmatizer(
+            lexicon.lemma_edits, lexicon.lemma_exceptions, frozenset(lexicon.pieces)
+        )
+        with np.load(folder / WEIGHTS_FILE, allow_pickle=False) as weights:
+            self._network = Network(weights)
+        self._threads = ThreadpoolController()
+
+    def analyse(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> Analysis:
+        """`paragraph_bounds` holds the index of each paragraph's first word, then `len(words)`.
+
+        Nothing is kept from call to call, so memory is flat and earlier calls have no effect.
+        """
+        with self._threads.limit(limits=1, user_api="blas"):
+            states = self._encode(words, paragraph_bounds)
+            bounds = sentence_bounds(self._network.sentence_start_scores(states), paragraph_bounds)
+            heads, relation_numbers, tag_numbers = self._decode(states, bounds)
+        relations = [self.lexicon.relations[number] for number in relation_numbers.tolist()]
+        tags = [self.lexicon.tags[number] for number in tag_numbers.tolist()]
+        lemmas = list(map(cache(self._lemmatizer.lemma), [form for form, _ in words], tags))
+        return Analysis(bounds, heads, relations, lemmas, tags)
+
+    def _encode(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> Floats:
+        # Line 0 of the vectors is the paragraph edge.
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(words), 1)}
+        rows = [(PARAGRAPH_EDGE,) * FEATURES, *(self._features.rows(*word) for word in numbers)]
+        vectors = self._network.embed(np.array(rows))
+        numbered = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
+        return self._network.encode(vectors, numbered, paragraph_bounds)
+
+    def _decode(self, states: Floats, bounds: Sequence[int]) -> Indices:
+        """Each word's head, relation and tag. Sentences of one length are decoded together."""
+        starts_by_length = defaultdict(list)
+        for start, end in pairwise(bounds):
+            starts_by_length[end - start].append(start)
+        root = self.lexicon.relations.index("root")
+        decoded = np.empty((3, len(states)), np.intp)
+        for length, starts in starts_by_length.items():
+            places = np.arange(length)
+            positions = np.array(starts)[:, None] + places
+            sentences = states[positions]
+            heads = best_heads(self._network.arc_scores(sentences))
+            relations = self._network.relation_scores(sentences, heads)
+            relations[..., root] = np.where(heads == places, np.inf, -np.inf)
+            tags = self._network.tag_scores(sentences)
+            decoded[:, positions] = positions[:, :1] + heads, relations.argmax(2), tags.argmax(2)
+        return decoded

@@ -1,0 +1,76 @@
+"""A CoNLL-U file with what its trees leave out: the raw text, the paragraphs and the tags."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from step_datagen.errors import StepError
+from step_datagen.text_files import read_lines
+from treeops import Tree, parse_conllu
+
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")
+_NEW_PARAGRAPH = re.compile(r"#\s*new(?:doc|par)\b")
+_TEXT = re.compile(r"#\s*text\s*=(.*)")
+_RANGE = re.compile(r"[0-9]+-([0-9]+)")
+
+
+class Sentence(NamedTuple):
+    tree: Tree
+    text: str
+    starts_document: bool
+    starts_paragraph: bool
+    columns: list[list[str]]
+    """Each word's ten columns."""
+    spaces: list[bool]
+    """Whether a space follows each word."""
+
+
+def read_treebank(path: str | os.PathLike[str]) -> list[Sentence]:
+    lines = read_lines(path)
+    trees = list(parse_conllu(lines, os.fspath(path)))
+    if not trees:
+        raise StepError(f"{path} has no sentence. Give a CoNLL-U file with gold trees.")
+    return [_sentence(tree, block) for tree, block in zip(trees, _blocks(lines), strict=True)]
+
+
+def _blocks(lines: Sequence[str]) -> Iterator[list[str]]:
+    """Each sentence's lines. Comments that stand alone go with the next sentence."""
+    block: list[str] = []
+    for filled, group in groupby((line.lstrip("\ufeff") for line in lines), _is_filled):
+        if filled:
+            block += group
+            if any(line.partition("\t")[0].isdecimal() for line in block):
+                yield block
+                block = []
+
+
+def _is_filled(line: str) -> bool:
+    return bool(line.strip())
+
+
+def _sentence(tree: Tree, block: Sequence[str]) -> Sentence:
+    words, spaces, text = [], [], ""
+    token_end, space = 0, True
+    for columns in (line.split("\t") for line in block if not line.startswith("#")):
+        is_word, multiword = columns[0].isdecimal(), _RANGE.fullmatch(columns[0])
+        if multiword or (is_word and int(columns[0]) > token_end):
+            token_end = int(multiword[1] if multiword else columns[0])
+            space = "SpaceAfter=No" not in columns[9]
+            text += columns[1] + " " * space
+        if is_word:
+            words.append(columns)
+            spaces.append(space and int(columns[0]) == token_end)
+    # Some treebanks keep their spacing only in the comment.
+    for comment in filter(None, map(_TEXT.match, block)):
+        if "".join(comment[1].split()) == "".join(text.split()):
+            text = comment[1] + " " * space
+    return Sentence(
+        tree,
+        " ".join(text.split()) + " " * space,
+        any(map(_NEW_DOCUMENT.match, block)),
+        any(map(_NEW_PARAGRAPH.match, block)),
+        words,
+        spaces,
+    )

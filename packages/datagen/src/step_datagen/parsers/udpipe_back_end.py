@@ -1,0 +1,110 @@
+"""UDPipe through spacy-udpipe, by language or by model file.
+
+Trees are read from UDPipe's own sentences. A spaCy Doc in between would only add a vocabulary
+that grows, and heads that are reported to go wrong at multiword tokens.
+"""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
+
+from filelock import FileLock
+
+from step_datagen.errors import StepError
+from step_datagen.parsers.cache_folder import cache_folder
+from step_datagen.parsers.drop_reasons import tree_or_reason
+from step_datagen.parsers.fingerprint import fingerprint
+from step_datagen.parsers.pieces import pieces
+from treeops import Tree
+
+_DEFAULT_LANGUAGE = "en"
+_TIMEOUT_SECONDS = 60
+
+
+def prepare(model: str | None) -> str:
+    path = _model_file(model or _DEFAULT_LANGUAGE)
+    _open(path)
+    return fingerprint(path)
+
+
+def load(model: str | None, gpu: bool) -> "UDPipeParser":
+    if gpu:
+        raise StepError("UDPipe runs on the CPU only. Ask for no GPU.")
+    return UDPipeParser(_open(_model_file(model or _DEFAULT_LANGUAGE)))
+
+
+class UDPipeParser:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
+        for piece in pieces(paragraphs):
+            for sentence in self._model(piece):
+                # The first word is UDPipe's artificial root.
+                words = [(w.form, w.head, w.deprel, w.lemma) for w in sentence.words[1:]]
+                yield tree_or_reason(words)
+
+
+def _library() -> Any:
+    try:
+        import spacy_udpipe
+    except ImportError:
+        raise StepError("--parser udpipe needs spacy-udpipe: pip install spacy-udpipe") from None
+    return spacy_udpipe
+
+
+def _open(path: Path) -> Any:
+    """spacy-udpipe opens any path without complaint, so the model is tried out here."""
+    model = _library().UDPipeModel(lang="xx", path=str(path))
+    if model.model is None:
+        raise StepError(f"{path} is no UDPipe model, or is cut short. Fetch it again.")
+    has_tokenizer = model.model.newTokenizer(model.model.DEFAULT) is not None
+    # A sentence must outlive its words, or the bindings read freed memory.
+    sentences = model("One two three.") if has_tokenizer else []
+    if not sentences or sentences[0].words[1].head < 0:
+        raise StepError(f"{path} lacks a tokenizer or a parser. Choose a model that has both.")
+    return model
+
+
+def _model_file(model: str) -> Path:
+    published = _library().utils
+    if Path(model).is_file():
+        return Path(model)
+    if model not in published.LANGUAGES:
+        raise StepError(
+            f"--model {model} is neither a file nor a language of UDPipe. The languages are "
+            f"{', '.join(sorted(published.LANGUAGES))}."
+        )
+    name: str = published.LANGUAGES[model]
+    if (own_download := Path(published.MODELS_DIR, name)).is_file():
+        return own_download
+    path = cache_folder("udpipe") / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                _download(f"{published.BASE_URL}/{name}", path)
+    return path
+
+
+def _download(url: str, path: Path) -> None:
+    """The file gets its name only once it has proved to be a model."""
+    logging.getLogger(__name__).info("Downloading %s", url)
+    part = path.with_suffix(".part")
+    try:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, part.open("wb") as file:
+            shutil.copyfileobj(response, file)
+        _open(part)
+        part.replace(path)
+    except (OSError, HTTPException, StepError) as error:
+        cause = "what came is no whole model" if isinstance(error, StepError) else error
+        raise StepError(
+            f"Could not download {url} ({cause}). Try again, or fetch the model yourself and "
+            "give its path to --model."
+        ) from None
+    finally:
+        part.unlink(missing_ok=True)
