@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from step_datagen.command_line import add_flags, from_flags, run_command
+from step_eval.heads.cli import add_heads
 from step_eval.protocol import Changes, GridOptions, MetricName
 from step_trainer.settings import PairFormat
 
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_score(commands.add_parser("score", help="score any system's output"))
     _add_run(commands.add_parser("run", help="fine-tune and test models on the paper's tasks"))
+    add_heads(commands.add_parser("heads", help="find and mask the heads that read the prefix"))
     _add_report(commands.add_parser("report", help="make a page and tables from results"))
     return run_command(parser, argv)
 

@@ -26,6 +26,7 @@ def write_report(
     An earlier report is replaced; any other file only with `overwrite`.
     """
     # Here, so that `report.section` can be imported without matplotlib and the rest.
+    from step_eval.heads.sections import head_sections
     from step_eval.records import find_runs
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.page import GENERATOR, render_page
@@ -38,7 +39,7 @@ def write_report(
             f"--out {out} names the page, so it ends in .html. The tables go beside it."
         )
     runs = [run for folder in folders for run in find_runs(folder)]
-    sections = [*benchmark_sections(runs, baseline)]
+    sections = [*benchmark_sections(runs, baseline), *head_sections(folders)]
     if not sections:
         raise StepError(
             f"There are no finished results in {', '.join(map(str, folders))}. "

@@ -1,0 +1,117 @@
+"""Finding look-up heads: those that go from a word's tokens to the rule for its relation."""
+
+import os
+from collections.abc import Sequence
+
+import torch
+from msgspec import Struct
+from torch import Tensor
+
+from step_datagen.command_line import checked
+from step_datagen.inputs import Paths
+from step_datagen.progress import progress_bar
+from step_eval.heads.checkpoint import lineage_of, load_for_rules, name_of
+from step_eval.heads.instances import Instance, InstanceMaker
+from step_eval.heads.probe import Probe
+from step_eval.heads.results import Evidence, FindResult
+from step_eval.heads.samples import Sample, draw_samples
+from step_eval.heads.settings import FindSettings
+from step_eval.heads.work import Work, deciding, working_in
+
+__all__ = ["find_heads"]
+
+_PAPER = FindSettings()
+
+
+class _Counts(Struct):
+    done: int
+    tokens: list[int]
+    """For each relation."""
+    focused: list[list[list[list[int]]]]
+    """[relation, layer, head, (cases, hits)]"""
+
+
+def find_heads(
+    model: str | os.PathLike[str],
+    trees: Paths,
+    out: str | os.PathLike[str] | None = None,
+    settings: FindSettings = _PAPER,
+) -> FindResult:
+    """The look-up heads of each relation, with the cases behind each."""
+    settings = checked(settings)
+    loaded = load_for_rules(model, settings.device)
+    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
+    with draw_samples(trees, maker, [maker.random_rules], settings.limit, settings.seed) as drawn:
+        (sample,) = drawn
+        asked = deciding(settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint())
+        with working_in(out, "find", asked) as work:
+            if isinstance(work.result, FindResult):
+                return work.result
+            counts = _count(probe, sample, settings.focus, work)
+            heads: dict[str, list[Evidence]] = {}
+            near_misses: dict[str, list[Evidence]] = {}
+            for relation, table in zip(loaded.card.relations, counts.focused, strict=True):
+                for layer, head in probe.heads:
+                    cases, hits = table[layer][head]
+                    if hits:
+                        passes = cases >= settings.min_cases and hits / cases > settings.share
+                        group = heads if passes else near_misses
+                        group.setdefault(relation, []).append(Evidence(layer, head, cases, hits))
+            result = FindResult(
+                model=name_of(model),
+                settings=asked,
+                lineage=lineage_of(loaded),
+                layers=probe.shape[0],
+                heads_per_layer=probe.shape[1],
+                coverage=sample.coverage,
+                heads=heads,
+                near_misses=near_misses,
+                tokens=dict(zip(loaded.card.relations, counts.tokens, strict=True)),
+            )
+            work.finish(result)
+    return result
+
+
+def _count(probe: Probe, sample: Sample, focus: float, work: Work) -> _Counts:
+    relations = len(probe.model.card.relations)
+    nothing = torch.zeros(relations, *probe.shape, 2, dtype=torch.long)
+    counts = work.recall("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
+    with progress_bar("finding heads", " instances", len(sample), counts.done) as bar:
+        for group in probe.groups(sample, _encoder_length, skip=counts.done):
+            tokens, focused = _count_batch(probe, group, focus)
+            counts = _Counts(
+                counts.done + len(group),
+                (torch.tensor(counts.tokens) + tokens).tolist(),
+                (torch.tensor(counts.focused) + focused).tolist(),
+            )
+            work.keep("counts", counts)
+            bar.update(len(group))
+    return counts
+
+
+def _encoder_length(instance: Instance) -> int:
+    return len(instance.rules) + len(instance.example.source_ids)
+
+
+def _count_batch(
+    probe: Probe, group: Sequence[tuple[int, Instance]], focus: float
+) -> tuple[Tensor, Tensor]:
+    """The two tables of `_Counts`. Each layer's weights are dropped as soon as they are counted."""
+    ruled = [
+        (row, position, rule, instance.example.rule_ids[rule][0])
+        for row, (_, instance) in enumerate(group)
+        for position, rule in instance.rule_positions()
+    ]
+    columns = torch.tensor(ruled, dtype=torch.long, device=probe.model.device).view(-1, 4)
+    rows, positions, rules, relations = columns.unbind(1)
+    known = len(probe.model.card.relations)
+    focused = columns.new_zeros(known, *probe.shape, 2)
+
+    def watch(layer: int, weights: Tensor) -> None:
+        most, place = weights[rows, :, positions].max(-1)
+        cases = most >= focus
+        found = torch.stack([cases, cases & (place == rules[:, None])], -1)
+        focused[:, layer].index_add_(0, relations, found.long())
+
+    probe.encode(probe.batch((n, instance.example) for n, instance in group), watch=watch)
+    return relations.bincount(minlength=known).cpu(), focused.cpu()

@@ -1,0 +1,79 @@
+"""Instances as pre-training makes them, which also know the word behind each token."""
+
+from collections.abc import Mapping
+from itertools import chain
+
+from msgspec import Struct
+
+from step_datagen.tree_objectives import MOST_SOURCE_TOKENS, STEP_TARGET_LIMIT
+from step_trainer import Model
+from step_trainer.micro_batch import Example
+from treeops import Evaluator, RuleSampler, Tree, unfold
+
+LIMITS = (
+    f"at most {MOST_SOURCE_TOKENS} tokens, an output of fewer than {STEP_TARGET_LIMIT}, "
+    "and no word that spells a control token"
+)
+
+
+class Instance(Struct, frozen=True):
+    tree: Tree
+    rules: dict[str, str]
+    """In the order of the prefix."""
+    output: str
+    example: Example
+    token_counts: list[int]
+    """For each word."""
+
+    def word_positions(self, prefix_length: int) -> list[tuple[int, int]]:
+        """(encoder position, word) for each token but end-of-sequence."""
+        words = (word for word, count in enumerate(self.token_counts) for _ in range(count))
+        return list(enumerate(words, prefix_length))
+
+    def rule_positions(self) -> list[tuple[int, int]]:
+        """(encoder position, position of its rule) for each token whose relation has a rule."""
+        places = {relation: place for place, relation in enumerate(self.rules)}
+        return [
+            (position, places[relation])
+            for position, word in self.word_positions(len(places))
+            if (relation := self.tree.relations[word]) in places
+        ]
+
+
+class InstanceMaker:
+    def __init__(self, model: Model) -> None:
+        self._model, self.card = model, model.card
+        self._evaluator: Evaluator[list[str]] = Evaluator(
+            lambda word: [word], lambda parts: list(chain(*parts)), self.card.operations
+        )
+
+    def make(self, tree: Tree, rules: Mapping[str, str]) -> Instance | None:
+        """None if pre-training would have skipped it; see `LIMITS`."""
+        tokenizer, rule_ids = self._model.tokenizer, self._model.rule_ids(rules)
+        if len(tree) > MOST_SOURCE_TOKENS:
+            return None
+        words = tokenizer.encode_words(tree.forms)
+        output = self._evaluator.evaluate(unfold(tree), rules)
+        source, target = [*chain(*words)], [*chain(*tokenizer.encode_words(output))]
+        if not 0 < len(source) <= MOST_SOURCE_TOKENS or len(target) >= STEP_TARGET_LIMIT:
+            return None
+        if tokenizer.is_control(" ".join([*tree.forms, *output]), source + target):
+            return None
+        return Instance(
+            tree,
+            {self.card.relations[r]: self.card.operations[o].name for r, o in rule_ids},
+            " ".join(output),
+            Example(rule_ids, [*source, tokenizer.eos_id], [*target, tokenizer.eos_id]),
+            [len(ids) for ids in words],
+        )
+
+    def random_rules(self, tree: Tree, seed: str) -> dict[str, str] | None:
+        """A transformation as pre-training draws it, of the relations that the model knows."""
+        card = self.card
+        if set(card.relations).isdisjoint(tree.relations):
+            return None
+        released = card.dialect == "released"
+        sampler = RuleSampler(
+            card.relations, seed, "released" if released else "paper", card.operations
+        )
+        return {r: o for r, o in sampler.sample(tree).items() if r in card.relations} or None

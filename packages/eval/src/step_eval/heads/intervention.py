@@ -1,0 +1,111 @@
+"""Masking a pre-trained model's attention to its rules: all at once, and relation by relation."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from random import Random
+from typing import Literal
+
+from step_datagen.command_line import checked
+from step_datagen.errors import StepError
+from step_datagen.inputs import Paths
+from step_eval.heads.checkpoint import load_for_rules, name_of, require_own
+from step_eval.heads.comparison import compare
+from step_eval.heads.instances import InstanceMaker
+from step_eval.heads.masks import draw_masks
+from step_eval.heads.probe import Probe
+from step_eval.heads.results import FindResult, MaskResult, RelationResult, read_heads
+from step_eval.heads.samples import Chooser, draw_samples
+from step_eval.heads.settings import MaskSettings
+from step_eval.heads.work import deciding, working_in
+from treeops import Operation, Tree
+
+__all__ = ["mask_heads"]
+
+_PAPER = MaskSettings()
+
+
+def mask_heads(
+    model: str | os.PathLike[str],
+    trees: Paths,
+    heads: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    settings: MaskSettings = _PAPER,
+) -> MaskResult:
+    """`heads` is `"all"` of the encoder's, `"none"`, or a folder that `find_heads` wrote.
+
+    All three are measured on the same random transformations. The look-up heads of a folder are
+    also masked relation by relation, against both controls.
+    """
+    settings = checked(settings)
+    masked: Literal["all", "none", "look-up"]
+    masked = "all" if heads == "all" else "none" if heads == "none" else "look-up"
+    found = read_heads(heads) if masked == "look-up" else None
+    relations = _relations_to_test(found, settings.relation)
+    loaded = load_for_rules(model, settings.device)
+    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
+    chosen = probe.heads if masked == "all" else []
+    if found:
+        require_own(found, loaded, model)
+        chosen = found.all_heads()
+    own_heads = {relation: found.heads_of(relation) for relation in relations} if found else {}
+    choosers: list[Chooser] = [maker.random_rules]
+    choosers += [partial(single_rule, relation, loaded.card.operations) for relation in relations]
+
+    with draw_samples(trees, maker, choosers, settings.limit, settings.seed) as samples:
+        asked = deciding(
+            settings,
+            model_weights=loaded.fingerprint(),
+            trees=[sample.fingerprint() for sample in samples],
+            heads=masked if found is None else [chosen, own_heads],
+        )
+        with working_in(out, "mask", asked) as work:
+            if isinstance(work.result, MaskResult):
+                return work.result
+            mixed, *singles = samples
+            masks = draw_masks(chosen, (), (), 0, "")
+            overall = compare(probe, mixed.examples(), len(mixed), masks, work, "0", "all rules")
+            by_relation = {}
+            for n, (relation, sample) in enumerate(zip(relations, singles, strict=True), 1):
+                seed, label = f"{settings.seed} {relation}", f"{relation} ({n} of {len(singles)})"
+                masks = draw_masks(own_heads[relation], chosen, probe.heads, settings.draws, seed)
+                by_relation[relation] = RelationResult(
+                    sample.coverage,
+                    compare(probe, sample.examples(), len(sample), masks, work, str(n), label)
+                    if sample
+                    else None,
+                )
+            result = MaskResult(
+                model=name_of(model),
+                settings=asked,
+                masked=masked,
+                accuracy=overall.masked("accuracy"),
+                loss=overall.masked("loss"),
+                coverage=mixed.coverage,
+                overall=overall,
+                relations=by_relation,
+            )
+            work.finish(result)
+    return result
+
+
+def single_rule(
+    relation: str, operations: Sequence[Operation], tree: Tree, seed: str
+) -> dict[str, str] | None:
+    if relation not in tree.relations:
+        return None
+    return {relation: Random(f"{seed} {relation}").choice(operations).name}
+
+
+def _relations_to_test(found: FindResult | None, asked: Sequence[str]) -> list[str]:
+    if found is None:
+        if asked:
+            raise StepError("--relation needs --heads DIR, a folder of step-eval heads find.")
+        return []
+    for relation in asked:
+        if relation not in found.heads:
+            raise StepError(
+                f"--relation {relation}: it has no look-up heads. The relations that have some: "
+                f"{', '.join(found.heads) or 'none'}."
+            )
+    return [relation for relation in found.heads if not asked or relation in asked]

@@ -1,0 +1,57 @@
+"""Reading a tuned prefix: the rule nearest to each vector."""
+
+import os
+from collections.abc import Mapping
+
+import torch
+from torch.nn import functional
+
+from step_datagen.errors import StepError
+from step_eval.heads.checkpoint import load_step_model, name_of
+from step_eval.heads.results import NearRule, PrefixResult, Reading
+from step_eval.heads.work import working_in
+from step_trainer import Model
+
+__all__ = ["read_prefix"]
+
+
+def read_prefix(
+    model: str | os.PathLike[str],
+    rules: Mapping[str, str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> PrefixResult:
+    """What a fine-tuned model's prefix resembles. With the true `rules`, also the F-score."""
+    loaded = load_step_model(model, "cpu")
+    if loaded.prefix is None:
+        raise StepError(
+            f"{model} has no tuned prefix. Name a model that step-train finetune made from it."
+        )
+    reading = reading_of(loaded, rules or {})
+    asked = {"model_weights": loaded.fingerprint(), "rules": reading.rules}
+    result = PrefixResult(model=name_of(model), settings=asked, reading=reading)
+    with working_in(out, "prefix", asked) as work:
+        work.finish(result)
+    return result
+
+
+@torch.no_grad()
+def reading_of(model: Model, rules: Mapping[str, str]) -> Reading:
+    assert model.prefix is not None
+    relations, operations = model.card.relations, [own.name for own in model.card.operations]
+    every = torch.cartesian_prod(torch.arange(len(relations)), torch.arange(len(operations)))
+    vectors = functional.normalize(model.rule_vectors(every.to(model.device)))
+    cosines, places = (functional.normalize(model.prefix) @ vectors.T).sort(descending=True)
+
+    def ranked(rank: int) -> list[NearRule]:
+        rank = min(rank, len(every) - 1)
+        pairs = zip(every[places[:, rank].cpu()].tolist(), cosines[:, rank].tolist(), strict=True)
+        return [NearRule(relations[r], operations[o], cosine) for (r, o), cosine in pairs]
+
+    nearest = ranked(0)
+    true = {relations[r]: operations[o] for r, o in model.rule_ids(rules)}
+    if not true:
+        return Reading(nearest, ranked(1), true)
+    read = {(rule.relation, rule.operation) for rule in nearest}
+    right = 100 * len(read & true.items())
+    f1 = 2 * right / (len(read) + len(true))
+    return Reading(nearest, ranked(1), true, right / len(read), right / len(true), f1)

@@ -1,0 +1,136 @@
+"""Masking all look-up heads in the models that `step-eval run` fine-tuned."""
+
+import hashlib
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+import step_trainer
+from step_datagen.command_line import checked
+from step_datagen.errors import StepError
+from step_datagen.progress import progress_bar
+from step_eval.heads.checkpoint import lineage_of
+from step_eval.heads.comparison import compare, distinct
+from step_eval.heads.masks import NO_MASK, Mask, Masks, draw_masks
+from step_eval.heads.probe import Probe
+from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
+from step_eval.heads.settings import TaskSettings
+from step_eval.heads.work import Work, deciding, working_in
+from step_eval.metrics import LENIENT, score
+from step_eval.records import MODEL_FOLDER, Record, find_runs
+from step_eval.summary import summarize
+from step_trainer import Model
+from step_trainer.micro_batch import Example
+
+__all__ = ["mask_real_tasks"]
+
+_PAPER = TaskSettings()
+
+log = logging.getLogger(__name__)
+
+
+def mask_real_tasks(
+    runs: Sequence[str | os.PathLike[str]],
+    heads: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    settings: TaskSettings = _PAPER,
+) -> TasksResult:
+    """`runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`."""
+    settings, found = checked(settings), read_heads(heads)
+    asked = deciding(settings, checkpoint=found.lineage, heads=found.all_heads())
+    models = _models_of(found, [run for folder in runs for run in find_runs(folder)], settings)
+    with working_in(out, "tasks", asked) as work:
+        done = dict(work.result.runs) if isinstance(work.result, TasksResult) else {}
+        for record, model in models:
+            identity = [model.fingerprint(), record.data_fingerprint, record.task, record.draw]
+            key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
+            if key not in done:
+                comparison = _mask_run(record, model, found, settings, work, key)
+                done[key] = MaskedRun(record.title, record.draw, comparison)
+        result = TasksResult(model=found.model, settings=asked, runs=done)
+        work.finish(result)
+    return result
+
+
+def _models_of(
+    found: FindResult, runs: Sequence[tuple[Path, Record]], settings: TaskSettings
+) -> Iterator[tuple[Record, Model]]:
+    """The kept models that come from the heads' checkpoint, loaded one at a time."""
+    left_out: Counter[str] = Counter()
+    for folder, record in runs:
+        if record.model.kind != "step":
+            left_out["of a model without a prefix"] += 1
+        elif record.golds is None:
+            left_out["with a secret test set"] += 1
+        elif not (folder / MODEL_FOLDER).is_dir():
+            left_out["whose model was not kept (repeat step-eval run with --keep-models)"] += 1
+        else:
+            model = step_trainer.load(folder / MODEL_FOLDER, settings.device)
+            if lineage_of(model) == found.lineage:
+                yield record, model
+            else:
+                left_out[f"of another checkpoint than {found.model}"] += 1
+    reasons = "; ".join(f"{count} {reason}" for reason, count in left_out.items())
+    if left_out.total() == len(runs):
+        raise StepError(
+            f"There is no run to mask: {reasons or 'name the --out folder of step-eval run'}."
+        )
+    if left_out:
+        log.warning("Runs left out: %s.", reasons)
+
+
+def _mask_run(
+    record: Record, model: Model, found: FindResult, settings: TaskSettings, work: Work, key: str
+) -> Comparison:
+    assert record.sources is not None and record.golds is not None
+    pairs = list(zip(record.sources, record.golds, strict=True))
+    if settings.limit and settings.limit < len(pairs):
+        pairs = [pairs[n * len(pairs) // settings.limit] for n in range(settings.limit)]
+    label = f"{record.task}, draw {record.draw}"
+    examples = [Example((), *(model.encode(text, label) for text in pair)) for pair in pairs]
+    probe, seed = Probe(model, settings.precision), f"{settings.seed} {label}"
+    masks = draw_masks(found.all_heads(), (), probe.heads, settings.draws, seed)
+    comparison = compare(probe, examples, len(examples), masks, work, key, label)
+    if not settings.decode:
+        return comparison
+
+    scores = {}
+    with progress_bar(f"{label}, decoding", " masks", len(distinct(masks))) as bar:
+        for number, mask in enumerate(distinct(masks)):
+            if (own := work.recall(f"{key}-{number}", dict[str, float])) is None:
+                own = _decoded_scores(probe, examples, [gold for _, gold in pairs], mask, record)
+                work.keep(f"{key}-{number}", own)
+            scores[mask] = own
+            bar.update()
+    return _with_scores(comparison, masks, scores)
+
+
+def _decoded_scores(
+    probe: Probe, examples: Sequence[Example], golds: Sequence[str], mask: Mask, record: Record
+) -> dict[str, float]:
+    predictions = [""] * len(examples)
+    for batch in probe.batches(examples):
+        outputs = probe.decode(batch, mask, record.protocol.max_tokens)
+        for number, ids in zip(batch.numbers, outputs, strict=True):
+            predictions[number] = probe.model.codec.decode(ids)
+    values = score(record.metric, golds, predictions).values
+    return {name: value for name, value in values.items() if not name.startswith(LENIENT)}
+
+
+def _with_scores(
+    comparison: Comparison, masks: Masks, scores: dict[Mask, dict[str, float]]
+) -> Comparison:
+    """The task's own metrics, whose accuracy replaces the teacher-forced one."""
+    unmasked = scores[NO_MASK]
+    changes = {
+        condition: comparison.changes[condition]
+        | {name: summarize(scores[m][name] - unmasked[name] for m in draws) for name in unmasked}
+        for condition, draws in masks.items()
+    }
+    return msgspec.structs.replace(
+        comparison, unmasked=comparison.unmasked | unmasked, changes=changes
+    )

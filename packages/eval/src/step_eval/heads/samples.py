@@ -1,0 +1,93 @@
+"""Samples of instances, held-out sentences first. They wait in temporary files, not in memory."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+import msgspec
+
+from step_datagen import read_trees
+from step_datagen.errors import StepError
+from step_datagen.held_out import split_of
+from step_datagen.inputs import Paths
+from step_datagen.progress import progress_bar
+from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
+from step_eval.heads.results import Coverage
+from step_trainer.micro_batch import Example
+from treeops import Tree
+
+Chooser = Callable[[Tree, str], Mapping[str, str] | None]
+"""From a tree and a seed to its rules; None leaves the tree out."""
+
+
+class Sample:
+    def __init__(self, folder: Path, limit: int) -> None:
+        folder.mkdir()
+        self._limit = limit
+        self._files = {True: folder / "held-out", False: folder / "others"}
+        self._counts = {True: 0, False: 0}
+        for path in self._files.values():
+            path.touch()
+
+    def __len__(self) -> int:
+        return min(self._limit, sum(self._counts.values()))
+
+    def __iter__(self) -> Iterator[Instance]:
+        return map(msgspec.json.Decoder(Instance).decode, self._lines())
+
+    def examples(self) -> Iterator[Example]:
+        return (instance.example for instance in self)
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(len(self), len(self) - self._counts[True])
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for line in self._lines():
+            digest.update(line)
+        return digest.hexdigest()[:16]
+
+    def wants(self, held_out: bool) -> bool:
+        return (self._counts[True] if held_out else len(self)) < self._limit
+
+    def add(self, instance: Instance, held_out: bool) -> None:
+        with self._files[held_out].open("ab") as file:
+            file.write(msgspec.json.encode(instance) + b"\n")
+        self._counts[held_out] += 1
+
+    def _lines(self) -> Iterator[bytes]:
+        with self._files[True].open("rb") as first, self._files[False].open("rb") as then:
+            yield from islice(chain(first, then), self._limit)
+
+
+@contextmanager
+def draw_samples(
+    trees: Paths, maker: InstanceMaker, choosers: Sequence[Chooser], limit: int, seed: int
+) -> Iterator[list[Sample]]:
+    """A sample for each chooser, from one reading of the trees. The first must not be empty."""
+    with tempfile.TemporaryDirectory(prefix="step-heads-") as folder:
+        samples = [Sample(Path(folder, str(n)), limit) for n in range(len(choosers))]
+        both = list(zip(samples, choosers, strict=True))
+        wanting = {True: both, False: both}
+        with progress_bar("choosing sentences", " sentences", 0) as bar:
+            bar.leave = False
+            for number, tree in enumerate(read_trees(trees)):
+                bar.update()
+                held_out = split_of(tree.forms, maker.card.held_out or 0) != "train"
+                for sample, choose in wanting[held_out]:
+                    rules = choose(tree, f"{seed} {number}")
+                    if rules is not None and (instance := maker.make(tree, rules)):
+                        sample.add(instance, held_out)
+                wanting[held_out] = [pair for pair in wanting[held_out] if pair[0].wants(held_out)]
+                if not wanting[True]:
+                    break
+        if not samples[0]:
+            raise StepError(
+                f"--trees has no sentence that this model can take. One needs {LIMITS}, and "
+                f"relations that the model knows, such as {', '.join(maker.card.relations[:5])}."
+            )
+        yield samples

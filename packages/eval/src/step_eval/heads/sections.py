@@ -1,0 +1,385 @@
+"""Each result in words, tables and figures, for the terminal and for the report."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from step_eval.heads import figures
+from step_eval.heads.results import (
+    SUFFIX,
+    AnyResult,
+    Comparison,
+    Condition,
+    Coverage,
+    Evidence,
+    FindResult,
+    MaskResult,
+    PrefixResult,
+    ShowResult,
+    SyntheticResult,
+    TasksResult,
+    read_result,
+)
+from step_eval.heads.settings import FindSettings
+from step_eval.plots import dot_plot
+from step_eval.report.section import Block, Cell, Plot, Section, Table
+from step_eval.summary import Summary, summarize
+
+_CONDITIONS: dict[Condition, str] = {
+    "masked": "Look-up heads",
+    "random": "Random heads",
+    "other": "Other look-up heads",  # last, so that no colour changes where it is missing
+}
+_MEASURES = {"accuracy": "accuracy", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
+_PAPER = FindSettings()
+_NEAR_MISSES = 5
+_INTERVALS = "95% intervals over the instances and, for a control, also over its draws."
+_TOO_FEW = "A control is left out where there are too few other look-up heads to draw it from."
+
+
+def head_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
+    """A section for each analysis at any depth under these folders."""
+    paths = sorted({path.resolve() for own in folders for path in Path(own).rglob(f"*{SUFFIX}")})
+    order = list(_DESCRIPTIONS)
+    sections = []
+    for result in sorted(map(read_result, paths), key=lambda result: order.index(type(result))):
+        section = section_of(result)
+        sections.append(Section(section.title, [*section.blocks, *figures_of(result).values()]))
+    return sections
+
+
+def section_of(result: AnyResult) -> Section:
+    """Without the figures."""
+    title, describe = _DESCRIPTIONS[type(result)]
+    return Section(f"{title}: {result.model}", describe(result))
+
+
+def figures_of(result: AnyResult) -> dict[str, Plot]:
+    """By name. A result with nothing to draw has none."""
+    match result:
+        case FindResult() if result.heads:
+            caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
+            return {"heads": Plot(figures.head_map(result), caption)}
+        case MaskResult():
+            return _change_plots(_by_relation(result), "each relation's")
+        case SyntheticResult():
+            return _change_plots(_by_task(result), "each task's")
+        case PrefixResult():
+            caption = "The rule nearest to each vector of the prefix."
+            return {"rules": Plot(figures.prefix_bars(result.reading), caption)}
+        case TasksResult():
+            return _distribution_plots(_runs_by_task(result))
+        case ShowResult():
+            caption = (
+                f"Layer {result.head[0]}, head {result.head[1]}, which attends most to "
+                f"{'the rules of the tokens' if result.rules else 'the prefix'}. "
+                "The prefix is left of the line."
+            )
+            return {"attention": Plot(figures.attention_map(result), caption)}
+    return {}
+
+
+def _find(found: FindResult) -> list[Block]:
+    own = found.settings
+    definition = (
+        f"A case is a token from which a head puts at least {100 * own['focus']:g}% of its "
+        "attention on one position. It is a hit if that position is the rule for the token's "
+        f"relation. A look-up head has over {100 * own['share']:g}% hits in {own['min_cases']} "
+        "cases or more."
+    )
+    if (own["focus"], own["share"]) != (_PAPER.focus, _PAPER.share):
+        definition += " These are not the paper's thresholds."
+    total = found.layers * found.heads_per_layer
+    if found.heads:
+        return [
+            f"{len(found.all_heads())} of the {total} encoder heads are look-up heads, for "
+            f"{len(found.heads)} of the {len(found.tokens)} relations.",
+            _coverage(found.coverage),
+            _evidence_table(f"Look-up heads of {found.model}", _pairs(found.heads), definition),
+        ]
+    blocks: list[Block] = [
+        f"This model has no look-up heads: none of its {total} encoder heads meets the definition "
+        "for any relation.",
+        _coverage(found.coverage),
+    ]
+    if max(found.tokens.values()) < own["min_cases"]:
+        blocks.append(
+            f"No relation has {own['min_cases']} tokens with a rule here, so no head could have "
+            "qualified. Use more sentences, or lower --min-cases."
+        )
+    misses = sorted(
+        _pairs(found.near_misses),
+        key=lambda pair: -pair[1].hits / max(pair[1].cases, own["min_cases"]),
+    )
+    title = f"The nearest misses of {found.model}"
+    table = _evidence_table(title, misses[:_NEAR_MISSES], definition)
+    return [*blocks, table if misses else definition]
+
+
+def _mask(result: MaskResult) -> list[Block]:
+    overall = result.overall
+    rows: list[list[Cell]] = [
+        ["None", 0, overall.unmasked["accuracy"], _loss(overall.unmasked["loss"])]
+    ]
+    if overall.heads:
+        name = "All" if result.masked == "all" else "Look-up heads"
+        rows.append([name, len(overall.heads), result.accuracy, _loss(result.loss)])
+    blocks: list[Block] = [
+        _coverage(result.coverage),
+        Table(
+            f"Random transformations: {result.model}",
+            ["Masked", "Heads", "Accuracy", "Loss (millinats a token)"],
+            rows,
+        ),
+    ]
+    if result.masked == "look-up" and not overall.heads:
+        blocks.insert(0, "This model has no look-up heads, so nothing was masked.")
+    if compared := _by_relation(result):
+        exposed: list[Cell] = [result.relations[name].coverage.not_held_out for name in compared]
+        title = f"Masking each relation's look-up heads in {result.model}"
+        draws, more = result.settings["draws"], {"Not held out": exposed}
+        blocks.append(_change_table(title, "Relation", compared, draws, more))
+    if absent := [name for name in result.relations if name not in compared]:
+        blocks.append(f"Not tested, since no usable sentence has them: {', '.join(absent)}.")
+    return blocks
+
+
+def _synthetic(result: SyntheticResult) -> list[Block]:
+    readings = [task.reading for task in result.tasks]
+    scores = summarize(reading.f1 or 0.0 for reading in readings)
+    blocks: list[Block] = [
+        f"The rules read from the tuned prefixes agree with the true ones at a mean F of "
+        f"{scores.mean:.1f} (the paper's t5-base: about 77).",
+        _coverage(result.coverage, "test sentences"),
+        Table(
+            f"Synthetic tasks of {result.model}",
+            ["Task", "Rules", "Read from the prefix", "F", "Accuracy"],
+            [
+                [
+                    str(number),
+                    _rules(task.reading.rules),
+                    ", ".join(map(str, task.reading.nearest)),
+                    task.reading.f1,
+                    task.comparison.unmasked["accuracy"],
+                ]
+                for number, task in enumerate(result.tasks, 1)
+            ],
+            [
+                f"Sentences: at most {result.settings['limit']:,} (the paper has 5,000). "
+                f"Epochs of fine-tuning: {result.settings['epochs']}."
+            ],
+        ),
+    ]
+    compared = _by_task(result)
+    if not compared:
+        subject = (
+            "The relations of these tasks have" if result.settings["heads"] else "This model has"
+        )
+        return [*blocks, f"{subject} no look-up heads, so nothing was masked."]
+    means = "; ".join(
+        f"{name.lower()} {summarize(values).mean:z.1f}"
+        + (f" (drawn for {len(values)} of them)" if len(values) < len(compared) else "")
+        for condition, name in _CONDITIONS.items()
+        if (values := _changes(compared.values(), condition, "accuracy"))
+    )
+    title = f"Masking each synthetic task's look-up heads in {result.model}"
+    return [
+        *blocks,
+        f"The relations of {len(compared)} of the {len(readings)} tasks have look-up heads. Mean "
+        f"change in accuracy under masking: {means}. The paper has -30 for the look-up heads, and "
+        "a drop of under 1 for other look-up heads.",
+        _change_table(title, "Task", compared, result.settings["draws"], {}),
+    ]
+
+
+def _prefix(result: PrefixResult) -> list[Block]:
+    reading = result.reading
+    rows: list[list[Cell]] = [
+        [number, str(first), 100 * first.cosine, str(second), 100 * second.cosine]
+        for number, (first, second) in enumerate(
+            zip(reading.nearest, reading.second, strict=True), 1
+        )
+    ]
+    columns = ["Vector", "Nearest rule", "Cosine (%)", "Second nearest", "Cosine (%)"]
+    table = Table(f"The prefix of {result.model}", columns, rows)
+    if reading.f1 is None:
+        return [table]
+    return [
+        f"Against {_rules(reading.rules)}: precision {reading.precision:.1f}, "
+        f"recall {reading.recall:.1f}, F {reading.f1:.1f}.",
+        table,
+    ]
+
+
+def _tasks(result: TasksResult) -> list[Block]:
+    conditions: list[Condition] = ["masked", "random"]
+    rows: list[list[Cell]] = []
+    for task, runs in _runs_by_task(result).items():
+        for measure in (measure for measure in _MEASURES if measure in runs[0].unmasked):
+            unmasked = summarize(_scale(measure) * run.unmasked[measure] for run in runs)
+            changes = (_changes(runs, condition, measure) for condition in conditions)
+            summaries = (summarize(values) if values else None for values in changes)
+            rows.append([task, len(runs), _MEASURES[measure], unmasked, *summaries])
+    heads = len(result.settings["heads"])
+    accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
+    return [
+        f"All {heads} look-up heads are masked, against as many random heads."
+        if heads
+        else "This model has no look-up heads, so nothing was masked.",
+        Table(
+            f"Masking the fine-tuned models of {result.model}",
+            ["Task", "Runs", "Measure", "Unmasked", *(f"Δ {_CONDITIONS[c]}" for c in conditions)],
+            rows,
+            [
+                "Mean ± deviation [95% interval] over the runs. Loss is in millinats a token. "
+                f"Accuracy is {accuracy}."
+            ],
+        ),
+    ]
+
+
+def _show(result: ShowResult) -> list[Block]:
+    facts = {
+        "Sentence": result.sentence,
+        "Rules": _rules(result.rules) or None,
+        "The rules give": result.expected,
+        "The model gives": result.output,
+        "With the look-up heads masked": result.masked_output,
+    }
+    return [f"{name}: {text}" for name, text in facts.items() if text is not None]
+
+
+_DESCRIPTIONS: dict[type, tuple[str, Callable[[Any], list[Block]]]] = {
+    FindResult: ("Look-up heads", _find),
+    MaskResult: ("Masking", _mask),
+    SyntheticResult: ("Synthetic tasks", _synthetic),
+    TasksResult: ("Masking on real tasks", _tasks),
+    PrefixResult: ("Tuned prefix", _prefix),
+    ShowResult: ("One sentence", _show),
+}
+
+
+def _coverage(coverage: Coverage, noun: str = "instances") -> str:
+    if not coverage.not_held_out:
+        return f"All {coverage.instances:,} {noun} were held out from pre-training."
+    return (
+        f"{coverage.not_held_out:,} of the {coverage.instances:,} {noun} were not held out: they "
+        "could have been in pre-training, if its corpus had their sentences."
+    )
+
+
+def _rules(rules: Mapping[str, str]) -> str:
+    return ", ".join(f"{relation}={operation}" for relation, operation in rules.items())
+
+
+def _pairs(heads: Mapping[str, Sequence[Evidence]]) -> list[tuple[str, Evidence]]:
+    return [(relation, own) for relation, evidence in heads.items() for own in evidence]
+
+
+def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str) -> Table:
+    rows: list[list[Cell]] = [
+        [relation, own.layer, own.head, own.cases, 100 * own.hits / own.cases]
+        for relation, own in pairs
+    ]
+    return Table(title, ["Relation", "Layer", "Head", "Cases", "Hits (%)"], rows, [note])
+
+
+def _by_relation(result: MaskResult) -> dict[str, Comparison]:
+    return {name: own.comparison for name, own in result.relations.items() if own.comparison}
+
+
+def _by_task(result: SyntheticResult) -> dict[str, Comparison]:
+    numbered = enumerate((task.comparison for task in result.tasks), 1)
+    return {f"Task {number}": own for number, own in numbered if own.heads}
+
+
+def _runs_by_task(result: TasksResult) -> dict[str, list[Comparison]]:
+    tasks: dict[str, list[Comparison]] = {}
+    for run in result.runs.values():
+        tasks.setdefault(run.task, []).append(run.comparison)
+    return tasks
+
+
+def _scale(measure: str) -> int:
+    """Tables show one decimal, which would hide most changes in nats."""
+    return 1000 if measure == "loss" else 1
+
+
+def _loss(nats: float) -> float:
+    return _scale("loss") * nats
+
+
+def _change(comparison: Comparison, condition: Condition, measure: str) -> Summary | None:
+    if (change := comparison.changes.get(condition, {}).get(measure)) is None:
+        return None
+    scale = _scale(measure)
+    return Summary(scale * change.mean, margin=change.margin and scale * change.margin)
+
+
+def _changes(comparisons: Iterable[Comparison], condition: Condition, measure: str) -> list[float]:
+    return [own.mean for c in comparisons if (own := _change(c, condition, measure))]
+
+
+def _axis(measure: str) -> str:
+    unit = "millinats a token" if measure == "loss" else "points"
+    return f"Change in {_MEASURES[measure]} ({unit})"
+
+
+def _change_table(
+    title: str,
+    kind: str,
+    compared: Mapping[str, Comparison],
+    draws: int,
+    more: Mapping[str, Sequence[Cell]],
+) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            *(name, len(own.heads), own.instances),
+            *(column[row] for column in more.values()),
+            own.unmasked["accuracy"],
+            *(_change(own, condition, "accuracy") for condition in _CONDITIONS),
+        ]
+        for row, (name, own) in enumerate(compared.items())
+    ]
+    changes = (f"Δ {name}" for name in _CONDITIONS.values())
+    notes = [f"Δ is the change in accuracy, with {_INTERVALS} Draws: {draws}."]
+    if any("other" not in own.changes and "random" in own.changes for own in compared.values()):
+        notes.append(_TOO_FEW)
+    return Table(title, [kind, "Heads", "Instances", *more, "Accuracy", *changes], rows, notes)
+
+
+def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, Plot]:
+    plots = {}
+    for measure in ("accuracy", "loss") if compared else ():
+        series = {
+            name: [_change(own, condition, measure) for own in compared.values()]
+            for condition, name in _CONDITIONS.items()
+        }
+        drawn = {name: values for name, values in series.items() if any(values)}
+        still = not any(
+            own.mean or own.margin for values in drawn.values() for own in values if own
+        )
+        plots[measure] = Plot(
+            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if still else None),
+            f"The change in {measure} when {whose} look-up heads lose their attention to the "
+            f"prefix, and under the controls. {_INTERVALS}",
+        )
+    return plots
+
+
+def _distribution_plots(tasks: Mapping[str, Sequence[Comparison]]) -> dict[str, Plot]:
+    plots = {}
+    for measure, title in _MEASURES.items():
+        own = {task: runs for task, runs in tasks.items() if _changes(runs, "masked", measure)}
+        series = {
+            name: [_changes(runs, condition, measure) for runs in own.values()]
+            for condition, name in _CONDITIONS.items()
+        }
+        if drawn := {name: samples for name, samples in series.items() if any(samples)}:
+            plots[measure] = Plot(
+                figures.distributions(list(own), drawn, _axis(measure)),
+                f"The change in {title} when all look-up heads are masked, and when as many "
+                "random heads are. Each dot is a fine-tuned model.",
+            )
+    return plots

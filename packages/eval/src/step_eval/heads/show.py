@@ -1,0 +1,173 @@
+"""One sentence on one page: its tree, the model's output, and where each head looks."""
+
+import base64
+import os
+from collections.abc import Mapping
+from importlib.resources import files
+from itertools import islice
+from pathlib import Path
+
+import jinja2
+import torch
+from torch import Tensor
+
+from step_datagen import parsers, read_trees
+from step_datagen.errors import StepError
+from step_datagen.folder import Folder
+from step_datagen.inputs import Paths
+from step_eval.heads.checkpoint import load_step_model, name_of, require_own
+from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
+from step_eval.heads.masks import Mask
+from step_eval.heads.prefix import reading_of
+from step_eval.heads.probe import Batch, Probe
+from step_eval.heads.results import Head, ShowResult, read_heads
+from step_eval.heads.work import save
+from step_eval.report.page import STYLE
+from step_trainer import Model
+from step_trainer.micro_batch import Example
+from treeops import Tree, draw
+
+__all__ = ["show_sentence"]
+
+GENERATOR = "step-eval heads show"
+_LONGEST_TEXT = 10_000
+
+
+def show_sentence(
+    model: str | os.PathLike[str],
+    tree: Tree,
+    rules: Mapping[str, str],
+    out: str | os.PathLike[str],
+    heads: str | os.PathLike[str] | None = None,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> ShowResult:
+    """Write the page `out`, and beside it a figure and its numbers.
+
+    A fine-tuned model takes no rules. An earlier page is replaced; another file only with
+    `overwrite`.
+    """
+    page = Path(out)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise StepError(f"--out {out} names the page, so it ends in .html.")
+    if page.exists() and GENERATOR.encode() not in page.read_bytes()[:150] and not overwrite:
+        raise StepError(f"{page} is another kind of page. Change --out, or pass --overwrite.")
+    found = None if heads is None else read_heads(heads)
+    loaded = load_step_model(model, device)
+    if found:
+        require_own(found, loaded, model)
+    instance, prefix = _instance(loaded, tree, rules)
+    probe = Probe(loaded)
+    batch = probe.batch([(0, instance.example)])
+    layers: list[Tensor] = []
+    probe.encode(batch, watch=lambda _, weights: layers.append(weights[0].cpu()))
+    attention = torch.stack(layers)
+
+    pieces = [loaded.tokenizer.vocabulary.pieces[token] for token in instance.example.source_ids]
+    look_up = found.all_heads() if found else []
+    head = _keenest(attention, instance, len(prefix))
+    result = ShowResult(
+        model=name_of(model),
+        settings={"model_weights": loaded.fingerprint(), "heads": look_up},
+        sentence=" ".join(tree.forms),
+        rules=instance.rules,
+        expected=instance.output if instance.rules else None,
+        output=_output(probe, batch, []),
+        masked_output=_output(probe, batch, look_up) if look_up else None,
+        positions=prefix + [piece.removeprefix("▁") or "▁" for piece in pieces],
+        prefix_length=len(prefix),
+        head=head,
+        attention=attention[head].double().round(decimals=4).tolist(),
+    )
+    relations = [""] * len(result.positions)
+    for position, word in instance.word_positions(len(prefix)):
+        relations[position] = tree.relations[word]
+    marks: dict[str, list[str]] = {}
+    for relation, evidence in found.heads.items() if found else ():
+        for own in evidence:
+            marks.setdefault(f"{own.layer} {own.head}", []).append(relation)
+    Folder(page.parent).write(page.name, _render(result, tree, attention, relations, marks))
+    save(result, page.parent, f"{page.stem}-sentence")
+    return result
+
+
+def nth_tree(trees: Paths, number: int) -> Tree:
+    """Counted from 1."""
+    if number < 1 or (tree := next(islice(read_trees(trees), number - 1, None), None)) is None:
+        raise StepError(f"--trees has no sentence {number}. --sentence counts from 1.")
+    return tree
+
+
+def parse_sentence(text: str) -> Tree:
+    """With the embedded parser."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if not 0 < len(text) <= _LONGEST_TEXT:
+        raise StepError(f"--text takes one sentence, with {LIMITS}.")
+    parsed = list(parsers.load_parser("spacy", None).parse([text]))
+    if len(parsed) != 1 or isinstance(parsed[0], str):
+        cause = parsed[0] if len(parsed) == 1 else f"the parser finds {len(parsed)}"
+        raise StepError(f"--text takes one sentence: {cause}.")
+    return parsed[0]
+
+
+def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[Instance, list[str]]:
+    """The instance, and a label for each position of its prefix."""
+    tuned = model.card.finetuned
+    if tuned and rules:
+        raise StepError("A fine-tuned model has a tuned prefix in the place of rules. Drop --rule.")
+    if not tuned and not rules:
+        raise StepError("Give a pre-trained model at least one rule, such as --rule obj=rev.")
+    if (instance := InstanceMaker(model).make(tree, rules)) is None:
+        raise StepError(f"The model cannot take this sentence. It needs {LIMITS}.")
+    if not tuned:
+        return instance, [f"{relation}={name}" for relation, name in instance.rules.items()]
+    # Fine-tuning escapes the characters that the tokenizer lacks.
+    words = [model.codec.encode(form)[:-1] for form in tree.forms]
+    source = [*(token for ids in words for token in ids), model.tokenizer.eos_id]
+    instance = Instance(tree, {}, "", Example((), source), [len(ids) for ids in words])
+    nearest = reading_of(model, {}).nearest if model.prefix is not None else []
+    return instance, [f"≈ {rule}" for rule in nearest]
+
+
+def _output(probe: Probe, batch: Batch, masked: list[Head]) -> str:
+    (ids,) = probe.decode(batch, Mask(tuple(masked)))
+    ended = ids[-1] == probe.model.tokenizer.eos_id
+    return probe.model.codec.decode(ids) + ("" if ended else " … (cut at the length limit)")
+
+
+def _keenest(attention: Tensor, instance: Instance, prefix_length: int) -> Head:
+    if ruled := instance.rule_positions():
+        queries, keys = torch.tensor(ruled).T
+        totals = attention[:, :, queries, keys].sum(-1)
+    else:
+        totals = attention[:, :, prefix_length:, :prefix_length].sum((-1, -2))
+    return divmod(int(totals.argmax()), attention.shape[1])
+
+
+def _render(
+    result: ShowResult,
+    tree: Tree,
+    attention: Tensor,
+    relations: list[str],
+    marks: dict[str, list[str]],
+) -> bytes:
+    percent = (100 * attention).round().to(torch.uint8)
+    view = {
+        "layers": attention.shape[0],
+        "heads": attention.shape[1],
+        "first": result.head,
+        "labels": result.positions,
+        "relations": relations,
+        "rules": list(result.rules),
+        "prefix": result.prefix_length,
+        "lookUp": marks,
+        "percent": base64.b64encode(percent.numpy().tobytes()).decode(),
+    }
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    template = files(__package__).joinpath("show.html").read_text(encoding="utf-8")
+    return (
+        environment.from_string(template)
+        .render(generator=GENERATOR, style=STYLE, result=result, tree=draw(tree), view=view)
+        .encode()
+    )

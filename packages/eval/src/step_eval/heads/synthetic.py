@@ -1,0 +1,173 @@
+"""Synthetic tasks: fine-tune on one hidden transformation, mask its heads, and read it back."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from random import Random
+
+import step_trainer
+from step_datagen.command_line import checked
+from step_datagen.errors import StepError
+from step_datagen.inputs import Paths
+from step_eval.heads.checkpoint import load_step_model, name_of, require_own
+from step_eval.heads.comparison import compare
+from step_eval.heads.instances import LIMITS, InstanceMaker
+from step_eval.heads.masks import draw_masks
+from step_eval.heads.prefix import reading_of
+from step_eval.heads.probe import Probe
+from step_eval.heads.results import (
+    Coverage,
+    FindResult,
+    SyntheticResult,
+    SyntheticTask,
+    read_heads,
+)
+from step_eval.heads.samples import draw_samples
+from step_eval.heads.settings import SyntheticSettings
+from step_eval.heads.work import Work, deciding, working_in
+from step_trainer import FinetuneSettings, Model, ModelCard, RunSettings
+from step_trainer.micro_batch import Example
+from treeops import Tree
+
+__all__ = ["synthetic_tasks"]
+
+_PAPER = SyntheticSettings()
+
+
+def synthetic_tasks(
+    model: str | os.PathLike[str],
+    trees: Paths,
+    heads: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    settings: SyntheticSettings = _PAPER,
+) -> SyntheticResult:
+    """`heads` is a folder that `find_heads` wrote for the pre-trained `model`."""
+    settings, found = checked(settings), read_heads(heads)
+    loaded = load_step_model(model, settings.device)
+    if loaded.card.finetuned:
+        raise StepError(f"{model} is fine-tuned already. Name the checkpoint that it started from.")
+    require_own(found, loaded, model)
+    chooser, maker = _Once(), InstanceMaker(loaded)
+    with draw_samples(trees, maker, [chooser], settings.limit, settings.seed) as (sample,):
+        sentences = [instance.tree for instance in sample]
+        held_out, fingerprint = len(sample) - sample.coverage.not_held_out, sample.fingerprint()
+    train, test = split(sentences, held_out, settings.seed)
+    tasks = draw_tasks(sentences, loaded.card, settings)
+    asked = deciding(
+        settings,
+        model_weights=loaded.fingerprint(),
+        trees=fingerprint,
+        heads={relation: found.heads_of(relation) for relation in found.heads},
+    )
+    with working_in(out, "synthetic", asked) as work:
+        if isinstance(work.result, SyntheticResult):
+            return work.result
+        finished = []
+        for number, rules in enumerate(tasks, 1):
+            if (task := work.recall(f"task-{number}", SyntheticTask)) is None:
+                pairs = _pairs(maker, train, rules), _pairs(maker, test, rules)
+                task = _run(loaded, found, number, rules, *pairs, settings, work)
+            finished.append(task)
+        result = SyntheticResult(
+            model=name_of(model),
+            settings=asked,
+            coverage=Coverage(len(test), max(0, len(test) - held_out)),
+            tasks=finished,
+        )
+        work.finish(result)
+    return result
+
+
+def split(sentences: Sequence[Tree], held_out: int, seed: int) -> tuple[list[Tree], list[Tree]]:
+    """Four fifths and one fifth, at random. The test part prefers the first `held_out`."""
+    if len(sentences) < 2:
+        raise StepError("--trees has one usable sentence. Training and testing need more.")
+    random = Random(f"{seed} split")
+    parts = sentences[:held_out], sentences[held_out:]
+    shuffled = [tree for part in parts for tree in random.sample(part, len(part))]
+    tests = max(1, len(shuffled) // 5)
+    return shuffled[tests:], shuffled[:tests]
+
+
+def draw_tasks(
+    sentences: Iterable[Tree], card: ModelCard, settings: SyntheticSettings
+) -> list[dict[str, str]]:
+    """Rules for frequent relations. Neither the root nor `concat`, which would change nothing."""
+    counts = Counter(
+        relation
+        for tree in sentences
+        for relation, head in zip(tree.relations, tree.heads, strict=True)
+        if head and relation in card.relations
+    )
+    frequent = [relation for relation, _ in counts.most_common(settings.frequent)]
+    operations = [operation.name for operation in card.operations if operation.name != "concat"]
+    if len(frequent) < settings.rules or not operations:
+        raise StepError(
+            f"A task has {settings.rules} rules, and there are {len(frequent)} relations and "
+            f"{len(operations)} operations to draw from. Lower --rules, or raise --frequent or "
+            "--limit."
+        )
+    random = Random(f"{settings.seed} tasks")
+    return [
+        {r: random.choice(operations) for r in random.sample(frequent, settings.rules)}
+        for _ in range(settings.tasks)
+    ]
+
+
+class _Once:
+    """Chooses each sentence once, so that none is in both train and test."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, ...]] = set()
+
+    def __call__(self, tree: Tree, seed: str) -> dict[str, str] | None:
+        if tree.forms in self._seen:
+            return None
+        self._seen.add(tree.forms)
+        return {}
+
+
+def _pairs(
+    maker: InstanceMaker, trees: Iterable[Tree], rules: Mapping[str, str]
+) -> list[tuple[str, str]]:
+    instances = filter(None, (maker.make(tree, rules) for tree in trees))
+    if pairs := [(" ".join(instance.tree.forms), instance.output) for instance in instances]:
+        return pairs
+    raise StepError(f"Too few sentences of --trees suit a task. One needs {LIMITS}.")
+
+
+def _run(
+    model: Model,
+    found: FindResult,
+    number: int,
+    rules: Mapping[str, str],
+    train: list[tuple[str, str]],
+    test: list[tuple[str, str]],
+    settings: SyntheticSettings,
+    work: Work,
+) -> SyntheticTask:
+    training = work.unfinished and work.unfinished / f"training-{number}"
+    tuned = step_trainer.finetune(
+        model,
+        train,
+        FinetuneSettings(
+            epochs=settings.epochs,
+            learning_rate=settings.learning_rate,
+            prefix_learning_rate=settings.prefix_learning_rate,
+            prefix_length=settings.rules,
+            seed=settings.seed,
+        ),
+        out=training,
+        run=RunSettings(precision=settings.precision, keep=1),
+    )
+    probe, seed = Probe(tuned, settings.precision), f"{settings.seed} task {number}"
+    masks = draw_masks(found.heads_of(*rules), found.all_heads(), probe.heads, settings.draws, seed)
+    examples = (Example((), *map(tuned.codec.encode, pair)) for pair in test)
+    label = f"task {number} of {settings.tasks}"
+    comparison = compare(probe, examples, len(test), masks, work, f"masks-{number}", label)
+    task = SyntheticTask(reading_of(tuned, rules), comparison)
+    work.keep(f"task-{number}", task)
+    if training:
+        shutil.rmtree(training)
+    return task
