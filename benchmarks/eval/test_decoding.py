@@ -49,7 +49,7 @@ def test_decoding_beats_generate(benchmark, shared):
     lengths = [len(model.codec.encode(output)) for output in ours]
     print(
         f"\ngenerate {yardstick:.1f} s, ours {benchmark.stats['min']:.1f} s, "
-        f"{speed_up:.2f} times as fast; outputs of {sum(lengths) / len(ours):.0f} tokens on average "
-        f"and {max(lengths)} at most"
+        f"{speed_up:.2f} times as fast; outputs of {sum(lengths) / len(ours):.0f} tokens "
+        f"on average and {max(lengths)} at most"
     )
     assert speed_up >= 1.5
