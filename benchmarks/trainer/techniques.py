@@ -16,6 +16,8 @@ from benchmarks.trainer import comparison
 from step_trainer import RunSettings, gradient, kernels, memory
 from step_trainer.objective import adafactor
 
+INSTANCES = 48
+
 
 def in_sixteens(examples):
     return [examples[at : at + 16] for at in range(0, len(examples), 16)]
@@ -49,7 +51,8 @@ def whole_loss(hidden, weight, labels):
 def main(path):
     model = comparison.bare_model("google-t5/t5-small").train()
     (batch,) = comparison.yardstick_batches(comparison.read_examples(path), 0)
-    batches = [sorted(batch, key=lambda e: len(e.target_ids))[:4], batch]
+    batch = batch[:INSTANCES]
+    batches = [batch[:4], batch]
     first = padded_rate(model, batches)
 
     def row(name, rate=None, **run):

@@ -97,6 +97,12 @@ def test_dev_accuracy_is_the_default_score(tuned, tmp_path):
     assert [row["exact_match"] for row in json_lines(tmp_path / "held_out.jsonl")] == [75, 75]
 
 
+def test_escaped_characters_are_reported(plain_model, caplog):
+    with caplog.at_level("INFO", "step_trainer"):
+        finetune(plain_model, [("a\xa0b", "< <")], FinetuneSettings(epochs=1))
+    assert "most often '<' (2), '\\xa0' (1)" in caplog.text
+
+
 def test_training_leaves_the_callers_random_numbers_alone(plain_model):
     state = torch.get_rng_state()
     finetune(plain_model, PAIRS, SHORT)

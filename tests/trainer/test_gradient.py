@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import pytest
 import torch
@@ -81,6 +82,12 @@ def test_activation_checkpointing_repeats_the_same_dropout():
     kept = fast(model, examples, dropout=0.2)
     assert_same(fast(model, examples, dropout=0.2, activation_checkpointing="always"), kept)
     assert fast(model, examples, dropout=0.2, seed=1)[0] != pytest.approx(kept[0], rel=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_compiling_leaves_the_gradient_as_it_is():
+    model, examples = small_model("t5-1.1"), random_examples(8)
+    assert_same(fast(model, examples, compile=True), fast(model, examples))
 
 
 def test_bf16_stays_near_fp32_and_leaves_the_weights_in_fp32():

@@ -72,6 +72,11 @@ def test_the_quotes_that_excel_puts_around_commas_are_removed(tmp_path):
     assert read(tmp_path, "a.tsv", '"yes, I do"\tI do\n') == [("yes, I do", "I do")]
 
 
+def test_a_first_pair_that_is_a_little_briefer_is_no_header(tmp_path):
+    pairs = [("dogs bark", "bark dogs"), ("the old dogs bark", "bark the old dogs")]
+    assert read(tmp_path, "a.tsv", raw(pairs)) == pairs
+
+
 NAMED = raw([("active", "passive"), *PAIRS])
 REFUSED = [
     ("a.tsv", NAMED, "line 1: 'active', 'passive' may be a header"),

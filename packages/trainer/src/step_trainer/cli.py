@@ -94,7 +94,8 @@ def _predict(flags: argparse.Namespace) -> None:
     for line in lines:
         output = next(outputs) if line.strip() else ""
         # One line for each input, so a line break in an output stays escaped.
-        sys.stdout.write(output.replace("\n", "&#10;").replace("\r", "&#13;") + "\n")
+        output = output.replace("\n", "&#10;").replace("\r", "&#13;")
+        sys.stdout.buffer.write(f"{output}\n".encode())
 
 
 def _input_lines(file: str, split_words: bool) -> list[str]:

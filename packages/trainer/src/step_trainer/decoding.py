@@ -12,7 +12,7 @@ _CACHE_GROWTH = 32
 # Dropping rows copies the cache, so it waits until this share of them has finished.
 _FINISHED_SHARE = 0.125
 _MOST_ROWS = {"cpu": 128, "cuda": 1024}
-_CACHE_BYTES = {"cpu": 1e9, "cuda": 3e9}
+_CPU_CACHE_BYTES = 2e9
 
 
 def batches(
@@ -20,12 +20,15 @@ def batches(
 ) -> Iterator[list[int]]:
     """The inputs' indices, longest first, in batches whose cache fits even if none stops early."""
     position_bytes = 8 * config.num_decoder_layers * config.num_heads * config.d_kv
+    room = _CPU_CACHE_BYTES
+    if device.type == "cuda":
+        room = torch.cuda.get_device_properties(device).total_memory / 4
     order = sorted(range(len(lengths)), key=lambda n: (-lengths[n], -limits[n]))
     start = 0
     while start < len(order):
         length, limit = lengths[order[start]], limits[order[start]]
         needed = position_bytes * (length + beams * limit) + 12 * config.num_heads * length**2
-        fitting = min(_MOST_ROWS[device.type] // beams, int(_CACHE_BYTES[device.type] / needed))
+        fitting = min(_MOST_ROWS[device.type] // beams, int(room / needed))
         yield order[start : start + max(fitting, 1)]
         start += max(fitting, 1)
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -45,6 +46,7 @@ def finetune(
         raise StepError(f"there are no {'dev' if pairs else 'training'} pairs")
     model = own_copy(model, run)
     examples, dev_examples = _encode(model, pairs, "training"), _encode(model, dev or (), "dev")
+    _report_escapes(model, pairs)
     deciding = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
     if out is not None:
         deciding |= {"model": model.fingerprint(), "train": _hash(examples)}
@@ -105,6 +107,18 @@ def _encode(model: Model, pairs: Pairs, name: str) -> list[Example]:
         )
         for number, (source, target) in enumerate(pairs, 1)
     ]
+
+
+def _report_escapes(model: Model, pairs: Pairs) -> None:
+    """So that a stray no-break space, which costs several tokens, does not go unseen."""
+    counts = Counter(character for pair in pairs for text in pair for character in text)
+    escaped = [
+        f"{character!r} ({count})"
+        for character, count in counts.most_common()
+        if character != " " and model.codec.escape(character) != character
+    ]
+    if escaped:
+        log.info("escaping what the tokenizer lacks, most often %s", ", ".join(escaped[:8]))
 
 
 def _hash(examples: Sequence[Example]) -> str:

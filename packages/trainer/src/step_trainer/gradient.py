@@ -120,9 +120,12 @@ class Gradient:
                 loss = loss / tokens
                 torch.autograd.backward(loss)
             except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                return cut
+                if is_out_of_memory(error):
+                    return cut
+                if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+                    reason = str(error).partition("\n")[0]
+                    raise StepError(f"--compile fails here ({reason}). Leave it out.") from None
+                raise
             self._news[0].add_(loss.detach())
         return None
 

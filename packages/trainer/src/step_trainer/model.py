@@ -272,21 +272,32 @@ def _load_t5(place: str) -> Any:
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).partition("\n")[0]
         raise StepError(f"cannot load the model {place}: {reason}") from None
+    if not os.path.exists(place) and _find_file(place, CARD_FILE):
+        raise StepError(
+            f"{place} is a STEP model, and those load from a folder. "
+            f"Fetch it with: hf download {place} --local-dir DIR"
+        )
     if missing := sorted(report["missing_keys"]):
         raise StepError(f"{place} is not a whole T5: it lacks {missing[0]}")
     return t5
 
 
 def _tokenizer_files(place: str) -> dict[str, bytes]:
-    paths = {
-        name: cached_file(place, name, _raise_exceptions_for_missing_entries=False)
-        for name in _TOKENIZER_FILES
-    }
+    paths = {name: _find_file(place, name) for name in _TOKENIZER_FILES}
     files = {name: Path(path).read_bytes() for name, path in paths.items() if path}
     settings = msgspec.json.decode(files.get("tokenizer_config.json", b"{}"))
     # The clean-up would turn `cat .` into `cat.` for whoever decodes with transformers.
     settings["clean_up_tokenization_spaces"] = False
     return files | {"tokenizer_config.json": msgspec.json.encode(settings)}
+
+
+def _find_file(place: str, name: str) -> str | None:
+    return cached_file(
+        place,
+        name,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
 
 
 @contextmanager

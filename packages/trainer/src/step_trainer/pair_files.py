@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
+from statistics import median
 from typing import NamedTuple
 
 import msgspec
@@ -250,8 +251,10 @@ def _stands_out(first: _Row, others: Sequence[_Row], columns: Sequence[int]) -> 
     names = [_name(first.cells[column]) for column in columns]
     if any({name, *name.split("_")} & (_SOURCE_NAMES | _TARGET_NAMES) for name in names):
         return words(first) <= 4
-    as_brief = sum(words(row) <= words(first) for row in others)
-    return words(first) <= 4 and as_brief < 0.05 * len(others)
+    lengths = sorted(map(words, others))
+    if not lengths or words(first) > 4:
+        return False
+    return words(first) < lengths[len(lengths) // 20] and 3 * words(first) <= median(lengths)
 
 
 def _pair(line: int, source: str, target: str) -> tuple[str, str]:

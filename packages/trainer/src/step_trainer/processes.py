@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple
 
 import torch
@@ -34,7 +35,9 @@ def joined(device: torch.device) -> Iterator[Processes]:
     if ours:
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        # The others wait while the first process decodes a dev set.
+        distributed.init_process_group(backend, timeout=timedelta(hours=2))
     try:
         yield Processes(distributed.get_rank(), distributed.get_world_size())
     finally:
