@@ -73,7 +73,14 @@ def test_globs_and_folders(corpus, expected, tmp_path, caplog):
 def test_inputs_that_are_not_there_or_not_clear(refused, tmp_path, generated, parsed):
     (tmp_path / "table.csv").write_text("a,b\n")
     (tmp_path / "empty.txt").write_text("")
+    (tmp_path / "ud").mkdir()
+    for name in "LICENSE.txt", "train.conllu":
+        (tmp_path / "ud" / name).write_text("")
+    (tmp_path / "out").mkdir()
     for path, message in {
+        tmp_path / "ud": "mixes kinds of files",
+        tmp_path / "out": "lies within --out",
+        parsed.parent: "holds folders that step-datagen wrote",
         tmp_path / "no.txt": "no such file",
         tmp_path / "*.json": "found no input",
         tmp_path / "table.csv": "pass --input-format",
@@ -141,7 +148,9 @@ def test_a_damaged_file_is_named(name, damage, corpus, tmp_path):
 
 def test_utf_16_is_refused(sample_text, tmp_path):
     with pytest.raises(StepError, match=r"a\.txt, line 1, byte 1: this is not UTF-8"):
-        parse_file(tmp_path / "a.txt", sample_text.read_text().encode("utf-16"))
+        parse_file(
+            tmp_path / "a.txt", sample_text.read_text().encode("utf-16"), skip_bad_lines=True
+        )
 
 
 def test_odd_web_text_is_kept_or_counted(tmp_path):

@@ -87,6 +87,45 @@ def test_other_settings_or_input_are_refused_and_damage_nothing(
     )
 
 
+def test_shards_are_not_reused_beside_other_trees(run, refused, treebank, parsed, tmp_path):
+    """Their relation ids would be those of the first corpus."""
+    first, damaged = tmp_path / "first", shutil.copytree(parsed, tmp_path / "damaged")
+    run("parse", treebank, "--out", first, "--max-sentences", 1)
+    next(damaged.glob("*.zst")).unlink()
+    assert "is missing" in refused("generate", first, damaged, "--out", tmp_path / "out")
+    for others in [], [treebank]:
+        assert "has changed" in refused("generate", first, *others, "--out", tmp_path / "out")
+    assert run("generate", first, parsed, "--out", tmp_path / "out").status == 0
+
+
+def test_shards_are_not_reused_when_staged_files_bring_other_relations(
+    run, refused, units_done, treebank, tmp_path
+):
+    run("parse", treebank, "--out", tmp_path / "first", "--max-sentences", 1)
+    units_done.stop_after = len(units_done) + 2
+    assert run("generate", tmp_path / "first", treebank, "--out", tmp_path / "out").status == 130
+    assert "has changed" in refused("generate", tmp_path / "first", "--out", tmp_path / "out")
+
+
+def test_a_finished_folder_keeps_what_the_user_put_there(run, treebank, tmp_path):
+    run("parse", treebank, "--out", tmp_path)
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/notes.txt").write_text("mine")
+    before = contents(tmp_path)
+    assert run("parse", treebank, "--out", tmp_path).status == 0
+    assert contents(tmp_path) == before
+
+
+def test_a_job_that_failed_between_a_shard_and_its_receipt_resumes(
+    run, refused, treebank, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "_RECEIPT", "x" * 300)  # No file system takes such a name.
+        refused("parse", treebank, "--out", tmp_path)
+    assert list(tmp_path.glob("*.zst"))
+    assert run("parse", treebank, "--out", tmp_path).status == 0
+
+
 def test_a_second_job_on_the_folder_is_refused(refused, treebank, tmp_path):
     with job.open_job(Folder(tmp_path), TreesManifest(settings=ParseSettings())):
         before = contents(tmp_path)

@@ -172,6 +172,13 @@ def test_denoising_can_be_put_together_again(make, c4, t5_tokenizer):
     assert hidden / spans == pytest.approx(3, abs=0.25)
 
 
+def test_denoising_skips_a_document_with_an_enormous_word(make, tmp_path):
+    (tmp_path / "text.txt").write_text("x" * 100_001 + "\nA short one.\n")
+    counts = make(tmp_path / "text.txt", objective="denoise").counts
+    assert counts.documents == 1
+    assert counts.skipped == {"document: a word of over 100,000 characters": 1}
+
+
 def test_duplicates_share_a_split_whatever_the_seed_and_objective(make, parsed):
     splits = {}
     for settings in {}, {"seed": 1}, {"objective": "dep-parse"}:
@@ -213,7 +220,7 @@ def test_limits_in_words_and_sentences(make, treebank):
 
 def test_a_subset_and_operations_of_ones_own(make, treebank, tmp_path):
     (tmp_path / "own").write_text("of = {dep} of {head}\nunused = {head}\n")
-    settings = {"operations_file": str(tmp_path / "own"), "operation": ("of", "revl-rel")}
+    settings = {"operations_file": tmp_path / "own", "operation": ("of", "revl-rel")}
     instances = make(treebank, per_sentence=30, **settings)
     assert [operation.name for operation in instances.operations] == ["rev-rel", "of"]
     assert {name for i in instances for name in i.rules.values()} == {"rev-rel", "of"}
@@ -228,6 +235,7 @@ def test_settings_that_cannot_work_are_refused(refused, treebank, tmp_path):
         ("--objective", "dep-parse", "--per-sentence", 2): "no effect",
         ("--held-out", 0.7): "--held-out: Expected `float` <= 0.5",
         ("--contains", "?"): "select documents of text",
+        ("--model", "google-t5/t5-small"): "nothing here is parsed",
         ("--workers", 0): "at least 1",
         ("--max-words", 1): "nothing in the input can be used. Skipped: 12 (sentence: over 1",
     }.items():

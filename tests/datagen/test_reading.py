@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from step_datagen import GenerateSettings, Instances, StepError, Trees, generate, verify
+from step_datagen import GenerateSettings, Instances, StepError, Trees, generate, read_trees, verify
 from tests.datagen.folders import flat, write_trees
 from treeops import parse_conllu, read_conllu
 
@@ -70,6 +70,14 @@ def test_export_conllu(run, refused, parsed, generated):
     exported = run("export", parsed, "--format", "conllu").out
     assert list(parse_conllu(exported)) == list(Trees(parsed))
     assert "holds instances" in refused("export", generated, "--format", "conllu")
+
+
+@pytest.mark.parametrize("name", ["a.conllu.gz", "a.conllu.zst"])
+def test_an_export_is_compressed_as_its_name_says(run, refused, parsed, tmp_path, name):
+    command = "export", parsed, "--format", "conllu", "--overwrite", "--out"
+    run(*command, tmp_path / name)
+    assert list(read_trees(tmp_path / name)) == list(Trees(parsed))
+    assert "is a folder" in refused(*command, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])

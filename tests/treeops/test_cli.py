@@ -70,7 +70,12 @@ def test_operations_come_with_an_example_and_ones_own_too(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"rev = {dep}", "already"), (b"{dep}", "name = template"), (b"a = \xe9", "not UTF-8")],
+    [
+        (b"rev = {dep}", "already"),
+        (b"{dep}", "name = template"),
+        (b"a = \xe9", "not UTF-8"),
+        (b"a = {dep} # why", "line of its own"),
+    ],
 )
 def test_a_bad_operations_file(run, tmp_path, text, message):
     (tmp_path / "own").write_bytes(b"\n" + text)

@@ -54,7 +54,9 @@ def from_flags(settings: type[Settings], flags: argparse.Namespace) -> Settings:
 
 def checked(settings: Settings) -> Settings:
     """`settings`, held to its bounds. A struct's constructor does not check them."""
-    return _convert(msgspec.structs.asdict(settings), type(settings))
+    values = msgspec.structs.asdict(settings)
+    paths = {name: os.fspath(v) for name, v in values.items() if isinstance(v, os.PathLike)}
+    return _convert(values | paths, type(settings))
 
 
 def flag_of(field: str) -> str:

@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from step_datagen.counts import Counts
-from step_datagen.documents import read_documents
+from step_datagen.documents import LONGEST_PARAGRAPH, read_documents
 from step_datagen.held_out import SPLITS, split_of
 from step_datagen.settings import GenerateSettings
 from step_datagen.shards import InstanceShard, id_type
@@ -71,7 +71,12 @@ class DenoisingMaker:
             forest = unit.read()
             return forest.texts(forest.forms)
         documents = read_documents(unit, self.reader.read(unit), self.settings, counts)
-        return (" ".join(paragraphs).split(" ") for paragraphs in documents)
+        texts = [" ".join(paragraphs).split(" ") for paragraphs in documents]
+        # The tokenizer needs 200 bytes for each character of a word.
+        kept = [text for text in texts if max(map(len, text)) <= LONGEST_PARAGRAPH]
+        reason = f"document: a word of over {LONGEST_PARAGRAPH:,} characters"
+        counts.skip(reason, len(texts) - len(kept))
+        return kept
 
     def _add(self, shard: InstanceShard, ids: bytes, split: int) -> None:
         # Seeded by the document, so that it does not matter where units are cut.

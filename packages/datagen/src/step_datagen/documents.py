@@ -1,5 +1,6 @@
 """From a unit's bytes to documents of clean paragraphs, with all that is left out counted."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -48,6 +49,8 @@ def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
 
 
 def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) -> Iterator[str]:
+    if unit.offset == 0 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        decode(data, unit.url)  # Raises. Skipping lines would only make nonsense of this file.
     for number, raw in _records(unit, data):
         try:
             text = decode(raw, unit.url, number)

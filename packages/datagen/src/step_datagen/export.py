@@ -1,19 +1,22 @@
 """`show` and `export`: a folder's contents, for people and for other programs."""
 
+import gzip
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Any, BinaryIO
 
 import msgspec
+import zstandard
 
 from step_datagen.errors import StepError
 from step_datagen.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
 from step_datagen.instances import Instance, Instances
 from step_datagen.manifest import TreesManifest, read_manifest
 from step_datagen.progress import progress_bar
+from step_datagen.text_files import compression_of
 from step_datagen.trees import Trees
 from treeops import Tree, draw, to_conllu
 
@@ -127,17 +130,25 @@ def _output(out: str | None, overwrite: bool) -> Iterator[BinaryIO]:
 
 @contextmanager
 def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
-    """A file that appears only when it is whole."""
+    """A file that appears only when it is whole, compressed if its name says so."""
     files, path = file_system(url)
+    if files.isdir(path):
+        raise StepError(f"{url} is a folder. Name a file.")
     if files.exists(path) and not overwrite:
         raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
     partial = f"{path}.{os.getpid()}{PARTIAL_SUFFIX}"
     try:
         if is_local(files):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        with files.open(partial, "wb") as file:
-            yield file
+        with files.open(partial, "wb") as file, _compressing(file, url) as output:
+            yield output
         files.mv(partial, path)
     finally:
         if files.exists(partial):
             files.rm_file(partial)
+
+
+def _compressing(file: BinaryIO, url: str) -> Any:
+    if compression_of(url) == ".gz":
+        return gzip.GzipFile("", "wb", 6, file, mtime=0)
+    return zstandard.open(file, "wb") if compression_of(url) else nullcontext(file)

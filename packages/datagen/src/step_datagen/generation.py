@@ -77,7 +77,7 @@ def generate(
         job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
     ):
         text_units = list(plan_files(texts, settings, pool, len(parsed) + bool(unparsed)))
-        records = input_records([*cut_trees(parsed, None), *text_units])
+        records = input_records([*cut_trees(parsed), *text_units])
         if job.finished:
             planned = plan_files(unparsed, settings, pool)
             used = sum(record.units for record in job.earlier_inputs[len(records) :])
@@ -89,12 +89,15 @@ def generate(
         if unparsed:
             staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
             parsed.append(staged)
-            records += staged.manifest.inputs
+            records = [*records, *staged.manifest.inputs]
             of_parsing = replace(staged.manifest.counts, sentences=0, words=0, relations={})
         if settings.objective != "denoise":
             relations = {name for trees in parsed for name in trees.manifest.counts.relations}
             draft = replace(draft, relations=sorted(relations))
-        units: list[Unit] = [*cut_trees(parsed, settings.max_sentences), *text_units]
+        units: list[Unit] = [
+            *cut_trees(parsed, settings.max_sentences, draft.relations),
+            *text_units,
+        ]
         receipts = job.run("generate", _maker(draft, tokenizer), units, pool)
         job.finish(
             replace(

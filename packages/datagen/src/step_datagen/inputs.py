@@ -10,6 +10,7 @@ from step_datagen.errors import StepError
 from step_datagen.folder import Folder, file_system, is_local, is_web, reaching
 from step_datagen.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.settings import InputFormat
+from step_datagen.shards import SUFFIX
 from step_datagen.text_files import compression_of, without_query
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -74,6 +75,8 @@ def _expand(
         raise StepError(f"{url}: no such file or folder")
     for match, entry in sorted(entries.items()):
         if _is_within(match, out):
+            if match == path:
+                raise StepError(f"{url} lies within --out. Give --out a new or empty folder.")
             continue
         if not files.isdir(match):
             yield _file(_url(files, match), entry["size"], input_format)
@@ -92,10 +95,22 @@ def _files_in(
     files: Any, folder: str, input_format: InputFormat | None, out: Folder | None
 ) -> Iterator[InputFile]:
     unknown = []
+    by_format: dict[InputFormat, str] = {}
     for path, entry in sorted(files.find(folder, detail=True).items()):
         if "/." in path[len(folder) :] or _is_within(path, out):
             continue
-        if input_format or _format_of(path):
+        if path.endswith(SUFFIX):
+            raise StepError(
+                f"{folder} holds folders that step-datagen wrote, such as "
+                f"{posixpath.dirname(path)}. Name the inputs themselves, or use a glob."
+            )
+        if found := input_format or _format_of(path):
+            by_format.setdefault(found, path)
+            if len(by_format) > 1:  # A treebank comes with its raw text, and a corpus with notes.
+                raise StepError(
+                    f"{folder} mixes kinds of files, such as {' and '.join(by_format.values())}. "
+                    "Name the ones that you mean with a glob."
+                )
             yield _file(_url(files, path), entry["size"], input_format)
         else:
             unknown.append(path)

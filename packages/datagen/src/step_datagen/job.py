@@ -32,7 +32,7 @@ from step_datagen.manifest import (
 from step_datagen.progress import progress_bar
 from step_datagen.settings_check import require_same
 from step_datagen.shards import SUFFIX, InstanceShard, TreeShard, pack
-from step_datagen.units import Unit, changed
+from step_datagen.units import FileUnit, Unit, changed
 from step_datagen.vocabulary import Vocabulary
 from step_datagen.workers import InProcess, Workers, open_workers
 from treeops import TreeopsError
@@ -75,6 +75,8 @@ class _ShardWriter:
         try:
             shard, counts = self.make(unit)
         except (StepError, TreeopsError) as error:
+            if not isinstance(unit, FileUnit):
+                raise
             fault = BadInput(str(error))
             fault.unit = unit
             raise fault from None
@@ -122,7 +124,7 @@ class Job:
             for before, now in zip_longest(self.earlier_inputs, inputs):
                 if not (before and now and before.fingerprint == now.fingerprint):
                     raise changed((now or before).name)
-        self._inputs = inputs
+        self._inputs = list(inputs)
 
     def run(
         self, label: str, make: ShardMaker, units: Sequence[Unit], workers: Workers
@@ -165,7 +167,7 @@ class Job:
         self.finished = manifest
 
     def has_progress(self) -> bool:
-        folders = self.work, self.work / STAGING, self.work / STAGING / WORK
+        folders = self.out, self.work, self.work / STAGING, self.work / STAGING / WORK
         return any(name.endswith((_RECEIPT, SUFFIX)) for f in folders for name in f.sizes())
 
     def _allow_mending(self, faulty: Unit, units: Sequence[Unit]) -> None:
@@ -204,12 +206,12 @@ class Job:
 def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
     """Take the folder for one job: a new one, or one that was started with the same settings."""
     present = out.sizes().keys()
-    if MANIFEST in present and WORK not in present:
+    work = out / WORK
+    started = work.has(MANIFEST)
+    if MANIFEST in present and not started:
         yield Job(out, asked)
         return
-    work = out / WORK
-    ours = MANIFEST in present or work.has(MANIFEST)
-    if not ours and (present - {WORK} or any(not _is_lock(name) for name in work.sizes())):
+    if not started and (present - {WORK} or any(not _is_lock(name) for name in work.sizes())):
         raise StepError(f"{out} holds other files. Give --out a new or empty folder.")
     with lock(work, out):
         job = Job(out, asked)

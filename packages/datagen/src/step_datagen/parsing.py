@@ -68,6 +68,8 @@ def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesMan
     if treebanks:
         require_documents(settings, treebanks[0])
     has_text = len(treebanks) < len(files)
+    if not has_text and (settings.model or settings.parser != ParseSettings().parser):
+        raise StepError("nothing here is parsed, so --parser and --model have no effect")
     fingerprint = prepare_parser(settings.parser, settings.model) if has_text else None
     return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
 

@@ -65,7 +65,9 @@ class TreeUnit(_Unit, frozen=True, kw_only=True):
 Unit = FileUnit | TreeUnit
 
 
-def cut_trees(folders: Sequence[TreeFolder], max_sentences: int | None) -> Iterator[TreeUnit]:
+def cut_trees(
+    folders: Sequence[TreeFolder], max_sentences: int | None = None, relations: Sequence[str] = ()
+) -> Iterator[TreeUnit]:
     before = 0
     for index, (folder, manifest) in enumerate(folders):
         for number, shard in enumerate(manifest.shards):
@@ -75,7 +77,8 @@ def cut_trees(folders: Sequence[TreeFolder], max_sentences: int | None) -> Itera
                 input=index,
                 number=number,
                 url=folder.url,
-                fingerprint=shard.sha256,
+                # Its rules also depend on its place in the corpus and on the corpus's relations.
+                fingerprint=sha256(repr((shard.sha256, before, *relations)).encode()).hexdigest(),
                 limit=max_sentences and max_sentences - before,
                 shard=shard,
                 first_sentence=before,

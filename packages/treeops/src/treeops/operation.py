@@ -20,7 +20,7 @@ SITUATIONS = 16
 _CONDITIONS = {"left": LEFT, "leaf": LEAF, "first": FIRST, "last": LAST}
 SLOTS = ("{head}", "{dep}", "{label}", "{head.lemma}", "{dep.lemma}")
 _PLACEHOLDERS = (*SLOTS, "{left}", "{right}")
-_CONDITIONAL = re.compile(r"\[(!?)([a-z]+)\](.+)")
+_CONDITIONAL = re.compile(r"\[(!?)([A-Za-z]+)\](.+)")
 
 
 class _Piece(NamedTuple):
@@ -83,7 +83,11 @@ def _piece(text: str) -> _Piece:
             raise TreeopsError(f"unknown condition {name!r}; use one of {', '.join(_CONDITIONS)}")
         condition = _CONDITIONS[name]
         wanted = 0 if negated else condition
-    if re.search(r"\{.*\}", text) and text not in _PLACEHOLDERS:
+    if re.match(rf"\[!?({'|'.join(_CONDITIONS)})\]", text):
+        raise TreeopsError(
+            f"{text!r}: one condition stands directly before its piece, as in [left]x"
+        )
+    if re.search(r"\{.|.\}", text) and text not in _PLACEHOLDERS:
         raise TreeopsError(
             f"unknown placeholder {text!r}. Put spaces around each of "
             f"{', '.join(_PLACEHOLDERS)}.{suggestion(text, _PLACEHOLDERS)}"
@@ -152,6 +156,8 @@ def read_operations(path: str | os.PathLike[str]) -> tuple[Operation, ...]:
                 continue
             if not equals:
                 raise TreeopsError("write each operation as: name = template")
+            if "#" in template.split():
+                raise TreeopsError("a comment needs a line of its own")
             if name in taken:
                 raise TreeopsError(f"there is an operation {name!r} already; choose another name")
             found.append(Operation(name, template))
