@@ -65,4 +65,5 @@ def _tops(heads: Indices) -> Indices:
     tops: Indices = (heads + offsets).ravel()
     for _ in range(length.bit_length()):
         tops = tops[tops]
-    return tops.reshape(heads.shape) - offsets
+    within_sentence: Indices = tops.reshape(heads.shape) - offsets
+    return within_sentence
