@@ -26,7 +26,7 @@ class Journal:
         self._folder, self._steps, self._quiet = folder, steps, quiet
         self._ticker = Ticker()
         self._recent: dict[str, list[dict[str, Any]]] = {}
-        self._step_times: deque[float] = deque([time.monotonic()], maxlen=200)
+        self._step_times: deque[float] = deque(maxlen=200)
         self._board: Any = None
         if folder:
             for name in _STEPS_FILE, _HELD_OUT_FILE:
@@ -52,6 +52,8 @@ class Journal:
         }
         self._write(_STEPS_FILE, step, objective, row)
         self._recent.setdefault(objective, []).append(row)
+        if not self._step_times:
+            self._step_times.append(time.monotonic() - seconds)
 
     def end_step(self, step: int) -> None:
         times = self._step_times

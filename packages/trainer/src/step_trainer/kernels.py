@@ -1,5 +1,6 @@
 """The four operations where stock PyTorch leaves time or memory on the table."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ from torch.nn import functional
 
 LOSS_ROWS = {"cpu": 256, "cuda": 1024}
 """Tokens whose logits exist at one time."""
+
+# oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding every
+# micro-batch has shapes of its own. One layer uses fewer than this many.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 _DROPOUT_LEVELS = 1 << 16
 # torch sends fp32 products to MKL, which runs at half of oneDNN's speed on AMD's processors.

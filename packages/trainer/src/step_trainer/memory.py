@@ -15,8 +15,10 @@ from step_trainer.settings import RunSettings
 _TENSOR_SHARE = 0.8
 _CPU_ACTIVATION_BYTES = 2e9
 _LEAST_ACTIVATION_BYTES = 1e8
-# Padded query-key pairs that cost about as much time as one more micro-batch does.
-_WORTHWHILE_PADDING = {"cpu": 60_000, "cuda": 4_000_000}
+# Padded query-key pairs that cost about as much time as one more micro-batch does. The figure for
+# cards is an estimate: a larger card is a faster one, while launching its kernels costs the same.
+_CPU_PADDING = 60_000
+_PADDING_PER_GB = 100_000
 
 
 class Shape(NamedTuple):
@@ -103,18 +105,15 @@ class Budget:
     def of(cls, model: Model, dtype: torch.dtype, run: RunSettings, halvings: int = 0) -> "Budget":
         memory, device = MemoryModel(model, dtype), model.device
         if run.preset == "cpu" or (run.preset == "auto" and device.type == "cpu"):
-            free = _CPU_ACTIVATION_BYTES
+            free, padding = _CPU_ACTIVATION_BYTES, _CPU_PADDING
         else:
             gigabytes = (
                 torch.cuda.get_device_properties(device).total_memory / 2**30
                 if run.preset == "auto"
                 else int(run.preset.removesuffix("gb"))
             )
-            free = max(
-                _TENSOR_SHARE * gigabytes * 1e9 - memory.fixed_bytes, _LEAST_ACTIVATION_BYTES
-            )
-        # A card's preset cuts as it would on the card, also when it is tried on a CPU.
-        padding = _WORTHWHILE_PADDING["cuda" if run.preset.endswith("gb") else device.type]
+            free = _TENSOR_SHARE * gigabytes * 1e9 - memory.fixed_bytes
+            free, padding = max(free, _LEAST_ACTIVATION_BYTES), int(gigabytes * _PADDING_PER_GB)
         return cls(
             memory, free / 2**halvings, padding, run.activation_checkpointing, model.prefix_length
         )

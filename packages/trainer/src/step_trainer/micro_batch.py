@@ -78,8 +78,7 @@ def _grid(lengths: NDArray[np.int64]) -> Grid:
 
 
 def _positions(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    starts = np.repeat(lengths.cumsum() - lengths, lengths)
-    return np.arange(len(starts), dtype=np.int64) - starts
+    return np.concatenate([np.arange(length) for length in lengths.tolist()])
 
 
 def _array(numbers: Iterable[int]) -> NDArray[np.int64]:
