@@ -3,20 +3,20 @@
 transformers ignores its own `head_mask`, so this opens the attention of the trainer's forward pass.
 """
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, islice, product
 from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from step_eval.heads.masks import NO_MASK, Mask
 from step_eval.heads.results import Head
 from step_trainer import Model, decoding
 from step_trainer.forward import Forward, Heads
 from step_trainer.hardware import DTYPES, choose_precision
-from step_trainer.kernels import LOSS_ROWS
 from step_trainer.micro_batch import Example, MicroBatch
 
 Item = TypeVar("Item")
@@ -25,6 +25,8 @@ Watcher = Callable[[int, Tensor], None]
 
 _SORTED_TOGETHER = 512
 _BATCH_POSITIONS = {"cpu": 2048, "cuda": 16384}
+# Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
+_LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 _LEAST_LIMIT = 256
 
 
@@ -79,6 +81,7 @@ class Probe:
 
     @torch.no_grad()
     def batch(self, numbered: Iterable[tuple[int, Example]]) -> Batch:
+        _release_freed_memory()
         numbers, examples = zip(*numbered, strict=True)
         micro = self.model.collate(examples).to(self.model.device)
         padded, _ = self.model.embed([(e.rule_ids, e.source_ids) for e in examples])
@@ -105,7 +108,7 @@ class Probe:
         inputs = self.model.t5.shared(micro.token_ids[-len(micro.labels) :])
         encoded = self.encode(batch, mask)
         decoded = forward.decode(inputs, forward.heads(micro.target), encoded, batch.source)
-        for rows in torch.split(decoded, LOSS_ROWS[decoded.device.type]):
+        for rows in torch.split(decoded, _LOGIT_ROWS[decoded.device.type]):
             yield forward.logits(rows).float()
 
     def score(self, batch: Batch, mask: Mask = NO_MASK) -> tuple[list[bool], list[float]]:
@@ -114,14 +117,19 @@ class Probe:
         Greedy decoding is right exactly when every teacher-forced guess is, so one pass is enough.
         """
         labels, grid = batch.micro.labels, batch.micro.target
-        parts = torch.split(labels, LOSS_ROWS[labels.device.type])
-        right, losses = [], []
-        for logits, own in zip(self.logits(batch, mask), parts, strict=True):
-            right.append(logits.max(-1).indices == own)
-            losses.append(functional.cross_entropy(logits, own, reduction="none"))
+        right, losses = labels.new_empty(len(labels), dtype=torch.bool), labels.float()
+        rows = slice(0, 0)
+        for logits in self.logits(batch, mask):
+            rows = slice(rows.stop, rows.stop + len(logits))
+            best, guesses = logits.max(-1, keepdim=True)
+            right[rows] = guesses[:, 0] == labels[rows]
+            # In place, and freed at once: the logits are the largest tensor of a pass.
+            own = logits.sub_(best).gather(1, labels[rows, None])[:, 0]
+            losses[rows] = logits.exp_().sum(-1).log() - own
+            del logits
 
-        def by_example(tokens: list[Tensor]) -> Tensor:
-            return torch.cat(tokens)[grid.token_of_slot].view_as(grid.real)
+        def by_example(tokens: Tensor) -> Tensor:
+            return tokens[grid.token_of_slot].view_as(grid.real)
 
         return by_example(right).all(1).tolist(), (by_example(losses) * grid.real).sum(1).tolist()
 
@@ -142,6 +150,12 @@ class Probe:
             prefix = self.model.prefix_length or len(example.rule_ids)
             kept[row, [*mask.positions(number, prefix, prefix + len(example.source_ids))]] = 0
         return kept.to(self.model.device)
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps the gaps that batches of ever new sizes leave, and they add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _roughly_sorted(

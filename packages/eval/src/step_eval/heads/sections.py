@@ -229,10 +229,11 @@ def _tasks(result: TasksResult) -> list[Block]:
         else "This model has no look-up heads, so nothing was masked.",
         Table(
             f"Masking the fine-tuned models of {result.model}",
-            ["Task", "Runs", "Measure", "Unmasked", *(f"Δ {_CONDITIONS[c]}" for c in conditions)],
+            ["Task", "Runs", "Measure", "Unmasked", *(_CONDITIONS[c] for c in conditions)],
             rows,
             [
-                "Mean ± deviation [95% interval] over the runs. Loss is in millinats a token. "
+                "The last two columns are the change when those heads are masked. Mean ± deviation "
+                "[95% interval] over the runs. Loss is in millinats a token. "
                 f"Accuracy is {accuracy}."
             ],
         ),
@@ -342,8 +343,11 @@ def _change_table(
         ]
         for row, (name, own) in enumerate(compared.items())
     ]
-    changes = (f"Δ {name}" for name in _CONDITIONS.values())
-    notes = [f"Δ is the change in accuracy, with {_INTERVALS} Draws: {draws}."]
+    changes = _CONDITIONS.values()
+    notes = [
+        "The last three columns are the change in accuracy when those heads are masked, with "
+        f"{_INTERVALS} Draws: {draws}."
+    ]
     if any("other" not in own.changes and "random" in own.changes for own in compared.values()):
         notes.append(_TOO_FEW)
     return Table(title, [kind, "Heads", "Instances", *more, "Accuracy", *changes], rows, notes)
