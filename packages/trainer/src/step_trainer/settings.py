@@ -79,9 +79,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Literal["auto", "always", "never"],
         Meta(description="recompute activations; auto does so for instances that would not fit"),
     ] = "auto"
-    compile: Annotated[
-        bool, Meta(description="fuse the elementwise work with torch.compile; for long runs")
-    ] = False
+    compile: Annotated[bool, Meta(description="fuse the norms with torch.compile")] = False
     save_every: Annotated[Count, Meta(description="steps between checkpoints")] = 2000
     save_minutes: Annotated[Rate, Meta(description="most minutes between checkpoints")] = 30.0
     keep: Annotated[Count, Meta(description="checkpoints to keep")] = 3
