@@ -31,7 +31,7 @@ def main() -> None:
     per_sentence = min(100, max(2, INSTANCES // len(Trees(trees))))
     generate = f"step-datagen generate --tokenizer {MODEL}"
     run(
-        f"{generate} --max-words 10 --held-out 0.05 --per-sentence {per_sentence}",
+        f"{generate} --max-words 8 --held-out 0.05 --per-sentence {per_sentence}",
         trees,
         "--out",
         step,
@@ -41,9 +41,9 @@ def main() -> None:
 
     heading("3. Pre-train T5, with faster settings than the paper's")
     run(
-        f"step-train pretrain --model {MODEL} --max-steps 100 --batch-size 32 "
+        f"step-train pretrain --model {MODEL} --max-steps 200 --batch-size 32 "
         "--denoise-batch-size 4 --learning-rate 1e-3 --rule-scale 16 --dropout 0 "
-        "--eval-every 20 --eval-instances 96",
+        "--eval-every 40 --eval-instances 192",
         *("--data", step, "--denoise", denoise, "--out", model),
     )
 
@@ -53,7 +53,7 @@ def main() -> None:
     heading("5. The model's output beside the true one")
     show_outputs(Instances(step), model)
     print(
-        "The paper trains on 1,300 times as many instances, so expect mistakes. Try your own:\n"
+        "The paper trains on 650 times as many instances, so expect mistakes. Try your own:\n"
         f"  echo 'Mary saw a cat .' | .venv/bin/step-train predict --model {model} --rule obj=rev"
     )
 
@@ -86,10 +86,11 @@ def show_outputs(instances: Instances, folder: str) -> None:
 
     model = load(folder)
     split = "dev" if instances.count("dev") else "train"
-    by_sentence = {instance.source: instance for instance in instances.read(split)}
-    print(f"Sentences of the {split} split:\n")
+    most_rules_first = sorted(instances.read(split), key=lambda instance: -len(instance.rule_ids))
+    by_sentence = {instance.source: instance for instance in most_rules_first}
+    print(f"Sentences of the {split} split, each under its shortest transformation:\n")
     for instance in islice(by_sentence.values(), 6):
-        (output,) = model.predict([instance.source], instance.rules)
+        (output,) = model.predict([instance.source], instance.rules, max_tokens=64)
         rules = " ".join(f"{relation}={name}" for relation, name in instance.rules.items())
         rows = {"source": instance.source, "rules": rules, "true": instance.target, "model": output}
         for label, text in rows.items():

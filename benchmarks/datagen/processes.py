@@ -1,6 +1,5 @@
-"""`step-datagen` timed as a whole process."""
+"""`step-datagen` timed as a whole process. The peak of memory is Linux's."""
 
-import os
 import subprocess
 import sys
 import time
@@ -12,16 +11,17 @@ class Cost(NamedTuple):
     peak_megabytes: float
 
 
-def start(*arguments):
-    command = [sys.executable, "-m", "step_datagen", *map(str, arguments)]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen(command, **quiet)
+# Not getrusage, whose peak starts at that of the parent process.
+MEASURED = """
+import re, sys
+from step_datagen.cli import main
+assert main() == 0
+print(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
+"""
 
 
 def cost(*arguments):
+    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
     began = time.perf_counter()
-    process = start(*arguments)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return Cost(time.perf_counter() - began, int(printed.split()[-1]) / 1024)

@@ -1,10 +1,11 @@
 """The paper's 4.2 M instances, and what a second worker and a driver give."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.datagen.processes import cost, start
+from benchmarks.datagen.processes import cost
 from step_datagen import GenerateSettings, Instances, Trees, generate, parse, verify
 from step_datagen.ray_workers import RayWorkers
 
@@ -38,7 +39,8 @@ def test_two_workers(benchmark, shared, tmp_path):
 
     one = cost(*job(4, 1, "one")).seconds
     began = time.perf_counter()
-    assert [process.wait() for process in [start(*job(4, 1, out)) for out in "ab"]] == [0, 0]
+    with ThreadPoolExecutor() as both:
+        list(both.map(lambda out: cost(*job(4, 1, out)), "ab"))
     independent = 2 * one / (time.perf_counter() - began)
     on_ray = 3 * one / benchmark.pedantic(cost, job(12, 2, "two")).seconds
     print(

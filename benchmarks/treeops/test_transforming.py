@@ -1,12 +1,15 @@
 """Unfolding and evaluation, beside the oracle."""
 
-import time
+import timeit
 
 import pytest
 
 from tests import oracle
 from tests.treeops.strategies import chain, for_oracle, star
 from treeops import Evaluator, RuleSampler, read_conllu, transform, unfold
+
+# As in timeit. The collector's cost follows all that the process holds, not the work.
+pytestmark = pytest.mark.benchmark(disable_gc=True)
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +20,7 @@ def cases(ewt_train):
 
 
 def seconds(work):
-    def once():
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(3))
+    return min(timeit.repeat(work, number=1, repeat=3))
 
 
 def test_unfolding_and_evaluation_beside_the_oracle(benchmark, cases):

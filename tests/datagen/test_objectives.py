@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from itertools import permutations
 
 import pytest
 
@@ -170,6 +171,12 @@ def test_denoising_can_be_put_together_again(make, c4, t5_tokenizer):
     assert rebuilt == whole["input_ids"]
     assert hidden / len(rebuilt) == pytest.approx(0.15, abs=0.005)
     assert hidden / spans == pytest.approx(3, abs=0.25)
+
+
+def test_denoising_hides_any_part_of_a_sentence(make):
+    orders = permutations(["one", "two", "three", "four", "five"])
+    instances = make([flat(*words) for words in orders], objective="denoise")
+    assert {instance.source_ids.index(32099) for instance in instances} == {1, 2, 3, 4}
 
 
 def test_denoising_skips_a_document_with_an_enormous_word(make, tmp_path):

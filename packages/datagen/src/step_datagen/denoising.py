@@ -102,11 +102,14 @@ def _pieces(ids: bytes, width: int) -> Iterator[bytes]:
 def _corrupt(
     ids: bytes, width: int, sentinels: Sequence[bytes], random: Callable[[], float]
 ) -> tuple[bytes, bytes]:
-    """Kept and hidden spans alternate, starting with a kept one, as in T5's own pre-training."""
+    """Kept and hidden spans alternate, from a kept one to a kept one that may be empty.
+
+    T5's own code always hides the end, which of a sentence is only ever its full stop.
+    """
     length = len(ids) // width
     noise = max(1, round(length * _NOISE))
     spans = min(max(1, round(noise / _MEAN_SPAN)), len(sentinels))
-    kept_spans = _random_parts(length - noise, spans, random)
+    kept_spans = _random_parts(length - noise + 1, spans + 1, random)
     hidden_spans = _random_parts(noise, spans, random)
     source: list[bytes] = []
     target: list[bytes] = []
@@ -115,7 +118,7 @@ def _corrupt(
         start, middle, end = end, end + kept * width, end + (kept + hidden) * width
         source += ids[start:middle], sentinel
         target += sentinel, ids[middle:end]
-    return b"".join(source), b"".join(target)
+    return b"".join([*source, ids[end:]]), b"".join(target)
 
 
 def _random_parts(total: int, number: int, random: Callable[[], float]) -> list[int]:
