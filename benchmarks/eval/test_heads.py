@@ -18,6 +18,7 @@ from step_trainer.micro_batch import Example
 from tests.eval.heads.step_models import untrained_step_model
 
 INSTANCES, BATCH, LIMIT = 96, 32, 180
+ROUNDS = 3  # The best counts, on every side.
 # Not getrusage, whose peak starts at that of the parent process.
 PEAK = """
 import re, sys
@@ -37,8 +38,12 @@ def generate(model, examples):
 
 
 def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
+    seconds = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        result = function(*arguments, **options)
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)
 
 
 def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
@@ -58,7 +63,7 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
             right.update(zip(batch.numbers, probe.score(batch)[0], strict=True))
         return [right[number] for number in range(len(examples))]
 
-    ours = benchmark.pedantic(teacher_forced, rounds=1)
+    ours = benchmark.pedantic(teacher_forced, rounds=ROUNDS)
     seconds = benchmark.stats["min"]
     print(f"\nteacher forcing: {seconds:.1f} s, {sum(ours)} of {len(ours)} right")
     assert 0 < sum(ours) < len(ours)
