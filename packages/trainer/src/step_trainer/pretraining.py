@@ -16,6 +16,7 @@ from step_datagen.errors import StepError
 from step_trainer import held_out
 from step_trainer.batch_order import BatchOrder, example_of
 from step_trainer.card import ModelCard
+from step_trainer.micro_batch import Example
 from step_trainer.model import Model
 from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
 from step_trainer.settings import PretrainSettings, RunSettings
@@ -83,10 +84,7 @@ def pretrain(
         )
         for number, instances in enumerate(sources)
     ]
-    dev = {
-        s.objective: [example_of(i) for i in islice(s.read("dev"), settings.eval_instances)]
-        for s in sources
-    }
+    dev = {s.objective: _dev_sample(s, settings.eval_instances) for s in sources}
     if settings.eval_instances and not dev[main.objective]:
         log.warning("%s has no dev instances, so there is no held-out loss", os.fspath(data))
 
@@ -113,6 +111,15 @@ def _open(folder: str | os.PathLike[str], flag: str, objectives: Sequence[str]) 
     if not instances.count("train"):
         raise StepError(f"{flag} {os.fspath(folder)} has no training instances")
     return instances
+
+
+def _dev_sample(instances: Instances, most: int) -> list[Example]:
+    """Evenly spread, because neighbours share a sentence or a document."""
+    total = instances.count("dev")
+    wanted = min(most, total)
+    places = {number * total // wanted for number in range(wanted)}
+    needed = islice(instances.read("dev"), max(places, default=-1) + 1)
+    return [example_of(instance) for place, instance in enumerate(needed) if place in places]
 
 
 def _require_tokenizer(instances: Instances, model: Model) -> None:
