@@ -60,7 +60,8 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
     def teacher_forced():
         right = {}
         for batch in probe.batches(examples):
-            right.update(zip(batch.numbers, probe.score(batch)[0], strict=True))
+            exact = [own.exact for own in probe.score(batch)]
+            right.update(zip(batch.numbers, exact, strict=True))
         return [right[number] for number in range(len(examples))]
 
     ours = benchmark.pedantic(teacher_forced, rounds=ROUNDS)

@@ -12,7 +12,8 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, T5Config
 
 from benchmarks.yardsticks import train_baseline
-from step_trainer import Model, ModelCard, PretrainSettings
+from step_trainer import Model, PretrainSettings
+from step_trainer.card import ModelCard
 from step_trainer.micro_batch import Example
 from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
 from step_trainer.training import opened

@@ -197,3 +197,10 @@ def test_max_sentences_is_exact_across_units_and_files(
     assert len(trees) == min(wanted, 12 + len(expected))
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     assert len(manifest["shards"]) + 1 == len(contents(tmp_path / "out"))
+
+
+def test_max_documents_refuses_lines_that_it_cannot_count(tmp_path):
+    with pytest.raises(StepError, match="lone CR"):
+        parse_file(tmp_path / "a.txt", b"Ann swims.\rBo runs.\rCy sings.\r", max_documents=2)
+    trees = parse_file(tmp_path / "b.txt", b"Ann swims.\r\nBo runs.\r\nCy sings.", max_documents=2)
+    assert letters(trees) == "Annswims.Boruns."

@@ -138,7 +138,7 @@ def test_a_folder_with_other_files_is_left_alone(refused, treebank, tmp_path, na
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("{}")
     message = refused("parse", treebank, "--out", tmp_path)
-    assert "holds other files" in message or "is not a manifest" in message
+    assert "holds other files" in message or "another program's" in message
     assert contents(tmp_path) == {name: b"{}"}
 
 

@@ -111,8 +111,8 @@ def test_datasets_opens_an_export(run, parsed, generated, tmp_path, monkeypatch,
         ("vocabulary.json.zst", lambda data: data[:99], "missing or damaged"),
         ("manifest.json", lambda data: data.replace(b'"dev": ', b'"dev": 1'), "counts differ"),
         ("manifest.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "Upgrade"),
-        ("manifest.json", lambda data: data.replace(b'"00000', b'"../00000'), "not a manifest"),
-        ("manifest.json", lambda data: data[:50], "not a manifest"),
+        ("manifest.json", lambda data: data.replace(b'"00000', b'"../00000'), "is damaged"),
+        ("manifest.json", lambda data: data[:50], "is damaged"),
         ("manifest.json", None, "has no manifest.json"),
     ],
 )
@@ -145,3 +145,12 @@ def test_the_same_seed_gives_the_rules_that_it_gave_then(tmp_path):
     again = generate(FIXTURES / "trees-1", tmp_path, GenerateSettings())
     stored = Instances(FIXTURES / "step-1")
     assert [(i.rules, i.target) for i in again] == [(i.rules, i.target) for i in stored]
+
+
+def test_a_sample_is_spread_evenly_over_the_shards(corpus, tmp_path):
+    instances = generate(corpus, tmp_path / "step", GenerateSettings(unit_kb=2), workers=1)
+    train = list(instances.read("train"))
+    assert len(instances.shard_counts()) > 3
+    assert instances.sample("train", 7) == [train[n * len(train) // 7] for n in range(7)]
+    assert instances.sample("train", len(train) + 5) == train
+    assert instances.sample("train", 0) == []

@@ -6,8 +6,8 @@ import sentencepiece
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-from step_datagen import GenerateSettings, StepError, Tokenizer, generate, verify, word_cache
-from step_datagen.tokenizer import ControlTokenError
+from step_datagen import GenerateSettings, StepError, generate, verify, word_cache
+from step_datagen.tokenizer import ControlTokenError, Tokenizer
 from tests import oracle
 from tests.datagen.folders import write_trees
 from tests.treeops.strategies import for_oracle

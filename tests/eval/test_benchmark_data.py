@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from step_datagen import Tokenizer
+from step_datagen.tokenizer import Tokenizer
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
 from step_eval.slog_cases import CASES
 from step_eval.splits import draw_from
 from step_eval.tasks import TASKS
-from step_trainer import TextCodec
+from step_trainer.text_codec import TextCodec
 
 SIZES = {
     "passivization": (100, 0, 2635),

@@ -36,7 +36,7 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {}, []
         monkeypatch.setattr(data_sets, "ORIGIN", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("STEP_DATA_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("STEP_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -66,12 +66,12 @@ def test_other_bytes_than_the_pinned_ones_are_refused_and_not_kept(server, archi
     server.files[archive.address] += b"x"
     with pytest.raises(StepError, match=r"Cannot download StylePTB.*SHA256.*--data"):
         DataFiles().read(archive)
-    assert list((tmp_path / "cache").iterdir()) == []
+    assert list((tmp_path / "cache/benchmarks").iterdir()) == []
 
 
 def test_a_damaged_cache_is_fetched_again(server, archive, tmp_path):
     text = DataFiles().read(archive)
-    next((tmp_path / "cache").iterdir()).write_bytes(b"cut")
+    next((tmp_path / "cache/benchmarks").iterdir()).write_bytes(b"cut")
     assert DataFiles().read(archive) == text
     assert len(server.requests) == 2
 
@@ -89,7 +89,7 @@ def test_the_published_files_pass_their_pins_and_slog_stays_encrypted(server, sh
         server.files[file.address] = gzip.decompress((local / f"{file.local}.gz").read_bytes())
     for task in (TASKS["chunking"], TASKS["slog"]):
         assert task.load(DataFiles()).fingerprint == task.fingerprint
-    cached = {path.read_bytes() for path in (tmp_path / "cache").iterdir()}
+    cached = {path.read_bytes() for path in (tmp_path / "cache/benchmarks").iterdir()}
     assert cached == set(server.files.values())
 
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from scipy import stats
 
 from step_datagen.errors import StepError
+from step_datagen.stored_json import write_json
 from step_eval.metrics import score
-from step_eval.records import Epoch, read_record, write_json
+from step_eval.records import Epoch, read_record
 from step_eval.report import write_report
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.score_plots import accuracy_at_length, length_bins
@@ -61,7 +62,7 @@ class Page(HTMLParser):
 
 
 def test_a_record_of_format_1_opens_and_scores_again():
-    assert (RECORD.format, len(RECORD.golds)) == (1, 8)
+    assert (RECORD.version, len(RECORD.golds)) == (1, 8)
     for epoch in RECORD.epochs:
         again = score(RECORD.metric, RECORD.golds, epoch.predictions).values
         assert epoch.scores == pytest.approx(again)
@@ -146,7 +147,11 @@ def test_an_earlier_report_is_replaced_but_no_other_file(report, tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "message"),
-    [(None, "no finished results"), ('{"format": 2}', "has format 2"), ('{"form', "is damaged")],
+    [
+        (None, "no finished results"),
+        ('{"version": 2}', "has format version 2"),
+        ('{"form', "is damaged"),
+    ],
 )
 def test_a_folder_without_usable_records_gets_a_message(tmp_path, stored, message):
     if stored:

@@ -23,6 +23,7 @@ from step_eval.run import Run
 from step_eval.search import best_trial, steadiest_epoch
 from step_eval.splits import Example, Splits
 from step_eval.tasks import TASKS, Task
+from step_trainer.card import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.
 PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")]
@@ -137,7 +138,7 @@ def test_the_best_dev_epoch_is_the_one_tested_and_kept(tiny_t5, tmp_path):
     [epoch] = record.epochs
     assert record.dev_accuracies[0] < epoch.scores["accuracy"] == 100
     assert epoch.number == record.dev_accuracies.index(100) + 1 < 8
-    assert step_trainer.read_card(folder / "model").epoch == epoch.number
+    assert read_card(folder / "model").epoch == epoch.number
     assert record.duplicates.pairs == 3
 
 

@@ -6,7 +6,8 @@ import random
 import torch
 import transformers
 
-from step_trainer import Model, ModelCard
+from step_trainer import Model
+from step_trainer.card import ModelCard
 from step_trainer.micro_batch import Example
 
 VOCABULARY = 64

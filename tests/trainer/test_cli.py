@@ -4,7 +4,8 @@ import sys
 import pytest
 
 import treeops
-from step_trainer import Model, read_card
+from step_trainer import Model
+from step_trainer.card import read_card
 from step_trainer.cli import main
 
 

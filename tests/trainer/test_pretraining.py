@@ -9,8 +9,8 @@ from transformers import T5ForConditionalGeneration
 
 from step_datagen import GenerateSettings, Instances, generate
 from step_datagen.errors import StepError
-from step_trainer import PretrainSettings, RunSettings, kernels, load, pretrain, read_card
-from step_trainer.card import checkpoints_in
+from step_trainer import PretrainSettings, RunSettings, kernels, load, pretrain
+from step_trainer.card import checkpoints_in, read_card
 from step_trainer.gradient import Gradient
 from step_trainer.run_folder import RunFolder
 from tests.trainer.small_models import json_lines, same_weights

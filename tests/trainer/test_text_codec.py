@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen import Tokenizer
-from step_trainer import TextCodec
+from step_datagen.tokenizer import Tokenizer
+from step_trainer.text_codec import TextCodec
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@ import doctest
 import gzip
 import random
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -160,13 +159,3 @@ def test_the_examples_in_the_docstrings():
     results = [doctest.testmod(sys.modules[name]) for name in names]
     assert sum(result.attempted for result in results) > 8
     assert not any(result.failed for result in results)
-
-
-def test_the_examples_in_the_manual(monkeypatch):
-    root = Path(__file__).parents[2]
-    monkeypatch.chdir(root)
-    text = (root / "docs/treeops.md").read_text(encoding="utf-8").replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(text, {}, "treeops.md", None, 0)
-    result = doctest.DocTestRunner().run(examples)
-    assert result.attempted > 8
-    assert not result.failed

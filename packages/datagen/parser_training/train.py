@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch_network import Scores, TorchNetwork
 
-from step_datagen.parsers.embedded.back_end import COMPONENT, PIPELINE
+from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Lexicon
 from step_datagen.parsers.treebank import read_treebank
 
@@ -149,7 +149,9 @@ def _greedy_las(network: TorchNetwork, documents: list[Document], settings: Sett
 
 def _save_pipeline(network: TorchNetwork, lexicon: Lexicon, folder: Path) -> None:
     """The shipped pipeline's config and terms, around the new model."""
-    shutil.copytree(PIPELINE, folder, ignore=shutil.ignore_patterns(COMPONENT), dirs_exist_ok=True)
+    shutil.copytree(
+        EMBEDDED_PIPELINE, folder, ignore=shutil.ignore_patterns(COMPONENT), dirs_exist_ok=True
+    )
     (folder / COMPONENT).mkdir(exist_ok=True)
     (folder / COMPONENT / LEXICON_FILE).write_bytes(msgspec.json.encode(lexicon))
     np.savez(folder / COMPONENT / WEIGHTS_FILE, allow_pickle=False, **network.export())

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 from step_datagen.errors import StepError
 from step_datagen.parsers import load_parser, prepare_parser
-from step_datagen.parsers.embedded.back_end import COMPONENT, PIPELINE
+from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Model
 from step_datagen.parsers.scoring import score_parser
@@ -111,12 +111,12 @@ def test_a_cycle_is_broken_at_its_cheapest_arc():
 
 
 def shipped_files():
-    return [file for file in PIPELINE.rglob("*") if file.is_file()]
+    return [file for file in EMBEDDED_PIPELINE.rglob("*") if file.is_file()]
 
 
 def test_is_small_and_carries_its_terms():
     assert sum(file.stat().st_size for file in shipped_files()) <= 20_000_000
-    terms = (PIPELINE / "LICENSE.md").read_text("utf-8")
+    terms = (EMBEDDED_PIPELINE / "LICENSE.md").read_text("utf-8")
     assert all(name in terms for name in ("CC BY-SA 4.0", "Silveira", "Apache"))
 
 
@@ -124,7 +124,7 @@ def test_holds_only_text_and_numbers():
     for file in shipped_files():
         if file.name != WEIGHTS_FILE:
             assert file.read_text("utf-8").strip()
-    with np.load(PIPELINE / COMPONENT / WEIGHTS_FILE, allow_pickle=False) as weights:
+    with np.load(EMBEDDED_PIPELINE / COMPONENT / WEIGHTS_FILE, allow_pickle=False) as weights:
         assert {weights[name].dtype.kind for name in weights} == {"i", "f"}
 
 
@@ -137,14 +137,14 @@ def test_holds_no_sentence_of_the_treebank(shared):
         if line.startswith("# text = ")
     ]
     assert len(texts) == 14_545
-    lexicon = json.loads((PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
+    lexicon = json.loads((EMBEDDED_PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
     stored = set(strings_in(lexicon)) - set(lexicon["tags"])
     assert len(stored) > 20_000
     assert not [text for text in stored if " " in text or "@" in text[1:-1] or len(text) > 20]
     prose = " ".join(
         " ".join(file.read_text("utf-8").split())
         for file in shipped_files()
-        if file.parent == PIPELINE
+        if file.parent == EMBEDDED_PIPELINE
     )
     for text in texts:
         if len(text.split()) >= 3:
@@ -161,7 +161,7 @@ def strings_in(value):
 
 
 def test_a_model_of_another_format_is_refused(tmp_path):
-    lexicon = json.loads((PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
+    lexicon = json.loads((EMBEDDED_PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
     (tmp_path / LEXICON_FILE).write_text(json.dumps(lexicon | {"version": 2}))
     with pytest.raises(StepError, match="has format 2"):
         Model(tmp_path)

@@ -54,7 +54,7 @@ def test_the_root_is_found_by_its_head_and_a_word_may_hold_a_space():
 
 
 def test_trankit_names_the_command_that_builds_its_environment(tmp_path, monkeypatch):
-    monkeypatch.setenv("STEP_PARSER_CACHE", str(tmp_path))
+    monkeypatch.setenv("STEP_CACHE", str(tmp_path))
     with pytest.raises(StepError, match="step-datagen install-trankit"):
         prepare_parser("trankit", None)
 

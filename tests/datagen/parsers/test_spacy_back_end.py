@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 
 from step_datagen.errors import StepError
 from step_datagen.parsers import load_parser, prepare_parser
-from step_datagen.parsers.embedded.back_end import PIPELINE
+from step_datagen.parsers.embedded.back_end import EMBEDDED_PIPELINE
 from step_datagen.parsers.spacy_back_end import trees_of
 from step_datagen.parsers.treebank import read_treebank
 from tests.datagen.parsers.contract import AWKWARD, assert_ignores_history, assert_keeps_text
@@ -88,9 +88,9 @@ def test_a_missing_library_is_named(monkeypatch):
 
 
 def test_the_embedded_pipeline_gives_the_same_trees_through_spacy(embedded, prose, caplog):
-    prepare_parser("spacy", str(PIPELINE))
+    prepare_parser("spacy", str(EMBEDDED_PIPELINE))
     assert not caplog.text
-    through_spacy = load_parser("spacy", str(PIPELINE))
+    through_spacy = load_parser("spacy", str(EMBEDDED_PIPELINE))
     assert list(through_spacy.parse(prose)) == list(embedded.parse(prose))
 
 
@@ -99,5 +99,7 @@ def test_spacy_alone_loads_and_saves_the_embedded_pipeline(tmp_path):
         "import sys, spacy; spacy.load(sys.argv[1]).to_disk(sys.argv[2]); "
         "print(*(token.dep_ for token in spacy.load(sys.argv[2])('Dogs bark.')))"
     )
-    output = subprocess.check_output([sys.executable, "-c", script, PIPELINE, tmp_path], text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, EMBEDDED_PIPELINE, tmp_path], text=True
+    )
     assert output.split() == ["nsubj", "ROOT", "punct"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen.parsers import split_words
+from step_datagen.parsers.embedded.tokenizer import split_words
 
 
 @pytest.mark.parametrize(

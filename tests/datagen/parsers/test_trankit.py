@@ -1,6 +1,6 @@
 """The real trankit on a throw-away model. Slow: `make test-trankit`.
 
-Set STEP_PARSER_CACHE to keep trankit's environment from one run to the next.
+Set STEP_CACHE to keep trankit's environment from one run to the next.
 """
 
 import os
@@ -36,7 +36,7 @@ trankit.verify_customized_pipeline("customized", folder, "xlm-roberta-base")
 def model(tmp_path_factory, treebank):
     folder = tmp_path_factory.mktemp("trankit")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STEP_PARSER_CACHE", os.environ.get("STEP_PARSER_CACHE", str(folder)))
+        patch.setenv("STEP_CACHE", os.environ.get("STEP_CACHE", str(folder)))
         text = folder / "text.txt"
         # One paragraph, since trankit pads each to the encoder's full length.
         text.write_text("".join(s.text for s in read_treebank(treebank)).strip() + "\n")

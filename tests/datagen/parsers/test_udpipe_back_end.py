@@ -93,7 +93,7 @@ def published(tmp_path, monkeypatch):
             spacy_udpipe.utils, "BASE_URL", f"http://127.0.0.1:{server.server_port}"
         )
         monkeypatch.setattr(spacy_udpipe.utils, "MODELS_DIR", str(tmp_path / "none"))
-        monkeypatch.setenv("STEP_PARSER_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("STEP_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield tmp_path / spacy_udpipe.utils.LANGUAGES["en"]
         server.shutdown()

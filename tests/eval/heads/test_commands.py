@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import step_trainer
+from step_datagen.stored_json import write_json
 from step_eval.cli import main
 from step_eval.grid import run_grid
 from step_eval.heads import probe as probe_module
@@ -20,7 +21,6 @@ from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
 from step_eval.protocol import Changes, GridOptions
-from step_eval.records import write_json
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -283,8 +283,8 @@ def test_the_report_has_every_analysis_of_format_1(tmp_path, capsys):
 
 def test_a_later_format_is_refused(heads, random_step, treebank, tmp_path):
     path = Path(shutil.copy(FIXTURES / f"find{SUFFIX}", tmp_path))
-    write_json(path, msgspec.structs.replace(read_result(path), format=2))
-    assert "format 2" in heads("mask", status=1, model=random_step, trees=treebank, heads=tmp_path)
+    write_json(path, msgspec.structs.replace(read_result(path), version=2))
+    assert "version 2" in heads("mask", status=1, model=random_step, trees=treebank, heads=tmp_path)
 
 
 def test_neither_help_nor_the_report_loads_torch():

@@ -21,7 +21,7 @@ from treeops import Tree, to_conllu
 
 def sample_of(model, trees, limit=1000):
     maker = InstanceMaker(model)
-    with draw_samples(trees, maker, [maker.random_rules], limit, 0) as (sample,):
+    with draw_samples(trees, maker, [maker.random_rules], FindSettings(limit=limit)) as (sample,):
         return list(sample), sample.coverage
 
 
@@ -177,3 +177,11 @@ def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch
     # An instance takes about 3 kB, so keeping those of the second half would add 1.4 MB.
     middle = len(held) // 2
     assert max(held[middle:]) - max(held[:middle]) < 200_000
+
+
+def test_sentences_can_be_held_to_the_lengths_of_pre_training(model, trees, treebank):
+    maker, settings = InstanceMaker(model), FindSettings(min_words=5, max_words=7)
+    with draw_samples(treebank, maker, [maker.random_rules], settings) as (sample,):
+        chosen = {instance.tree.forms for instance in sample}
+    assert chosen == {tree.forms for tree in trees if 5 <= len(tree) <= 7}
+    assert 0 < len(chosen) < len(trees)

@@ -5,10 +5,11 @@ import pytest
 import torch
 from scipy import stats
 
-from step_eval.heads.comparison import Change, compare
+from step_eval.heads.comparison import compare
 from step_eval.heads.masks import Mask, draw_masks
 from step_eval.heads.probe import Probe
 from step_eval.heads.work import Work
+from step_eval.summary import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
 from step_trainer.micro_batch import Example
 
@@ -21,6 +22,10 @@ def probe(model):
 @pytest.fixture(scope="module")
 def batch(probe, instances):
     return probe.batch(enumerate(instance.example for instance in instances))
+
+
+def losses_of(scores):
+    return [own.loss for own in scores]
 
 
 def weights_of(probe, batch, mask):
@@ -46,7 +51,7 @@ def test_without_a_mask_logits_and_losses_are_those_of_transformers(model, probe
     expected = torch.cat([output.logits[0] for output in outputs])
     torch.testing.assert_close(logits_of(probe, batch, Mask()), expected, atol=1e-4, rtol=0)
     losses = [output.loss.item() * output.logits.shape[1] for output in outputs]
-    assert probe.score(batch)[1] == pytest.approx(losses, rel=1e-5)
+    assert losses_of(probe.score(batch)) == pytest.approx(losses, rel=1e-5)
 
 
 def test_watched_weights_are_those_of_transformers(model, probe, batch):
@@ -118,14 +123,14 @@ def test_no_control_is_drawn_from_too_few_heads(probe):
 
 def test_a_result_does_not_depend_on_the_batch(probe, batch):
     mask = Mask(((0, 0), (1, 1)), scatter="seed")
-    alone = [probe.score(probe.batch([pair]), mask)[1][0] for pair in enumerate(batch.examples)]
-    assert probe.score(batch, mask)[1] == pytest.approx(alone, rel=1e-5)
+    alone = [probe.score(probe.batch([pair]), mask)[0].loss for pair in enumerate(batch.examples)]
+    assert losses_of(probe.score(batch, mask)) == pytest.approx(alone, rel=1e-5)
 
 
 def test_bf16_stays_close_to_fp32(model, probe, batch):
     rough, mask = Probe(model, "bf16"), Mask(((0, 0), (1, 1)))
-    losses = rough.score(rough.batch(enumerate(batch.examples)), mask)[1]
-    assert losses != probe.score(batch, mask)[1] == pytest.approx(losses, rel=0.01)
+    losses = losses_of(rough.score(rough.batch(enumerate(batch.examples)), mask))
+    assert losses != losses_of(probe.score(batch, mask)) == pytest.approx(losses, rel=0.01)
 
 
 def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
@@ -145,13 +150,13 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
         row[1 : 1 + len(e.target_ids)] == e.target_ids
         for row, e in zip(rows, examples, strict=True)
     ]
-    assert probe.score(batch)[0] == generated
+    assert [own.exact for own in probe.score(batch)] == generated
     assert 0 < sum(generated) < len(generated)
 
     everything = Mask(tuple(probe.heads))
     outputs = probe.decode(batch, everything, 24)
     decoded = [ids == example.target_ids for ids, example in zip(outputs, examples, strict=True)]
-    assert probe.score(batch, everything)[0] == decoded
+    assert [own.exact for own in probe.score(batch, everything)] == decoded
     assert outputs != probe.decode(batch, Mask(), 24)
 
     found = compare(probe, examples, 12, {"masked": [everything]}, Work(None, "", {}), "", "")
@@ -160,7 +165,7 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
 
 
 def test_an_interval_is_the_paired_t_interval():
-    changes, change = [-100, 0, 0, -100, 100, -100, 0], Change([0.0])
+    changes, change = [-100, 0, 0, -100, 100, -100, 0], RatioSums([0.0])
     for own in changes:
         change.add([own], 1)
     low, high = stats.ttest_1samp(changes, 0).confidence_interval()
@@ -171,7 +176,7 @@ def test_an_interval_is_the_paired_t_interval():
 
 
 def test_an_interval_allows_for_draws_that_disagree():
-    draws, change = [0, -100, 0, 0], Change([0.0] * 4)
+    draws, change = [0, -100, 0, 0], RatioSums([0.0] * 4)
     for _ in range(50):
         change.add(draws, 1)
     low, high = stats.ttest_1samp(draws, 0).confidence_interval()
@@ -180,7 +185,7 @@ def test_an_interval_allows_for_draws_that_disagree():
 
 
 def test_loss_changes_are_weighted_by_tokens():
-    change = Change([0.0])
+    change = RatioSums([0.0])
     for tokens in (2, 5, 30):
         change.add([0.5 * tokens], tokens)
     assert (change.summary().mean, change.summary().margin) == pytest.approx((0.5, 0), abs=1e-6)

@@ -63,12 +63,16 @@ def flag_of(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
-def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
-    """Call the chosen subcommand's `run` with the flags, and return the exit status."""
-    flags = parser.parse_args(argv)
+def show_logs() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("step_datagen", "step_trainer", "step_eval"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
+    """Call the chosen subcommand's `run` with the flags, and return the exit status."""
+    flags = parser.parse_args(argv)
+    show_logs()
     try:
         status = flags.run(flags)
         sys.stdout.flush()

@@ -37,7 +37,7 @@ _WITHOUT_EFFECT = {
 def generate(
     inputs: Paths,
     out: str | os.PathLike[str],
-    settings: GenerateSettings | None = None,
+    settings: GenerateSettings = GenerateSettings(),
     *,
     workers: int | None = None,
     ray_address: str | None = None,
@@ -48,7 +48,7 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings = _completed(checked(settings or GenerateSettings()))
+    settings = _completed(checked(settings))
     folder = Folder(out)
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
@@ -80,16 +80,15 @@ def generate(
         records = input_records([*cut_trees(parsed), *text_units])
         if job.finished:
             planned = plan_files(unparsed, settings, pool)
-            used = sum(record.units for record in job.earlier_inputs[len(records) :])
-            limit = used if settings.max_sentences else None
-            job.hold_to(records + input_records(islice(planned, limit)))
+            needed = islice(planned, job.units_needed(len(records)))
+            job.require_inputs(records + input_records(needed))
             return Instances(out)
-        job.hold_to(records)
-        of_parsing = Counts()
+        job.require_inputs(records)
+        staged_records, of_parsing = [], Counts()
         if unparsed:
             staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
             parsed.append(staged)
-            records = [*records, *staged.manifest.inputs]
+            staged_records = staged.manifest.inputs
             of_parsing = replace(staged.manifest.counts, sentences=0, words=0, relations={})
         if settings.objective != "denoise":
             relations = {name for trees in parsed for name in trees.manifest.counts.relations}
@@ -98,12 +97,12 @@ def generate(
             *cut_trees(parsed, settings.max_sentences, draft.relations),
             *text_units,
         ]
-        receipts = job.run("generate", _maker(draft, tokenizer), units, pool)
+        receipts = job.run("generate", _maker(draft, tokenizer), units, pool, records)
         job.finish(
             replace(
                 draft,
                 counts=total([of_parsing, *(receipt.counts for receipt in receipts)]),
-                inputs=records,
+                inputs=records + staged_records,
                 shards=[receipt.shard for receipt in receipts],
                 longest_source=max((receipt.longest_source for receipt in receipts), default=0),
                 longest_target=max((receipt.longest_target for receipt in receipts), default=0),

@@ -1,10 +1,11 @@
 """Reading a folder of instances."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import overload
 
 import numpy as np
@@ -96,6 +97,18 @@ class Instances:
         for index, count in enumerate(self.shard_counts(split)):
             if count:
                 yield from self.read_shard(index, split)
+
+    def sample(self, split: str, most: int) -> list[Instance]:
+        """Evenly spread over a split, because neighbours share a sentence or a document."""
+        counts = self.shard_counts(split)
+        total = sum(counts)
+        wanted, starts = min(most, total), list(accumulate(counts, initial=0))
+        places = (number * total // wanted for number in range(wanted))
+        chosen: list[Instance] = []
+        for index, own in groupby(places, lambda place: bisect_right(starts, place) - 1):
+            shard = self.read_shard(index, split)
+            chosen += (shard[place - starts[index]] for place in own)
+        return chosen
 
     def read_shard(self, index: int, split: str | None = None) -> Sequence[Instance]:
         """One shard's instances. They stay packed until one is asked for."""

@@ -101,11 +101,11 @@ class Job:
             earlier = read_manifest(self.work)
         if earlier:
             require_same(_identity(earlier), _identity(asked), out)
-        self.earlier_inputs = earlier.inputs if earlier else []
-        self._draft, self._inputs = asked, self.earlier_inputs
+        self._earlier_inputs = earlier.inputs if earlier else []
+        self._draft = asked
         self._receipts: dict[str, Receipt] = {}
         if not self.finished:
-            self._save_draft(self.earlier_inputs)
+            self._save_draft(self._earlier_inputs)
             self._load_receipts()
 
     @contextmanager
@@ -118,18 +118,31 @@ class Job:
         with open_workers(self.work, count, ray_address, gpus, estimated_seconds) as workers:
             yield workers
 
-    def hold_to(self, inputs: list[InputRecord], growing: bool = False) -> None:
+    def require_inputs(self, inputs: Sequence[InputRecord]) -> None:
         """Refuse inputs other than those that the job was started on."""
-        if self.earlier_inputs and not growing:
-            for before, now in zip_longest(self.earlier_inputs, inputs):
+        if self._earlier_inputs:
+            for before, now in zip_longest(self._earlier_inputs, inputs):
                 if not (before and now and before.fingerprint == now.fingerprint):
                     raise changed((now or before).name)
-        self._inputs = list(inputs)
+
+    def units_needed(self, first_input: int = 0) -> int | None:
+        """With a limit on sentences, only an earlier call tells how far the files are read."""
+        if not self._draft.settings.max_sentences:
+            return None
+        return sum(record.units for record in self._earlier_inputs[first_input:])
 
     def run(
-        self, label: str, make: ShardMaker, units: Sequence[Unit], workers: Workers
+        self,
+        label: str,
+        make: ShardMaker,
+        units: Sequence[Unit],
+        workers: Workers,
+        inputs: list[InputRecord],
     ) -> list[Receipt]:
-        """A receipt for each unit. Finished units are not done again."""
+        """A receipt for each unit. Finished units are not done again.
+
+        From now on, the job can be resumed only on `inputs`.
+        """
         waiting = []
         for unit in units:
             receipt = self._receipts.get(unit.name)
@@ -137,7 +150,7 @@ class Job:
                 raise changed(unit.url)
             if not receipt or not _serves(receipt, unit):
                 waiting.append(unit)
-        self._save_draft(self._inputs)
+        self._save_draft(inputs)
         if len(waiting) < len(units):
             logger.info("%d of %d units are done already.", len(units) - len(waiting), len(units))
         results = workers.map(_ShardWriter(make, self.out), waiting, attrgetter("input"))

@@ -21,16 +21,16 @@ logger = logging.getLogger(__name__)
 
 def lock(work: Folder, out: Folder) -> AbstractContextManager[None]:
     busy = StepError(f"another job is writing to {out}. Wait for it, or choose another --out.")
-    return _file_lock(work, busy) if work.local else _lease(work, busy)
+    return file_lock(f"{work.path}/{LOCK}", busy) if work.local else _lease(work, busy)
 
 
 @contextmanager
-def _file_lock(work: Folder, busy: StepError) -> Iterator[None]:
+def file_lock(path: str | os.PathLike[str], busy: StepError) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    os.makedirs(work.path, exist_ok=True)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
-        held = FileLock(f"{work.path}/{LOCK}").acquire(blocking=False)
+        held = FileLock(path).acquire(blocking=False)
     except Timeout:
         raise busy from None
     with held:

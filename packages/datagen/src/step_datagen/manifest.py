@@ -1,7 +1,7 @@
 """The manifest: written last, it says that a folder is complete and what is in it."""
 
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,6 +10,7 @@ from step_datagen.counts import Counts
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
 from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.stored_json import decode_versioned
 
 MANIFEST = "manifest.json"
 WORK = "work"
@@ -68,11 +69,6 @@ class InstancesManifest(_Contents, kw_only=True, tag="step-instances"):
 Manifest = TreesManifest | InstancesManifest
 
 
-class _Header(Struct):
-    format: Literal["step-trees", "step-instances"]
-    version: int
-
-
 def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
     try:
         data = folder.read(name)
@@ -84,16 +80,8 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
         raise StepError(
             f"{folder} has no {MANIFEST}. Name a folder that step-datagen parse or generate wrote."
         ) from None
-    try:
-        version = msgspec.json.decode(data, type=_Header).version
-        if version > VERSION:
-            raise StepError(
-                f"{folder} has format version {version}, and this release reads up to {VERSION}. "
-                "Upgrade step-datagen."
-            )
-        manifest: Manifest = msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise StepError(f"{folder}/{name} is not a manifest of step-datagen: {error}") from None
+    kinds: Any = Manifest
+    manifest: Manifest = decode_versioned(data, kinds, VERSION, f"{folder}/{name}")
     return manifest
 
 

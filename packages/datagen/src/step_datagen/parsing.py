@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from msgspec.structs import replace
@@ -37,7 +37,7 @@ _CONLLU_BYTES_A_SECOND = 50e6
 def parse(
     inputs: Paths,
     out: str | os.PathLike[str],
-    settings: ParseSettings | None = None,
+    settings: ParseSettings = ParseSettings(),
     *,
     workers: int | None = None,
     ray_address: str | None = None,
@@ -47,7 +47,7 @@ def parse(
 
     By default every core works, unless the input is too small to repay the start of Ray.
     """
-    settings = checked(settings or ParseSettings())
+    settings = checked(settings)
     folder = Folder(out)
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     if parsed:
@@ -93,17 +93,15 @@ def parse_files(
 ) -> None:
     settings = draft.settings
     planned = plan_files(files, settings, workers)
-    # With a limit on sentences, only parsing tells how far the input is needed.
-    known = sum(record.units for record in job.earlier_inputs) if settings.max_sentences else None
-    units = list(islice(planned, known))
-    job.hold_to(input_records(units))
+    units = list(islice(planned, job.units_needed()))
+    job.require_inputs(input_records(units))
     if job.finished:
         return
     maker = _TreeMaker(_with_full_model_path(settings), gpu)
     if settings.max_sentences:
         receipts = _parse_up_to(settings.max_sentences, job, maker, units, planned, workers)
     else:
-        receipts = job.run("parse", maker, units, workers)
+        receipts = job.run("parse", maker, units, workers, input_records(units))
     job.finish(
         replace(
             draft,
@@ -132,11 +130,11 @@ def _parse_up_to(
         units += islice(planned, max(0, end - len(units)))
         if len(units) == done:
             break
-        job.hold_to(input_records(units), growing=True)
+        run = partial(job.run, "parse", maker, workers=workers, inputs=input_records(units))
         batch = [replace(unit, limit=missing) for unit in units[done:end]]
-        for unit, receipt in zip(batch, job.run("parse", maker, batch, workers), strict=True):
+        for unit, receipt in zip(batch, run(batch), strict=True):
             if receipt.counts.sentences >= missing and unit.limit != missing:
-                (receipt,) = job.run("parse", maker, [replace(unit, limit=missing)], workers)
+                (receipt,) = run([replace(unit, limit=missing)])
             receipts.append(receipt)
             missing -= receipt.counts.sentences
             if not missing:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from treeops import Dialect
 
 InputFormat = Literal["jsonl", "text", "wrapped", "conllu"]
+ParserName = Literal["spacy", "udpipe", "trankit"]
 Objective = Literal["step", "simple-step", "dep-parse", "denoise"]
 
 _Positive = Annotated[int, Meta(ge=1)]
@@ -19,7 +20,7 @@ def _help(description: str, metavar: str | None = None, **bounds: Any) -> Meta:
 class ParseSettings(Struct, frozen=True, kw_only=True):
     """How files become trees."""
 
-    parser: Annotated[Literal["spacy", "udpipe", "trankit"], _help("the parser")] = "spacy"
+    parser: Annotated[ParserName, _help("the parser")] = "spacy"
     model: Annotated[
         str | None, _help("the parser's model; without it, the embedded English one", "NAME|PATH")
     ] = None

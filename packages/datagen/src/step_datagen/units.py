@@ -179,6 +179,11 @@ def _cut_file(
                     part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
                     if not part and not skipped_bytes:
                         break
+                    if documents_left and b"\r" in part.replace(b"\r\n", b"").rstrip():
+                        raise StepError(
+                            f"{file.url} has lines that end in a lone CR, which --max-documents "
+                            "cannot count. Save it with LF or CRLF line ends."
+                        )
                     parts.append(part)
                     length += len(part)
                     documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))

@@ -1,5 +1,8 @@
-"""Benchmarks, metrics and reports for STEP models.
+"""Benchmarks, metrics, head analysis and reports for STEP models.
 
-`step_eval.metrics.score` scores strings, `step_eval.grid.run_grid` runs tasks, and
-`step_eval.report.write_report` reports on them. Importing this package loads none of them.
+`__init__.pyi` lists the public names. Each is loaded on first use, so `--help` waits for none.
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

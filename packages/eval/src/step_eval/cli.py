@@ -5,8 +5,13 @@ import json
 from collections.abc import Sequence
 from typing import get_args
 
+import msgspec
+
+import step_eval
 from step_datagen.command_line import add_flags, from_flags, run_command
+from step_datagen.errors import StepError
 from step_eval.heads.cli import add_heads
+from step_eval.held_out.result import HeldOutSettings
 from step_eval.protocol import Changes, GridOptions, MetricName
 from step_trainer.settings import PairFormat
 
@@ -18,8 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_score(commands.add_parser("score", help="score any system's output"))
     _add_run(commands.add_parser("run", help="fine-tune and test models on the paper's tasks"))
+    _add_held_out(commands.add_parser("held-out", help="score a model on its pre-training task"))
     add_heads(commands.add_parser("heads", help="find and mask the heads that read the prefix"))
     _add_report(commands.add_parser("report", help="make a page and tables from results"))
+    _add_export(commands.add_parser("export", help="copy results without weights or test text"))
+    _add_reproduce(commands.add_parser("reproduce", help="run every stage, from text to a report"))
     return run_command(parser, argv)
 
 
@@ -89,6 +97,29 @@ def _run(flags: argparse.Namespace) -> None:
     print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
 
 
+def _add_held_out(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Score a pre-trained model on the test split of its data, beside copying the source and "
+        "beside the same model given another instance's rules."
+    )
+    parser.add_argument("data", metavar="DIR", help="instances that step-datagen generate wrote")
+    parser.add_argument("--model", required=True, metavar="DIR", help="a pre-trained model")
+    parser.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_flags(parser, HeldOutSettings)
+    parser.set_defaults(run=_held_out)
+
+
+def _held_out(flags: argparse.Namespace) -> None:
+    settings = from_flags(HeldOutSettings, flags)
+    from step_eval.held_out.section import table_of
+    from step_eval.report.table_formats import to_markdown
+
+    result = step_eval.measure_held_out(flags.model, flags.data, flags.out, settings)
+    text = msgspec.json.encode(result).decode() if flags.json else to_markdown([table_of(result)])
+    print(text.rstrip())
+
+
 def _add_report(parser: argparse.ArgumentParser) -> None:
     parser.description = (
         "Write one self-contained page, and beside it the tables as .md, .tex and .json."
@@ -111,3 +142,60 @@ def _report(flags: argparse.Namespace) -> None:
 
     paths = write_report(flags.folders, flags.out, flags.baseline, overwrite=flags.overwrite)
     print(*paths, sep="\n")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Copy records, analyses and figures, without weights, test examples or predictions. "
+        "step-eval report reads the copy."
+    )
+    parser.add_argument("folder", metavar="DIR", help="results, at any depth")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
+    parser.set_defaults(run=lambda flags: step_eval.export_results(flags.folder, flags.out))
+
+
+def _add_reproduce(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Parse, generate, pre-train, run the benchmarks, analyse the heads, and write "
+        "OUT/report.html. The same command resumes where it stopped."
+    )
+    parser.add_argument(
+        "--scale",
+        required=True,
+        metavar="smoke|laptop|paper|FILE",
+        help="minutes, hours on a CPU, days on a GPU, or your own settings file",
+    )
+    parser.add_argument("--out", metavar="DIR", help="the folder for all stages")
+    parser.add_argument(
+        "--corpus",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="INPUT",
+        help="text or CoNLL-U, in the place of the scale's corpus",
+    )
+    parser.add_argument(
+        "--data", metavar="DIR", help="a local copy of the data sets (default: download)"
+    )
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="print the stages with their estimated cost, and check what they need",
+    )
+    only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
+    parser.set_defaults(run=_reproduce)
+
+
+def _reproduce(flags: argparse.Namespace) -> None:
+    from step_eval.reproduction.dry_run import dry_run
+    from step_eval.reproduction.scale import read_scale, scale_text
+
+    if flags.print_scale:
+        print(scale_text(flags.scale), end="")
+    elif flags.dry_run:
+        dry_run(read_scale(flags.scale, flags.corpus, flags.data), flags.out or ".")
+    elif flags.out:
+        print(step_eval.reproduce(flags.scale, flags.out, corpus=flags.corpus, data=flags.data))
+    else:
+        raise StepError("--out is missing. Name the folder for the results.")

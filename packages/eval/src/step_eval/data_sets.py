@@ -7,11 +7,11 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from step_datagen.cache_folder import cache_folder
 from step_datagen.errors import StepError
 from step_datagen.text_files import decode, read_text
 
 ORIGIN = "https://raw.githubusercontent.com"
-CACHE_VARIABLE = "STEP_DATA_CACHE"
 
 _log = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def _download(file: DataFile) -> Path:
             url,
             known_hash=f"sha256:{file.sha256}",
             fname=f"{file.sha256[:16]}-{file.address.rpartition('/')[2]}",
-            path=os.environ.get(CACHE_VARIABLE) or pooch.os_cache("step"),
+            path=cache_folder("benchmarks"),
         )
     except (OSError, ValueError) as error:  # requests raises the first; a wrong hash, the second
         raise StepError(

@@ -11,11 +11,12 @@ from filelock import FileLock
 from step_datagen.command_line import checked, flag_of
 from step_datagen.errors import StepError
 from step_datagen.settings_check import require_same
+from step_datagen.stored_json import read_json, write_json
 from step_eval.data_sets import DataFiles
 from step_eval.metrics import gold_fault
 from step_eval.model_identity import identify, label_models
 from step_eval.protocol import MAX_DRAWS, Changes, GridOptions, Protocol
-from step_eval.records import FORMAT, ModelIdentity, Record, read_json, read_record, write_json
+from step_eval.records import VERSION, ModelIdentity, Record, read_record
 from step_eval.run import Run
 from step_eval.search import SEARCH, SEARCHED, trial_protocol, with_best_trial
 from step_eval.splits import Splits, require_enough
@@ -23,20 +24,19 @@ from step_eval.tasks import Task, tasks_named
 from step_eval.workers import finish_runs
 from step_trainer.settings import PairFormat
 
-__all__ = ["run_grid"]
-
-_PAPER, _OPTIONS, _PAIR_FORMAT = Changes(), GridOptions(), PairFormat()
-
 
 def run_grid(
     tasks: Sequence[str | os.PathLike[str] | Task],
     models: Sequence[str | os.PathLike[str]],
     out: str | os.PathLike[str],
-    changes: Changes = _PAPER,
-    options: GridOptions = _OPTIONS,
-    pair_format: PairFormat = _PAIR_FORMAT,
+    changes: Changes = Changes(),
+    options: GridOptions = GridOptions(),
+    pair_format: PairFormat = PairFormat(),
 ) -> list[tuple[Path, Record]]:
-    """Finish every run of these tasks and models under `out`; return their folders and records."""
+    """Finish every run of these tasks and models under `out`; return their folders and records.
+
+    With no models, it only checks the tasks' data.
+    """
     changes, options = checked(changes), checked(options)
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
@@ -122,9 +122,9 @@ def _claim(
     del settings["draws"]
     # What decides the draws binds every model of the task; the rest may differ between models.
     shared = {name: settings.pop(name) for name in ("shots", "test_size", "seed")}
-    shared |= {"format": FORMAT, "data": splits.fingerprint, "metric": task.metric}
+    shared |= {"version": VERSION, "data": splits.fingerprint, "metric": task.metric}
     settings |= {
-        "format": FORMAT,
+        "version": VERSION,
         "model_weights": model.fingerprint,
         "precision": options.precision,
     }

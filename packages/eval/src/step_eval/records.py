@@ -4,20 +4,17 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 import msgspec
 
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
+from step_datagen.stored_json import read_versioned
 from step_eval.protocol import MetricName, Protocol
 from step_eval.splits import Draw, Duplicates
 
-FORMAT = 1
+VERSION = 1
 RECORD_FILE = "record.json"
 MODEL_FOLDER = "model"
-
-Stored = TypeVar("Stored")
 
 
 class ModelIdentity(msgspec.Struct, frozen=True):
@@ -42,7 +39,7 @@ class Epoch(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+    version: int = VERSION
     task: str
     title: str
     metric: MetricName
@@ -58,7 +55,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     positions: Draw
     duplicates: Duplicates
     sources: list[str] | None
-    """Of the test examples, as are `golds` and `lengths`. None where the test set is secret."""
+    """Of the test examples, as are `golds` and `lengths`. None if it is secret, or exported."""
     golds: list[str] | None
     lengths: list[int]
     """Words in the source."""
@@ -72,18 +69,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return fmean(epoch.scores[name] for epoch in self.epochs)
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def read_record(folder: str | os.PathLike[str]) -> Record:
-    path = Path(folder, RECORD_FILE)
-    if (found := read_json(path, _Versioned).format) != FORMAT:
-        raise StepError(
-            f"{path} has format {found}, and this step-eval reads format {FORMAT}. "
-            "Use the version that wrote it."
-        )
-    return read_json(path, Record)
+    return read_versioned(Path(folder, RECORD_FILE), Record, VERSION)
 
 
 def find_runs(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, Record]]:
@@ -92,14 +79,3 @@ def find_runs(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, Record]]:
         raise StepError(f"{folder} is not a folder. Name one that step-eval wrote.")
     for path in sorted(Path(folder).rglob(RECORD_FILE)):
         yield path.parent, read_record(path.parent)
-
-
-def read_json(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise StepError(f"{path} is damaged ({error}). Delete it and run again.") from None
-
-
-def write_json(path: Path, value: object) -> None:
-    Folder(path.parent).write(path.name, msgspec.json.encode(value))

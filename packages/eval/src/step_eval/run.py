@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import step_trainer
 from step_datagen.errors import StepError
+from step_datagen.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.model_identity import identify
 from step_eval.protocol import GridOptions, Protocol
@@ -19,9 +20,7 @@ from step_eval.records import (
     Epoch,
     ModelIdentity,
     Record,
-    read_json,
     read_record,
-    write_json,
 )
 from step_eval.slog_cases import accuracies_by_case
 from step_eval.splits import Example, Splits, count_duplicates, draw_from

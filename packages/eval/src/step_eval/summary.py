@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 import msgspec
-from scipy.special import stdtr, stdtrit
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -24,7 +23,7 @@ def summarize(values: Iterable[float]) -> Summary:
     if len(sample) == 1:
         return Summary(sample[0], count=1)
     deviation = stdev(sample)
-    margin = float(stdtrit(len(sample) - 1, 0.975)) * deviation / math.sqrt(len(sample))
+    margin = _t_quantile(len(sample)) * deviation / math.sqrt(len(sample))
     return Summary(fmean(sample), deviation, margin, len(sample))
 
 
@@ -38,5 +37,45 @@ def paired_test(ours: Sequence[float], baseline: Sequence[float]) -> tuple[Summa
         return differences, None
     if differences.deviation < 1e-9:
         return differences, 1.0 if abs(differences.mean) < 1e-9 else None
+    from scipy.special import stdtr
+
     t = differences.mean / differences.deviation * math.sqrt(len(ours))
     return differences, float(2 * stdtr(len(ours) - 1, -abs(t)))
+
+
+class RatioSums(msgspec.Struct):
+    """Running sums for a mean over units, such as tokens, that come in independent groups."""
+
+    by_draw: list[float]
+    count: int = 0
+    units: float = 0.0
+    squared_units: float = 0.0
+    squared_values: float = 0.0
+    products: float = 0.0
+
+    def add(self, values: Sequence[float], units: float) -> None:
+        """One group's total in each draw."""
+        self.by_draw = [total + own for total, own in zip(self.by_draw, values, strict=True)]
+        value = fmean(values)
+        self.count += 1
+        self.units += units
+        self.squared_units += units**2
+        self.squared_values += value**2
+        self.products += value * units
+
+    def summary(self) -> Summary:
+        """The interval allows for the choice of groups and for the choice of draws."""
+        draws = summarize(total / self.units for total in self.by_draw)
+        mean, count = draws.mean, self.count
+        if count < 2:
+            return Summary(mean, count=count)
+        residuals = self.squared_values - 2 * mean * self.products + mean**2 * self.squared_units
+        error = math.sqrt(max(residuals, 0) * count / (count - 1)) / self.units
+        margin = math.hypot(_t_quantile(count) * error, draws.margin or 0)
+        return Summary(mean, margin=margin, count=count)
+
+
+def _t_quantile(count: int) -> float:
+    from scipy.special import stdtrit  # Late, because `--help` imports `Summary`.
+
+    return float(stdtrit(count - 1, 0.975))

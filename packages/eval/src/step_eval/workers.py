@@ -16,6 +16,7 @@ from itertools import repeat
 
 from filelock import FileLock, Timeout
 
+from step_datagen.command_line import show_logs
 from step_datagen.errors import StepError
 from step_eval.records import read_record
 from step_eval.run import Run
@@ -55,9 +56,7 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
 
 
 def _start_worker(workers: int) -> None:
-    logging.basicConfig(format="%(message)s")
-    for package in ("step_trainer", "step_eval"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    show_logs()
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // workers)))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -2,18 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
-from step_datagen.errors import StepError
+from step_datagen.stored_json import read_versioned
 from treeops import Operation
 
 VERSION = 1
 CARD_FILE = "step.json"
 
 RuleIds = tuple[tuple[int, int], ...]
-Stored = TypeVar("Stored")
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,7 +34,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
 def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
     """The card of a model, without loading its weights."""
     path = Path(locate(name_or_path), CARD_FILE)
-    return read_versioned(path, ModelCard) if path.is_file() else ModelCard()
+    return read_versioned(path, ModelCard, VERSION) if path.is_file() else ModelCard()
 
 
 def locate(name_or_path: str | os.PathLike[str]) -> str:
@@ -49,16 +48,3 @@ def locate(name_or_path: str | os.PathLike[str]) -> str:
 def checkpoints_in(folder: Path) -> list[Path]:
     """A training folder's whole checkpoints, oldest first."""
     return sorted(folder.glob("checkpoints/step-" + "[0-9]" * 8))
-
-
-def read_versioned(path: Path, struct: type[Stored]) -> Stored:
-    try:
-        fields = msgspec.json.decode(path.read_bytes(), type=dict)
-        if fields.get("version") != VERSION:
-            raise StepError(
-                f"{path} has format version {fields.get('version')}, and this step-trainer "
-                f"reads version {VERSION}. Upgrade step-trainer."
-            )
-        return msgspec.convert(fields, struct)
-    except msgspec.DecodeError as error:
-        raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None

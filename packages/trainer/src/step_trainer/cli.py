@@ -11,6 +11,7 @@ import step_trainer
 import treeops
 from step_datagen.command_line import add_flags, from_flags, run_command
 from step_datagen.text_files import read_text
+from step_trainer.rule_flag import add_rule_flag, rules_from
 from step_trainer.settings import (
     DecodeSettings,
     FinetuneSettings,
@@ -51,13 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     predict = command("predict", "print the model's output for each line or CoNLL-U sentence")
     predict.add_argument("file", nargs="?", default="-", metavar="FILE|-", help="the inputs")
-    predict.add_argument(
-        "--rule",
-        action="append",
-        default=[],
-        metavar="REL=OP",
-        help="a rule for a pre-trained model, such as obj=rev; repeat it for more",
-    )
+    add_rule_flag(predict, "a rule for a pre-trained model")
     predict.add_argument(
         "--split-words",
         action="store_true",
@@ -86,8 +81,7 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 def _predict(flags: argparse.Namespace) -> None:
     settings = msgspec.structs.asdict(from_flags(DecodeSettings, flags))
-    known = step_trainer.read_card(flags.model).operations
-    rules = treeops.parse_rules(flags.rule, known or None)
+    rules = rules_from(flags)
     lines = _input_lines(flags.file, flags.split_words)
     model = step_trainer.load(flags.model, flags.device)
     outputs = iter(model.predict([line for line in lines if line.strip()], rules, **settings))
@@ -105,7 +99,7 @@ def _input_lines(file: str, split_words: bool) -> list[str]:
         return [" ".join(tree.forms) for tree in treeops.parse_conllu(text, name)]
     lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
     if split_words:
-        from step_datagen import parsers
+        from step_datagen.parsers.embedded.tokenizer import split_words as words_of
 
-        return [" ".join(parsers.split_words(line)) for line in lines]
+        return [" ".join(words_of(line)) for line in lines]
     return lines

@@ -28,11 +28,11 @@ log = logging.getLogger(__name__)
 def finetune(
     model: Model | str | os.PathLike[str],
     pairs: Pairs,
-    settings: FinetuneSettings = FinetuneSettings(),  # noqa: B008
+    settings: FinetuneSettings = FinetuneSettings(),
     *,
     dev: Pairs | None = None,
     out: str | os.PathLike[str] | None = None,
-    run: RunSettings = RunSettings(),  # noqa: B008
+    run: RunSettings = RunSettings(),
     after_epoch: Callable[[int, Model], float | None] | None = None,
 ) -> Model:
     """A copy of `model`, trained on (source, target) pairs.

@@ -45,7 +45,7 @@ class Gradient:
         precision: str,
         dropout: float | None,
         run: RunSettings,
-        processes: Processes = Processes(),  # noqa: B008
+        processes: Processes = Processes(),
         halvings: int = 0,
     ) -> None:
         self._model, self._run, self._processes = model, run, processes

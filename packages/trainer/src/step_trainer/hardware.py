@@ -1,4 +1,4 @@
-"""Which device and which precision to use."""
+"""The device, its precision and its memory."""
 
 import ctypes
 import os
@@ -57,6 +57,12 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
         libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the gaps that batches of ever new sizes leave, and they add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

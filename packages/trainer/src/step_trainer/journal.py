@@ -3,7 +3,9 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import msgspec
 
 from step_datagen.errors import StepError
 from step_trainer.gradient import Batch
-from step_trainer.progress import Ticker, duration
+from step_trainer.ticker import Ticker
 
 _STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
 
@@ -66,12 +68,13 @@ class Journal:
             for name, own in self._recent.items()
         )
         seconds = sum(row["seconds"] for row in rows)
+        left = (self._steps - step) * (times[-1] - times[0]) / (len(times) - 1)
         self._say(
             f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
             f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "
             f"attention padding {sum(row['padding'] for row in rows) / len(rows):.0%} | "
             f"data wait {sum(row['data_wait'] for row in rows) / seconds:.1%} | "
-            f"{duration((self._steps - step) * (times[-1] - times[0]) / (len(times) - 1))} left"
+            f"{timedelta(seconds=round(left))} left"
         )
         self._recent.clear()
 
@@ -97,6 +100,27 @@ class Journal:
         if self._board:
             for key, value in row.items():
                 self._board.add_scalar(f"{Path(name).stem}/{objective}/{key}", value, step)
+
+
+def read_history(folder: Path, objective: str) -> list[dict[str, Any]]:
+    """Each held-out measurement, with the instances and the seconds of training up to its step."""
+    if not all((folder / name).is_file() for name in (_STEPS_FILE, _HELD_OUT_FILE)):
+        return []
+    measured = {r["step"]: r for r in _rows(folder / _HELD_OUT_FILE) if r["objective"] == objective}
+    totals = {"trained_instances": 0, "seconds": 0.0}
+    history = {0: measured[0] | totals} if 0 in measured else {}
+    for row in _rows(folder / _STEPS_FILE):
+        totals["seconds"] += row["seconds"]
+        totals["trained_instances"] += row["instances"] * (row["objective"] == objective)
+        if row["step"] in measured:
+            history[row["step"]] = measured[row["step"]] | totals
+    return list(history.values())
+
+
+def _rows(path: Path) -> Iterator[dict[str, Any]]:
+    """Up to a line that a kill has cut short."""
+    with open(path, "rb") as file, suppress(msgspec.DecodeError):
+        yield from map(msgspec.json.decode, file)
 
 
 def _keep_through(path: Path, step: int) -> None:

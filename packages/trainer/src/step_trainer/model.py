@@ -15,28 +15,26 @@ import torch
 import transformers
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.utils.hub import cached_file
 
 import treeops
-from step_datagen import Tokenizer
 from step_datagen.command_line import checked
 from step_datagen.errors import StepError
+from step_datagen.tokenizer import Tokenizer
 from step_trainer import decoding
-from step_trainer.card import CARD_FILE, ModelCard, RuleIds, locate, read_card
+from step_trainer.card import CARD_FILE, ModelCard, RuleIds
 from step_trainer.forward import Forward
-from step_trainer.hardware import DTYPES, choose_device, choose_precision
+from step_trainer.hardware import DTYPES, choose_precision
 from step_trainer.micro_batch import Example, MicroBatch, collate
-from step_trainer.progress import Ticker
 from step_trainer.settings import DecodeSettings, Precision
 from step_trainer.text_codec import TextCodec
+from step_trainer.ticker import Ticker
 from treeops.errors import suggestion
 
 LONGEST_TEXT = 4096
 """In tokens. Attention's memory grows with the square of this."""
 
-_VECTORS_FILE = "step.safetensors"
+VECTORS_FILE = "step.safetensors"
 _VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 _LEAST_DEFAULT_LIMIT = 256
 
 Input = tuple[Sequence[tuple[int, int]], Sequence[int]]
@@ -46,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 class Model(nn.Module):
-    """Made by `load`, `pretrain` and `finetune`."""
+    """Made by `load`, `pretrain` and `finetune`. `predict`, `save` and `t5` are public."""
 
     def __init__(
         self, t5: Any, tokenizer: Tokenizer, tokenizer_files: dict[str, bytes], card: ModelCard
@@ -114,8 +112,7 @@ class Model(nn.Module):
         checked(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
         forward = Forward(self.t5, DTYPES[choose_precision(precision, self.device)])
         lengths = [(self.prefix_length or len(rules)) + len(source) for rules, source in inputs]
-        usual = max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target)
-        limits = [max_tokens or max(usual, 2 * len(source)) for _, source in inputs]
+        limits = [max_tokens or self.usual_limit(source) for _, source in inputs]
         outputs: dict[int, list[int]] = {}
         ticker = Ticker()
         for batch in decoding.batches(self.t5.config, self.device, lengths, limits, beams):
@@ -132,6 +129,10 @@ class Model(nn.Module):
             if ticker.due():
                 log.info("decoded %d of %d", len(outputs), len(inputs))
         return [outputs[n] for n in range(len(inputs))]
+
+    def usual_limit(self, source_ids: Sequence[int]) -> int:
+        """The most tokens of an output, unless the caller sets a limit."""
+        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target, 2 * len(source_ids))
 
     def encode(self, text: str, place: str) -> list[int]:
         """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
@@ -178,14 +179,14 @@ class Model(nn.Module):
         """Write a folder that `load` opens, and that transformers opens as T5."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with _no_progress_bars():
+        with no_progress_bars():
             self.t5.save_pretrained(folder)
         for name, content in self._tokenizer_files.items():
             (folder / name).write_bytes(content)
         vectors = {name: getattr(self, name) for name in _VECTORS}
         safetensors.torch.save_file(
             {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
-            folder / _VECTORS_FILE,
+            folder / VECTORS_FILE,
         )
         (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
 
@@ -236,72 +237,8 @@ class Model(nn.Module):
         return [operation.name for operation in self.card.operations].index(name)
 
 
-def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
-    """Any T5 by name or path, a checkpoint, or the newest model of a training folder."""
-    place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
-    model = Model(_load_t5(place), Tokenizer(place), _tokenizer_files(place), card)
-    if Path(place, CARD_FILE).is_file():
-        for name, vectors in read_tensors(Path(place, _VECTORS_FILE)).items():
-            setattr(model, name, nn.Parameter(vectors))
-    for parameter in model.parameters():
-        # Loaded weights can be views of their file, which a later run may replace.
-        parameter.data = parameter.data.to(chosen, copy=True)
-    return model.eval()
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return safetensors.torch.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None
-
-
-def _load_t5(place: str) -> Any:
-    if os.path.exists(place) and not Path(place, "config.json").is_file():
-        raise StepError(f"{place} holds no model: it has no config.json and no checkpoint")
-    if not os.path.exists(place) and (place.count("/") > 1 or place.startswith((".", "/"))):
-        raise StepError(f"{place}: no such folder")
-    try:
-        config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-        if config.model_type not in ("t5", "mt5"):
-            raise StepError(f"{place} is a {config.model_type} model; name a T5")
-        with _no_progress_bars():
-            t5, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-                place, dtype=torch.float32, use_safetensors=True, output_loading_info=True
-            )
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        reason = str(error).partition("\n")[0]
-        raise StepError(f"cannot load the model {place}: {reason}") from None
-    if not os.path.exists(place) and _find_file(place, CARD_FILE):
-        raise StepError(
-            f"{place} is a STEP model, and those load from a folder. "
-            f"Fetch it with: hf download {place} --local-dir DIR"
-        )
-    if missing := sorted(report["missing_keys"]):
-        raise StepError(f"{place} is not a whole T5: it lacks {missing[0]}")
-    return t5
-
-
-def _tokenizer_files(place: str) -> dict[str, bytes]:
-    paths = {name: _find_file(place, name) for name in _TOKENIZER_FILES}
-    files = {name: Path(path).read_bytes() for name, path in paths.items() if path}
-    settings = msgspec.json.decode(files.get("tokenizer_config.json", b"{}"))
-    # The clean-up would turn `cat .` into `cat.` for whoever decodes with transformers.
-    settings["clean_up_tokenization_spaces"] = False
-    return files | {"tokenizer_config.json": msgspec.json.encode(settings)}
-
-
-def _find_file(place: str, name: str) -> str | None:
-    return cached_file(
-        place,
-        name,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
-
-
 @contextmanager
-def _no_progress_bars() -> Iterator[None]:
+def no_progress_bars() -> Iterator[None]:
     bars: Any = transformers.utils.logging
     shown = bars.is_progress_bar_enabled()
     bars.disable_progress_bar()

@@ -37,7 +37,7 @@ class _Unreadable(Exception):
 
 def read_pairs(
     path: str | os.PathLike[str],
-    layout: PairFormat = PairFormat(),  # noqa: B008
+    layout: PairFormat = PairFormat(),
 ) -> list[tuple[str, str]]:
     """The (source, target) pairs of a file. Its extension gives its format; the default is TSV."""
     name = os.fspath(path)

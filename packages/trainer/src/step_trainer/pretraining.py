@@ -16,14 +16,11 @@ from step_datagen.errors import StepError
 from step_trainer import held_out
 from step_trainer.batch_order import BatchOrder, example_of
 from step_trainer.card import ModelCard
-from step_trainer.micro_batch import Example
 from step_trainer.model import Model
 from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
-from step_trainer.settings import PretrainSettings, RunSettings
+from step_trainer.settings import BATCH_SIZES, PretrainSettings, RunSettings, pretraining_steps
 from step_trainer.training import opened, own_copy
 
-_BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
-_EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
 _PREFIX_SAMPLE = 512
 
 log = logging.getLogger(__name__)
@@ -33,20 +30,20 @@ def pretrain(
     data: str | os.PathLike[str],
     model: Model | str | os.PathLike[str],
     out: str | os.PathLike[str],
-    settings: PretrainSettings = PretrainSettings(),  # noqa: B008
+    settings: PretrainSettings = PretrainSettings(),
     *,
     denoise: str | os.PathLike[str] | None = None,
-    run: RunSettings = RunSettings(),  # noqa: B008
+    run: RunSettings = RunSettings(),
 ) -> Model:
     """Train a copy of `model` on the instances in the folder `data`, or resume that in `out`."""
     settings, run = checked(settings), checked(run)
-    main = _open(data, "--data", tuple(_BATCH_SIZES))
+    main = _open(data, "--data", tuple(BATCH_SIZES))
     sources = [main] if denoise is None else [main, _open(denoise, "--denoise", ("denoise",))]
     model = own_copy(model, run)
     for instances in sources:
-        _require_tokenizer(instances, model)
+        require_tokenizer(instances, model)
 
-    batch_size = settings.batch_size or _BATCH_SIZES[main.objective]
+    batch_size = settings.batch_size or BATCH_SIZES[main.objective]
     sizes = batch_size, settings.denoise_batch_size
     orders = [
         BatchOrder(
@@ -57,9 +54,7 @@ def pretrain(
         )
         for number, instances in enumerate(sources)
     ]
-    steps = (settings.epochs or _EPOCHS[main.objective]) * orders[0].steps_per_epoch
-    if settings.max_steps:
-        steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
+    steps = pretraining_steps(settings, main.objective, orders[0].steps_per_epoch)
 
     deciding = msgspec.structs.asdict(settings) | {
         "command": "pretrain",
@@ -84,7 +79,10 @@ def pretrain(
         )
         for number, instances in enumerate(sources)
     ]
-    dev = {s.objective: _dev_sample(s, settings.eval_instances) for s in sources}
+    dev = {
+        s.objective: list(map(example_of, s.sample("dev", settings.eval_instances)))
+        for s in sources
+    }
     if settings.eval_instances and not dev[main.objective]:
         log.warning("%s has no dev instances, so there is no held-out loss", os.fspath(data))
 
@@ -113,16 +111,7 @@ def _open(folder: str | os.PathLike[str], flag: str, objectives: Sequence[str]) 
     return instances
 
 
-def _dev_sample(instances: Instances, most: int) -> list[Example]:
-    """Evenly spread, because neighbours share a sentence or a document."""
-    total = instances.count("dev")
-    wanted = min(most, total)
-    places = {number * total // wanted for number in range(wanted)}
-    needed = islice(instances.read("dev"), max(places, default=-1) + 1)
-    return [example_of(instance) for place, instance in enumerate(needed) if place in places]
-
-
-def _require_tokenizer(instances: Instances, model: Model) -> None:
+def require_tokenizer(instances: Instances, model: Model) -> None:
     if instances.tokenizer_fingerprint != model.tokenizer.fingerprint:
         raise StepError(
             f"the {instances.objective} data was made with the tokenizer of "

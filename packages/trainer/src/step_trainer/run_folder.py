@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import msgspec
 import safetensors.torch
 from torch import Tensor
 
 from step_datagen.errors import StepError
 from step_datagen.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.lock import file_lock
 from step_datagen.settings_check import require_same
-from step_trainer.card import CARD_FILE, VERSION, checkpoints_in, read_versioned
-from step_trainer.model import Model, load, read_tensors
+from step_datagen.stored_json import read_versioned
+from step_trainer.card import CARD_FILE, VERSION, checkpoints_in
+from step_trainer.loading import load, read_tensors
+from step_trainer.model import Model
 
 _RUN_FILE, _LOCK_FILE = "run.json", "run.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
@@ -58,15 +60,13 @@ class RunFolder:
         ]
         if others and not started.exists():
             raise StepError(f"{self.path} is not empty and holds no run. Choose another --out.")
-        lock = filelock.FileLock(self.path / _LOCK_FILE)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise StepError(f"another process is training in {self.path}") from None
-        try:
+        busy = StepError(f"another process is training in {self.path}")
+        with file_lock(self.path.absolute() / _LOCK_FILE, busy):
             # A run that saved nothing, as when it diverged at once, may start over differently.
             if checkpoints_in(self.path) or (self.path / CARD_FILE).exists():
-                require_same(read_versioned(started, _Started).settings, settings, self.path)
+                require_same(
+                    read_versioned(started, _Started, VERSION).settings, settings, self.path
+                )
                 if not checkpoints_in(self.path):
                     raise StepError(
                         f"{self.path} holds a finished model and no checkpoint to go on from. "
@@ -78,8 +78,6 @@ class RunFolder:
             for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
                 shutil.rmtree(left_over)
             yield
-        finally:
-            lock.release()
 
     def newest(self) -> Path | None:
         return max(checkpoints_in(self.path), default=None)
@@ -88,7 +86,7 @@ class RunFolder:
         """Give `model` the newest checkpoint's weights, if there is one."""
         if not (checkpoint := self.newest()):
             return State(), {}
-        state = read_versioned(checkpoint / _STATE_FILE, State)
+        state = read_versioned(checkpoint / _STATE_FILE, State, VERSION)
         saved = load(checkpoint, "cpu")
         model.load_state_dict(saved.state_dict())
         model.card = saved.card

@@ -7,6 +7,9 @@ from msgspec import Meta, Struct
 Precision = Literal["auto", "fp32", "bf16"]
 Preset = Literal["auto", "cpu", "11gb", "16gb", "24gb", "40gb", "80gb"]
 
+BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
+_EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
+
 Count = Annotated[int, Meta(ge=1)]
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
 Seed = Annotated[int, Meta(ge=0, description="decides the order of the data and the dropout")]
@@ -48,6 +51,13 @@ class PretrainSettings(Struct, frozen=True, kw_only=True):
     eval_instances: Annotated[
         int, Meta(ge=0, description="most dev instances in a held-out measurement")
     ] = 512
+
+
+def pretraining_steps(settings: PretrainSettings, objective: str, steps_per_epoch: int) -> int:
+    steps = (settings.epochs or _EPOCHS[objective]) * steps_per_epoch
+    if settings.max_steps and not settings.epochs:
+        return settings.max_steps
+    return min(steps, settings.max_steps or steps)
 
 
 class FinetuneSettings(Struct, frozen=True, kw_only=True):

@@ -18,12 +18,13 @@ from step_datagen.settings_check import require_same
 from step_trainer.gradient import Batch, Gradient
 from step_trainer.hardware import choose_device, choose_precision, has_bf16
 from step_trainer.journal import Journal
-from step_trainer.model import Model, load
+from step_trainer.loading import load
+from step_trainer.model import Model
 from step_trainer.objective import Objective
 from step_trainer.processes import Processes, deferred_stop, joined
-from step_trainer.progress import Ticker
 from step_trainer.run_folder import RunFolder, State
 from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
+from step_trainer.ticker import Ticker
 
 _BEST = "best/weights/"
 

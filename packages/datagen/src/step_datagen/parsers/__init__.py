@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator, Sequence
-from typing import Protocol, cast
+from typing import Protocol, cast, get_args
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.embedded.tokenizer import split_words
+from step_datagen.settings import ParserName
 from treeops import Tree
 
-__all__ = ["PARSERS", "Parser", "load_parser", "prepare_parser", "split_words"]
-
-PARSERS = ("spacy", "udpipe", "trankit")
+PARSERS = get_args(ParserName)
 
 
 class Parser(Protocol):

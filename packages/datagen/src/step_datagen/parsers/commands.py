@@ -29,7 +29,7 @@ def add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
     score.add_argument(
         "--model", metavar="NAME|PATH", help="the parser's model (default: the embedded one)"
     )
-    score.add_argument("--gpu", action="store_true", help="run the parser on a GPU")
+    score.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="(default: cpu)")
     score.add_argument("--json", action="store_true", help="print one JSON object")
     score.set_defaults(run=_score_parser)
 
@@ -37,7 +37,7 @@ def add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
         "install-trankit",
         help="build the environment that --parser trankit runs in",
         description="Build the Python environment that --parser trankit runs in, with pip. It "
-        "goes under $STEP_PARSER_CACHE, or else under ~/.cache/step.",
+        "goes under $STEP_CACHE, or else under ~/.cache/step.",
     )
     install.add_argument(
         "--python", metavar="PATH", help="Python 3.11 or 3.12 to build it from (default: this one)"
@@ -51,7 +51,8 @@ def _score_parser(flags: argparse.Namespace) -> None:
 
     gold = read_treebank(flags.file)
     prepare_parser(flags.parser, flags.model)
-    report = score_parser(load_parser(flags.parser, flags.model, gpu=flags.gpu), gold)
+    parser = load_parser(flags.parser, flags.model, gpu=flags.device == "cuda")
+    report = score_parser(parser, gold)
     scores = {name: round(value, 2) for name, value in report.scores._asdict().items()}
     speed = round(report.words_per_second)
     if flags.json:

@@ -14,8 +14,8 @@ from urllib.request import urlopen
 
 from filelock import FileLock
 
+from step_datagen.cache_folder import cache_folder
 from step_datagen.errors import StepError
-from step_datagen.parsers.cache_folder import cache_folder
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.pieces import pieces

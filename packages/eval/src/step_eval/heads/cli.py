@@ -8,6 +8,7 @@ import msgspec
 
 from step_datagen.command_line import add_flags, from_flags
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from step_trainer.rule_flag import add_rule_flag, rules_from
 
 if TYPE_CHECKING:
     from step_eval.heads.results import AnyResult
@@ -53,7 +54,7 @@ def add_heads(parser: argparse.ArgumentParser) -> None:
     add_flags(command("synthetic", _synthetic, summary), SyntheticSettings)
 
     prefix = command("prefix", _prefix, "show the rule nearest to each vector of a tuned prefix")
-    _add_rules(prefix, "a true rule, to score against")
+    add_rule_flag(prefix, "a true rule, to score against")
     prefix.add_argument("--out", metavar="DIR", help="the folder for numbers and the figure")
 
     tasks = command("tasks", _tasks, "mask all look-up heads in the models of step-eval run")
@@ -67,28 +68,11 @@ def add_heads(parser: argparse.ArgumentParser) -> None:
     show.add_argument(
         "--sentence", type=int, default=1, metavar="N", help="which of --trees (default: 1)"
     )
-    _add_rules(show, "a rule for a pre-trained model")
+    add_rule_flag(show, "a rule for a pre-trained model")
     show.add_argument("--heads", metavar="DIR", help=f"{_HEADS}, to mark and mask them")
     show.add_argument("--out", required=True, metavar="FILE", help="the page: inside.html")
     show.add_argument("--overwrite", action="store_true", help="replace a page of another kind")
     show.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
-
-
-def _add_rules(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument(
-        "--rule",
-        action="append",
-        default=[],
-        metavar="REL=OP",
-        help=f"{meaning}, such as obj=rev; repeat it for more",
-    )
-
-
-def _rules(flags: argparse.Namespace) -> dict[str, str]:
-    from step_trainer import read_card
-    from treeops import parse_rules
-
-    return parse_rules(flags.rule, read_card(flags.model).operations or None)
 
 
 def _find(flags: argparse.Namespace) -> "AnyResult":
@@ -113,7 +97,7 @@ def _synthetic(flags: argparse.Namespace) -> "AnyResult":
 
 
 def _prefix(flags: argparse.Namespace) -> "AnyResult":
-    rules = _rules(flags)
+    rules = rules_from(flags)
     from step_eval.heads.prefix import read_prefix
 
     return read_prefix(flags.model, rules, flags.out)
@@ -127,7 +111,7 @@ def _tasks(flags: argparse.Namespace) -> "AnyResult":
 
 
 def _show(flags: argparse.Namespace) -> "AnyResult":
-    rules = _rules(flags)
+    rules = rules_from(flags)
     from step_eval.heads.show import nth_tree, parse_sentence, show_sentence
 
     tree = nth_tree(flags.trees, flags.sentence) if flags.trees else parse_sentence(flags.text)

@@ -18,10 +18,6 @@ from step_eval.heads.samples import Sample, draw_samples
 from step_eval.heads.settings import FindSettings
 from step_eval.heads.work import Work, deciding, working_in
 
-__all__ = ["find_heads"]
-
-_PAPER = FindSettings()
-
 
 class _Counts(Struct):
     done: int
@@ -35,13 +31,13 @@ def find_heads(
     model: str | os.PathLike[str],
     trees: Paths,
     out: str | os.PathLike[str] | None = None,
-    settings: FindSettings = _PAPER,
+    settings: FindSettings = FindSettings(),
 ) -> FindResult:
     """The look-up heads of each relation, with the cases behind each."""
     settings = checked(settings)
     loaded = load_for_rules(model, settings.device)
     probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
-    with draw_samples(trees, maker, [maker.random_rules], settings.limit, settings.seed) as drawn:
+    with draw_samples(trees, maker, [maker.random_rules], settings) as drawn:
         (sample,) = drawn
         asked = deciding(settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint())
         with working_in(out, "find", asked) as work:

@@ -20,17 +20,13 @@ from step_eval.heads.settings import MaskSettings
 from step_eval.heads.work import deciding, working_in
 from treeops import Operation, Tree
 
-__all__ = ["mask_heads"]
-
-_PAPER = MaskSettings()
-
 
 def mask_heads(
     model: str | os.PathLike[str],
     trees: Paths,
     heads: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
-    settings: MaskSettings = _PAPER,
+    settings: MaskSettings = MaskSettings(),
 ) -> MaskResult:
     """`heads` is `"all"` of the encoder's, `"none"`, or a folder that `find_heads` wrote.
 
@@ -52,7 +48,7 @@ def mask_heads(
     choosers: list[Chooser] = [maker.random_rules]
     choosers += [partial(single_rule, relation, loaded.card.operations) for relation in relations]
 
-    with draw_samples(trees, maker, choosers, settings.limit, settings.seed) as samples:
+    with draw_samples(trees, maker, choosers, settings) as samples:
         asked = deciding(
             settings,
             model_weights=loaded.fingerprint(),

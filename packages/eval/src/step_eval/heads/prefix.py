@@ -12,8 +12,6 @@ from step_eval.heads.results import NearRule, PrefixResult, Reading
 from step_eval.heads.work import working_in
 from step_trainer import Model
 
-__all__ = ["read_prefix"]
-
 
 def read_prefix(
     model: str | os.PathLike[str],

@@ -3,8 +3,6 @@
 transformers ignores its own `head_mask`, so this opens the attention of the trainer's forward pass.
 """
 
-import ctypes
-import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, islice, product
 from typing import NamedTuple, TypeVar
@@ -16,7 +14,8 @@ from step_eval.heads.masks import NO_MASK, Mask
 from step_eval.heads.results import Head
 from step_trainer import Model, decoding
 from step_trainer.forward import Forward, Heads
-from step_trainer.hardware import DTYPES, choose_precision
+from step_trainer.hardware import DTYPES, choose_precision, release_freed_memory
+from step_trainer.held_out import ExampleScore, logits_in_slices, score_examples
 from step_trainer.micro_batch import Example, MicroBatch
 
 Item = TypeVar("Item")
@@ -25,9 +24,6 @@ Watcher = Callable[[int, Tensor], None]
 
 _SORTED_TOGETHER = 512
 _BATCH_POSITIONS = {"cpu": 2048, "cuda": 16384}
-# Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
-_LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
-_LEAST_LIMIT = 256
 
 
 class Batch(NamedTuple):
@@ -81,7 +77,7 @@ class Probe:
 
     @torch.no_grad()
     def batch(self, numbered: Iterable[tuple[int, Example]]) -> Batch:
-        _release_freed_memory()
+        release_freed_memory()
         numbers, examples = zip(*numbered, strict=True)
         micro = self.model.collate(examples).to(self.model.device)
         padded, _ = self.model.embed([(e.rule_ids, e.source_ids) for e in examples])
@@ -108,38 +104,17 @@ class Probe:
         inputs = self.model.t5.shared(micro.token_ids[-len(micro.labels) :])
         encoded = self.encode(batch, mask)
         decoded = forward.decode(inputs, forward.heads(micro.target), encoded, batch.source)
-        for rows in torch.split(decoded, _LOGIT_ROWS[decoded.device.type]):
-            yield forward.logits(rows).float()
+        yield from logits_in_slices(forward, decoded)
 
-    def score(self, batch: Batch, mask: Mask = NO_MASK) -> tuple[list[bool], list[float]]:
-        """For each example, whether greedy decoding gives its target, and its summed loss.
-
-        Greedy decoding is right exactly when every teacher-forced guess is, so one pass is enough.
-        """
-        labels, grid = batch.micro.labels, batch.micro.target
-        right, losses = labels.new_empty(len(labels), dtype=torch.bool), labels.float()
-        rows = slice(0, 0)
-        for logits in self.logits(batch, mask):
-            rows = slice(rows.stop, rows.stop + len(logits))
-            best, guesses = logits.max(-1, keepdim=True)
-            right[rows] = guesses[:, 0] == labels[rows]
-            # In place, and freed at once: the logits are the largest tensor of a pass.
-            own = logits.sub_(best).gather(1, labels[rows, None])[:, 0]
-            losses[rows] = logits.exp_().sum(-1).log() - own
-            del logits
-
-        def by_example(tokens: Tensor) -> Tensor:
-            return tokens[grid.token_of_slot].view_as(grid.real)
-
-        return by_example(right).all(1).tolist(), (by_example(losses) * grid.real).sum(1).tolist()
+    def score(self, batch: Batch, mask: Mask = NO_MASK) -> list[ExampleScore]:
+        return score_examples(self.logits(batch, mask), batch.micro)
 
     @torch.no_grad()
     def decode(
         self, batch: Batch, mask: Mask = NO_MASK, max_tokens: int | None = None
     ) -> list[list[int]]:
         """Greedy outputs, under the length limit of `Model.predict`."""
-        usual = max(_LEAST_LIMIT, 2 * self.model.card.longest_target)
-        limits = [max_tokens or max(usual, 2 * len(e.source_ids)) for e in batch.examples]
+        limits = [max_tokens or self.model.usual_limit(e.source_ids) for e in batch.examples]
         encoded = self.encode(batch, mask)
         decoder = decoding.Decoder(self._forward, encoded, batch.source, 1, max(limits))
         return decoding.greedy(decoder, limits)
@@ -150,12 +125,6 @@ class Probe:
             prefix = self.model.prefix_length or len(example.rule_ids)
             kept[row, [*mask.positions(number, prefix, prefix + len(example.source_ids))]] = 0
         return kept.to(self.model.device)
-
-
-def _release_freed_memory() -> None:
-    """glibc keeps the gaps that batches of ever new sizes leave, and they add up."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _roughly_sorted(

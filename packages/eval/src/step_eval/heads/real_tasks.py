@@ -26,10 +26,6 @@ from step_eval.summary import summarize
 from step_trainer import Model
 from step_trainer.micro_batch import Example
 
-__all__ = ["mask_real_tasks"]
-
-_PAPER = TaskSettings()
-
 log = logging.getLogger(__name__)
 
 
@@ -37,7 +33,7 @@ def mask_real_tasks(
     runs: Sequence[str | os.PathLike[str]],
     heads: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
-    settings: TaskSettings = _PAPER,
+    settings: TaskSettings = TaskSettings(),
 ) -> TasksResult:
     """`runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`."""
     settings, found = checked(settings), read_heads(heads)

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from step_datagen.errors import StepError
-from step_eval.records import read_json
+from step_datagen.stored_json import read_versioned
 from step_eval.summary import Summary
 
-FORMAT = 1
+VERSION = 1
 SUFFIX = ".heads.json"
 
 Head = tuple[int, int]
@@ -20,7 +20,7 @@ Condition = Literal["masked", "other", "random"]
 
 
 class Result(Struct, frozen=True, kw_only=True, tag_field="analysis"):
-    format: int = FORMAT
+    version: int = VERSION
     model: str
     settings: dict[str, Any]
 
@@ -158,18 +158,9 @@ class ShowResult(Result, frozen=True, kw_only=True, tag="show"):
 AnyResult = FindResult | MaskResult | PrefixResult | SyntheticResult | TasksResult | ShowResult
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def read_result(path: Path) -> AnyResult:
-    if (found := read_json(path, _Versioned).format) != FORMAT:
-        raise StepError(
-            f"{path} has format {found}, and this step-eval reads format {FORMAT}. "
-            "Use the version that wrote it."
-        )
     kinds: Any = AnyResult
-    result: AnyResult = read_json(path, kinds)
+    result: AnyResult = read_versioned(path, kinds, VERSION)
     return result
 
 

@@ -16,6 +16,7 @@ from step_datagen.inputs import Paths
 from step_datagen.progress import progress_bar
 from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
 from step_eval.heads.results import Coverage
+from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings
 from step_trainer.micro_batch import Example
 from treeops import Tree
 
@@ -66,20 +67,25 @@ class Sample:
 
 @contextmanager
 def draw_samples(
-    trees: Paths, maker: InstanceMaker, choosers: Sequence[Chooser], limit: int, seed: int
+    trees: Paths,
+    maker: InstanceMaker,
+    choosers: Sequence[Chooser],
+    settings: FindSettings | MaskSettings | SyntheticSettings,
 ) -> Iterator[list[Sample]]:
     """A sample for each chooser, from one reading of the trees. The first must not be empty."""
     with tempfile.TemporaryDirectory(prefix="step-heads-") as folder:
-        samples = [Sample(Path(folder, str(n)), limit) for n in range(len(choosers))]
+        samples = [Sample(Path(folder, str(n)), settings.limit) for n in range(len(choosers))]
         both = list(zip(samples, choosers, strict=True))
         wanting = {True: both, False: both}
         with progress_bar("choosing sentences", " sentences", 0) as bar:
             bar.leave = False
             for number, tree in enumerate(read_trees(trees)):
                 bar.update()
+                if not (settings.min_words or 1) <= len(tree) <= (settings.max_words or len(tree)):
+                    continue
                 held_out = split_of(tree.forms, maker.card.held_out or 0) != "train"
                 for sample, choose in wanting[held_out]:
-                    rules = choose(tree, f"{seed} {number}")
+                    rules = choose(tree, f"{settings.seed} {number}")
                     if rules is not None and (instance := maker.make(tree, rules)):
                         sample.add(instance, held_out)
                 wanting[held_out] = [pair for pair in wanting[held_out] if pair[0].wants(held_out)]
@@ -88,6 +94,7 @@ def draw_samples(
         if not samples[0]:
             raise StepError(
                 f"--trees has no sentence that this model can take. One needs {LIMITS}, and "
-                f"relations that the model knows, such as {', '.join(maker.card.relations[:5])}."
+                f"relations that the model knows, such as {', '.join(maker.card.relations[:5])}. "
+                "--min-words and --max-words also apply."
             )
         yield samples

@@ -1,11 +1,22 @@
-"""Each result in words, tables and figures, for the terminal and for the report."""
+"""Each result in words and tables, for the terminal and for the report."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from step_eval.heads import figures
+from step_eval.heads.changes import (
+    CONDITIONS,
+    INTERVALS,
+    MEASURES,
+    by_relation,
+    by_task,
+    change_in,
+    changes_in,
+    runs_by_task,
+    scale_of,
+)
+from step_eval.heads.result_plots import figures_of
 from step_eval.heads.results import (
     SUFFIX,
     AnyResult,
@@ -22,19 +33,11 @@ from step_eval.heads.results import (
     read_result,
 )
 from step_eval.heads.settings import FindSettings
-from step_eval.plots import dot_plot
-from step_eval.report.section import Block, Cell, Plot, Section, Table
-from step_eval.summary import Summary, summarize
+from step_eval.report.section import Block, Cell, Section, Table
+from step_eval.summary import summarize
 
-_CONDITIONS: dict[Condition, str] = {
-    "masked": "Look-up heads",
-    "random": "Random heads",
-    "other": "Other look-up heads",  # last, so that no colour changes where it is missing
-}
-_MEASURES = {"accuracy": "accuracy", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
 _PAPER = FindSettings()
 _NEAR_MISSES = 5
-_INTERVALS = "95% intervals over the instances and, for a control, also over its draws."
 _TOO_FEW = "A control is left out where there are too few other look-up heads to draw it from."
 
 
@@ -53,31 +56,6 @@ def section_of(result: AnyResult) -> Section:
     """Without the figures."""
     title, describe = _DESCRIPTIONS[type(result)]
     return Section(f"{title}: {result.model}", describe(result))
-
-
-def figures_of(result: AnyResult) -> dict[str, Plot]:
-    """By name. A result with nothing to draw has none."""
-    match result:
-        case FindResult() if result.heads:
-            caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
-            return {"heads": Plot(figures.head_map(result), caption)}
-        case MaskResult():
-            return _change_plots(_by_relation(result), "each relation's")
-        case SyntheticResult():
-            return _change_plots(_by_task(result), "each task's")
-        case PrefixResult():
-            caption = "The rule nearest to each vector of the prefix."
-            return {"rules": Plot(figures.prefix_bars(result.reading), caption)}
-        case TasksResult():
-            return _distribution_plots(_runs_by_task(result))
-        case ShowResult():
-            caption = (
-                f"Layer {result.head[0]}, head {result.head[1]}, which attends most to "
-                f"{'the rules of the tokens' if result.rules else 'the prefix'}. "
-                "The prefix is left of the line."
-            )
-            return {"attention": Plot(figures.attention_map(result), caption)}
-    return {}
 
 
 def _find(found: FindResult) -> list[Block]:
@@ -135,7 +113,7 @@ def _mask(result: MaskResult) -> list[Block]:
     ]
     if result.masked == "look-up" and not overall.heads:
         blocks.insert(0, "This model has no look-up heads, so nothing was masked.")
-    if compared := _by_relation(result):
+    if compared := by_relation(result):
         exposed: list[Cell] = [result.relations[name].coverage.not_held_out for name in compared]
         title = f"Masking each relation's look-up heads in {result.model}"
         draws, more = result.settings["draws"], {"Not held out": exposed}
@@ -171,7 +149,7 @@ def _synthetic(result: SyntheticResult) -> list[Block]:
             ],
         ),
     ]
-    compared = _by_task(result)
+    compared = by_task(result)
     if not compared:
         subject = (
             "The relations of these tasks have" if result.settings["heads"] else "This model has"
@@ -180,8 +158,8 @@ def _synthetic(result: SyntheticResult) -> list[Block]:
     means = "; ".join(
         f"{name.lower()} {summarize(values).mean:z.1f}"
         + (f" (drawn for {len(values)} of them)" if len(values) < len(compared) else "")
-        for condition, name in _CONDITIONS.items()
-        if (values := _changes(compared.values(), condition, "accuracy"))
+        for condition, name in CONDITIONS.items()
+        if (values := changes_in(compared.values(), condition, "accuracy"))
     )
     title = f"Masking each synthetic task's look-up heads in {result.model}"
     return [
@@ -215,12 +193,12 @@ def _prefix(result: PrefixResult) -> list[Block]:
 def _tasks(result: TasksResult) -> list[Block]:
     conditions: list[Condition] = ["masked", "random"]
     rows: list[list[Cell]] = []
-    for task, runs in _runs_by_task(result).items():
-        for measure in (measure for measure in _MEASURES if measure in runs[0].unmasked):
-            unmasked = summarize(_scale(measure) * run.unmasked[measure] for run in runs)
-            changes = (_changes(runs, condition, measure) for condition in conditions)
+    for task, runs in runs_by_task(result).items():
+        for measure in (measure for measure in MEASURES if measure in runs[0].unmasked):
+            unmasked = summarize(scale_of(measure) * run.unmasked[measure] for run in runs)
+            changes = (changes_in(runs, condition, measure) for condition in conditions)
             summaries = (summarize(values) if values else None for values in changes)
-            rows.append([task, len(runs), _MEASURES[measure], unmasked, *summaries])
+            rows.append([task, len(runs), MEASURES[measure], unmasked, *summaries])
     heads = len(result.settings["heads"])
     accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
     return [
@@ -229,7 +207,7 @@ def _tasks(result: TasksResult) -> list[Block]:
         else "This model has no look-up heads, so nothing was masked.",
         Table(
             f"Masking the fine-tuned models of {result.model}",
-            ["Task", "Runs", "Measure", "Unmasked", *(_CONDITIONS[c] for c in conditions)],
+            ["Task", "Runs", "Measure", "Unmasked", *(CONDITIONS[c] for c in conditions)],
             rows,
             [
                 "The last two columns are the change when those heads are masked. Mean ± deviation "
@@ -286,45 +264,8 @@ def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str
     return Table(title, ["Relation", "Layer", "Head", "Cases", "Hits (%)"], rows, [note])
 
 
-def _by_relation(result: MaskResult) -> dict[str, Comparison]:
-    return {name: own.comparison for name, own in result.relations.items() if own.comparison}
-
-
-def _by_task(result: SyntheticResult) -> dict[str, Comparison]:
-    numbered = enumerate((task.comparison for task in result.tasks), 1)
-    return {f"Task {number}": own for number, own in numbered if own.heads}
-
-
-def _runs_by_task(result: TasksResult) -> dict[str, list[Comparison]]:
-    tasks: dict[str, list[Comparison]] = {}
-    for run in result.runs.values():
-        tasks.setdefault(run.task, []).append(run.comparison)
-    return tasks
-
-
-def _scale(measure: str) -> int:
-    """Tables show one decimal, which would hide most changes in nats."""
-    return 1000 if measure == "loss" else 1
-
-
 def _loss(nats: float) -> float:
-    return _scale("loss") * nats
-
-
-def _change(comparison: Comparison, condition: Condition, measure: str) -> Summary | None:
-    if (change := comparison.changes.get(condition, {}).get(measure)) is None:
-        return None
-    scale = _scale(measure)
-    return Summary(scale * change.mean, margin=change.margin and scale * change.margin)
-
-
-def _changes(comparisons: Iterable[Comparison], condition: Condition, measure: str) -> list[float]:
-    return [own.mean for c in comparisons if (own := _change(c, condition, measure))]
-
-
-def _axis(measure: str) -> str:
-    unit = "millinats a token" if measure == "loss" else "points"
-    return f"Change in {_MEASURES[measure]} ({unit})"
+    return scale_of("loss") * nats
 
 
 def _change_table(
@@ -339,51 +280,15 @@ def _change_table(
             *(name, len(own.heads), own.instances),
             *(column[row] for column in more.values()),
             own.unmasked["accuracy"],
-            *(_change(own, condition, "accuracy") for condition in _CONDITIONS),
+            *(change_in(own, condition, "accuracy") for condition in CONDITIONS),
         ]
         for row, (name, own) in enumerate(compared.items())
     ]
-    changes = _CONDITIONS.values()
+    changes = CONDITIONS.values()
     notes = [
         "The last three columns are the change in accuracy when those heads are masked, with "
-        f"{_INTERVALS} Draws: {draws}."
+        f"{INTERVALS} Draws: {draws}."
     ]
     if any("other" not in own.changes and "random" in own.changes for own in compared.values()):
         notes.append(_TOO_FEW)
     return Table(title, [kind, "Heads", "Instances", *more, "Accuracy", *changes], rows, notes)
-
-
-def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, Plot]:
-    plots = {}
-    for measure in ("accuracy", "loss") if compared else ():
-        series = {
-            name: [_change(own, condition, measure) for own in compared.values()]
-            for condition, name in _CONDITIONS.items()
-        }
-        drawn = {name: values for name, values in series.items() if any(values)}
-        still = not any(
-            own.mean or own.margin for values in drawn.values() for own in values if own
-        )
-        plots[measure] = Plot(
-            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if still else None),
-            f"The change in {measure} when {whose} look-up heads lose their attention to the "
-            f"prefix, and under the controls. {_INTERVALS}",
-        )
-    return plots
-
-
-def _distribution_plots(tasks: Mapping[str, Sequence[Comparison]]) -> dict[str, Plot]:
-    plots = {}
-    for measure, title in _MEASURES.items():
-        own = {task: runs for task, runs in tasks.items() if _changes(runs, "masked", measure)}
-        series = {
-            name: [_changes(runs, condition, measure) for runs in own.values()]
-            for condition, name in _CONDITIONS.items()
-        }
-        if drawn := {name: samples for name, samples in series.items() if any(samples)}:
-            plots[measure] = Plot(
-                figures.distributions(list(own), drawn, _axis(measure)),
-                f"The change in {title} when all look-up heads are masked, and when as many "
-                "random heads are. Each dot is a fine-tuned model.",
-            )
-    return plots

@@ -19,7 +19,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     device: Device = "auto"
 
 
-class FindSettings(Settings, frozen=True, kw_only=True):
+class SentenceSettings(Settings, frozen=True, kw_only=True):
+    min_words: Annotated[Count | None, Meta(description="skip sentences with fewer words")] = None
+    max_words: Annotated[Count | None, Meta(description="skip sentences with more words")] = None
+
+
+class FindSettings(SentenceSettings, frozen=True, kw_only=True):
     limit: Annotated[Count, Meta(description="instances")] = 1000
     focus: Annotated[
         float,
@@ -32,7 +37,7 @@ class FindSettings(Settings, frozen=True, kw_only=True):
     min_cases: Annotated[Count, Meta(description="fewest cases behind a look-up head")] = 20
 
 
-class MaskSettings(Settings, frozen=True, kw_only=True):
+class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
     limit: Annotated[Count, Meta(description="instances, and again for each relation")] = 1000
     draws: Draws = 20
     relation: Annotated[
@@ -44,7 +49,7 @@ class MaskSettings(Settings, frozen=True, kw_only=True):
     ] = ()
 
 
-class SyntheticSettings(Settings, frozen=True, kw_only=True):
+class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     tasks: Annotated[int, Meta(ge=1, le=1000, description="tasks to draw")] = 10
     rules: Annotated[int, Meta(ge=1, le=20, description="a task's rules, and its prefix")] = 5
     frequent: Annotated[

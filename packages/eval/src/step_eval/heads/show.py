@@ -27,8 +27,6 @@ from step_trainer import Model
 from step_trainer.micro_batch import Example
 from treeops import Tree, draw
 
-__all__ = ["show_sentence"]
-
 GENERATOR = "step-eval heads show"
 _LONGEST_TEXT = 10_000
 

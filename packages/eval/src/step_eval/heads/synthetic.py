@@ -26,13 +26,10 @@ from step_eval.heads.results import (
 from step_eval.heads.samples import draw_samples
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.work import Work, deciding, working_in
-from step_trainer import FinetuneSettings, Model, ModelCard, RunSettings
+from step_trainer import FinetuneSettings, Model, RunSettings
+from step_trainer.card import ModelCard
 from step_trainer.micro_batch import Example
 from treeops import Tree
-
-__all__ = ["synthetic_tasks"]
-
-_PAPER = SyntheticSettings()
 
 
 def synthetic_tasks(
@@ -40,7 +37,7 @@ def synthetic_tasks(
     trees: Paths,
     heads: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
-    settings: SyntheticSettings = _PAPER,
+    settings: SyntheticSettings = SyntheticSettings(),
 ) -> SyntheticResult:
     """`heads` is a folder that `find_heads` wrote for the pre-trained `model`."""
     settings, found = checked(settings), read_heads(heads)
@@ -49,7 +46,7 @@ def synthetic_tasks(
         raise StepError(f"{model} is fine-tuned already. Name the checkpoint that it started from.")
     require_own(found, loaded, model)
     chooser, maker = _Once(), InstanceMaker(loaded)
-    with draw_samples(trees, maker, [chooser], settings.limit, settings.seed) as (sample,):
+    with draw_samples(trees, maker, [chooser], settings) as (sample,):
         sentences = [instance.tree for instance in sample]
         held_out, fingerprint = len(sample) - sample.coverage.not_held_out, sample.fingerprint()
     train, test = split(sentences, held_out, settings.seed)

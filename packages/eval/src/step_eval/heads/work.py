@@ -12,10 +12,10 @@ import msgspec
 from step_datagen.folder import Folder
 from step_datagen.lock import lock
 from step_datagen.settings_check import require_same
+from step_datagen.stored_json import read_json, write_json
+from step_eval.heads.result_plots import figures_of
 from step_eval.heads.results import SUFFIX, AnyResult, read_result
-from step_eval.heads.sections import figures_of
 from step_eval.heads.settings import Settings
-from step_eval.records import read_json, write_json
 
 Stored = TypeVar("Stored")
 

@@ -8,8 +8,6 @@ from step_datagen.errors import StepError
 from step_eval.metrics import atis, chunks, slog, text
 from step_eval.protocol import MetricName
 
-__all__ = ["Scores", "score"]
-
 LENIENT = "lenient_"
 # The paper compares texts that have passed through T5's tokenizer, which has no token for these.
 _LOST_IN_T5 = re.compile(r"<unk>|[<\\^`{}~]")

@@ -9,9 +9,7 @@ import msgspec
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
 
-__all__ = ["write_report"]
-
-FORMAT = 1
+VERSION = 1
 
 
 def write_report(
@@ -27,6 +25,7 @@ def write_report(
     """
     # Here, so that `report.section` can be imported without matplotlib and the rest.
     from step_eval.heads.sections import head_sections
+    from step_eval.held_out.section import held_out_sections
     from step_eval.records import find_runs
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.page import GENERATOR, render_page
@@ -39,14 +38,18 @@ def write_report(
             f"--out {out} names the page, so it ends in .html. The tables go beside it."
         )
     runs = [run for folder in folders for run in find_runs(folder)]
-    sections = [*benchmark_sections(runs, baseline), *head_sections(folders)]
+    sections = [
+        *held_out_sections(folders),
+        *benchmark_sections(runs, baseline),
+        *head_sections(folders),
+    ]
     if not sections:
         raise StepError(
             f"There are no finished results in {', '.join(map(str, folders))}. "
-            "Name the --out folder of step-eval run or step-eval heads."
+            "Name the --out folder of step-eval run, held-out or heads."
         )
     tables = tables_in(sections)
-    numbers = {"generator": GENERATOR, "format": FORMAT, "tables": tables}
+    numbers = {"generator": GENERATOR, "version": VERSION, "tables": tables}
     texts = {
         page: render_page("STEP evaluation", sections),
         page.with_suffix(".md"): f"<!-- {GENERATOR} -->\n\n{to_markdown(tables)}",

@@ -92,7 +92,7 @@ def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
         yield case_plot(found)
     yield length_plot(found)
     if found[0].first.golds is None:
-        yield "No errors are shown, because this test set must not be published as plain text."
+        yield "No errors are shown, because these records hold none of the test set's text."
     else:
         yield from map(_mistakes, found)
 

@@ -13,12 +13,12 @@ from step_datagen.parsers.embedded.tokenizer import split_run
 from step_datagen.parsers.fingerprint import fingerprint
 from treeops import Tree
 
-PIPELINE = Path(__file__).parent / "pipeline"
+EMBEDDED_PIPELINE = Path(__file__).parent / "pipeline"
 COMPONENT = "step_parser"
 
 
 def prepare(model: None) -> str:
-    return fingerprint(PIPELINE / COMPONENT)
+    return fingerprint(EMBEDDED_PIPELINE / COMPONENT)
 
 
 def load(model: None, gpu: bool) -> "EmbeddedParser":
@@ -27,7 +27,7 @@ def load(model: None, gpu: bool) -> "EmbeddedParser":
             "The embedded parser runs on the CPU only. Ask for no GPU, or choose a parser that "
             "uses one: trankit, or a spaCy pipeline given by --model."
         )
-    return EmbeddedParser(Model(PIPELINE / COMPONENT))
+    return EmbeddedParser(Model(EMBEDDED_PIPELINE / COMPONENT))
 
 
 class EmbeddedParser:

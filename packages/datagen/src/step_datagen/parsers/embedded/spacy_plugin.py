@@ -11,7 +11,7 @@ from spacy.tokens import Doc
 from spacy.util import DummyTokenizer, registry
 from spacy.vocab import Vocab
 
-from step_datagen.parsers.embedded.back_end import COMPONENT, PIPELINE, spellings
+from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE, spellings
 from step_datagen.parsers.embedded.model import Model
 
 
@@ -33,7 +33,7 @@ class StepParser:
     """Sets sentences, heads, relations, lemmas and tags. A Doc is one paragraph."""
 
     def __init__(self) -> None:
-        self.from_disk(PIPELINE / COMPONENT)
+        self.from_disk(EMBEDDED_PIPELINE / COMPONENT)
 
     def from_disk(self, path: Path, exclude: object = ()) -> "StepParser":
         self._folder, self._model = path, Model(path)

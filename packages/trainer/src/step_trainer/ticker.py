@@ -1,4 +1,4 @@
-"""Progress lines, at a pace that suits both a terminal and a batch job's log file."""
+"""A pace for progress lines that suits both a terminal and a batch job's log file."""
 
 import time
 
@@ -18,8 +18,3 @@ class Ticker:
 
     def restart(self) -> None:
         self._last = time.monotonic()
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

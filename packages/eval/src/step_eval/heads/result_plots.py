@@ -1,0 +1,93 @@
+"""Which figures each result gets, with their captions."""
+
+from collections.abc import Mapping, Sequence
+
+from step_eval.heads import figures
+from step_eval.heads.changes import (
+    CONDITIONS,
+    INTERVALS,
+    MEASURES,
+    by_relation,
+    by_task,
+    change_in,
+    changes_in,
+    runs_by_task,
+)
+from step_eval.heads.results import (
+    AnyResult,
+    Comparison,
+    FindResult,
+    MaskResult,
+    PrefixResult,
+    ShowResult,
+    SyntheticResult,
+    TasksResult,
+)
+from step_eval.plots import dot_plot
+from step_eval.report.section import Plot
+
+
+def figures_of(result: AnyResult) -> dict[str, Plot]:
+    """By name. A result with nothing to draw has none."""
+    match result:
+        case FindResult() if result.heads:
+            caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
+            return {"heads": Plot(figures.head_map(result), caption)}
+        case MaskResult():
+            return _change_plots(by_relation(result), "each relation's")
+        case SyntheticResult():
+            return _change_plots(by_task(result), "each task's")
+        case PrefixResult():
+            caption = "The rule nearest to each vector of the prefix."
+            return {"rules": Plot(figures.prefix_bars(result.reading), caption)}
+        case TasksResult():
+            return _distribution_plots(runs_by_task(result))
+        case ShowResult():
+            caption = (
+                f"Layer {result.head[0]}, head {result.head[1]}, which attends most to "
+                f"{'the rules of the tokens' if result.rules else 'the prefix'}. "
+                "The prefix is left of the line."
+            )
+            return {"attention": Plot(figures.attention_map(result), caption)}
+    return {}
+
+
+def _axis(measure: str) -> str:
+    unit = "millinats a token" if measure == "loss" else "points"
+    return f"Change in {MEASURES[measure]} ({unit})"
+
+
+def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, Plot]:
+    plots = {}
+    for measure in ("accuracy", "loss") if compared else ():
+        series = {
+            name: [change_in(own, condition, measure) for own in compared.values()]
+            for condition, name in CONDITIONS.items()
+        }
+        drawn = {name: values for name, values in series.items() if any(values)}
+        still = not any(
+            own.mean or own.margin for values in drawn.values() for own in values if own
+        )
+        plots[measure] = Plot(
+            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if still else None),
+            f"The change in {measure} when {whose} look-up heads lose their attention to the "
+            f"prefix, and under the controls. {INTERVALS}",
+        )
+    return plots
+
+
+def _distribution_plots(tasks: Mapping[str, Sequence[Comparison]]) -> dict[str, Plot]:
+    plots = {}
+    for measure, title in MEASURES.items():
+        own = {task: runs for task, runs in tasks.items() if changes_in(runs, "masked", measure)}
+        series = {
+            name: [changes_in(runs, condition, measure) for runs in own.values()]
+            for condition, name in CONDITIONS.items()
+        }
+        if drawn := {name: samples for name, samples in series.items() if any(samples)}:
+            plots[measure] = Plot(
+                figures.distributions(list(own), drawn, _axis(measure)),
+                f"The change in {title} when all look-up heads are masked, and when as many "
+                "random heads are. Each dot is a fine-tuned model.",
+            )
+    return plots

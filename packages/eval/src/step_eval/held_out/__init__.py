@@ -1,0 +1,1 @@
+"""Whether a pre-trained model has learnt its objective, and whether it reads its rules."""

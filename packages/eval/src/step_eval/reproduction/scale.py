@@ -1,0 +1,193 @@
+"""A scale: a TOML file whose tables are commands, and whose keys are their flags."""
+
+import os
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from step_datagen import GenerateSettings, ParseSettings, StepError
+from step_datagen.text_files import read_text
+from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from step_eval.held_out.result import HeldOutSettings
+from step_eval.protocol import Changes, GridOptions
+from step_eval.reproduction.cost import Objective, Rates
+from step_trainer import PretrainSettings, RunSettings
+from treeops.errors import suggestion
+
+VERSION = 1
+SCALES = Path(__file__).with_name("scales")
+SAMPLE_TEXT = SCALES / "smoke.txt"
+
+_NAMES = ("smoke", "laptop", "paper")
+_Table = dict[str, Any]
+# `reproduce` sets these itself, or they stand in another table.
+_ELSEWHERE = {
+    "[parse]": {"contains", "max_documents"},
+    "[generate]": {"objective", "tokenizer", *ParseSettings.__struct_fields__} - {"max_sentences"},
+    "[[run]]": {"data"},
+}
+
+
+class Corpus(Struct, frozen=True):
+    inputs: tuple[str, ...] = (str(SAMPLE_TEXT),)
+    denoise_inputs: tuple[str, ...] = ()
+    """Without any, denoising takes the parsed sentences."""
+    contains: str | None = None
+    max_documents: Annotated[int, Meta(ge=1)] | None = None
+
+
+class Workers(Struct, frozen=True):
+    workers: Annotated[int, Meta(ge=1)] | None = None
+    ray_address: str | None = None
+    gpus_per_worker: Annotated[float, Meta(ge=0, le=1)] = 0.0
+
+
+class Grid(Struct, frozen=True):
+    tasks: Annotated[tuple[str, ...], Meta(min_length=1)]
+    models: tuple[Literal["plain"] | Objective, ...] = ()
+    """Without any, the plain model and all that are pre-trained."""
+
+
+class _File(Struct, frozen=True):
+    model: str
+    objectives: Annotated[tuple[Objective, ...], Meta(min_length=1)] = ("step",)
+    denoise: bool = True
+    version: int = VERSION
+    corpus: _Table = {}
+    parse: _Table = {}
+    generate: _Table = {}
+    pretrain: _Table = {}
+    held_out: _Table = {}
+    run: list[_Table] = []
+    heads: dict[Literal["find", "mask", "synthetic", "tasks"], _Table] = {}
+    cost: _Table | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    model: str
+    objectives: tuple[Objective, ...]
+    denoise: bool
+    corpus: Corpus
+    parse: tuple[ParseSettings, Workers]
+    generate: tuple[GenerateSettings, Workers]
+    pretrain: tuple[PretrainSettings, RunSettings]
+    held_out: HeldOutSettings
+    runs: Sequence[tuple[Grid, Changes, GridOptions]]
+    find: FindSettings | None
+    mask: MaskSettings | None
+    synthetic: SyntheticSettings | None
+    tasks: TaskSettings | None
+    rates: Rates | None
+
+
+def scale_text(scale: str | os.PathLike[str]) -> str:
+    if scale in _NAMES:
+        return read_text(SCALES / f"{scale}.toml")
+    if not os.path.isfile(scale):
+        raise StepError(f"--scale {scale} is neither a file nor one of {', '.join(_NAMES)}.")
+    return read_text(scale)
+
+
+def read_scale(
+    scale: str | os.PathLike[str], corpus: Sequence[str] = (), data: str | None = None
+) -> Scale:
+    """`corpus` replaces the whole table of that name, since its filters describe its inputs."""
+    text = scale_text(scale)
+    try:
+        return _scale_of(tomllib.loads(text), corpus, data)
+    except (tomllib.TOMLDecodeError, StepError) as error:
+        raise StepError(f"scale {scale}: {error}") from None
+
+
+def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
+    if isinstance(version := tables.get("version"), int) and version > VERSION:
+        raise StepError(f"it has version {version}, and this release reads up to {VERSION}.")
+    (file,) = _divide(tables, "the top", _File)
+    (own_corpus,) = _divide(file.corpus, "[corpus]", Corpus)
+    chosen = Corpus(tuple(corpus)) if corpus else _located(own_corpus, data)
+    parse, parse_workers = _divide(file.parse, "[parse]", ParseSettings, Workers)
+    parse = replace(parse, contains=chosen.contains, max_documents=chosen.max_documents)
+    generate, workers = _divide(file.generate, "[generate]", GenerateSettings, Workers)
+    objectives = tuple(dict.fromkeys(file.objectives))
+    runs = []
+    for table in file.run:
+        grid, changes, options = _divide(table, "[[run]]", Grid, Changes, GridOptions)
+        if unknown := set(grid.models) - {"plain", *objectives}:
+            raise StepError(f"[[run]] has the model {min(unknown)}. Add it to `objectives`.")
+        grid = replace(grid, models=grid.models or ("plain", *objectives))
+        runs.append((grid, changes, replace(options, data=data)))
+    _require_order(file, runs)
+
+    def analysis(name: str, settings: type[Struct]) -> Any:
+        if name not in file.heads:
+            return None
+        # A model is analysed on sentences as long as those it was pre-trained on.
+        lengths = {key: getattr(generate, key) for key in ("min_words", "max_words")}
+        table = (lengths if name != "tasks" else {}) | file.heads[name]
+        return _divide(table, f"[heads.{name}]", settings)[0]
+
+    return Scale(
+        model=file.model,
+        objectives=objectives,
+        denoise=file.denoise,
+        corpus=chosen,
+        parse=(parse, parse_workers),
+        generate=(replace(generate, tokenizer=file.model), workers),
+        pretrain=_divide(file.pretrain, "[pretrain]", PretrainSettings, RunSettings),
+        held_out=_divide(file.held_out, "[held-out]", HeldOutSettings)[0],
+        runs=runs,
+        find=analysis("find", FindSettings),
+        mask=analysis("mask", MaskSettings),
+        synthetic=analysis("synthetic", SyntheticSettings),
+        tasks=analysis("tasks", TaskSettings),
+        rates=None if file.cost is None else _divide(file.cost, "[cost]", Rates)[0],
+    )
+
+
+def _divide(table: _Table, place: str, *structs: type[Struct]) -> tuple[Any, ...]:
+    """One struct for each of `structs`, of the keys that are its fields."""
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise StepError(f"{place} has a key twice, once with - and once with _. Remove one.")
+    fields = {name for struct in structs for name in struct.__struct_fields__}
+    fields -= _ELSEWHERE.get(place, set())
+    if unknown := [key for key in table if key.replace("-", "_") not in fields]:
+        known = sorted(name.replace("_", "-") for name in fields)
+        hint = suggestion(unknown[0], known) or f" It takes {', '.join(known)}."
+        raise StepError(f"{place} has no key {unknown[0]!r}.{hint}")
+    try:
+        return tuple(msgspec.convert(values, struct) for struct in structs)
+    except msgspec.ValidationError as error:
+        problem, found, field = str(error).partition(" - at `$.")
+        key = f", {field.rstrip('`').replace('_', '-')}" if found else ""
+        raise StepError(f"{place}{key}: {problem}") from None
+
+
+def _located(corpus: Corpus, data: str | None) -> Corpus:
+    def locate(inputs: Sequence[str]) -> tuple[str, ...]:
+        if data is None and (local := [name for name in inputs if "{data}" in name]):
+            raise StepError(
+                f"its corpus is {' and '.join(local)}. Name that folder with --data, or other "
+                "text with --corpus."
+            )
+        return tuple(name.replace("{data}", data or "") for name in inputs)
+
+    return replace(
+        corpus, inputs=locate(corpus.inputs), denoise_inputs=locate(corpus.denoise_inputs)
+    )
+
+
+def _require_order(file: _File, runs: Sequence[tuple[Grid, Changes, GridOptions]]) -> None:
+    """Refuse now what would otherwise fail only after all the training."""
+    if file.heads and not ("find" in file.heads and "step" in file.objectives):
+        raise StepError("the head analyses need [heads.find], and step among `objectives`.")
+    kept = any(options.keep_models and "step" in grid.models for grid, _, options in runs)
+    if "tasks" in file.heads and not kept:
+        raise StepError("[heads.tasks] needs a [[run]] of the step model with keep-models = true.")

@@ -1,0 +1,161 @@
+"""The stages of a scale. Each is one public function, which resumes its own folder."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import asdict, replace
+
+import step_datagen
+import step_eval
+import step_trainer
+from step_datagen import GenerateSettings, StepError
+from step_eval.reproduction.cost import Objective, Rates
+from step_eval.reproduction.needs import check_needs
+from step_eval.reproduction.scale import Scale, read_scale
+
+_REPORT = "report.html"
+
+log = logging.getLogger(__name__)
+
+
+class Stage(NamedTuple):
+    name: str
+    run: Callable[[], object]
+    seconds: Callable[[Rates], float | None]
+    """The estimate for a machine."""
+
+
+def reproduce(
+    scale: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    corpus: Sequence[str | os.PathLike[str]] = (),
+    data: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Run every stage of `scale`, a name or a file, under `out`. Returns the report's path."""
+    if isinstance(corpus, str):
+        raise TypeError("corpus is a list of inputs, not one string")
+    if "://" in os.fspath(out):
+        raise StepError(f"--out {out} must be a local folder, because training writes there.")
+    inputs = [os.fspath(name) for name in corpus]
+    chosen = read_scale(scale, inputs, None if data is None else os.fspath(data))
+    if missing := [f"{need}: {fault}" for need, fault in check_needs(chosen) if fault]:
+        raise StepError("\n  ".join(["No stage was started, for lack of:", *missing]))
+    stages = stages_of(chosen, Path(out))
+    for number, stage in enumerate(stages, 1):
+        log.info("=== Stage %d of %d: %s ===", number, len(stages), stage.name)
+        stage.run()
+    return Path(out, _REPORT)
+
+
+def stages_of(scale: Scale, out: Path) -> list[Stage]:
+    report = partial(step_eval.write_report, [out], out / _REPORT)
+    return [
+        *_making_data(scale, out),
+        *_pretraining(scale, out),
+        *_benchmarks(scale, out),
+        *_head_analysis(scale, out),
+        Stage("report", report, lambda rates: rates.seconds_to_start),
+    ]
+
+
+def _making_data(scale: Scale, out: Path) -> Iterator[Stage]:
+    trees = out / "trees"
+    settings, workers = scale.parse
+    parse = partial(step_datagen.parse, scale.corpus.inputs, trees, settings, **asdict(workers))
+    yield Stage("parse", parse, partial(Rates.parsing, settings=settings))
+
+    common, workers = scale.generate
+    jobs: list[tuple[Sequence[str | Path], GenerateSettings]] = [
+        ([trees], _data_settings(scale, objective)) for objective in scale.objectives
+    ]
+    if scale.denoise:
+        denoising = GenerateSettings(
+            objective="denoise", seed=common.seed, tokenizer=scale.model, held_out=common.held_out
+        )
+        jobs.append((scale.corpus.denoise_inputs or [trees], denoising))
+    for inputs, own in jobs:
+        folder = out / "data" / own.objective
+        generate = partial(step_datagen.generate, inputs, folder, own, **asdict(workers))
+        yield Stage(f"generate {own.objective}", generate, partial(Rates.generating, settings=own))
+
+
+def _data_settings(scale: Scale, objective: Objective) -> GenerateSettings:
+    settings = replace(scale.generate[0], objective=objective)
+    if objective == "dep-parse":  # It has one target for a sentence, and no operations.
+        return replace(settings, per_sentence=None, operation=(), operations_file=None)
+    return settings
+
+
+def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
+    settings, run = scale.pretrain
+    denoise = out / "data" / "denoise" if scale.denoise else None
+    for objective in scale.objectives:
+        data, model = out / "data" / objective, out / "models" / objective
+        yield Stage(
+            f"pretrain {objective}",
+            partial(
+                step_trainer.pretrain, data, scale.model, model, settings, denoise=denoise, run=run
+            ),
+            partial(Rates.pretraining, data=_data_settings(scale, objective), settings=settings),
+        )
+        yield Stage(
+            f"held-out {objective}",
+            partial(_measure, scale, model, data, out / "held-out" / objective),
+            partial(Rates.scoring, settings=scale.held_out, passes=2 if objective == "step" else 1),
+        )
+
+
+def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
+    if step_datagen.Instances(data).count("test"):
+        step_eval.measure_held_out(model, data, out, scale.held_out)
+    else:
+        log.warning("The corpus is too small to have a test split, so nothing is measured.")
+
+
+def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
+    for grid, changes, options in scale.runs:
+        models = [
+            f"{name}={scale.model if name == 'plain' else out / 'models' / name}"
+            for name in grid.models
+        ]
+        yield Stage(
+            f"run {', '.join(grid.tasks)} with {', '.join(grid.models)}",
+            partial(step_eval.run_grid, grid.tasks, models, out / "benchmarks", changes, options),
+            partial(
+                Rates.running,
+                tasks=grid.tasks,
+                models=grid.models,
+                changes=changes,
+                options=options,
+            ),
+        )
+
+
+def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:
+    model, trees, heads = out / "models" / "step", out / "trees", out / "heads"
+    if scale.find:
+        find = partial(step_eval.find_heads, model, trees, heads, scale.find)
+        yield Stage("heads find", find, partial(Rates.scoring, settings=scale.find))
+    if scale.mask:
+        mask = partial(step_eval.mask_heads, model, trees, heads, heads, scale.mask)
+        yield Stage("heads mask", mask, partial(Rates.masking, settings=scale.mask))
+    if scale.synthetic:
+        tune = partial(step_eval.synthetic_tasks, model, trees, heads, heads, scale.synthetic)
+        yield Stage(
+            "heads synthetic", tune, partial(Rates.synthetic_tasks, settings=scale.synthetic)
+        )
+    if scale.tasks:
+        kept = [
+            (grid.tasks, changes)
+            for grid, changes, options in scale.runs
+            if options.keep_models and "step" in grid.models
+        ]
+        real = partial(step_eval.mask_real_tasks, [out / "benchmarks"], heads, heads, scale.tasks)
+        yield Stage(
+            "heads tasks", real, partial(Rates.masking_runs, settings=scale.tasks, kept=kept)
+        )

@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from step_datagen import GenerateSettings, StepError, generate
+from step_eval import HeldOutSettings, export_results, measure_held_out, write_report
+from step_eval.cli import main
+from step_eval.held_out.measuring import _by_sentence, derangement
+from step_eval.held_out.result import read_held_out
+from step_trainer import PretrainSettings, RunSettings, pretrain
+from treeops import Tree, to_conllu
+
+FIXTURE = Path(__file__).parent / "fixtures" / "held-out-v1"
+
+
+def pairs_of_words(folder, tokenizer, **settings):
+    """Two-word sentences, which `concat` copies and `ignore-dep` cuts down to `cat`."""
+    trees = [Tree(["cat", str(number)], [0, 1], ["root", "obj"]) for number in range(1, 31)]
+    (folder / "pairs.conllu").write_text("".join(map(to_conllu, trees)))
+    usual = {"operation": ("concat", "ignore-dep"), "per_sentence": 20, "held_out": 0.15}
+    chosen = GenerateSettings(tokenizer=str(tokenizer), **usual | settings)
+    return generate(folder / "pairs.conllu", folder / "data", chosen, workers=1)
+
+
+@pytest.fixture(scope="module")
+def study(tiny_t5, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    instances = pairs_of_words(folder, tiny_t5)
+    settings = PretrainSettings(
+        max_steps=80,
+        batch_size=16,
+        eval_instances=8,
+        learning_rate=0.02,
+        dropout=0,
+        embeddings="trained",
+        eval_every=40,
+    )
+    model = pretrain(
+        folder / "data", tiny_t5, folder / "model", settings, run=RunSettings(precision="fp32")
+    )
+    result = measure_held_out(folder / "model", folder / "data", folder / "results")
+    return folder, list(instances.read("test")), model, result
+
+
+def test_the_scores_are_those_of_decoding(study):
+    _, test, model, result = study
+
+    def exact(givers):
+        inputs = [(g.rule_ids, i.source_ids) for g, i in zip(givers, test, strict=True)]
+        outputs = model.predict_ids(inputs, max_tokens=4)
+        return [100 * (out == i.target_ids) for out, i in zip(outputs, test, strict=True)]
+
+    own, other = exact(test), exact([test[n] for n in derangement(len(test), 0)])
+    changed = [i.source != i.target for i in test]
+    assert sum(own) > sum(other) > 0
+    assert (result.instances, result.changed) == (len(test), sum(changed))
+    assert result.sentences == len(test) / 20
+    means = {name: scores["exact_match"].mean for name, scores in result.scores.items()}
+    totals = {"own": sum(own), "other": sum(other), "copy": 100 * changed.count(False)}
+    assert means == pytest.approx({name: total / len(test) for name, total in totals.items()})
+    of_changed = sum(score for score, counts in zip(own, changed, strict=True) if counts)
+    assert result.scores["own"]["changed_exact_match"].mean == pytest.approx(
+        of_changed / sum(changed)
+    )
+
+
+def test_the_curve_is_the_training_folders(study):
+    folder, _, _, result = study
+    rows = list(map(json.loads, (folder / "model/metrics.jsonl").read_text().splitlines()))
+    assert [point.step for point in result.curve] == [0, 40, 80]
+    assert result.curve[1].trained_instances == sum(row["instances"] for row in rows[:40])
+    assert result.curve[2].seconds == pytest.approx(sum(row["seconds"] for row in rows))
+    assert (folder / "results/held-out-curve.svg").exists()
+
+
+def test_more_instances_of_the_same_sentences_do_not_narrow_the_interval():
+    parts = [(100, 1), (0, 1), (0, 1), (100, 1), (0, 1)]
+    once, repeated = _by_sentence("abcde", parts), _by_sentence("abcde" * 9, parts * 9)
+    assert (once.mean, once.margin) == pytest.approx((40, 68.01), abs=0.01)
+    assert (repeated.mean, repeated.margin) == pytest.approx((once.mean, once.margin))
+
+
+@pytest.mark.parametrize("count", [2, 3, 50])
+def test_no_instance_keeps_its_rules(count):
+    order = derangement(count, seed=1)
+    assert sorted(order) == list(range(count))
+    assert all(giver != number for number, giver in enumerate(order))
+
+
+def test_the_command_repeats_its_result_and_refuses_other_settings(study, capsys):
+    folder, *_ = study
+    flags = [folder / "data", "--model", folder / "model", "--out", folder / "results"]
+    assert main(["held-out", *map(str, flags), "--json"]) == 0
+    assert capsys.readouterr().out.strip() == (folder / "results/held-out.json").read_text()
+    assert main(["held-out", *map(str, flags), "--limit", "3"]) == 1
+    assert "limit was 2000 and is now 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"held_out": 0.3}, "may have seen"),
+        ({"held_out": 0}, "no test instances"),
+        ({"operation": ("rev",)}, "other operations"),
+        ({"objective": "simple-step"}, "holds simple-step"),
+    ],
+)
+def test_data_that_would_give_a_wrong_score_is_refused(study, tiny_t5, tmp_path, settings, message):
+    pairs_of_words(tmp_path, tiny_t5, **settings)
+    with pytest.raises(StepError, match=message):
+        measure_held_out(study[0] / "model", tmp_path / "data", settings=HeldOutSettings(limit=2))
+
+
+def test_a_version_1_result_opens(tmp_path):
+    result = read_held_out(FIXTURE / "held-out.json")
+    assert (result.version, len(result.curve), [*result.scores]) == (1, 3, ["own", "other", "copy"])
+    export_results(FIXTURE, tmp_path / "copy")
+    page, *_ = write_report([tmp_path / "copy"], tmp_path / "report.html")
+    assert "Copying the source" in page.read_text()

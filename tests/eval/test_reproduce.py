@@ -1,0 +1,180 @@
+import ast
+import json
+from pathlib import Path
+
+import pytest
+
+import step_datagen
+import step_eval
+import step_trainer
+from step_datagen import StepError
+from step_eval import reproduction
+from step_eval.cli import main
+from step_eval.reproduction.cost import SIZES
+from step_eval.reproduction.scale import read_scale, scale_text
+from step_eval.reproduction.stages import stages_of
+from step_eval.tasks import TASKS
+
+PAIRS = Path(__file__).parents[2] / "examples" / "passive.tsv"
+SMALL = """
+model = '{model}'
+denoise = false
+[generate]
+max-words = 6
+held-out = 0.2
+[pretrain]
+max-steps = {steps}
+batch-size = 4
+eval-instances = 2
+[held-out]
+limit = 4
+[heads.find]
+limit = 4
+"""
+
+
+def written(folder, text):
+    (path := folder / "mine.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def seconds_by_stage(scale):
+    return {stage.name: stage.seconds(scale.rates) for stage in stages_of(scale, Path("out"))}
+
+
+@pytest.mark.parametrize("name", ["smoke", "paper"])
+def test_a_scale_has_every_stage_task_and_model(name):
+    scale = read_scale(name)
+    stages = seconds_by_stage(scale)
+    for objective in "step", "simple-step", "dep-parse":
+        assert {f"{verb} {objective}" for verb in ("generate", "pretrain", "held-out")} < {*stages}
+    assert {f"heads {own}" for own in ("find", "mask", "synthetic", "tasks")} < {*stages}
+    assert {"parse", "generate denoise", "report"} < {*stages}
+    tasks = {task for grid, _, _ in scale.runs for task in grid.tasks}
+    assert "all" in tasks or tasks == set(TASKS)
+    assert max(len(grid.models) for grid, _, _ in scale.runs) == 4
+
+
+def test_the_paper_scale_changes_no_protocol_and_costs_what_the_paper_says():
+    scale = read_scale("paper")
+    assert {changes for _, changes, _ in scale.runs} == {step_eval.Changes()}
+    assert scale.pretrain[0] == step_trainer.PretrainSettings()
+    assert (scale.find, scale.mask) == (step_eval.FindSettings(), step_eval.MaskSettings())
+    seconds = seconds_by_stage(scale)
+    hours = [seconds[f"pretrain {name}"] / 3600 for name in scale.objectives]
+    assert hours == pytest.approx([30, 95, 50], rel=0.02)
+
+
+def test_the_estimate_follows_the_settings(tmp_path):
+    def estimate(text):
+        return seconds_by_stage(read_scale(written(tmp_path, text), data="data"))
+
+    text = scale_text("laptop")
+    before, after = estimate(text), estimate(text.replace("draws = 3", "draws = 6"))
+    changed = [name for name in before if before[name] != after[name]]
+    assert changed == ["run passivization, chunking with plain, step"]
+    assert after[changed[0]] == pytest.approx(2 * before[changed[0]])
+
+
+@pytest.mark.parametrize("task", ["passivization", "chunking", "slog"])
+def test_the_sizes_behind_the_estimate(task, splits_of):
+    splits = splits_of(task)
+    assert SIZES[task][:3] == (len(splits.train), len(splits.dev), len(splits.test))
+    assert SIZES.keys() == TASKS.keys()
+
+
+def test_the_stages_call_only_public_names():
+    packages = {own.__name__: own for own in (step_datagen, step_trainer, step_eval)}
+    used = []
+    for name in "stages.py", "needs.py":
+        for node in ast.walk(ast.parse(Path(reproduction.__file__).with_name(name).read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("step_"):
+                used += [(node.module, alias.name) for alias in node.names]
+            elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in packages:
+                used.append((node.value.id, node.attr))
+    outside = [pair for pair in used if not pair[0].startswith(reproduction.__name__)]
+    assert ("step_trainer", "pretrain") in outside
+    assert all(module in packages and name in packages[module].__all__ for module, name in outside)
+
+
+def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, capsys):
+    assert main(["reproduce", "--scale", "smoke", "--print-scale"]) == 0
+    text = capsys.readouterr().out
+    for saved in (
+        text,
+        "\ufeff" + text.replace("\n", "\r\n"),
+        text.replace("max-steps", "max_steps"),
+    ):
+        assert read_scale(written(tmp_path, saved)) == read_scale("smoke")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "missing required field `model`"),
+        ("model = t5", "line 1"),
+        ("version = 2\nnew = 1", "version 2"),
+        ("model = 'm'\n[pretain]", "Did you mean 'pretrain'"),
+        ("model = 'm'\n[pretrain]\nmax-step = 2", r"\[pretrain\] has no key 'max-step'"),
+        ("model = 'm'\n[pretrain]\nmax-steps = 0", r"\[pretrain\], max-steps: .* >= 1"),
+        ("model = 'm'\n[pretrain]\nmax-steps = 1\nmax_steps = 2", "twice"),
+        ("model = 'm'\n[generate]\nobjective = 'denoise'", "no key 'objective'"),
+        ("model = 'm'\n[[run]]\ntasks = ['slog']\nmodels = ['dep-parse']", "Add it to"),
+        ("model = 'm'\n[heads.mask]", r"need \[heads.find\]"),
+        ("model = 'm'\n[heads.find]\n[heads.tasks]", "keep-models"),
+        ("model = 'm'\n[corpus]\ninputs = ['{data}/a.txt']", "--data"),
+        ("model = 'é'".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_a_faulty_scale_is_refused(tmp_path, text, message):
+    with pytest.raises(StepError, match=f"mine.toml.*{message}"):
+        read_scale(written(tmp_path, text))
+
+
+def test_a_corpus_replaces_the_papers_with_its_filters():
+    scale = read_scale("paper", ["mine.conllu"])
+    assert (scale.corpus.inputs, scale.corpus.denoise_inputs) == (("mine.conllu",), ())
+    assert (scale.parse[0].contains, read_scale("paper").parse[0].contains) == (None, "?")
+
+
+def test_a_dry_run_names_all_that_is_missing_and_writes_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("STEP_CACHE", str(tmp_path / "cache"))
+    flags = ["--out", tmp_path / "out", "--corpus", tmp_path / "none.txt", "--data", tmp_path]
+    assert main(["reproduce", "--scale", "paper", "--dry-run", *map(str, flags)]) == 1
+    out = capsys.readouterr().out
+    assert "30.0 h  pretrain step" in out and "days  in all" in out
+    missing = [line for line in out.splitlines() if "MISSING" in line]
+    for cure in "none.txt: no such file", "install-trankit", "has no styleptb":
+        assert any(cure in line for line in missing)
+    assert "ok       the tokenizer of google-t5/t5-base" in out
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_need_stops_it_before_the_first_stage(tiny_t5, tmp_path):
+    text = SMALL.format(model=tiny_t5, steps=1) + "[[run]]\ntasks = ['chunking']"
+    with pytest.raises(StepError, match="the data of chunking"):
+        step_eval.reproduce(written(tmp_path, text), tmp_path / "out", data=tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+def test_it_goes_from_text_to_a_report_and_does_nothing_twice(tiny_t5, tmp_path):
+    run = f"[[run]]\ntasks = ['{PAIRS}']\nshots = 2\ntest-size = 2\nepochs = 1\nmax-tokens = 2\n"
+    text, out = SMALL.format(model=tiny_t5, steps=2) + run, tmp_path / "out"
+
+    def stamps():
+        kept = ("*.zst", "*.safetensors", "record.json", "held-out.json", "*.heads.json")
+        return {path: path.stat().st_mtime_ns for name in kept for path in out.rglob(name)}
+
+    page = step_eval.reproduce(written(tmp_path, text + "draws = 1"), out)
+    for title in "Pre-training: step", "passive.tsv", "Look-up heads: step":
+        assert f"<h2>{title}</h2>" in page.read_text()
+    assert json.loads((out / "heads/find.heads.json").read_text())["settings"]["max_words"] == 6
+    first = stamps()
+
+    step_eval.reproduce(written(tmp_path, text + "draws = 2"), out)
+    assert stamps().items() > first.items()
+    assert len(list(step_eval.find_runs(out))) == 4
+
+    other = text.replace("batch-size = 4", "batch-size = 3")
+    with pytest.raises(StepError, match="batch-size was 4 and is now 3"):
+        step_eval.reproduce(written(tmp_path, other), out)
