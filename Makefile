@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench test-trankit
+.PHONY: demo test lint bench test-wheel test-installs test-trankit
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py $${CORPUS:+"$$CORPUS"}
@@ -19,6 +19,12 @@ lint: $(INSTALLED)
 # Run it on an idle machine. `make bench ONLY=benchmarks/datagen` takes a part.
 bench: $(INSTALLED)
 	$(BIN)/pytest $(or $(ONLY),benchmarks) --capture=no
+
+test-wheel: $(INSTALLED)
+	$(BIN)/pytest -m installs tests/installs/test_installed.py::test_the_whole_from_a_wheel
+
+test-installs: $(INSTALLED)
+	$(BIN)/pytest -m installs tests/installs
 
 test-trankit: $(INSTALLED)
 	$(BIN)/pytest -m trankit tests/datagen/parsers
