@@ -1,0 +1,110 @@
+"""The manual's examples run, its links lead somewhere, and its flags exist."""
+
+import doctest
+import io
+import re
+import shlex
+import shutil
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tests.commands import MAINS, arguments_of, parser_of
+
+ROOT = Path(__file__).parent.parent
+README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
+BLOCK = re.compile(r"(<!-- flags only -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+OTHER_PROGRAMS_FLAGS = {"--head", "--port", "--address", "--standalone", "--nproc-per-node"}
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def commands_in(block):
+    lines = block.replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def output_of(words, given=""):
+    """What a line of the shell prints. It may have `echo`, our commands, `|` and `>`."""
+    if words[-2] == ">":
+        Path(words[-1]).write_text(output_of(words[:-2], given), encoding="utf-8")
+        return ""
+    if "|" in words:
+        at = words.index("|")
+        return output_of(words[at + 1 :], output_of(words[:at], given))
+    if words[0] == "echo":
+        return " ".join(words[1:]) + "\n"
+    stdin, stdout = (io.TextIOWrapper(io.BytesIO(data), "utf-8") for data in (given.encode(), b""))
+    with mock.patch("sys.stdin", stdin), redirect_stdout(stdout):
+        assert MAINS[words[0]](words[1:]) == 0, shlex.join(words)
+    stdout.seek(0)
+    return stdout.read()
+
+
+def check_flags(words):
+    if "make" in words:
+        assert f"\n{words[words.index('make') + 1]}:" in text_of(ROOT / "Makefile")
+    words = ["step-train" if word == "step_trainer" else word for word in words]
+    words = words[: words.index(">")] if ">" in words else words
+    for at, word in enumerate(words):
+        if word in MAINS:
+            parser_of(word).parse_args(words[at + 1 :])
+
+
+def run_examples(page):
+    names = {}
+    for flags_only, language, block in BLOCK.findall(text_of(page)):
+        if language == "sh":
+            for words in commands_in(block):
+                (check_flags if flags_only else output_of)(words)
+        elif block.startswith(">>>"):
+            examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
+            assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
+            names = examples.globs
+        else:
+            assert language == "python"
+            exec(block, names)
+
+
+@pytest.fixture(scope="module")
+def toured(tiny_t5, tmp_path_factory):
+    """A clone after the README's tour. A folder goes before a model of the same name."""
+    folder = tmp_path_factory.mktemp("tour")
+    (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "google-t5").mkdir()
+    (folder / "google-t5" / "t5-small").symlink_to(tiny_t5)
+    with chdir(folder):
+        run_examples(README)
+    return folder
+
+
+def test_the_tour_ends_in_a_report(toured):
+    page = text_of(toured / "runs/report.html")
+    assert "Copying the source" in page and "passive.tsv in detail" in page
+
+
+@pytest.mark.parametrize("page", [p for p in MANUAL if "```" in text_of(p)], ids=lambda p: p.stem)
+def test_a_pages_examples_run(page, toured, tmp_path):
+    with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
+        run_examples(page)
+
+
+@pytest.mark.parametrize("page", [README, *MANUAL], ids=lambda page: page.stem)
+def test_links_and_flags_exist(page):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((.+?)\)", text_of(page))
+    ):
+        if "://" not in target:
+            path = page.parent / target if target else page
+            assert path.exists(), target
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", text_of(path).lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+    actions = [action for name in MAINS for _, action in arguments_of(parser_of(name))]
+    known = {"--help", *OTHER_PROGRAMS_FLAGS, *(f for own in actions for f in own.option_strings)}
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text_of(page))) <= known
+    assert page == README or f"docs/{page.name}" in text_of(README)
