@@ -6,12 +6,21 @@
 import inspect
 from pathlib import Path
 
+import pytest
+
 import step_datagen
 import step_eval
 import step_trainer
 import treeops
+from step_eval.records import Record
 from tests.commands import MAINS, arguments_of, parser_of
 
+ABBREVIATED = (
+    "treeops apply a --dial paper",
+    "step-datagen show a --js",
+    "step-train predict --model a --beam 2",
+    "step-eval heads prefix --model a --js",
+)
 METHODS = {
     step_trainer.Model: ("predict", "save"),
     step_datagen.Instances: ("count", "read"),
@@ -19,6 +28,11 @@ METHODS = {
     treeops.RuleSampler: ("sample",),
     treeops.Tree: ("from_spacy",),
     treeops.Unfolded: ("binary_tree",),
+}
+ATTRIBUTES = {
+    Record: ("score",),
+    step_datagen.Instance: ("rules", "source", "target", "source_ids", "target_ids", "split"),
+    treeops.Tree: ("forms", "heads", "relations", "lemmas"),
 }
 # Only the library makes these.
 RETURNED = (step_trainer.Model, step_datagen.Instance, treeops.Unfolded)
@@ -43,9 +57,21 @@ def listing():
         for short in package.__all__:
             name, value = f"{package.__name__}.{short}", getattr(package, short)
             made = inspect.isclass(value) and not issubclass(value, (Exception, *RETURNED))
-            yield from parameters(name, value) if made or inspect.isfunction(value) else [name]
+            yield from (
+                parameters(name, value)
+                if made or inspect.isfunction(inspect.unwrap(value))
+                else [name]
+            )
             for method in METHODS.get(value, ()):
                 yield from parameters(f"{name}.{method}", getattr(value, method))
+    for owner, names in ATTRIBUTES.items():
+        yield from (f"{owner.__name__}.{name}" for name in names if hasattr(owner, name))
+
+
+def test_no_flag_can_be_abbreviated():
+    for program, *arguments in map(str.split, ABBREVIATED):
+        with pytest.raises(SystemExit):
+            parser_of(program).parse_args(arguments)
 
 
 def test_the_interface_is_the_listed_one():

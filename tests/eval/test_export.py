@@ -30,7 +30,7 @@ def test_a_copy_has_the_same_tables_and_no_text_weights_or_path(results, tmp_pat
     assert not [text for text in texts if len(text.split()) > 2 and text in copied]
     assert "private" not in copied and not list((tmp_path / "copy").rglob("*.safetensors"))
     before, after = (
-        write_report([tmp_path / name], tmp_path / f"{name}.html")[1].read_text()
+        write_report(str(tmp_path / name), tmp_path / f"{name}.html")[1].read_text()
         for name in ("results", "copy")
     )
     assert before == after

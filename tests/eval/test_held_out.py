@@ -37,7 +37,7 @@ def study(tiny_t5, tmp_path_factory):
         eval_every=40,
     )
     model = pretrain(
-        folder / "data", tiny_t5, folder / "model", settings, run=RunSettings(precision="fp32")
+        tiny_t5, folder / "data", folder / "model", settings, run=RunSettings(precision="fp32")
     )
     result = measure_held_out(folder / "model", folder / "data", folder / "results")
     return folder, list(instances.read("test")), model, result
@@ -71,6 +71,7 @@ def test_the_curve_is_the_training_folders(study):
     assert [point.step for point in result.curve] == [0, 40, 80]
     assert result.curve[1].trained_instances == sum(row["instances"] for row in rows[:40])
     assert result.curve[2].seconds == pytest.approx(sum(row["seconds"] for row in rows))
+    assert (result.pretraining["batch_size"], result.pretraining["learning_rate"]) == (16, 0.02)
     assert (folder / "results/held-out-curve.svg").exists()
 
 
@@ -90,7 +91,7 @@ def test_no_instance_keeps_its_rules(count):
 
 def test_the_command_repeats_its_result_and_refuses_other_settings(study, capsys):
     folder, *_ = study
-    flags = [folder / "data", "--model", folder / "model", "--out", folder / "results"]
+    flags = ["--data", folder / "data", "--model", folder / "model", "--out", folder / "results"]
     assert main(["held-out", *map(str, flags), "--json"]) == 0
     assert capsys.readouterr().out.strip() == (folder / "results/held-out.json").read_text()
     assert main(["held-out", *map(str, flags), "--limit", "3"]) == 1

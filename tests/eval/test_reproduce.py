@@ -1,5 +1,6 @@
 import ast
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,14 +51,14 @@ def test_a_scale_has_every_stage_task_and_model(name):
         assert {f"{verb} {objective}" for verb in ("generate", "pretrain", "held-out")} < {*stages}
     assert {f"heads {own}" for own in ("find", "mask", "synthetic", "tasks")} < {*stages}
     assert {"parse", "generate denoise", "report"} < {*stages}
-    tasks = {task for grid, _, _ in scale.runs for task in grid.tasks}
+    tasks = {task for grid in scale.runs for task in grid.tasks}
     assert "all" in tasks or tasks == set(TASKS)
-    assert max(len(grid.models) for grid, _, _ in scale.runs) == 4
+    assert max(len(grid.models) for grid in scale.runs) == 4
 
 
 def test_the_paper_scale_changes_no_protocol_and_costs_what_the_paper_says():
     scale = read_scale("paper")
-    assert {changes for _, changes, _ in scale.runs} == {step_eval.Changes()}
+    assert {grid.changes for grid in scale.runs} == {step_eval.ProtocolChanges()}
     assert scale.pretrain[0] == step_trainer.PretrainSettings()
     assert (scale.find, scale.mask) == (step_eval.FindSettings(), step_eval.MaskSettings())
     seconds = seconds_by_stage(scale)
@@ -120,6 +121,10 @@ def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, cap
         ("model = 'm'\n[pretrain]\nmax-steps = 1\nmax_steps = 2", "twice"),
         ("model = 'm'\n[generate]\nobjective = 'denoise'", "no key 'objective'"),
         ("model = 'm'\n[[run]]\ntasks = ['slog']\nmodels = ['dep-parse']", "Add it to"),
+        (
+            "model = 'm'\n[[run]]\ntasks = ['all']\n[[run]]\ntasks = ['slog']\nepochs = 2",
+            "in epochs",
+        ),
         ("model = 'm'\n[heads.mask]", r"need \[heads.find\]"),
         ("model = 'm'\n[heads.find]\n[heads.tasks]", "keep-models"),
         ("model = 'm'\n[corpus]\ninputs = ['{data}/a.txt']", "--data"),
@@ -146,7 +151,7 @@ def test_a_dry_run_names_all_that_is_missing_and_writes_nothing(tmp_path, capsys
     missing = [line for line in out.splitlines() if "MISSING" in line]
     for cure in "none.txt: no such file", "install-trankit", "has no styleptb":
         assert any(cure in line for line in missing)
-    assert "ok       the tokenizer of google-t5/t5-base" in out
+    assert "ok       [generate], and the tokenizer of google-t5/t5-base" in out
     assert not (tmp_path / "out").exists()
 
 
@@ -178,3 +183,24 @@ def test_it_goes_from_text_to_a_report_and_does_nothing_twice(tiny_t5, tmp_path)
     other = text.replace("batch-size = 4", "batch-size = 3")
     with pytest.raises(StepError, match="batch-size was 4 and is now 3"):
         step_eval.reproduce(written(tmp_path, other), out)
+
+
+def test_an_analysis_has_the_lengths_of_pre_training_unless_it_names_its_own(tmp_path):
+    text = "model = 'm'\n[generate]\nmax-words = 9\n[heads.find]\n[heads.mask]\nmax-words = 30"
+    scale = read_scale(written(tmp_path, text))
+    assert (scale.find.max_words, scale.mask.max_words) == (9, 30)
+
+
+def test_what_would_stop_a_later_stage_is_found_first(tiny_t5, treebank, tmp_path):
+    def refusal(text, corpus=treebank, model=tiny_t5):
+        scale = written(tmp_path, f"model = '{model}'\n{text}")
+        with pytest.raises(StepError, match="No stage was started") as raised:
+            step_eval.reproduce(scale, tmp_path / "out", corpus=corpus)
+        return str(raised.value)
+
+    step_datagen.parse(treebank, tmp_path / "trees")
+    assert "parsed already" in refusal("", tmp_path / "trees")
+    assert "CoNLL-U needs no parser" in refusal("[parse]\nparser = 'trankit'")
+    assert "--min-words is above" in refusal("[generate]\nmin-words = 5\nmax-words = 4")
+    shutil.copytree(tiny_t5, tmp_path / "t5", ignore=shutil.ignore_patterns("*.safetensors"))
+    assert "the weights of" in refusal("", model=tmp_path / "t5")

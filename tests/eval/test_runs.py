@@ -17,7 +17,7 @@ from step_eval.cli import main
 from step_eval.data_sets import DataFiles
 from step_eval.grid import run_grid
 from step_eval.metrics import score
-from step_eval.protocol import Changes, GridOptions, Protocol
+from step_eval.protocol import GridOptions, Protocol, ProtocolChanges
 from step_eval.records import find_runs
 from step_eval.run import Run
 from step_eval.search import best_trial, steadiest_epoch
@@ -27,7 +27,9 @@ from step_trainer.card import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.
 PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")]
-SMALL = Changes(draws=2, epochs=3, shots=4, scored_epochs=2, max_tokens=4, learning_rate=0.1)
+SMALL = ProtocolChanges(
+    draws=2, epochs=3, shots=4, scored_epochs=2, max_tokens=4, learning_rate=0.1
+)
 CPU = GridOptions(device=("cpu",), precision="fp32")
 replace = msgspec.structs.replace
 
@@ -101,9 +103,9 @@ def test_a_step_model_gets_the_same_draws_and_its_own_slog_settings(
     command = ["generate", str(treebank), f"--out={tmp_path}/data", f"--tokenizer={tiny_t5}"]
     assert datagen_main([*command, "--workers=1"]) == 0
     settings = step_trainer.PretrainSettings(max_steps=1, batch_size=2)
-    step_trainer.pretrain(tmp_path / "data", tiny_t5, tmp_path / "step", settings)
+    step_trainer.pretrain(tiny_t5, tmp_path / "data", tmp_path / "step", settings)
     changes, options = (
-        Changes(draws=1, epochs=1, shots=2, max_tokens=3),
+        ProtocolChanges(draws=1, epochs=1, shots=2, max_tokens=3),
         replace(CPU, keep_models=True),
     )
     runs = run_grid(["slog"], [tiny_t5, tmp_path / "step"], tmp_path / "out", changes, options)
@@ -216,7 +218,7 @@ def test_a_run_that_another_command_holds_is_left_until_last(
 
 def test_the_search_chooses_slogs_settings(small_slog, tiny_t5, tmp_path):
     options = replace(CPU, search=True, trials=3, keep_slog_predictions=True)
-    changes = Changes(draws=1, epochs=2, max_tokens=3)
+    changes = ProtocolChanges(draws=1, epochs=2, max_tokens=3)
     *trials, final = records(run_grid(["slog"], [tiny_t5], tmp_path, changes, options))
     assert [len(trial.epochs) for trial in trials] == [2, 2, 2]
     assert len({trial.protocol.learning_rate for trial in trials}) == 3

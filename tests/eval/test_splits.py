@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from step_eval.protocol import Changes, Protocol
+from step_eval.protocol import Protocol, ProtocolChanges
 from step_eval.slog_cases import accuracies_by_case
 from step_eval.splits import Duplicates, Example, Splits, count_duplicates, draw_from
 from step_eval.tasks import TASKS
@@ -53,6 +53,6 @@ def test_each_slog_case_weighs_the_same():
     ],
 )
 def test_the_defaults_are_the_papers_protocol(task, kind, expected):
-    p = Changes().applied_to(TASKS[task].protocol_for(kind))
+    p = ProtocolChanges().applied_to(TASKS[task].protocol_for(kind))
     rates = p.learning_rate, p.prefix_learning_rate
     assert (p.draws, p.shots, p.epochs, p.scored_epochs, p.batch_size, *rates) == expected

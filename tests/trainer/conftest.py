@@ -22,7 +22,7 @@ def data(tmp_path_factory, treebank, tiny_t5):
 def step_folder(tmp_path_factory, data, tiny_t5):
     out = tmp_path_factory.mktemp("step-model")
     settings = PretrainSettings(max_steps=1, batch_size=4)
-    pretrain(data["step"], tiny_t5, out, settings, run=RunSettings(precision="fp32"))
+    pretrain(tiny_t5, data["step"], out, settings, run=RunSettings(precision="fp32"))
     return out
 
 

@@ -26,7 +26,7 @@ def test_the_objectives_alternate_and_the_held_out_loss_falls(data, plain_model,
     settings = replace(SHORT, max_steps=5, learning_rate=0.03, eval_every=4)
     run = RunSettings(tensorboard=True)
     model = pretrain(
-        data["step"], plain_model, tmp_path, settings, denoise=data["denoise"], run=run
+        plain_model, data["step"], tmp_path, settings, denoise=data["denoise"], run=run
     )
 
     rows = json_lines(tmp_path / "metrics.jsonl")
@@ -53,7 +53,7 @@ def test_the_objectives_alternate_and_the_held_out_loss_falls(data, plain_model,
 def test_each_model_of_the_paper_has_its_own_defaults(
     data, plain_model, tmp_path, kind, batch_size, epochs
 ):
-    model, instances = pretrain(data[kind], plain_model, tmp_path), Instances(data[kind])
+    model, instances = pretrain(plain_model, data[kind], tmp_path), Instances(data[kind])
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["batch_size"] == batch_size
     seen = sum(row["instances"] for row in json_lines(tmp_path / "metrics.jsonl"))
     assert seen == epochs * instances.count("train")
@@ -67,7 +67,7 @@ def test_each_model_of_the_paper_has_its_own_defaults(
 def test_predict_gives_the_model_what_pretraining_gave_it(
     data, plain_model, tmp_path, monkeypatch, kind
 ):
-    model, given = pretrain(data[kind], plain_model, tmp_path, SHORT), []
+    model, given = pretrain(plain_model, data[kind], tmp_path, SHORT), []
     monkeypatch.setattr(model, "predict_ids", lambda inputs, **_: given.extend(inputs) or [[1]])
     for instance in Instances(data[kind]).read():
         rules = dict(reversed(instance.rules.items()))
@@ -81,13 +81,13 @@ def test_predict_gives_the_model_what_pretraining_gave_it(
 
 def test_the_flags_for_the_embeddings(data, plain_model, tmp_path):
     settings = replace(SHORT, embeddings="trained", rule_scale=16)
-    model = pretrain(data["step"], plain_model, tmp_path, settings)
+    model = pretrain(plain_model, data["step"], tmp_path, settings)
     assert not torch.equal(model.t5.shared.weight, plain_model.t5.shared.weight)
     assert model.relation_embeddings.std().item() == pytest.approx(16, rel=0.2)
 
 
 def test_a_new_run_from_a_step_model_keeps_its_rule_embeddings(data, step_model, tmp_path):
-    model = pretrain(data["step"], step_model, tmp_path, replace(SHORT, seed=1, learning_rate=0))
+    model = pretrain(step_model, data["step"], tmp_path, replace(SHORT, seed=1, learning_rate=0))
     assert same_weights(model, step_model)
 
 
@@ -96,7 +96,7 @@ def test_more_steps_go_on_exactly(data, plain_model, tmp_path, precision):
     def train(out, steps):
         run = RunSettings(precision=precision, save_every=1, keep=2)
         settings = replace(SHORT, max_steps=steps)
-        return pretrain(data["step"], plain_model, out, settings, denoise=data["denoise"], run=run)
+        return pretrain(plain_model, data["step"], out, settings, denoise=data["denoise"], run=run)
 
     whole = train(tmp_path / "whole", 4)
     assert not same_weights(train(tmp_path / "parts", 2), whole)
@@ -109,12 +109,12 @@ def test_more_steps_go_on_exactly(data, plain_model, tmp_path, precision):
 
 
 def test_checkpoints_by_time(data, plain_model, tmp_path):
-    pretrain(data["step"], plain_model, tmp_path, SHORT, run=RunSettings(save_minutes=0))
+    pretrain(plain_model, data["step"], tmp_path, SHORT, run=RunSettings(save_minutes=0))
     assert steps_saved(tmp_path) == [1, 2]
 
 
 def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, step_model, tmp_path):
-    pretrain(data["step"], plain_model, tmp_path, SHORT, run=RunSettings(precision="fp32"))
+    pretrain(plain_model, data["step"], tmp_path, SHORT, run=RunSettings(precision="fp32"))
     before = (tmp_path / "metrics.jsonl").read_bytes()
     same = {"data": data["step"], "model": plain_model, "out": tmp_path, "settings": SHORT}
     for message, change in {
@@ -131,21 +131,21 @@ def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, ste
 
 def test_a_folder_of_other_files_or_of_another_run_is_left_alone(data, plain_model, tmp_path):
     with RunFolder(tmp_path / "a").claimed({}), pytest.raises(StepError, match="another process"):
-        pretrain(data["step"], plain_model, tmp_path / "a", SHORT)
+        pretrain(plain_model, data["step"], tmp_path / "a", SHORT)
     with pytest.raises(StepError, match="is not empty"):
-        pretrain(data["step"], plain_model, tmp_path, SHORT)
+        pretrain(plain_model, data["step"], tmp_path, SHORT)
 
 
 def test_data_that_does_not_belong_is_refused(data, tiny_t5, treebank, plain_model, tmp_path):
     with pytest.raises(StepError, match=r"--data .* holds denoise"):
-        pretrain(data["denoise"], plain_model, tmp_path / "out")
+        pretrain(plain_model, data["denoise"], tmp_path / "out")
     with pytest.raises(StepError, match=r"--denoise .* holds step"):
-        pretrain(data["step"], plain_model, tmp_path / "out", denoise=data["step"])
+        pretrain(plain_model, data["step"], tmp_path / "out", denoise=data["step"])
     other = tmp_path / "tokenizer.json"
     other.write_text((tiny_t5 / other.name).read_text().replace("▁Internațional", "▁Qqq"))
     generate([str(treebank)], tmp_path / "data", GenerateSettings(tokenizer=str(other)), workers=1)
     with pytest.raises(StepError, match="the model has another"):
-        pretrain(tmp_path / "data", plain_model, tmp_path / "out")
+        pretrain(plain_model, tmp_path / "data", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
@@ -164,7 +164,7 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(
 
     monkeypatch.setattr(kernels, "summed_cross_entropy", spoilt)
     with pytest.raises(StepError, match=f"{what} .* step 2.*step-00000001"):
-        pretrain(data["step"], plain_model, tmp_path, SHORT, run=RunSettings(save_every=1))
+        pretrain(plain_model, data["step"], tmp_path, SHORT, run=RunSettings(save_every=1))
     assert steps_saved(tmp_path) == [1]
     assert all(parameter.isfinite().all() for parameter in load(tmp_path).parameters())
 
@@ -183,10 +183,10 @@ def test_the_budget_is_tried_first_and_its_halving_is_remembered(
 
     monkeypatch.setattr(Gradient, "_accumulate", two_at_most)
     settings, run = replace(SHORT, batch_size=8), RunSettings(preset="11gb")
-    pretrain(data["step"], plain_model, tmp_path, settings, run=run)
+    pretrain(plain_model, data["step"], tmp_path, settings, run=run)
     assert failures[0] is False
     failures.clear()
-    pretrain(data["step"], plain_model, tmp_path, replace(settings, max_steps=3), run=run)
+    pretrain(plain_model, data["step"], tmp_path, replace(settings, max_steps=3), run=run)
     assert False not in failures and len(failures) <= 1
     assert json.loads((checkpoints_in(tmp_path)[0] / "resume.json").read_text())["halvings"] > 0
 

@@ -20,7 +20,7 @@ from step_eval.heads.probe import Probe
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
-from step_eval.protocol import Changes, GridOptions
+from step_eval.protocol import GridOptions, ProtocolChanges
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -108,7 +108,15 @@ def test_no_look_up_heads_is_said_and_not_drawn(heads, random_step, treebank, tm
 
 def test_mask_measures_all_none_and_found_heads_alike(heads, wired_step, wired_heads, treebank):
     none, every, found = (
-        heads("mask", model=wired_step, trees=treebank, heads=choice, limit=8, draws=0, json=True)
+        heads(
+            "mask",
+            model=wired_step,
+            trees=treebank,
+            heads=choice,
+            limit=8,
+            control_draws=0,
+            json=True,
+        )
         for choice in ("none", "all", wired_heads)
     )
     assert none["coverage"]["instances"] == 8
@@ -123,7 +131,7 @@ def test_mask_tests_each_relation_and_resumes(
     heads, wired_step, two_relations, trees, treebank, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 150)
-    given = {"model": wired_step, "trees": treebank, "heads": two_relations, "draws": 2}
+    given = {"model": wired_step, "trees": treebank, "heads": two_relations, "control_draws": 2}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole, passes = heads("mask", json=True, **given), len(calls)
     det = whole["relations"]["det"]["comparison"]
@@ -135,7 +143,7 @@ def test_mask_tests_each_relation_and_resumes(
     calls = interrupt_after(monkeypatch, "score", passes - 3)
     heads("mask", status=130, out=tmp_path, **given)
     assert "draws was 2 and is now 3" in heads(
-        "mask", status=1, out=tmp_path, **given | {"draws": 3}
+        "mask", status=1, out=tmp_path, **given | {"control_draws": 3}
     )
     assert heads("mask", json=True, out=tmp_path, **given) == whole
     assert len(calls) <= passes + 5, "at most one batch is repeated"
@@ -171,7 +179,7 @@ def test_the_f_score_is_over_sets_of_whole_rules(known_prefix):
 
 
 def test_tasks_have_frequent_relations_and_no_concat(model, trees):
-    tasks = draw_tasks(trees, model.card, SyntheticSettings(tasks=50, rules=2, frequent=3))
+    tasks = draw_tasks(trees, model.card, SyntheticSettings(tasks=50, rule_count=2, frequent=3))
     assert {len(task) for task in tasks} == {2}
     assert {relation for task in tasks for relation in task} == {"det", "nsubj", "punct"}
     assert len({name for task in tasks for name in task.values()} - {"concat"}) == 13
@@ -188,7 +196,7 @@ def test_synthetic_tasks_mask_their_own_heads_and_resume(
     heads, wired_step, two_relations, corpus, tmp_path, monkeypatch
 ):
     given = {"model": wired_step, "trees": corpus, "heads": two_relations, "json": True}
-    given |= {"tasks": 2, "rules": 2, "frequent": 3, "epochs": 1, "draws": 1}
+    given |= {"tasks": 2, "rule_count": 2, "frequent": 3, "epochs": 1, "control_draws": 1}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole = heads("synthetic", out=tmp_path / "whole", **given)
     assert whole["coverage"]["instances"] == 2, "a fifth of the twelve distinct sentences"
@@ -208,9 +216,9 @@ def test_real_tasks_are_masked_in_the_kept_models(
 ):
     pairs, runs, out = tmp_path / "reverse.tsv", tmp_path / "runs", tmp_path / "out"
     pairs.write_text("".join(f"{' '.join(t.forms)}\t{' '.join(t.forms[::-1])}\n" for t in trees))
-    changes = Changes(draws=1, epochs=1, shots=8, max_tokens=6)
+    changes = ProtocolChanges(draws=1, epochs=1, shots=8, max_tokens=6)
     run_grid([pairs], [wired_step], runs, changes)
-    given = {"heads": wired_heads, "out": out, "draws": 2}
+    given = {"heads": wired_heads, "out": out, "control_draws": 2}
     assert "--keep-models" in heads("tasks", runs, status=1, **given)
 
     done = run_grid(

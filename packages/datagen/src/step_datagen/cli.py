@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from step_datagen.command_line import add_flags, from_flags, run_command
+from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
 from step_datagen.held_out import SPLITS
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = CommandParser(
         prog="step-datagen", description="Make and inspect STEP's pre-training data."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -18,6 +18,13 @@ Settings = TypeVar("Settings", bound=msgspec.Struct)
 _METAVARS = {inspect.IntType: (int, "N"), inspect.FloatType: (float, "X")}
 
 
+class CommandParser(argparse.ArgumentParser):
+    """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+
 def add_flags(parser: argparse.ArgumentParser, settings: type[msgspec.Struct]) -> None:
     """Give `parser` one flag for each field.
 
@@ -49,14 +56,14 @@ def add_flags(parser: argparse.ArgumentParser, settings: type[msgspec.Struct]) -
 def from_flags(settings: type[Settings], flags: argparse.Namespace) -> Settings:
     """The settings that the flags of `add_flags` give, checked against their bounds."""
     given = {name: getattr(flags, name) for name in settings.__struct_fields__ if name in flags}
-    return _convert(given, settings)
+    return convert(given, settings)
 
 
 def checked(settings: Settings) -> Settings:
     """`settings`, held to its bounds. A struct's constructor does not check them."""
     values = msgspec.structs.asdict(settings)
     paths = {name: os.fspath(v) for name, v in values.items() if isinstance(v, os.PathLike)}
-    return _convert(values | paths, type(settings))
+    return convert(values | paths, type(settings))
 
 
 def flag_of(field: str) -> str:
@@ -89,7 +96,7 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
     return status if isinstance(status, int) else 0
 
 
-def _convert(values: dict[str, Any], settings: type[Settings]) -> Settings:
+def convert(values: dict[str, Any], settings: type[Settings]) -> Settings:
     try:
         return msgspec.convert(values, settings)
     except msgspec.ValidationError as error:

@@ -48,7 +48,7 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings = _completed(checked(settings))
+    settings = completed(checked(settings))
     folder = Folder(out)
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
@@ -112,7 +112,8 @@ def generate(
     return Instances(out)
 
 
-def _completed(settings: GenerateSettings) -> GenerateSettings:
+def completed(settings: GenerateSettings) -> GenerateSettings:
+    """Refuses settings that contradict each other, and fills in the default for the objective."""
     for name in _WITHOUT_EFFECT.get(settings.objective, ()):
         if getattr(settings, name) and (name, settings.per_sentence) != ("per_sentence", 1):
             raise StepError(f"{flag_of(name)} has no effect on {settings.objective}. Leave it out.")

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder, file_system, is_local, is_web, reaching
@@ -14,6 +14,7 @@ from step_datagen.shards import SUFFIX
 from step_datagen.text_files import compression_of, without_query
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Item = TypeVar("Item")
 
 _FORMATS: dict[str, InputFormat] = {
     ".json": "jsonl",
@@ -41,12 +42,17 @@ class TreeFolder(NamedTuple):
     manifest: TreesManifest
 
 
+def one_or_many(given: str | os.PathLike[str] | Iterable[Item]) -> list[str | Item]:
+    """A list, so that one string is not taken for its characters."""
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else list(given)
+
+
 def find_inputs(
     paths: Paths, input_format: InputFormat | None, out: Folder | None = None
 ) -> tuple[list[TreeFolder], list[InputFile]]:
     """The folders of trees and the files, in the order given; by name within a glob or folder."""
     found: list[TreeFolder | InputFile] = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    for path in one_or_many(paths):
         with reaching(os.fspath(path)):
             matches = list(_expand(os.fspath(path), input_format, out))
         if not matches:

@@ -49,9 +49,7 @@ def parse(
     """
     settings = checked(settings)
     folder = Folder(out)
-    parsed, files = find_inputs(inputs, settings.input_format, folder)
-    if parsed:
-        raise StepError(f"{parsed[0].folder} is parsed already. Give it to step-datagen generate.")
+    files = unparsed_inputs(inputs, settings, folder)
     draft = draft_trees(files, settings)
     seconds = parsing_seconds(files, settings)
     with (
@@ -62,6 +60,15 @@ def parse(
     return Trees(out)
 
 
+def unparsed_inputs(
+    inputs: Paths, settings: ParseSettings, out: Folder | None = None
+) -> list[InputFile]:
+    parsed, files = find_inputs(inputs, settings.input_format, out)
+    if parsed:
+        raise StepError(f"{parsed[0].folder} is parsed already. Give it to step-datagen generate.")
+    return files
+
+
 def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesManifest:
     """Check the parser, if one is needed, before any work starts."""
     treebanks = [file.url for file in files if file.format == "conllu"]
@@ -69,7 +76,9 @@ def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesMan
         require_documents(settings, treebanks[0])
     has_text = len(treebanks) < len(files)
     if not has_text and (settings.model or settings.parser != ParseSettings().parser):
-        raise StepError("nothing here is parsed, so --parser and --model have no effect")
+        raise StepError(
+            "CoNLL-U needs no parser, so --parser and --model have no effect. Leave them out."
+        )
     fingerprint = prepare_parser(settings.parser, settings.model) if has_text else None
     return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
 

@@ -16,7 +16,8 @@ def require_same(stored: object, asked: object, folder: object) -> None:
     if differences:
         raise StepError(
             f"{folder} was started with other settings: {'; '.join(differences)}. "
-            "Repeat the first settings to resume it, or choose another --out."
+            "Repeat the first settings to resume it, delete it to start over, or choose "
+            "another --out."
         )
 
 

@@ -4,13 +4,13 @@ from .heads.find import find_heads
 from .heads.intervention import mask_heads
 from .heads.prefix import read_prefix
 from .heads.real_tasks import mask_real_tasks
-from .heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from .heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from .heads.show import show_sentence
 from .heads.synthetic import synthetic_tasks
 from .held_out.measuring import measure_held_out
 from .held_out.result import HeldOutSettings
 from .metrics import score
-from .protocol import Changes, GridOptions, Protocol
+from .protocol import GridOptions, Protocol, ProtocolChanges
 from .records import find_runs
 from .report import write_report
 from .reproduction.stages import reproduce
@@ -18,17 +18,17 @@ from .splits import Example, Splits
 from .tasks import Task
 
 __all__ = [
-    "Changes",
     "Example",
     "FindSettings",
     "GridOptions",
     "HeldOutSettings",
     "MaskSettings",
     "Protocol",
+    "ProtocolChanges",
+    "RealTaskSettings",
     "Splits",
     "SyntheticSettings",
     "Task",
-    "TaskSettings",
     "export_results",
     "find_heads",
     "find_runs",

@@ -8,16 +8,16 @@ from typing import get_args
 import msgspec
 
 import step_eval
-from step_datagen.command_line import add_flags, from_flags, run_command
+from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
 from step_datagen.errors import StepError
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import Changes, GridOptions, MetricName
+from step_eval.protocol import GridOptions, MetricName, ProtocolChanges
 from step_trainer.settings import PairFormat
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = CommandParser(
         prog="step-eval", description="Evaluate sequence-to-sequence models on STEP's benchmarks."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -75,7 +75,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
         help="a T5 or a checkpoint; repeat it to compare several",
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the records")
-    for settings in (GridOptions, Changes, PairFormat):
+    for settings in (GridOptions, ProtocolChanges, PairFormat):
         add_flags(parser, settings)
     parser.set_defaults(run=_run)
 
@@ -90,7 +90,7 @@ def _run(flags: argparse.Namespace) -> None:
         flags.tasks,
         flags.model,
         flags.out,
-        from_flags(Changes, flags),
+        from_flags(ProtocolChanges, flags),
         from_flags(GridOptions, flags),
         from_flags(PairFormat, flags),
     )
@@ -102,7 +102,7 @@ def _add_held_out(parser: argparse.ArgumentParser) -> None:
         "Score a pre-trained model on the test split of its data, beside copying the source and "
         "beside the same model given another instance's rules."
     )
-    parser.add_argument("data", metavar="DIR", help="instances that step-datagen generate wrote")
+    parser.add_argument("--data", required=True, metavar="DIR", help="its generated instances")
     parser.add_argument("--model", required=True, metavar="DIR", help="a pre-trained model")
     parser.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

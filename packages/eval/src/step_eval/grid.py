@@ -1,7 +1,7 @@
 """The grid of tasks, models and draws: what is to run, and whether a folder may resume it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,12 +10,13 @@ from filelock import FileLock
 
 from step_datagen.command_line import checked, flag_of
 from step_datagen.errors import StepError
+from step_datagen.inputs import Paths, one_or_many
 from step_datagen.settings_check import require_same
 from step_datagen.stored_json import read_json, write_json
 from step_eval.data_sets import DataFiles
 from step_eval.metrics import gold_fault
 from step_eval.model_identity import identify, label_models
-from step_eval.protocol import MAX_DRAWS, Changes, GridOptions, Protocol
+from step_eval.protocol import DECIDE_THE_DRAWS, MAX_DRAWS, GridOptions, Protocol, ProtocolChanges
 from step_eval.records import VERSION, ModelIdentity, Record, read_record
 from step_eval.run import Run
 from step_eval.search import SEARCH, SEARCHED, trial_protocol, with_best_trial
@@ -26,10 +27,10 @@ from step_trainer.settings import PairFormat
 
 
 def run_grid(
-    tasks: Sequence[str | os.PathLike[str] | Task],
-    models: Sequence[str | os.PathLike[str]],
+    tasks: Paths | Task | Iterable[str | os.PathLike[str] | Task],
+    models: Paths,
     out: str | os.PathLike[str],
-    changes: Changes = Changes(),
+    changes: ProtocolChanges = ProtocolChanges(),
     options: GridOptions = GridOptions(),
     pair_format: PairFormat = PairFormat(),
 ) -> list[tuple[Path, Record]]:
@@ -40,10 +41,12 @@ def run_grid(
     changes, options = checked(changes), checked(options)
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
-    chosen = _resolve(tasks, options, pair_format)
+    chosen = _resolve(
+        [tasks] if isinstance(tasks, Task) else one_or_many(tasks), options, pair_format
+    )
     if options.search:
         _check_search(chosen, changes)
-    sources = label_models([os.fspath(model) for model in models])
+    sources = label_models([os.fspath(model) for model in one_or_many(models)])
     files = DataFiles(options.data)
     data = [(task, _load(task, files, changes)) for task in chosen]
     identities = [identify(label, source) for label, source in sources.items()]
@@ -91,7 +94,7 @@ def _resolve(
     return [*chosen.values(), *(task for task in tasks if isinstance(task, Task))]
 
 
-def _check_search(tasks: Sequence[Task], changes: Changes) -> None:
+def _check_search(tasks: Sequence[Task], changes: ProtocolChanges) -> None:
     if all(task.name != "slog" for task in tasks):
         raise StepError("--search is for slog, which is not among the tasks.")
     for name in SEARCHED:
@@ -99,7 +102,7 @@ def _check_search(tasks: Sequence[Task], changes: Changes) -> None:
             raise StepError(f"--search chooses {flag_of(name)}. Leave out one of the two.")
 
 
-def _load(task: Task, files: DataFiles, changes: Changes) -> Splits:
+def _load(task: Task, files: DataFiles, changes: ProtocolChanges) -> Splits:
     splits = task.load(files)
     require_enough(splits, changes.applied_to(task.protocol), task.title)
     for examples in (splits.test_pool, splits.dev):
@@ -121,7 +124,7 @@ def _claim(
     settings = msgspec.structs.asdict(protocol)
     del settings["draws"]
     # What decides the draws binds every model of the task; the rest may differ between models.
-    shared = {name: settings.pop(name) for name in ("shots", "test_size", "seed")}
+    shared = {name: settings.pop(name) for name in DECIDE_THE_DRAWS}
     shared |= {"version": VERSION, "data": splits.fingerprint, "metric": task.metric}
     settings |= {
         "version": VERSION,

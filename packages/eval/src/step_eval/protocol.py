@@ -10,6 +10,7 @@ from step_trainer.settings import Precision, Preset
 MetricName = Literal["text", "chunking", "slog", "atis"]
 
 MAX_DRAWS = 999
+DECIDE_THE_DRAWS = ("shots", "test_size", "seed")
 
 
 class Protocol(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +43,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
 
-class Changes(msgspec.Struct, frozen=True, kw_only=True):
+class ProtocolChanges(msgspec.Struct, frozen=True, kw_only=True):
     """Departures from each task's own protocol. The results name them."""
 
     draws: (

@@ -1,7 +1,7 @@
 """The tasks. Each is data: a loader, a metric and a protocol."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Task:
     load: Callable[[DataFiles], Splits]
     metric: MetricName = "text"
     protocol: Protocol = FEW_SHOT
+    _: KW_ONLY
     protocol_by_kind: Mapping[str, Protocol] = field(default_factory=dict)
     """Replaces `protocol` for a model of this kind of pre-training."""
     fingerprint: str | None = None
@@ -78,7 +79,16 @@ _TASKS = [
         replace(FEW_SHOT, draws=5, max_tokens=512),
         fingerprint="8e3f0e959734404e",
     ),
-    Task("slog", "SLOG", load_slog, "slog", _SLOG, _SLOG_BY_KIND, "906f8c3d9bde46e2", secret=True),
+    Task(
+        "slog",
+        "SLOG",
+        load_slog,
+        "slog",
+        _SLOG,
+        protocol_by_kind=_SLOG_BY_KIND,
+        fingerprint="906f8c3d9bde46e2",
+        secret=True,
+    ),
     Task(
         "atis-iid",
         "ATIS iid",

@@ -9,7 +9,7 @@ import msgspec
 
 import step_trainer
 import treeops
-from step_datagen.command_line import add_flags, from_flags, run_command
+from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
 from step_datagen.text_files import read_text
 from step_trainer.rule_flag import add_rule_flag, rules_from
 from step_trainer.settings import (
@@ -26,7 +26,7 @@ _CONLLU_WORD = re.compile(r"^\d+\t(?:[^\t\n]*\t){5}", re.MULTILINE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="step-train", description="Train and run STEP models.")
+    parser = CommandParser(prog="step-train", description="Train and run STEP models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -67,15 +67,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _pretrain(flags: argparse.Namespace) -> None:
     settings, run = from_flags(PretrainSettings, flags), from_flags(RunSettings, flags)
     step_trainer.pretrain(
-        flags.data, flags.model, flags.out, settings, denoise=flags.denoise, run=run
+        flags.model, flags.data, flags.out, settings, denoise=flags.denoise, run=run
     )
 
 
 def _finetune(flags: argparse.Namespace) -> None:
     settings, run = from_flags(FinetuneSettings, flags), from_flags(RunSettings, flags)
-    layout = from_flags(PairFormat, flags)
-    pairs = step_trainer.read_pairs(flags.train, layout)
-    dev = step_trainer.read_pairs(flags.dev, layout) if flags.dev else None
+    pair_format = from_flags(PairFormat, flags)
+    pairs = step_trainer.read_pairs(flags.train, pair_format)
+    dev = step_trainer.read_pairs(flags.dev, pair_format) if flags.dev else None
     step_trainer.finetune(flags.model, pairs, settings, dev=dev, out=flags.out, run=run)
 
 

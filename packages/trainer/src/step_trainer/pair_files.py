@@ -37,21 +37,21 @@ class _Unreadable(Exception):
 
 def read_pairs(
     path: str | os.PathLike[str],
-    layout: PairFormat = PairFormat(),
+    pair_format: PairFormat = PairFormat(),
 ) -> list[tuple[str, str]]:
     """The (source, target) pairs of a file. Its extension gives its format; the default is TSV."""
     name = os.fspath(path)
     suffix = PurePath(name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     if suffix in _WORKBOOKS:
         raise StepError(f"{name} is a workbook. Save the sheet as CSV in UTF-8.")
-    if (layout.source_column is None) != (layout.target_column is None):
+    if (pair_format.source_column is None) != (pair_format.target_column is None):
         raise StepError(f"{_NAME_COLUMNS} together")
     text = read_text(path)
     try:
         if suffix in (".jsonl", ".ndjson", ".json"):
-            pairs = _json_pairs(text, layout)
+            pairs = _json_pairs(text, pair_format)
         else:
-            pairs = _table_pairs(_table(text, suffix == ".csv", layout.quotes), layout)
+            pairs = _table_pairs(_table(text, suffix == ".csv", pair_format.quotes), pair_format)
     except _Unreadable as error:
         raise StepError(f"{name}, {error}") from None
     if not pairs:
@@ -59,7 +59,7 @@ def read_pairs(
     return pairs
 
 
-def _json_pairs(text: str, layout: PairFormat) -> list[tuple[str, str]]:
+def _json_pairs(text: str, pair_format: PairFormat) -> list[tuple[str, str]]:
     pairs = []
     for line, content in enumerate(text.split("\n"), 1):
         if not content.strip():
@@ -70,7 +70,7 @@ def _json_pairs(text: str, layout: PairFormat) -> list[tuple[str, str]]:
             raise _Unreadable(line, f"{error}. Write one JSON object on each line.") from None
         values: Sequence[object] = record if isinstance(record, list) else ()
         if isinstance(record, dict):
-            columns = _named_columns(_Row(line, list(record)), layout)
+            columns = _named_columns(_Row(line, list(record)), pair_format)
             if columns is None:
                 keys = ", ".join(record)
                 raise _Unreadable(line, f"no source and target among {keys}. {_NAME_COLUMNS}.")
@@ -162,18 +162,18 @@ def _is_header(row: _Row) -> bool:
     return bool(names & _SOURCE_NAMES and names & _TARGET_NAMES)
 
 
-def _table_pairs(rows: list[_Row], layout: PairFormat) -> list[tuple[str, str]]:
+def _table_pairs(rows: list[_Row], pair_format: PairFormat) -> list[tuple[str, str]]:
     if not rows:
         return []
     # A title or a note may stand above the header, in a row with a single cell.
     first = next((n for n, row in enumerate(rows) if len(_filled(row)) > 1), 0)
     header: _Row | None = rows[first]
-    if columns := _named_columns(rows[first], layout):
+    if columns := _named_columns(rows[first], pair_format):
         if first:
             log.info("skipping what stands above the header, which is line %d", rows[first].line)
         width, rows = len(rows[first].cells), rows[first + 1 :]
     else:
-        columns, width = _unnamed_columns(rows, layout), len(rows[first].cells)
+        columns, width = _unnamed_columns(rows, pair_format), len(rows[first].cells)
         header = header if _is_header(rows[first]) else None
     pairs = []
     for row in rows:
@@ -196,9 +196,9 @@ def _table_pairs(rows: list[_Row], layout: PairFormat) -> list[tuple[str, str]]:
     return pairs
 
 
-def _named_columns(header: _Row, layout: PairFormat) -> tuple[int, int] | None:
+def _named_columns(header: _Row, pair_format: PairFormat) -> tuple[int, int] | None:
     names, found = list(map(_name, header.cells)), []
-    asked = layout.source_column, layout.target_column
+    asked = pair_format.source_column, pair_format.target_column
     for given, usual in zip(asked, (_SOURCE_NAMES, _TARGET_NAMES), strict=True):
         wanted = usual if given is None else {_name(given)}
         found.append([column for column, name in enumerate(names) if name in wanted])
@@ -211,11 +211,11 @@ def _named_columns(header: _Row, layout: PairFormat) -> tuple[int, int] | None:
     return sources[0], targets[0]
 
 
-def _unnamed_columns(rows: Sequence[_Row], layout: PairFormat) -> tuple[int, int]:
+def _unnamed_columns(rows: Sequence[_Row], pair_format: PairFormat) -> tuple[int, int]:
     first = rows[0]
     shown = ", ".join(repr(cell[:30]) for cell in first.cells[:8])
-    if layout.source_column is not None and layout.target_column is not None:
-        asked = layout.source_column, layout.target_column
+    if pair_format.source_column is not None and pair_format.target_column is not None:
+        asked = pair_format.source_column, pair_format.target_column
         if not all(re.fullmatch(r"[1-9]\d{0,3}", column) for column in asked):
             raise _Unreadable(first.line, f"no columns {' and '.join(asked)} among {shown}")
         return int(asked[0]) - 1, int(asked[1]) - 1

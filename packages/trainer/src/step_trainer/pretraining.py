@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 
 
 def pretrain(
-    data: str | os.PathLike[str],
     model: Model | str | os.PathLike[str],
+    data: str | os.PathLike[str],
     out: str | os.PathLike[str],
     settings: PretrainSettings = PretrainSettings(),
     *,

@@ -64,9 +64,7 @@ class RunFolder:
         with file_lock(self.path.absolute() / _LOCK_FILE, busy):
             # A run that saved nothing, as when it diverged at once, may start over differently.
             if checkpoints_in(self.path) or (self.path / CARD_FILE).exists():
-                require_same(
-                    read_versioned(started, _Started, VERSION).settings, settings, self.path
-                )
+                require_same(self.settings(), settings, self.path)
                 if not checkpoints_in(self.path):
                     raise StepError(
                         f"{self.path} holds a finished model and no checkpoint to go on from. "
@@ -78,6 +76,9 @@ class RunFolder:
             for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
                 shutil.rmtree(left_over)
             yield
+
+    def settings(self) -> dict[str, Any]:
+        return read_versioned(self.path / _RUN_FILE, _Started, VERSION).settings
 
     def newest(self) -> Path | None:
         return max(checkpoints_in(self.path), default=None)

@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
         ("linearize", _linearize, [trees]),
     ):
         command = commands.add_parser(
-            name, parents=parents, help=run.__doc__, description=run.__doc__
+            name, allow_abbrev=False, parents=parents, help=run.__doc__, description=run.__doc__
         )
         command.set_defaults(run=run)
     commands.choices["explain"].add_argument(

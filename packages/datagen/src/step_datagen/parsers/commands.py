@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
+from step_datagen.command_line import CommandParser
 from step_datagen.parsers import PARSERS, load_parser, prepare_parser
 
 _LABELS = {
@@ -17,7 +18,7 @@ _LABELS = {
 }
 
 
-def add_commands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+def add_commands(subparsers: argparse._SubParsersAction[CommandParser]) -> None:
     score = subparsers.add_parser(
         "score-parser",
         help="score a parser on the raw text of a CoNLL-U file",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from step_datagen.command_line import add_flags, from_flags
-from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_trainer.rule_flag import add_rule_flag, rules_from
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def add_heads(parser: argparse.ArgumentParser) -> None:
 
     tasks = command("tasks", _tasks, "mask all look-up heads in the models of step-eval run")
     tasks.add_argument("runs", nargs="+", metavar="DIR", help="results of run --keep-models")
-    add_flags(tasks, TaskSettings)
+    add_flags(tasks, RealTaskSettings)
 
     show = command("show", _show, "write a page that shows where each head looks in one sentence")
     sentence = show.add_mutually_exclusive_group(required=True)
@@ -104,7 +104,7 @@ def _prefix(flags: argparse.Namespace) -> "AnyResult":
 
 
 def _tasks(flags: argparse.Namespace) -> "AnyResult":
-    settings = from_flags(TaskSettings, flags)
+    settings = from_flags(RealTaskSettings, flags)
     from step_eval.heads.real_tasks import mask_real_tasks
 
     return mask_real_tasks(flags.runs, flags.heads, flags.out, settings)

@@ -64,7 +64,9 @@ def mask_heads(
             by_relation = {}
             for n, (relation, sample) in enumerate(zip(relations, singles, strict=True), 1):
                 seed, label = f"{settings.seed} {relation}", f"{relation} ({n} of {len(singles)})"
-                masks = draw_masks(own_heads[relation], chosen, probe.heads, settings.draws, seed)
+                masks = draw_masks(
+                    own_heads[relation], chosen, probe.heads, settings.control_draws, seed
+                )
                 by_relation[relation] = RelationResult(
                     sample.coverage,
                     compare(probe, sample.examples(), len(sample), masks, work, str(n), label)

@@ -12,13 +12,14 @@ import msgspec
 import step_trainer
 from step_datagen.command_line import checked
 from step_datagen.errors import StepError
+from step_datagen.inputs import Paths, one_or_many
 from step_datagen.progress import progress_bar
 from step_eval.heads.checkpoint import lineage_of
 from step_eval.heads.comparison import compare, distinct
 from step_eval.heads.masks import NO_MASK, Mask, Masks, draw_masks
 from step_eval.heads.probe import Probe
 from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
-from step_eval.heads.settings import TaskSettings
+from step_eval.heads.settings import RealTaskSettings
 from step_eval.heads.work import Work, deciding, working_in
 from step_eval.metrics import LENIENT, score
 from step_eval.records import MODEL_FOLDER, Record, find_runs
@@ -30,15 +31,17 @@ log = logging.getLogger(__name__)
 
 
 def mask_real_tasks(
-    runs: Sequence[str | os.PathLike[str]],
+    runs: Paths,
     heads: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
-    settings: TaskSettings = TaskSettings(),
+    settings: RealTaskSettings = RealTaskSettings(),
 ) -> TasksResult:
     """`runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`."""
     settings, found = checked(settings), read_heads(heads)
     asked = deciding(settings, checkpoint=found.lineage, heads=found.all_heads())
-    models = _models_of(found, [run for folder in runs for run in find_runs(folder)], settings)
+    models = _models_of(
+        found, [run for folder in one_or_many(runs) for run in find_runs(folder)], settings
+    )
     with working_in(out, "tasks", asked) as work:
         done = dict(work.result.runs) if isinstance(work.result, TasksResult) else {}
         for record, model in models:
@@ -53,7 +56,7 @@ def mask_real_tasks(
 
 
 def _models_of(
-    found: FindResult, runs: Sequence[tuple[Path, Record]], settings: TaskSettings
+    found: FindResult, runs: Sequence[tuple[Path, Record]], settings: RealTaskSettings
 ) -> Iterator[tuple[Record, Model]]:
     """The kept models that come from the heads' checkpoint, loaded one at a time."""
     left_out: Counter[str] = Counter()
@@ -80,7 +83,12 @@ def _models_of(
 
 
 def _mask_run(
-    record: Record, model: Model, found: FindResult, settings: TaskSettings, work: Work, key: str
+    record: Record,
+    model: Model,
+    found: FindResult,
+    settings: RealTaskSettings,
+    work: Work,
+    key: str,
 ) -> Comparison:
     assert record.sources is not None and record.golds is not None
     pairs = list(zip(record.sources, record.golds, strict=True))
@@ -89,7 +97,7 @@ def _mask_run(
     label = f"{record.task}, draw {record.draw}"
     examples = [Example((), *(model.encode(text, label) for text in pair)) for pair in pairs]
     probe, seed = Probe(model, settings.precision), f"{settings.seed} {label}"
-    masks = draw_masks(found.all_heads(), (), probe.heads, settings.draws, seed)
+    masks = draw_masks(found.all_heads(), (), probe.heads, settings.control_draws, seed)
     comparison = compare(probe, examples, len(examples), masks, work, key, label)
     if not settings.decode:
         return comparison

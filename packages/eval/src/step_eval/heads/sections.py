@@ -116,7 +116,7 @@ def _mask(result: MaskResult) -> list[Block]:
     if compared := by_relation(result):
         exposed: list[Cell] = [result.relations[name].coverage.not_held_out for name in compared]
         title = f"Masking each relation's look-up heads in {result.model}"
-        draws, more = result.settings["draws"], {"Not held out": exposed}
+        draws, more = result.settings["control_draws"], {"Not held out": exposed}
         blocks.append(_change_table(title, "Relation", compared, draws, more))
     if absent := [name for name in result.relations if name not in compared]:
         blocks.append(f"Not tested, since no usable sentence has them: {', '.join(absent)}.")
@@ -167,7 +167,7 @@ def _synthetic(result: SyntheticResult) -> list[Block]:
         f"The relations of {len(compared)} of the {len(readings)} tasks have look-up heads. Mean "
         f"change in accuracy under masking: {means}. The paper has -30 for the look-up heads, and "
         "a drop of under 1 for other look-up heads.",
-        _change_table(title, "Task", compared, result.settings["draws"], {}),
+        _change_table(title, "Task", compared, result.settings["control_draws"], {}),
     ]
 
 

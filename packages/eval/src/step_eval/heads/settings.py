@@ -39,7 +39,7 @@ class FindSettings(SentenceSettings, frozen=True, kw_only=True):
 
 class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
     limit: Annotated[Count, Meta(description="instances, and again for each relation")] = 1000
-    draws: Draws = 20
+    control_draws: Draws = 20
     relation: Annotated[
         tuple[str, ...],
         Meta(
@@ -51,7 +51,7 @@ class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
 
 class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     tasks: Annotated[int, Meta(ge=1, le=1000, description="tasks to draw")] = 10
-    rules: Annotated[int, Meta(ge=1, le=20, description="a task's rules, and its prefix")] = 5
+    rule_count: Annotated[int, Meta(ge=1, le=20, description="a task's rules, and its prefix")] = 5
     frequent: Annotated[
         Count, Meta(description="draw the rules for this many most frequent relations")
     ] = 15
@@ -59,12 +59,12 @@ class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     epochs: Annotated[Count, Meta(description="epochs of fine-tuning")] = 10
     learning_rate: Annotated[Rate, Meta(description="the model's rate")] = 1e-4
     prefix_learning_rate: Annotated[Rate, Meta(description="the prefix's rate")] = 10.0
-    draws: Draws = 50
+    control_draws: Draws = 50
 
 
-class TaskSettings(Settings, frozen=True, kw_only=True):
+class RealTaskSettings(Settings, frozen=True, kw_only=True):
     limit: Annotated[Count | None, Meta(description="test examples a run (default: all)")] = None
-    draws: Draws = 20
+    control_draws: Draws = 20
     decode: Annotated[
         bool, Meta(description="also decode, for the task's own metrics such as BLEU; slower")
     ] = False

@@ -99,15 +99,15 @@ def draw_tasks(
     )
     frequent = [relation for relation, _ in counts.most_common(settings.frequent)]
     operations = [operation.name for operation in card.operations if operation.name != "concat"]
-    if len(frequent) < settings.rules or not operations:
+    if len(frequent) < settings.rule_count or not operations:
         raise StepError(
-            f"A task has {settings.rules} rules, and there are {len(frequent)} relations and "
-            f"{len(operations)} operations to draw from. Lower --rules, or raise --frequent or "
-            "--limit."
+            f"A task has {settings.rule_count} rules, and there are {len(frequent)} relations and "
+            f"{len(operations)} operations to draw from. Lower --rule-count, or raise "
+            "--frequent or --limit."
         )
     random = Random(f"{settings.seed} tasks")
     return [
-        {r: random.choice(operations) for r in random.sample(frequent, settings.rules)}
+        {r: random.choice(operations) for r in random.sample(frequent, settings.rule_count)}
         for _ in range(settings.tasks)
     ]
 
@@ -152,14 +152,16 @@ def _run(
             epochs=settings.epochs,
             learning_rate=settings.learning_rate,
             prefix_learning_rate=settings.prefix_learning_rate,
-            prefix_length=settings.rules,
+            prefix_length=settings.rule_count,
             seed=settings.seed,
         ),
         out=training,
         run=RunSettings(precision=settings.precision, keep=1),
     )
     probe, seed = Probe(tuned, settings.precision), f"{settings.seed} task {number}"
-    masks = draw_masks(found.heads_of(*rules), found.all_heads(), probe.heads, settings.draws, seed)
+    masks = draw_masks(
+        found.heads_of(*rules), found.all_heads(), probe.heads, settings.control_draws, seed
+    )
     examples = (Example((), *map(tuned.codec.encode, pair)) for pair in test)
     label = f"task {number} of {settings.tasks}"
     comparison = compare(probe, examples, len(test), masks, work, f"masks-{number}", label)

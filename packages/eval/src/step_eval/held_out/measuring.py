@@ -14,6 +14,7 @@ from step_datagen.progress import progress_bar
 from step_datagen.settings_check import require_same
 from step_eval.heads.checkpoint import name_of
 from step_eval.heads.probe import Probe
+from step_eval.heads.work import deciding
 from step_eval.held_out.result import (
     RESULT_FILE,
     Condition,
@@ -30,6 +31,7 @@ from step_trainer.held_out import ExampleScore
 from step_trainer.journal import read_history
 from step_trainer.micro_batch import Example
 from step_trainer.pretraining import require_tokenizer
+from step_trainer.run_folder import RunFolder
 
 
 def measure_held_out(
@@ -41,9 +43,7 @@ def measure_held_out(
     """Score a pre-trained model on the test split of the instances in the folder `data`."""
     settings, instances, loaded = checked(settings), Instances(data), load(model, settings.device)
     _require_fit(loaded, instances, model, data)
-    asked = msgspec.structs.asdict(settings)
-    asked |= {"model_weights": loaded.fingerprint(), "data": instances.fingerprint}
-    del asked["device"]
+    asked = deciding(settings, model_weights=loaded.fingerprint(), data=instances.fingerprint)
     if out is not None and (path := Path(out, RESULT_FILE)).exists():
         earlier = read_held_out(path)
         require_same(earlier.settings, asked, out)
@@ -77,6 +77,7 @@ def measure_held_out(
         changed=copied.count(False),
         scores=scores,
         curve=msgspec.convert(history, list[Point]),
+        pretraining=RunFolder(model).settings() if history else {},
     )
     if out is not None:
         save(result, Path(out))

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from step_datagen.stored_json import read_versioned
-from step_eval.heads.settings import Arithmetic
+from step_eval.heads.settings import Settings
 from step_eval.summary import Summary
-from step_trainer.settings import Count, Device
+from step_trainer.settings import Count
 
 VERSION = 1
 RESULT_FILE = "held-out.json"
@@ -17,11 +17,8 @@ Condition = Literal["own", "other", "copy"]
 """The model with each instance's own rules, or with another's; and the source as the answer."""
 
 
-class HeldOutSettings(Struct, frozen=True, kw_only=True):
+class HeldOutSettings(Settings, frozen=True, kw_only=True):
     limit: Annotated[Count, Meta(description="test instances, evenly spread")] = 2000
-    seed: Annotated[int, Meta(ge=0, description="decides whose rules an instance gets")] = 0
-    precision: Arithmetic = "fp32"
-    device: Device = "auto"
 
 
 class Point(Struct, frozen=True):
@@ -46,7 +43,9 @@ class HeldOutResult(Struct, frozen=True, kw_only=True):
     scores: dict[Condition, dict[str, Summary]]
     """`loss` in nats a token; `token_accuracy`, `exact_match`, `changed_exact_match` in percent."""
     curve: list[Point]
-    """Empty unless the model is a finished training folder."""
+    """Empty unless the model is a finished training folder, as is `pretraining`."""
+    pretraining: dict[str, Any] = {}
+    """The settings that decided it."""
 
 
 def read_held_out(path: Path) -> HeldOutResult:

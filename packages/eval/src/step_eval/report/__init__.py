@@ -1,19 +1,19 @@
 """One self-contained page from folders of results, and its tables in three more formats."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from step_datagen.errors import StepError
 from step_datagen.folder import Folder
+from step_datagen.inputs import Paths, one_or_many
 
 VERSION = 1
 
 
 def write_report(
-    folders: Sequence[str | os.PathLike[str]],
+    folders: Paths,
     out: str | os.PathLike[str],
     baseline: str | None = None,
     *,
@@ -32,7 +32,7 @@ def write_report(
     from step_eval.report.section import tables_in
     from step_eval.report.table_formats import to_latex, to_markdown
 
-    page = Path(out)
+    folders, page = one_or_many(folders), Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
         raise StepError(
             f"--out {out} names the page, so it ends in .html. The tables go beside it."

@@ -7,9 +7,11 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from step_datagen import GenerateSettings, ParseSettings
-from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from step_datagen.generation import completed
+from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import Changes, GridOptions, Protocol
+from step_eval.protocol import Protocol
+from step_eval.reproduction.grid import Grid
 from step_eval.search import SEARCH
 from step_eval.tasks import FEW_SHOT, TASKS
 from step_trainer import PretrainSettings
@@ -79,12 +81,10 @@ class Rates(Struct, frozen=True):
     def scoring(self, settings: HeldOutSettings | FindSettings, passes: int = 1) -> float:
         return self.seconds_to_start + passes * settings.limit / self.scored_instances_a_second
 
-    def running(
-        self, tasks: Sequence[str], models: Sequence[str], changes: Changes, options: GridOptions
-    ) -> float:
-        seconds = 0.0
-        for name in TASKS if "all" in tasks else tasks:
-            for kind in models:
+    def running(self, grid: Grid) -> float:
+        seconds, changes, options = 0.0, grid.changes, grid.options
+        for name in grid.each_task:
+            for kind in grid.models:
                 protocol = TASKS[name].protocol_for(kind) if name in TASKS else FEW_SHOT
                 protocol = changes.applied_to(protocol)
                 seconds += protocol.draws * self._run(SIZES.get(name, _FILE_SIZE), protocol)
@@ -95,36 +95,36 @@ class Rates(Struct, frozen=True):
 
     def masking(self, settings: MaskSettings) -> float:
         relations = len(settings.relation) or self.relations_with_heads
-        passes = 2 + relations * (2 + 2 * settings.draws)
+        passes = 2 + relations * (2 + 2 * settings.control_draws)
         return self.seconds_to_start + passes * settings.limit / self.scored_instances_a_second
 
     def synthetic_tasks(self, settings: SyntheticSettings) -> float:
         sentences = min(settings.limit, self.used_sentences)
         tokens = settings.epochs * 0.8 * sentences * _SYNTHETIC_PAIR_TOKENS
-        scored = (2 + 2 * settings.draws) * 0.2 * sentences
+        scored = (2 + 2 * settings.control_draws) * 0.2 * sentences
         return settings.tasks * (
             self.seconds_to_start
             + tokens / self.finetuned_tokens_a_second
             + scored / self.scored_instances_a_second
         )
 
-    def masking_runs(
-        self, settings: TaskSettings, kept: Sequence[tuple[Sequence[str], Changes]]
-    ) -> float:
+    def masking_runs(self, settings: RealTaskSettings, kept: Sequence[Grid]) -> float:
         seconds = 0.0
-        for tasks, changes in kept:
-            for name in TASKS if "all" in tasks else tasks:
+        for grid in kept:
+            for name in grid.each_task:
                 size = SIZES.get(name, _FILE_SIZE)
-                protocol = changes.applied_to(TASKS[name].protocol if name in TASKS else FEW_SHOT)
+                protocol = grid.changes.applied_to(
+                    TASKS[name].protocol if name in TASKS else FEW_SHOT
+                )
                 tested = min(_tested(size, protocol), settings.limit or math.inf)
                 one = 1 / self.scored_instances_a_second
                 one += settings.decode * size.answer_tokens / self.decoded_tokens_a_second
-                run = self.seconds_to_start + (2 + settings.draws) * tested * one
+                run = self.seconds_to_start + (2 + settings.control_draws) * tested * one
                 seconds += protocol.draws * run
         return seconds
 
     def _instances(self, settings: GenerateSettings) -> float:
-        each = settings.per_sentence or (2 if "step" in settings.objective else 1)
+        each = completed(settings).per_sentence or 1
         return each * min(self.used_sentences, settings.max_sentences or math.inf)
 
     def _run(self, size: Size, protocol: Protocol) -> float:

@@ -24,9 +24,10 @@ def dry_run(scale: Scale, out: str) -> None:
         )
         free = shutil.disk_usage(existing).free / 1e9
         print(f"{'':4}  {_duration(total):>9}  in all")
-        print(f"\nDisk: an estimated {rates.disk_gb:g} GB, and {free:.0f} GB are free.\n")
+        print(f"\nThis assumes the scale's own corpus, of {rates.sentences:,.0f} sentences.")
+        print(f"Disk: an estimated {rates.disk_gb:g} GB, and {free:.0f} GB are free.\n")
     sys.stdout.flush()  # The checks take a while.
-    needs = list(check_needs(scale))
+    needs = list(check_needs(scale, weights=False))
     print("Needs:")
     for need, fault in needs:
         print(f"  MISSING  {need}: {fault}" if fault else f"  ok       {need}", flush=True)

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 import step_datagen
 import step_eval
+import step_trainer
 from step_datagen import ParseSettings, StepError
 from step_eval.reproduction.scale import SAMPLE_TEXT, Scale
 from treeops import TreeopsError
 
 
-def check_needs(scale: Scale) -> Iterator[tuple[str, str | None]]:
-    """Each need, and what is wrong with it."""
-    for need, check in _checks(scale):
+def check_needs(scale: Scale, weights: bool) -> Iterator[tuple[str, str | None]]:
+    """Each need, and what is wrong with it. Checking the `weights` downloads them."""
+    for need, check in _checks(scale, weights):
         try:
             check()
         except (StepError, TreeopsError, OSError) as error:
@@ -23,24 +24,37 @@ def check_needs(scale: Scale) -> Iterator[tuple[str, str | None]]:
             yield need, None
 
 
-def _checks(scale: Scale) -> Iterator[tuple[str, Callable[[], object]]]:
+def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], object]]]:
     parsing, check = scale.parse[0], step_datagen.check
-    # The sample text stands in for the corpus, so that one fault hides no other.
     with_embedded_parser = replace(parsing, parser=ParseSettings().parser, model=None)
     yield "the corpus", partial(check, scale.corpus.inputs, with_embedded_parser)
     if scale.denoise and scale.corpus.denoise_inputs:
         yield "the text for denoising", partial(check, scale.corpus.denoise_inputs)
-    yield "the parser", partial(check, SAMPLE_TEXT, replace(parsing, input_format=None))
-    yield f"the tokenizer of {scale.model}", partial(check, SAMPLE_TEXT, scale.generate[0])
+    yield "the parser", partial(_require_parser, scale, with_embedded_parser)
+    generating = f"[generate], and the tokenizer of {scale.model}"
+    yield generating, partial(check, SAMPLE_TEXT, scale.generate[0])
+    if weights:
+        yield f"the weights of {scale.model}", partial(step_trainer.load, scale.model, "cpu")
 
     analyses = scale.held_out, scale.find, scale.mask, scale.synthetic, scale.tasks
     devices = {scale.pretrain[1].device, *(own.device for own in analyses if own)}
-    devices.update(device for _, _, options in scale.runs for device in options.device)
+    devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
         yield f"the device {device}", partial(_require_gpu, device)
-    for grid, changes, options in scale.runs:
-        without_models = partial(step_eval.run_grid, grid.tasks, [], ".", changes, options)
-        yield f"the data of {', '.join(grid.tasks)}", without_models
+    for run in scale.runs:
+        without_models = partial(
+            step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
+        )
+        yield f"the data of {', '.join(run.tasks)}", without_models
+
+
+def _require_parser(scale: Scale, with_embedded_parser: ParseSettings) -> None:
+    inputs, settings = scale.corpus.inputs, scale.parse[0]
+    try:
+        step_datagen.check(inputs, with_embedded_parser)
+    except StepError:  # A missing corpus must not hide a missing parser.
+        inputs, settings = (str(SAMPLE_TEXT),), replace(settings, input_format=None)
+    step_datagen.check(inputs, settings)
 
 
 def _require_gpu(device: str) -> None:

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, StepError
+from step_datagen.command_line import convert
+from step_datagen.inputs import Paths, one_or_many
 from step_datagen.text_files import read_text
-from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings, TaskSettings
+from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import Changes, GridOptions
+from step_eval.protocol import GridOptions, ProtocolChanges
 from step_eval.reproduction.cost import Objective, Rates
-from step_trainer import PretrainSettings, RunSettings
+from step_eval.reproduction.grid import Grid, require_agreement
+from step_trainer import PairFormat, PretrainSettings, RunSettings
 from treeops.errors import suggestion
 
 VERSION = 1
@@ -48,7 +50,7 @@ class Workers(Struct, frozen=True):
     gpus_per_worker: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
-class Grid(Struct, frozen=True):
+class _Choice(Struct, frozen=True):
     tasks: Annotated[tuple[str, ...], Meta(min_length=1)]
     models: tuple[Literal["plain"] | Objective, ...] = ()
     """Without any, the plain model and all that are pre-trained."""
@@ -79,11 +81,11 @@ class Scale:
     generate: tuple[GenerateSettings, Workers]
     pretrain: tuple[PretrainSettings, RunSettings]
     held_out: HeldOutSettings
-    runs: Sequence[tuple[Grid, Changes, GridOptions]]
+    runs: Sequence[Grid]
     find: FindSettings | None
     mask: MaskSettings | None
     synthetic: SyntheticSettings | None
-    tasks: TaskSettings | None
+    tasks: RealTaskSettings | None
     rates: Rates | None
 
 
@@ -96,12 +98,12 @@ def scale_text(scale: str | os.PathLike[str]) -> str:
 
 
 def read_scale(
-    scale: str | os.PathLike[str], corpus: Sequence[str] = (), data: str | None = None
+    scale: str | os.PathLike[str], corpus: Paths = (), data: str | os.PathLike[str] | None = None
 ) -> Scale:
     """`corpus` replaces the whole table of that name, since its filters describe its inputs."""
-    text = scale_text(scale)
+    text, inputs = scale_text(scale), [os.fspath(name) for name in one_or_many(corpus)]
     try:
-        return _scale_of(tomllib.loads(text), corpus, data)
+        return _scale_of(tomllib.loads(text), inputs, None if data is None else os.fspath(data))
     except (tomllib.TOMLDecodeError, StepError) as error:
         raise StepError(f"scale {scale}: {error}") from None
 
@@ -118,20 +120,25 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
     objectives = tuple(dict.fromkeys(file.objectives))
     runs = []
     for table in file.run:
-        grid, changes, options = _divide(table, "[[run]]", Grid, Changes, GridOptions)
+        if isinstance(table.get("device"), str):
+            table["device"] = [table["device"]]
+        grid, changes, options, pair_format = _divide(
+            table, "[[run]]", _Choice, ProtocolChanges, GridOptions, PairFormat
+        )
         if unknown := set(grid.models) - {"plain", *objectives}:
             raise StepError(f"[[run]] has the model {min(unknown)}. Add it to `objectives`.")
-        grid = replace(grid, models=grid.models or ("plain", *objectives))
-        runs.append((grid, changes, replace(options, data=data)))
+        models = grid.models or ("plain", *objectives)
+        runs.append(Grid(grid.tasks, models, changes, replace(options, data=data), pair_format))
+    require_agreement(runs)
     _require_order(file, runs)
 
     def analysis(name: str, settings: type[Struct]) -> Any:
         if name not in file.heads:
             return None
-        # A model is analysed on sentences as long as those it was pre-trained on.
-        lengths = {key: getattr(generate, key) for key in ("min_words", "max_words")}
-        table = (lengths if name != "tasks" else {}) | file.heads[name]
-        return _divide(table, f"[heads.{name}]", settings)[0]
+        (own,) = _divide(file.heads[name], f"[heads.{name}]", settings)
+        if name == "tasks" or own.min_words or own.max_words:
+            return own
+        return replace(own, min_words=generate.min_words, max_words=generate.max_words)
 
     return Scale(
         model=file.model,
@@ -146,7 +153,7 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
         find=analysis("find", FindSettings),
         mask=analysis("mask", MaskSettings),
         synthetic=analysis("synthetic", SyntheticSettings),
-        tasks=analysis("tasks", TaskSettings),
+        tasks=analysis("tasks", RealTaskSettings),
         rates=None if file.cost is None else _divide(file.cost, "[cost]", Rates)[0],
     )
 
@@ -163,11 +170,9 @@ def _divide(table: _Table, place: str, *structs: type[Struct]) -> tuple[Any, ...
         hint = suggestion(unknown[0], known) or f" It takes {', '.join(known)}."
         raise StepError(f"{place} has no key {unknown[0]!r}.{hint}")
     try:
-        return tuple(msgspec.convert(values, struct) for struct in structs)
-    except msgspec.ValidationError as error:
-        problem, found, field = str(error).partition(" - at `$.")
-        key = f", {field.rstrip('`').replace('_', '-')}" if found else ""
-        raise StepError(f"{place}{key}: {problem}") from None
+        return tuple(convert(values, struct) for struct in structs)
+    except StepError as error:
+        raise StepError(f"{place}, {str(error).removeprefix('--')}") from None
 
 
 def _located(corpus: Corpus, data: str | None) -> Corpus:
@@ -184,10 +189,9 @@ def _located(corpus: Corpus, data: str | None) -> Corpus:
     )
 
 
-def _require_order(file: _File, runs: Sequence[tuple[Grid, Changes, GridOptions]]) -> None:
+def _require_order(file: _File, runs: Sequence[Grid]) -> None:
     """Refuse now what would otherwise fail only after all the training."""
     if file.heads and not ("find" in file.heads and "step" in file.objectives):
         raise StepError("the head analyses need [heads.find], and step among `objectives`.")
-    kept = any(options.keep_models and "step" in grid.models for grid, _, options in runs)
-    if "tasks" in file.heads and not kept:
+    if "tasks" in file.heads and not any(run.keeps_step_models for run in runs):
         raise StepError("[heads.tasks] needs a [[run]] of the step model with keep-models = true.")

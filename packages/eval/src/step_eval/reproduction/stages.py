@@ -33,17 +33,16 @@ def reproduce(
     scale: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    corpus: Sequence[str | os.PathLike[str]] = (),
+    corpus: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     data: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Run every stage of `scale`, a name or a file, under `out`. Returns the report's path."""
-    if isinstance(corpus, str):
-        raise TypeError("corpus is a list of inputs, not one string")
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because training writes there.")
-    inputs = [os.fspath(name) for name in corpus]
-    chosen = read_scale(scale, inputs, None if data is None else os.fspath(data))
-    if missing := [f"{need}: {fault}" for need, fault in check_needs(chosen) if fault]:
+    chosen = read_scale(scale, corpus, data)
+    if missing := [
+        f"{need}: {fault}" for need, fault in check_needs(chosen, weights=True) if fault
+    ]:
         raise StepError("\n  ".join(["No stage was started, for lack of:", *missing]))
     stages = stages_of(chosen, Path(out))
     for number, stage in enumerate(stages, 1):
@@ -99,7 +98,7 @@ def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
         yield Stage(
             f"pretrain {objective}",
             partial(
-                step_trainer.pretrain, data, scale.model, model, settings, denoise=denoise, run=run
+                step_trainer.pretrain, scale.model, data, model, settings, denoise=denoise, run=run
             ),
             partial(Rates.pretraining, data=_data_settings(scale, objective), settings=settings),
         )
@@ -118,21 +117,16 @@ def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
 
 
 def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
-    for grid, changes, options in scale.runs:
+    for run in scale.runs:
         models = [
             f"{name}={scale.model if name == 'plain' else out / 'models' / name}"
-            for name in grid.models
+            for name in run.models
         ]
+        settings = run.changes, run.options, run.pair_format
         yield Stage(
-            f"run {', '.join(grid.tasks)} with {', '.join(grid.models)}",
-            partial(step_eval.run_grid, grid.tasks, models, out / "benchmarks", changes, options),
-            partial(
-                Rates.running,
-                tasks=grid.tasks,
-                models=grid.models,
-                changes=changes,
-                options=options,
-            ),
+            f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
+            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings),
+            partial(Rates.running, grid=run),
         )
 
 
@@ -150,11 +144,7 @@ def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:
             "heads synthetic", tune, partial(Rates.synthetic_tasks, settings=scale.synthetic)
         )
     if scale.tasks:
-        kept = [
-            (grid.tasks, changes)
-            for grid, changes, options in scale.runs
-            if options.keep_models and "step" in grid.models
-        ]
+        kept = [run for run in scale.runs if run.keeps_step_models]
         real = partial(step_eval.mask_real_tasks, [out / "benchmarks"], heads, heads, scale.tasks)
         yield Stage(
             "heads tasks", real, partial(Rates.masking_runs, settings=scale.tasks, kept=kept)

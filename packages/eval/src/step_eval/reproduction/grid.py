@@ -1,0 +1,45 @@
+"""One `[[run]]` of a scale: a command of `step-eval run`."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from step_datagen import StepError
+from step_eval.protocol import DECIDE_THE_DRAWS, GridOptions, ProtocolChanges
+from step_eval.tasks import TASKS
+from step_trainer import PairFormat
+
+
+class Grid(NamedTuple):
+    tasks: tuple[str, ...]
+    models: tuple[str, ...]
+    changes: ProtocolChanges
+    options: GridOptions
+    pair_format: PairFormat
+
+    @property
+    def each_task(self) -> list[str]:
+        return [own for name in self.tasks for own in (TASKS if name == "all" else [name])]
+
+    @property
+    def keeps_step_models(self) -> bool:
+        return self.options.keep_models and "step" in self.models
+
+
+def require_agreement(grids: Sequence[Grid]) -> None:
+    """The grids share a folder, which would refuse the later one only when its turn comes."""
+    for first, second in combinations(grids, 2):
+        if tasks := set(first.each_task) & set(second.each_task):
+            ours, theirs = (
+                asdict(grid.changes) | {"precision": grid.options.precision, "draws": None}
+                for grid in (first, second)
+            )
+            same_model = set(first.models) & set(second.models)
+            for key in ours if same_model else DECIDE_THE_DRAWS:
+                if ours[key] != theirs[key]:
+                    raise StepError(
+                        f"two [[run]] tables have {min(tasks)}, and differ in "
+                        f"{key.replace('_', '-')}. Give both the same."
+                    )
