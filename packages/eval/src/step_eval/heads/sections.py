@@ -118,6 +118,7 @@ def _mask(result: MaskResult) -> list[Block]:
         title = f"Masking each relation's look-up heads in {result.model}"
         draws, more = result.settings["control_draws"], {"Not held out": exposed}
         blocks.append(_change_table(title, "Relation", compared, draws, more))
+        blocks.append(_mean_changes(f"Over all relations of {result.model}", compared))
     if absent := [name for name in result.relations if name not in compared]:
         blocks.append(f"Not tested, since no usable sentence has them: {', '.join(absent)}.")
     return blocks
@@ -266,6 +267,16 @@ def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str
 
 def _loss(nats: float) -> float:
     return scale_of("loss") * nats
+
+
+def _mean_changes(title: str, compared: Mapping[str, Comparison]) -> Table:
+    rows: list[list[Cell]] = [
+        [name, len(changes), summarize(changes)]
+        for condition, name in CONDITIONS.items()
+        if (changes := changes_in(compared.values(), condition, "accuracy"))
+    ]
+    note = "Mean ± deviation [95% interval] over the relations."
+    return Table(title, ["Masked", "Relations", "Change in accuracy"], rows, [note])
 
 
 def _change_table(

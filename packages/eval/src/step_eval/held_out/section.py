@@ -81,11 +81,12 @@ def _curve(result: HeldOutResult) -> Plot | None:
             for colour, (condition, name) in zip(COLOURS, _CONDITIONS.items(), strict=False):
                 if condition != "own" and (score := result.scores.get(condition, {}).get(measure)):
                     axes.axhline(score.mean, color=colour, linestyle="--", linewidth=1, label=name)
-            axes.set(xlabel="Instances trained on", ylabel=label, ylim=(0, None))
+            top = max(1, 1.05 * axes.get_ylim()[1])
+            axes.set(xlabel="Instances trained on", ylabel=label, ylim=(0, top))
             axes.xaxis.set_major_formatter("{x:,.0f}")
             axes.locator_params("x", nbins=4, integer=True)
             axes.grid(axis="y")
         legend = drawn.axes[0].get_legend_handles_labels()
         drawn.legend(*legend, loc="outside upper center", ncols=3)
-        caption = "Dev scores during pre-training. The dashed lines are from the table."
+        caption = "Dev scores during pre-training. The dashed lines are the table's test scores."
         return Plot(svg_of(drawn), caption)
