@@ -141,7 +141,7 @@ def test_a_submitted_job_with_a_share_of_a_gpu(cluster, treebank, tmp_path):
         timeout=PATIENCE_SECONDS,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Working on the Ray cluster" in done.stdout
+    assert "Working on the Ray cluster" in done.stdout and "Nodes: 2." in done.stdout
     assert contents(tmp_path / "out") == contents(tmp_path / "alone")
 
 

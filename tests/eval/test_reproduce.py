@@ -120,7 +120,7 @@ def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, cap
         ("model = 'm'\n[pretrain]\nmax-steps = 0", r"\[pretrain\], max-steps: .* >= 1"),
         ("model = 'm'\n[pretrain]\nmax-steps = 1\nmax_steps = 2", "twice"),
         ("model = 'm'\n[generate]\nobjective = 'denoise'", "no key 'objective'"),
-        ("model = 'm'\n[[run]]\ntasks = ['slog']\nmodels = ['dep-parse']", "Add it to"),
+        ("model = 'm'\n[[run]]\ntasks = ['slog']\nmodels = ['dep-parse']", "takes plain, and"),
         (
             "model = 'm'\n[[run]]\ntasks = ['all']\n[[run]]\ntasks = ['slog']\nepochs = 2",
             "in epochs",

@@ -59,7 +59,8 @@ def _joined(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.WARNING)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise StepError(f"cannot join the Ray cluster at {address}: {error}") from None
-    logger.info("Working on the Ray cluster at %s.", address)
+    nodes, cpus = sum(node["Alive"] for node in ray.nodes()), ray.cluster_resources().get("CPU", 0)
+    logger.info("Working on the Ray cluster at %s. Nodes: %d. CPUs: %d.", address, nodes, cpus)
     try:
         yield
     finally:

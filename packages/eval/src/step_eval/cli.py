@@ -151,7 +151,12 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("folder", metavar="DIR", help="results, at any depth")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
-    parser.set_defaults(run=lambda flags: step_eval.export_results(flags.folder, flags.out))
+    parser.set_defaults(run=_export)
+
+
+def _export(flags: argparse.Namespace) -> None:
+    step_eval.export_results(flags.folder, flags.out)
+    print(flags.out)
 
 
 def _add_reproduce(parser: argparse.ArgumentParser) -> None:

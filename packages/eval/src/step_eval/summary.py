@@ -6,6 +6,8 @@ from statistics import fmean, stdev
 
 import msgspec
 
+T_INTERVALS = "From few values, an interval can pass 0 or 100, or have no width."
+
 
 class Summary(msgspec.Struct, frozen=True):
     """What is unknown is None: one value has neither a deviation nor an interval."""

@@ -46,6 +46,7 @@ def finetune(
         raise StepError(f"there are no {'dev' if pairs else 'training'} pairs")
     model = own_copy(model, run)
     examples, dev_examples = _encode(model, pairs, "training"), _encode(model, dev or (), "dev")
+    log.info("fine-tuning on %d pairs; the first is %.60r, %.60r", len(pairs), *pairs[0])
     _report_escapes(model, pairs)
     deciding = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
     if out is not None:
@@ -118,7 +119,10 @@ def _report_escapes(model: Model, pairs: Pairs) -> None:
         if character != " " and model.codec.escape(character) != character
     ]
     if escaped:
-        log.info("escaping what the tokenizer lacks, most often %s", ", ".join(escaped[:8]))
+        log.info(
+            "T5 lacks some characters, so they are written as numbers and restored: %s",
+            ", ".join(escaped[:8]),
+        )
 
 
 def _hash(examples: Sequence[Example]) -> str:

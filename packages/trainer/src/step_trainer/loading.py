@@ -55,6 +55,8 @@ def _load_t5(place: str) -> Any:
             )
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).partition("\n")[0]
+        if not os.path.exists(place):
+            reason = f"there is no such folder, and fetching it as a name failed ({reason})"
         raise StepError(f"cannot load the model {place}: {reason}") from None
     if not os.path.exists(place) and _find_file(place, CARD_FILE):
         raise StepError(

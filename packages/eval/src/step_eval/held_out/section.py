@@ -10,7 +10,7 @@ from step_datagen.stored_json import write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, read_held_out
 from step_eval.plots import COLOURS, figure, svg_of
 from step_eval.report.section import Block, Cell, Plot, Section, Table
-from step_eval.summary import Summary
+from step_eval.summary import T_INTERVALS, Summary
 
 _CONDITIONS: dict[Condition, str] = {
     "own": "The model",
@@ -50,8 +50,10 @@ def table_of(result: HeldOutResult) -> Table:
     notes = [
         f"{result.instances:,} test instances of {result.sentences:,} sentences, with 95% "
         f"intervals over the sentences. Changed: the {result.changed:,} instances whose target "
-        "differs from their source."
+        f"differs from their source. {T_INTERVALS}"
     ]
+    if "other" in result.scores:
+        notes.append("A model that reads its rules does worse with another instance's.")
     if result.curve:
         last = result.curve[-1]
         notes.append(
@@ -59,7 +61,7 @@ def table_of(result: HeldOutResult) -> Table:
             f"{timedelta(seconds=round(last.seconds))}."
         )
     return Table(
-        f"Held-out instances: {result.model}", ["Answer", *_MEASURES.values()], rows, notes
+        f"Held-out instances: {result.model}", ["Output", *_MEASURES.values()], rows, notes
     )
 
 

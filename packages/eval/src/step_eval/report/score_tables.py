@@ -10,7 +10,7 @@ from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.results import Result
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.search import WINDOW, best_trial, steadiest_epoch
-from step_eval.summary import Summary
+from step_eval.summary import T_INTERVALS, Summary
 
 _SHRUNK = "†"
 
@@ -41,7 +41,10 @@ def overview_table(
             theirs[f"{model} (paper)"][column] = summary
     models = [*ours.items(), *theirs.items()]
 
-    notes = ["Strict scores: mean ± deviation over the draws.", *_departure_notes(shown)]
+    notes = [
+        "Strict scores: mean ± deviation over the draws of training examples and seeds.",
+        *_departure_notes(shown),
+    ]
     if theirs:
         notes.append("(paper): the paper's own figures, from T5-base and its lenient scoring.")
     rows: list[list[Cell]]
@@ -77,7 +80,10 @@ def detail_table(
             rows.append(row)
 
     header = ["Score", "Model", "Strict", "Lenient"]
-    notes = ["Mean ± deviation over the draws [95% confidence interval of the mean]."]
+    notes = [
+        f"Mean ± deviation over the draws [95% confidence interval of the mean]. {T_INTERVALS}",
+        "Lenient scores forgive what the paper's code does, such as characters that T5 lacks.",
+    ]
     if has_paper:
         header.append("Paper's")
         notes.append("Paper's: its lenient figure for T5-base with the same kind of pre-training.")
@@ -85,7 +91,8 @@ def detail_table(
         header += [f"Minus {baseline.label}", "p"]
         notes.append(
             "Differences are strict, and paired by draw. p: two-sided paired t-test, not "
-            "corrected for multiple comparisons; it needs two shared draws whose differences vary."
+            "corrected for multiple comparisons; it needs two shared draws. Without any difference "
+            "it is 1, and for a constant one there is none."
         )
     notes += _departure_notes(results)
     notes += _merged((result, _sizes(result)) for result in results)

@@ -52,7 +52,7 @@ class Workers(Struct, frozen=True):
 
 class _Choice(Struct, frozen=True):
     tasks: Annotated[tuple[str, ...], Meta(min_length=1)]
-    models: tuple[Literal["plain"] | Objective, ...] = ()
+    models: tuple[str, ...] = ()
     """Without any, the plain model and all that are pre-trained."""
 
 
@@ -111,7 +111,7 @@ def read_scale(
 def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
     if isinstance(version := tables.get("version"), int) and version > VERSION:
         raise StepError(f"it has version {version}, and this release reads up to {VERSION}.")
-    (file,) = _divide(tables, "the top", _File)
+    (file,) = _divide(tables, "the top level", _File)
     (own_corpus,) = _divide(file.corpus, "[corpus]", Corpus)
     chosen = Corpus(tuple(corpus)) if corpus else _located(own_corpus, data)
     parse, parse_workers = _divide(file.parse, "[parse]", ParseSettings, Workers)
@@ -126,7 +126,10 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
             table, "[[run]]", _Choice, ProtocolChanges, GridOptions, PairFormat
         )
         if unknown := set(grid.models) - {"plain", *objectives}:
-            raise StepError(f"[[run]] has the model {min(unknown)}. Add it to `objectives`.")
+            raise StepError(
+                f"[[run]] has the model {min(unknown)!r}. It takes plain, and those of "
+                f"`objectives`: {', '.join(objectives)}."
+            )
         models = grid.models or ("plain", *objectives)
         runs.append(Grid(grid.tasks, models, changes, replace(options, data=data), pair_format))
     require_agreement(runs)
