@@ -59,8 +59,9 @@ def _joined(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.WARNING)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise StepError(f"cannot join the Ray cluster at {address}: {error}") from None
-    nodes, cpus = sum(node["Alive"] for node in ray.nodes()), ray.cluster_resources().get("CPU", 0)
-    logger.info("Working on the Ray cluster at %s. Nodes: %d. CPUs: %d.", address, nodes, cpus)
+    alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    cpus = sum(node["Resources"].get("CPU", 0) for node in alive)
+    logger.info("Working on the Ray cluster at %s. Nodes: %d. CPUs: %d.", address, len(alive), cpus)
     try:
         yield
     finally:
