@@ -71,7 +71,7 @@ def test_the_estimate_follows_the_settings(tmp_path):
         return seconds_by_stage(read_scale(written(tmp_path, text), data="data"))
 
     text = scale_text("laptop")
-    before, after = estimate(text), estimate(text.replace("draws = 3", "draws = 6"))
+    before, after = estimate(text), estimate(text.replace("\ndraws = 3", "\ndraws = 6"))
     changed = [name for name in before if before[name] != after[name]]
     assert changed == ["run passivization, chunking with plain, step"]
     assert after[changed[0]] == pytest.approx(2 * before[changed[0]])

@@ -120,7 +120,7 @@ def _report_escapes(model: Model, pairs: Pairs) -> None:
     ]
     if escaped:
         log.info(
-            "T5 lacks some characters, so they are written as numbers and restored: %s",
+            "characters that T5 lacks are written as numbers, most often %s",
             ", ".join(escaped[:8]),
         )
 
