@@ -74,7 +74,8 @@ def run_examples(page):
 def toured(tiny_t5, tmp_path_factory):
     """A clone after the README's tour. A folder goes before a model of the same name."""
     folder = tmp_path_factory.mktemp("tour")
-    (folder / "examples").symlink_to(ROOT / "examples")
+    for name in "docs", "examples":
+        (folder / name).symlink_to(ROOT / name)
     (folder / "google-t5").mkdir()
     (folder / "google-t5" / "t5-small").symlink_to(tiny_t5)
     with chdir(folder):
