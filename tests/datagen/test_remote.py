@@ -63,6 +63,19 @@ def test_from_s3_to_s3(s3, run, parsed, tmp_path):
     assert s3.cat("bucket/step.jsonl").count(b"\n") == 2 * len(trees)
 
 
+@pytest.mark.parametrize("name", ["run[1]", "run*", "run?"])
+def test_an_output_path_is_never_a_glob(s3, run, treebank, name):
+    neighbours = {"bucket/run1/work/notes.txt": b"mine", "bucket/run1.jsonl": b"mine too"}
+    s3.pipe(neighbours)
+    out = f"s3://bucket/{name}"
+    assert run("parse", treebank, "--out", out).status == 0
+    assert run("export", out, "--format", "jsonl", "--out", f"{out}.jsonl").status == 0
+    assert {path: s3.cat_file(path) for path in neighbours} == neighbours
+    assert s3.cat_file(f"{out}.jsonl").count(b"\n") == 12
+    assert not s3.find(f"{out}/work")
+    assert not [path for path in s3.find("bucket") if path.endswith(".partial")]
+
+
 def test_ray_workers_read_and_write_s3(s3, run, tmp_path):
     job = "generate", "s3://bucket/c4", "--objective", "denoise", "--unit-kb", 1, "--out"
     with driver(*job, "s3://bucket/two", "--workers", 2, log=tmp_path / "log") as process:

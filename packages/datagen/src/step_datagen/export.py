@@ -142,7 +142,8 @@ def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with files.open(partial, "wb") as file, _compressing(file, url) as output:
             yield output
-        files.mv(partial, path)
+        # fsspec's `mv` would take `[`, `*` and `?` in either path for a glob.
+        (os.replace if is_local(files) else files.cp_file)(partial, path)
     finally:
         if files.exists(partial):
             files.rm_file(partial)

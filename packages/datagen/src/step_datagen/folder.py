@@ -3,13 +3,17 @@
 import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from step_datagen.errors import StepError
 
 PARTIAL_SUFFIX = ".partial"
+
+_PARALLEL_REQUESTS = 16
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -112,11 +116,16 @@ class Folder:
 
     def remove(self, name: str) -> None:
         """Remove a file, or a folder with all in it, if it is there."""
+        path = self._at(name)
         with suppress(FileNotFoundError):
-            if self.local and not os.path.isdir(self._at(name)):
-                os.unlink(self._at(name))
+            if not self.local:
+                # fsspec's `rm` would take `[`, `*` and `?` in the path for a glob.
+                with ThreadPoolExecutor(_PARALLEL_REQUESTS) as requests:
+                    list(requests.map(self._files.rm_file, self._files.find(path)))
+            elif os.path.isdir(path):
+                shutil.rmtree(path)
             else:
-                self._files.rm(self._at(name), recursive=True)
+                os.unlink(path)
 
     def _at(self, name: str) -> str:
         return f"{self.path}/{name}"
