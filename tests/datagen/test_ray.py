@@ -156,7 +156,7 @@ assert main([*job, "two", "--workers", "2"]) == 1
 assert main([*job, "two", "--workers", "2", "--skip-bad-lines"]) == 0
 assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
 """
-    seen, processes = set(), set()
+    seen, processes, niceness = set(), set(), set()
     with (
         (tmp_path / "log").open("w") as log,
         subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=log) as process,
@@ -164,6 +164,8 @@ assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
         while process.poll() is None:
             processes.update(descendants(process))
             seen |= addresses([psutil.Process(process.pid), *processes])
+            with suppress(psutil.NoSuchProcess):
+                niceness.update(p.nice() for p in processes if title(p).startswith("ray::_Actor"))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.3)
     log = (tmp_path / "log").read_text()
@@ -171,6 +173,7 @@ assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
     assert "bad.jsonl, line 31: this is no JSON" in log
     assert "Traceback" not in log
     assert seen
+    assert niceness == {psutil.Process().nice()}, "workers get a fair share of a busy machine"
     assert all(address.is_loopback for address in seen)
     assert contents(tmp_path / "two") == contents(tmp_path / "one")
     wait_until(lambda: not any(map(title, processes)))

@@ -17,6 +17,8 @@ _ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 QUIET = _ALWAYS | {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this means loopback only.
     "RAY_USAGE_STATS_ENABLED": "0",
+    # At Ray's default of 15, a worker gets 4% of a core that another program wants too.
+    "RAY_worker_niceness": "0",
     "RAY_AUTH_MODE": "token",
     # Ray reads its token once in a process, so all local clusters of this process share one.
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
