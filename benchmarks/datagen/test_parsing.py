@@ -13,7 +13,7 @@ import spacy
 from step_datagen.parsers import load_parser
 from step_datagen.parsers.scoring import paragraphs, score
 from step_datagen.parsers.treebank import read_treebank
-from step_datagen.text_files import read_lines
+from step_datagen.storage.text_files import read_lines
 from tests.datagen.parsers.stock_pipeline import train_stock_pipeline
 
 ROUNDS = 3

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.datagen.processes import cost
 from step_datagen import GenerateSettings, Instances, Trees, generate, parse, verify
-from step_datagen.ray_workers import RayWorkers
+from step_datagen.jobs.ray_workers import RayWorkers
 
 COPIES = 18  # Of EWT train. Ten times this gives the paper's number of instances.
 

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 
 import psutil
 
-from step_datagen.ray_connection import QUIET, quiet_home
+from step_datagen.jobs.ray_connection import QUIET, quiet_home
 
 PATIENCE_SECONDS = 180
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from step_datagen.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import Tokenizer
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
 from step_eval.slog_cases import CASES

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from step_datagen import StepError
-from step_datagen.stored_json import write_json
+from step_datagen.storage.stored_json import write_json
 from step_eval import export_results, write_report
 from step_eval.records import read_record
 

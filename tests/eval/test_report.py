@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy import stats
 
 from step_datagen.errors import StepError
-from step_datagen.stored_json import write_json
+from step_datagen.storage.stored_json import write_json
 from step_eval.metrics import score
 from step_eval.records import Epoch, read_record
 from step_eval.report import write_report

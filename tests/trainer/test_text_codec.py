@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import Tokenizer
 from step_trainer.text_codec import TextCodec
 
 

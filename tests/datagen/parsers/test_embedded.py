@@ -16,7 +16,7 @@ from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Model
 from step_datagen.parsers.scoring import score_parser
-from step_datagen.text_files import read_lines
+from step_datagen.storage.text_files import read_lines
 from tests.datagen.parsers.contract import (
     AWKWARD,
     assert_ignores_history,

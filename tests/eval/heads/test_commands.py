@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import step_trainer
-from step_datagen.stored_json import write_json
+from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
 from step_eval.grid import run_grid
 from step_eval.heads import probe as probe_module

@@ -7,7 +7,7 @@ import torch
 
 import step_trainer
 from step_datagen import GenerateSettings, Instances, StepError, generate
-from step_datagen.held_out import split_of
+from step_datagen.objectives.splits import split_of
 from step_eval.heads import probe as probe_module
 from step_eval.heads.find import find_heads
 from step_eval.heads.instances import InstanceMaker

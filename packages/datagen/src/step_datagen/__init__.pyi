@@ -1,12 +1,12 @@
 from .checking import check
 from .errors import StepError
+from .formats.instances import Instance, Instances
+from .formats.trees import Trees, read_trees
 from .generation import generate
-from .instances import Instance, Instances
+from .inspection.verification import verify
 from .parsers.embedded.back_end import EMBEDDED_PIPELINE
 from .parsing import parse
 from .settings import GenerateSettings, ParseSettings
-from .trees import Trees, read_trees
-from .verification import verify
 
 __all__ = [
     "EMBEDDED_PIPELINE",

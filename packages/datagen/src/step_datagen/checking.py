@@ -1,12 +1,12 @@
 """`check`: what would stop a job at its start, found without starting it."""
 
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
+from step_datagen.corpus.inputs import Paths, find_inputs
 from step_datagen.generation import completed
-from step_datagen.inputs import Paths, find_inputs
+from step_datagen.objectives.from_trees import choose_operations
 from step_datagen.parsing import draft_trees, unparsed_inputs
 from step_datagen.settings import GenerateSettings, ParseSettings
-from step_datagen.tokenizer import Tokenizer
-from step_datagen.tree_objectives import choose_operations
+from step_datagen.tokens.tokenizer import Tokenizer
 
 
 def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
+from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
-from step_datagen.held_out import SPLITS
-from step_datagen.manifest import read_manifest
+from step_datagen.formats.manifest import read_manifest
+from step_datagen.inspection.summary import figures, summary
+from step_datagen.objectives.splits import SPLITS
 from step_datagen.parsers.commands import add_commands
 from step_datagen.settings import GenerateSettings, ParseSettings
-from step_datagen.summary import figures, summary
+from step_datagen.storage.folder import Folder
 
 _PEOPLE_SEE = 10
 
@@ -99,7 +99,7 @@ def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
 
 def _show(flags: argparse.Namespace) -> None:
     """Print instances or trees."""
-    from step_datagen.export import show
+    from step_datagen.inspection.export import show
 
     if flags.limit is not None and flags.limit < 0:
         raise StepError("--limit must not be negative")
@@ -109,7 +109,7 @@ def _show(flags: argparse.Namespace) -> None:
 
 def _export(flags: argparse.Namespace) -> None:
     """Write a folder's contents as CoNLL-U, JSON lines or Parquet."""
-    from step_datagen.export import export
+    from step_datagen.inspection.export import export
 
     export(flags.folder, flags.format, flags.out, flags.split, flags.overwrite)
 
@@ -119,8 +119,8 @@ def _stats(flags: argparse.Namespace) -> None:
     folder = Folder(flags.folder)
     manifest = read_manifest(folder)
     if flags.html:
-        from step_datagen.export import new_file
-        from step_datagen.stats_page import stats_page
+        from step_datagen.inspection.export import new_file
+        from step_datagen.inspection.stats_page import stats_page
 
         with new_file(flags.html, flags.overwrite) as file:
             file.write(stats_page(folder, manifest).encode())
@@ -129,7 +129,7 @@ def _stats(flags: argparse.Namespace) -> None:
 
 def _verify(flags: argparse.Namespace) -> None:
     """Check every shard against the manifest."""
-    from step_datagen.verification import verify
+    from step_datagen.inspection.verification import verify
 
     verify(flags.folder)
     print(f"{flags.folder} is whole.")

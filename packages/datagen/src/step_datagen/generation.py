@@ -6,22 +6,22 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from step_datagen.command_line import checked, flag_of
-from step_datagen.counts import Counts, total
-from step_datagen.denoising import DenoisingMaker
+from step_datagen.console.flags import checked, flag_of
+from step_datagen.corpus.inputs import InputFile, Paths, TreeFolder, find_inputs
+from step_datagen.corpus.units import Unit, cut_trees, input_records
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
-from step_datagen.inputs import InputFile, Paths, TreeFolder, find_inputs
-from step_datagen.instances import Instances
-from step_datagen.job import STAGING, Job, ShardMaker, open_job
-from step_datagen.manifest import InstancesManifest, TokenizerRecord, TreesManifest
+from step_datagen.formats.counts import Counts, total
+from step_datagen.formats.instances import Instances
+from step_datagen.formats.manifest import InstancesManifest, TokenizerRecord, TreesManifest
+from step_datagen.jobs.job import STAGING, Job, ShardMaker, open_job
+from step_datagen.jobs.planning import estimated_bytes, plan_files
+from step_datagen.jobs.workers import Workers
+from step_datagen.objectives.denoising import DenoisingMaker
+from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations
 from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
-from step_datagen.planning import estimated_bytes, plan_files
 from step_datagen.settings import GenerateSettings, ParseSettings
-from step_datagen.tokenizer import Tokenizer
-from step_datagen.tree_objectives import TreeInstanceMaker, choose_operations
-from step_datagen.units import Unit, cut_trees, input_records
-from step_datagen.workers import Workers
+from step_datagen.storage.folder import Folder
+from step_datagen.tokens.tokenizer import Tokenizer
 from treeops import Operation
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.

@@ -8,23 +8,23 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from step_datagen.command_line import checked
-from step_datagen.counts import Counts, total
-from step_datagen.documents import parser_sized, read_documents
+from step_datagen.console.flags import checked
+from step_datagen.corpus.documents import parser_sized, read_documents
+from step_datagen.corpus.inputs import InputFile, Paths, find_inputs
+from step_datagen.corpus.units import FileUnit, UnitReader, input_records
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
-from step_datagen.forest import Forest
-from step_datagen.forest_conllu import read_forest
-from step_datagen.inputs import InputFile, Paths, find_inputs
-from step_datagen.job import Job, Receipt, open_job
-from step_datagen.manifest import TreesManifest
+from step_datagen.forest.conllu import read_forest
+from step_datagen.forest.forest import Forest
+from step_datagen.formats.counts import Counts, total
+from step_datagen.formats.manifest import TreesManifest
+from step_datagen.formats.shards import TreeShard
+from step_datagen.formats.trees import Trees
+from step_datagen.jobs.job import Job, Receipt, open_job
+from step_datagen.jobs.planning import estimated_bytes, plan_files
+from step_datagen.jobs.workers import Workers
 from step_datagen.parsers import Parser, load_parser, prepare_parser
-from step_datagen.planning import estimated_bytes, plan_files
 from step_datagen.settings import ParseSettings
-from step_datagen.shards import TreeShard
-from step_datagen.trees import Trees
-from step_datagen.units import FileUnit, UnitReader, input_records
-from step_datagen.workers import Workers
+from step_datagen.storage.folder import Folder
 from treeops import Tree
 
 _CHARACTERS_IN_A_CALL = 128 << 10

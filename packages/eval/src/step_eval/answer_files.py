@@ -1,7 +1,7 @@
 """Files of gold answers and of predictions, one a line."""
 
 from step_datagen.errors import StepError
-from step_datagen.text_files import read_lines
+from step_datagen.storage.text_files import read_lines
 from step_eval.metrics import gold_fault
 from step_eval.protocol import MetricName
 

@@ -8,7 +8,7 @@ from typing import get_args
 import msgspec
 
 import step_eval
-from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
+from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
 from step_datagen.errors import StepError
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings

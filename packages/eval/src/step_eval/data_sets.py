@@ -7,9 +7,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from step_datagen.cache_folder import cache_folder
 from step_datagen.errors import StepError
-from step_datagen.text_files import decode, read_text
+from step_datagen.storage.cache_folder import cache_folder
+from step_datagen.storage.text_files import decode, read_text
 
 ORIGIN = "https://raw.githubusercontent.com"
 

@@ -8,11 +8,11 @@ from urllib.parse import quote
 import msgspec
 from filelock import FileLock
 
-from step_datagen.command_line import checked, flag_of
+from step_datagen.console.flags import checked, flag_of
+from step_datagen.corpus.inputs import Paths, one_or_many
 from step_datagen.errors import StepError
-from step_datagen.inputs import Paths, one_or_many
-from step_datagen.settings_check import require_same
-from step_datagen.stored_json import read_json, write_json
+from step_datagen.storage.resuming import require_same
+from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.data_sets import DataFiles
 from step_eval.metrics import gold_fault
 from step_eval.model_identity import identify, label_models

@@ -8,7 +8,7 @@ from statistics import fmean
 import msgspec
 
 from step_datagen.errors import StepError
-from step_datagen.stored_json import read_versioned
+from step_datagen.storage.stored_json import read_versioned
 from step_eval.protocol import MetricName, Protocol
 from step_eval.splits import Draw, Duplicates
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import step_trainer
 from step_datagen.errors import StepError
-from step_datagen.stored_json import read_json, write_json
+from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.model_identity import identify
 from step_eval.protocol import GridOptions, Protocol

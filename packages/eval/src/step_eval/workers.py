@@ -16,7 +16,7 @@ from itertools import repeat
 
 from filelock import FileLock, Timeout
 
-from step_datagen.command_line import show_logs
+from step_datagen.console.flags import show_logs
 from step_datagen.errors import StepError
 from step_eval.records import read_record
 from step_eval.run import Run

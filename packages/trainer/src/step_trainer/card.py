@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from step_datagen.stored_json import read_versioned
+from step_datagen.storage.stored_json import read_versioned
 from treeops import Operation
 
 VERSION = 1

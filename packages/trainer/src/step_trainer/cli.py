@@ -9,8 +9,8 @@ import msgspec
 
 import step_trainer
 import treeops
-from step_datagen.command_line import CommandParser, add_flags, from_flags, run_command
-from step_datagen.text_files import read_text
+from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
+from step_datagen.storage.text_files import read_text
 from step_trainer.rule_flag import add_rule_flag, rules_from
 from step_trainer.settings import (
     DecodeSettings,

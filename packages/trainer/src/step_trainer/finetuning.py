@@ -11,7 +11,7 @@ import msgspec
 import torch
 from torch import nn
 
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
 from step_trainer.batch_order import BatchOrder
 from step_trainer.micro_batch import Example

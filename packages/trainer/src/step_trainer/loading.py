@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
 from step_datagen.errors import StepError
-from step_datagen.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import Tokenizer
 from step_trainer.card import CARD_FILE, locate, read_card
 from step_trainer.hardware import choose_device
 from step_trainer.model import VECTORS_FILE, Model, no_progress_bars

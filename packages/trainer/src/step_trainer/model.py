@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import treeops
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
-from step_datagen.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import Tokenizer
 from step_trainer import decoding
 from step_trainer.card import CARD_FILE, ModelCard, RuleIds
 from step_trainer.forward import Forward

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from step_datagen.errors import StepError
-from step_datagen.text_files import read_text
+from step_datagen.storage.text_files import read_text
 from step_trainer.settings import PairFormat
 
 _SOURCE_NAMES = {"source", "src", "input", "source_text", "input_text", "prompt"}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from step_datagen import Instances
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
 from step_trainer import held_out
 from step_trainer.batch_order import BatchOrder, example_of

@@ -12,10 +12,10 @@ import safetensors.torch
 from torch import Tensor
 
 from step_datagen.errors import StepError
-from step_datagen.folder import PARTIAL_SUFFIX, Folder
-from step_datagen.lock import file_lock
-from step_datagen.settings_check import require_same
-from step_datagen.stored_json import read_versioned
+from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.storage.lock import file_lock
+from step_datagen.storage.resuming import require_same
+from step_datagen.storage.stored_json import read_versioned
 from step_trainer.card import CARD_FILE, VERSION, checkpoints_in
 from step_trainer.loading import load, read_tensors
 from step_trainer.model import Model

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from step_datagen.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import Tokenizer
 
 _ESCAPE = re.compile(r"&#(\d{1,7});", re.ASCII)
 _SPACES = re.compile(" +")

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from step_datagen.errors import StepError
-from step_datagen.settings_check import require_same
+from step_datagen.storage.resuming import require_same
 from step_trainer.gradient import Batch, Gradient
 from step_trainer.hardware import choose_device, choose_precision, has_bf16
 from step_trainer.journal import Journal

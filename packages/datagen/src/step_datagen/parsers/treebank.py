@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from step_datagen.errors import StepError
-from step_datagen.text_files import read_lines
+from step_datagen.storage.text_files import read_lines
 from treeops import Tree, parse_conllu
 
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")

@@ -14,11 +14,11 @@ from urllib.request import urlopen
 
 from filelock import FileLock
 
-from step_datagen.cache_folder import cache_folder
 from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.pieces import pieces
+from step_datagen.storage.cache_folder import cache_folder
 from treeops import Tree
 
 _DEFAULT_LANGUAGE = "en"

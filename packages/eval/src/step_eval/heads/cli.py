@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from step_datagen.command_line import add_flags, from_flags
+from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_trainer.rule_flag import add_rule_flag, rules_from
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from step_datagen.progress import progress_bar
+from step_datagen.console.progress import progress_bar
 from step_eval.heads.masks import NO_MASK, Mask, Masks
 from step_eval.heads.probe import Batch, Probe
 from step_eval.heads.results import Comparison, Condition

@@ -7,9 +7,9 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
-from step_datagen.command_line import checked
-from step_datagen.inputs import Paths
-from step_datagen.progress import progress_bar
+from step_datagen.console.flags import checked
+from step_datagen.console.progress import progress_bar
+from step_datagen.corpus.inputs import Paths
 from step_eval.heads.checkpoint import lineage_of, load_for_rules, name_of
 from step_eval.heads.instances import Instance, InstanceMaker
 from step_eval.heads.probe import Probe

@@ -6,9 +6,9 @@ from functools import partial
 from random import Random
 from typing import Literal
 
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
+from step_datagen.corpus.inputs import Paths
 from step_datagen.errors import StepError
-from step_datagen.inputs import Paths
 from step_eval.heads.checkpoint import load_for_rules, name_of, require_own
 from step_eval.heads.comparison import compare
 from step_eval.heads.instances import InstanceMaker

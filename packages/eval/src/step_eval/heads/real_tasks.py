@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 import step_trainer
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
+from step_datagen.console.progress import progress_bar
+from step_datagen.corpus.inputs import Paths, one_or_many
 from step_datagen.errors import StepError
-from step_datagen.inputs import Paths, one_or_many
-from step_datagen.progress import progress_bar
 from step_eval.heads.checkpoint import lineage_of
 from step_eval.heads.comparison import compare, distinct
 from step_eval.heads.masks import NO_MASK, Mask, Masks, draw_masks

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from step_datagen import parsers, read_trees
+from step_datagen.corpus.inputs import Paths
 from step_datagen.errors import StepError
-from step_datagen.folder import Folder
-from step_datagen.inputs import Paths
+from step_datagen.storage.folder import Folder
 from step_eval.heads.checkpoint import load_step_model, name_of, require_own
 from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
 from step_eval.heads.masks import Mask

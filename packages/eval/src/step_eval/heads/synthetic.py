@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
 import step_trainer
-from step_datagen.command_line import checked
+from step_datagen.console.flags import checked
+from step_datagen.corpus.inputs import Paths
 from step_datagen.errors import StepError
-from step_datagen.inputs import Paths
 from step_eval.heads.checkpoint import load_step_model, name_of, require_own
 from step_eval.heads.comparison import compare
 from step_eval.heads.instances import LIMITS, InstanceMaker

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from step_datagen.folder import Folder
-from step_datagen.lock import lock
-from step_datagen.settings_check import require_same
-from step_datagen.stored_json import read_json, write_json
+from step_datagen.storage.folder import Folder
+from step_datagen.storage.lock import lock
+from step_datagen.storage.resuming import require_same
+from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.heads.result_plots import figures_of
 from step_eval.heads.results import SUFFIX, AnyResult, read_result
 from step_eval.heads.settings import Settings

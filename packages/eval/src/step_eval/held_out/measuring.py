@@ -9,9 +9,9 @@ from random import Random
 import msgspec
 
 from step_datagen import Instance, Instances, StepError
-from step_datagen.command_line import checked
-from step_datagen.progress import progress_bar
-from step_datagen.settings_check import require_same
+from step_datagen.console.flags import checked
+from step_datagen.console.progress import progress_bar
+from step_datagen.storage.resuming import require_same
 from step_eval.heads.checkpoint import name_of
 from step_eval.heads.probe import Probe
 from step_eval.heads.work import deciding

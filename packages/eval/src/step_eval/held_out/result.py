@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from step_datagen.stored_json import read_versioned
+from step_datagen.storage.stored_json import read_versioned
 from step_eval.heads.settings import Settings
 from step_eval.summary import Summary
 from step_trainer.settings import Count

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from step_datagen.folder import Folder
-from step_datagen.stored_json import write_json
+from step_datagen.storage.folder import Folder
+from step_datagen.storage.stored_json import write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, read_held_out
 from step_eval.plots import COLOURS, figure, svg_of
 from step_eval.report.section import Block, Cell, Plot, Section, Table

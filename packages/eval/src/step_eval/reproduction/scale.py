@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, StepError
-from step_datagen.command_line import convert
-from step_datagen.inputs import Paths, one_or_many
-from step_datagen.text_files import read_text
+from step_datagen.console.flags import convert
+from step_datagen.corpus.inputs import Paths, one_or_many
+from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.protocol import GridOptions, ProtocolChanges

@@ -1,0 +1,92 @@
+"""From a unit's bytes to documents of clean paragraphs, with all that is left out counted."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
+from step_datagen.errors import StepError
+from step_datagen.formats.counts import Counts
+from step_datagen.settings import ParseSettings
+from step_datagen.storage.text_files import decode
+
+LONGEST_PARAGRAPH = 100_000
+
+# Control characters that are not white space, halves of surrogate pairs, and zero-width spaces.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufeff]")
+
+
+def read_documents(
+    unit: FileUnit, data: bytes, settings: ParseSettings, counts: Counts
+) -> Iterator[list[str]]:
+    """Each document's paragraphs. The caller counts the documents that it keeps."""
+    for text in _texts(unit, data, settings.skip_bad_lines, counts):
+        if settings.contains and settings.contains not in text:
+            counts.skip("document: lacks the text of --contains")
+            continue
+        text, replaced = _UNPRINTABLE.subn(" ", text)
+        counts.note("control characters replaced by a space", replaced)
+        paragraphs = [" ".join(words) for line in text.splitlines() if (words := line.split())]
+        if paragraphs:
+            yield paragraphs
+        else:
+            counts.skip("document: empty")
+    counts.skip(f"document: over {LONGEST_DOCUMENT_BYTES >> 20} MB", int(unit.oversized))
+
+
+def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
+    """A paragraph, in pieces if it is too long, cut after a full stop where there is one."""
+    start = 0
+    while len(paragraph) - start > LONGEST_PARAGRAPH:
+        window = start + LONGEST_PARAGRAPH // 2, start + LONGEST_PARAGRAPH
+        end = paragraph.rfind(". ", *window) + 1 or paragraph.rfind(" ", *window) + 1 or window[1]
+        yield paragraph[start:end].strip()
+        counts.note(f"cuts in paragraphs of over {LONGEST_PARAGRAPH:,} characters")
+        start = end
+    yield paragraph[start:].strip()
+
+
+def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) -> Iterator[str]:
+    if unit.offset == 0 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        decode(data, unit.url)  # Raises. Skipping lines would only make nonsense of this file.
+    for number, raw in _records(unit, data):
+        try:
+            text = decode(raw, unit.url, number)
+            if not text.strip():
+                continue
+            if unit.format == "jsonl":
+                text = _text_field(text, f"{unit.url}, line {number}")
+            elif unit.format == "wrapped":
+                text = text.replace("\n", " ")
+        except StepError as error:
+            if not skip_bad_lines:
+                raise StepError(f"{error} Or pass --skip-bad-lines.") from None
+            counts.skip("document: bad line")
+        else:
+            yield text
+
+
+def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, bytes]]:
+    lines = enumerate(data.splitlines(keepends=True), unit.first_line)
+    if unit.format != "wrapped":
+        yield from lines
+        return
+    for _, group in groupby(lines, key=lambda line: line[1].isspace()):
+        numbers, parts = zip(*group, strict=True)
+        yield numbers[0], b"".join(parts)
+
+
+def _text_field(line: str, place: str) -> str:
+    try:
+        record = json.loads(line, strict=False)
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+        raise StepError(
+            f"{place}: this is no JSON ({cause}). Put one whole object on each line."
+        ) from None
+    text = record.get("text") if isinstance(record, dict) else None
+    if not isinstance(text, str):
+        raise StepError(f'{place}: no "text" here. Each line needs an object with that string.')
+    return text

@@ -1,0 +1,151 @@
+"""From the paths, globs, folders and URLs that a user names to the inputs of a job."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from step_datagen.errors import StepError
+from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
+from step_datagen.formats.shards import SUFFIX
+from step_datagen.settings import InputFormat
+from step_datagen.storage.folder import Folder, file_system, is_local, is_web, reaching
+from step_datagen.storage.text_files import compression_of, without_query
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Item = TypeVar("Item")
+
+_FORMATS: dict[str, InputFormat] = {
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".txt": "text",
+    ".text": "text",
+    ".conllu": "conllu",
+    ".conll": "conllu",
+}
+_COMPRESSION_RATIO = 3
+
+logger = logging.getLogger(__name__)
+
+
+class InputFile(NamedTuple):
+    url: str
+    format: InputFormat
+    estimated_bytes: int
+    """After decompression. It only serves to choose the number of workers."""
+
+
+class TreeFolder(NamedTuple):
+    folder: Folder
+    manifest: TreesManifest
+
+
+def one_or_many(given: str | os.PathLike[str] | Iterable[Item]) -> list[str | Item]:
+    """A list, so that one string is not taken for its characters."""
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def find_inputs(
+    paths: Paths, input_format: InputFormat | None, out: Folder | None = None
+) -> tuple[list[TreeFolder], list[InputFile]]:
+    """The folders of trees and the files, in the order given; by name within a glob or folder."""
+    found: list[TreeFolder | InputFile] = []
+    for path in one_or_many(paths):
+        with reaching(os.fspath(path)):
+            matches = list(_expand(os.fspath(path), input_format, out))
+        if not matches:
+            raise StepError(f"{os.fspath(path)}: found no input file there")
+        found += matches
+    if not found:
+        raise StepError("name at least one input")
+    return (
+        [item for item in found if isinstance(item, TreeFolder)],
+        [item for item in found if isinstance(item, InputFile)],
+    )
+
+
+def _expand(
+    url: str, input_format: InputFormat | None, out: Folder | None
+) -> Iterator[TreeFolder | InputFile]:
+    files, path = file_system(url)
+    if is_web(url):  # A web server lists nothing, and `?` in its addresses is no wildcard.
+        yield _file(url, files.info(path).get("size") or 1 << 30, input_format)
+        return
+    if files.exists(path):
+        entries = {path: files.info(path)}
+    elif any(wildcard in path for wildcard in "*?["):
+        entries = files.glob(path, detail=True)
+    else:
+        raise StepError(f"{url}: no such file or folder")
+    for match, entry in sorted(entries.items()):
+        if _is_within(match, out):
+            if match == path:
+                raise StepError(f"{url} lies within --out. Give --out a new or empty folder.")
+            continue
+        if not files.isdir(match):
+            yield _file(_url(files, match), entry["size"], input_format)
+            continue
+        folder = Folder(_url(files, match))
+        if folder.has(MANIFEST) or folder.has(f"{WORK}/{MANIFEST}"):
+            manifest = read_manifest(folder)
+            if not isinstance(manifest, TreesManifest):
+                raise StepError(f"{folder} holds instances. Name trees, CoNLL-U or text.")
+            yield TreeFolder(folder, manifest)
+        else:
+            yield from _files_in(files, match, input_format, out)
+
+
+def _files_in(
+    files: Any, folder: str, input_format: InputFormat | None, out: Folder | None
+) -> Iterator[InputFile]:
+    unknown = []
+    by_format: dict[InputFormat, str] = {}
+    for path, entry in sorted(files.find(folder, detail=True).items()):
+        if "/." in path[len(folder) :] or _is_within(path, out):
+            continue
+        if path.endswith(SUFFIX):
+            raise StepError(
+                f"{folder} holds folders that step-datagen wrote, such as "
+                f"{posixpath.dirname(path)}. Name the inputs themselves, or use a glob."
+            )
+        if found := input_format or _format_of(path):
+            by_format.setdefault(found, path)
+            if len(by_format) > 1:  # A treebank comes with its raw text, and a corpus with notes.
+                raise StepError(
+                    f"{folder} mixes kinds of files, such as {' and '.join(by_format.values())}. "
+                    "Name the ones that you mean with a glob."
+                )
+            yield _file(_url(files, path), entry["size"], input_format)
+        else:
+            unknown.append(path)
+    if unknown:
+        logger.warning(
+            "Left out %d files of unknown kind, such as %s. --input-format includes them.",
+            len(unknown),
+            unknown[0],
+        )
+
+
+def _file(url: str, size: int, input_format: InputFormat | None) -> InputFile:
+    found = input_format or _format_of(url)
+    if found is None:
+        raise StepError(
+            f"{url}: the extension does not say what this file holds. Use one of "
+            f"{', '.join(_FORMATS)}, with .gz or .zst if it is compressed, or pass --input-format."
+        )
+    return InputFile(url, found, size * (_COMPRESSION_RATIO if compression_of(url) else 1))
+
+
+def _format_of(url: str) -> InputFormat | None:
+    name = without_query(url).lower().removesuffix(compression_of(url))
+    return _FORMATS.get(posixpath.splitext(name)[1])
+
+
+def _url(files: Any, path: str) -> str:
+    return path if is_local(files) else str(files.unstrip_protocol(path))
+
+
+def _is_within(path: str, folder: Folder | None) -> bool:
+    return folder is not None and f"{path}/".startswith(f"{folder.path}/")

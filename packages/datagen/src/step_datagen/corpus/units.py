@@ -1,0 +1,235 @@
+"""Units of work. They follow from the input's content and the settings alone.
+
+A unit only says where its input lies. The worker reads it there, so no text passes through the
+driver, and doing a unit twice is harmless.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from hashlib import sha256
+from io import BufferedIOBase
+
+from msgspec import Struct
+
+from step_datagen.corpus.inputs import InputFile, TreeFolder
+from step_datagen.errors import StepError
+from step_datagen.forest.forest import Forest
+from step_datagen.formats.manifest import InputRecord, ShardRecord
+from step_datagen.formats.shards import TreeShard, read_shard
+from step_datagen.settings import InputFormat, ParseSettings
+from step_datagen.storage.folder import Folder
+from step_datagen.storage.text_files import DAMAGE, damaged, open_bytes
+
+LONGEST_DOCUMENT_BYTES = 16 << 20
+
+_CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
+_CHUNK_BYTES = 1 << 20
+
+
+class _Unit(Struct, frozen=True, kw_only=True):
+    input: int
+    number: int
+    url: str
+    fingerprint: str
+    limit: int | None = None
+    """The most sentences to take."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.input:05d}-{self.number:05d}"
+
+
+class FileUnit(_Unit, frozen=True, kw_only=True):
+    """Whole documents or sentences: a range of a file's decompressed bytes."""
+
+    format: InputFormat
+    offset: int
+    length: int
+    first_line: int
+    documents: int
+    oversized: bool
+    """The range is followed by a document that is too long to be read."""
+
+
+class TreeUnit(_Unit, frozen=True, kw_only=True):
+    """One shard of a folder of trees."""
+
+    shard: ShardRecord
+    first_sentence: int
+    """How many sentences of the job come before it."""
+
+    def read(self) -> Forest:
+        return read_shard(Folder(self.url), self.shard, TreeShard).forest().first(self.limit)
+
+
+Unit = FileUnit | TreeUnit
+
+
+def cut_trees(
+    folders: Sequence[TreeFolder], max_sentences: int | None = None, relations: Sequence[str] = ()
+) -> Iterator[TreeUnit]:
+    before = 0
+    for index, (folder, manifest) in enumerate(folders):
+        for number, shard in enumerate(manifest.shards):
+            if max_sentences and before >= max_sentences:
+                return
+            yield TreeUnit(
+                input=index,
+                number=number,
+                url=folder.url,
+                # Its rules also depend on its place in the corpus and on the corpus's relations.
+                fingerprint=sha256(repr((shard.sha256, before, *relations)).encode()).hexdigest(),
+                limit=max_sentences and max_sentences - before,
+                shard=shard,
+                first_sentence=before,
+            )
+            before += shard.count
+
+
+def cut_files(
+    files: Iterable[InputFile], settings: ParseSettings, first_input: int = 0
+) -> Iterator[FileUnit]:
+    """The units of `files`, reading no further than they reach."""
+    documents_left = settings.max_documents
+    for index, file in enumerate(files, first_input):
+        for unit in _cut_file(index, file, settings.unit_kb << 10, documents_left):
+            yield unit
+            if documents_left is not None:
+                documents_left -= unit.documents
+        if documents_left == 0:
+            return
+
+
+def input_records(units: Iterable[Unit]) -> list[InputRecord]:
+    by_input: dict[int, list[Unit]] = {}
+    for unit in units:
+        by_input.setdefault(unit.input, []).append(unit)
+    return [
+        InputRecord(
+            # A web address may carry a secret after its `?`.
+            name=parts[0].url.partition("?")[0].rpartition("/")[2],
+            units=len(parts),
+            fingerprint=sha256("".join(part.fingerprint for part in parts).encode()).hexdigest(),
+        )
+        for parts in by_input.values()
+    ]
+
+
+def changed(name: str) -> StepError:
+    return StepError(
+        f"the input has changed since this job was started, first at {name}. "
+        "Restore it to resume, or choose another --out."
+    )
+
+
+class UnitReader:
+    """Keeps its file open, since a compressed one can only be read from its start."""
+
+    def __init__(self) -> None:
+        self._open = ExitStack()
+        self._stream: BufferedIOBase | None = None
+        self._url, self._offset = "", 0
+
+    def read(self, unit: FileUnit) -> bytes:
+        if self._stream and self._url == unit.url and self._offset <= unit.offset:
+            try:
+                return self._read(self._stream, unit)
+            except StepError:
+                pass  # A server may have hung up while the last unit was at work.
+        self.close()
+        self._stream = self._open.enter_context(open_bytes(unit.url))
+        self._url, self._offset = unit.url, 0
+        return self._read(self._stream, unit)
+
+    def close(self) -> None:
+        self._stream = None
+        self._open.close()
+
+    def _read(self, stream: BufferedIOBase, unit: FileUnit) -> bytes:
+        try:
+            if stream.seekable():
+                stream.seek(unit.offset)
+            else:
+                for at in range(self._offset, unit.offset, _CHUNK_BYTES):
+                    stream.read(min(_CHUNK_BYTES, unit.offset - at))
+            data = stream.read(unit.length)
+        except DAMAGE:
+            data = b""
+        self._offset = unit.offset + unit.length
+        if sha256(data).hexdigest() != unit.fingerprint:
+            raise changed(unit.url)
+        return data
+
+
+def _cut_file(
+    index: int, file: InputFile, unit_bytes: int, documents_left: int | None
+) -> Iterator[FileUnit]:
+    if file.format == "conllu":
+        unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
+    number, offset, line = 0, 0, 1
+    with open_bytes(file.url) as stream:
+        while documents_left != 0:
+            parts: list[bytes] = []
+            length = documents = skipped_bytes = skipped_lines = 0
+            try:
+                while length < unit_bytes and documents != documents_left and not skipped_bytes:
+                    if file.format == "conllu":  # Too many lines to read them one by one.
+                        parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
+                        length = sum(map(len, parts))
+                    part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
+                    if not part and not skipped_bytes:
+                        break
+                    if documents_left and b"\r" in part.replace(b"\r\n", b"").rstrip():
+                        raise StepError(
+                            f"{file.url} has lines that end in a lone CR, which --max-documents "
+                            "cannot count. Save it with LF or CRLF line ends."
+                        )
+                    parts.append(part)
+                    length += len(part)
+                    documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))
+            except DAMAGE as error:
+                line += sum(part.count(b"\n") for part in parts)
+                raise damaged(f"{file.url}, line {line}", error) from None
+            if not length and not skipped_bytes:
+                return
+            data = b"".join(parts)
+            if skipped_bytes and file.format == "conllu":
+                raise StepError(
+                    f"{file.url}, after line {line}: a sentence is over "
+                    f"{LONGEST_DOCUMENT_BYTES >> 20} MB. End each sentence with a blank line."
+                )
+            yield FileUnit(
+                input=index,
+                number=number,
+                url=file.url,
+                fingerprint=sha256(data).hexdigest(),
+                format=file.format,
+                offset=offset,
+                length=length,
+                first_line=line,
+                documents=documents,
+                oversized=bool(skipped_bytes),
+            )
+            number += 1
+            offset += length + skipped_bytes
+            line += data.count(b"\n") + skipped_lines
+            if documents_left is not None:
+                documents_left -= documents
+
+
+def _next_document(stream: BufferedIOBase, input_format: InputFormat) -> tuple[bytes, int, int]:
+    """A line, or the lines up to a blank one. If that is too long: its bytes and lines instead."""
+    one_line = input_format in ("jsonl", "text")
+    parts: list[bytes] = []
+    length = lines = 0
+    at_line_start = True
+    while part := stream.readline(_CHUNK_BYTES):
+        length += len(part)
+        if length <= LONGEST_DOCUMENT_BYTES:
+            parts.append(part)
+        blank = at_line_start and part.isspace()
+        at_line_start = part.endswith(b"\n")
+        lines += at_line_start
+        if at_line_start and (one_line or blank):
+            break
+    return (b"".join(parts), 0, 0) if length <= LONGEST_DOCUMENT_BYTES else (b"", length, lines)

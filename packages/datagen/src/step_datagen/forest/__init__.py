@@ -1,0 +1,1 @@
+"""Many trees as NumPy arrays: reading them, sampling rules and applying them."""

@@ -1,0 +1,92 @@
+"""A unit of CoNLL-U as a forest.
+
+Regular text is read as arrays of bytes, several times as fast as line by line. Whatever is not
+regular goes to treeops, which either reads it or names the line at fault.
+"""
+
+import re
+from itertools import islice
+
+import numpy as np
+
+from step_datagen.corpus.units import FileUnit
+from step_datagen.forest.forest import Forest
+from step_datagen.forest.ragged import Array, path_sums, ranges, row_sums, starts_of
+from step_datagen.storage.text_files import decode
+from treeops import parse_conllu
+
+_TAB, _NEWLINE, _HASH, _ZERO = b"\t\n#0"
+_COLUMNS, _MOST_DIGITS = 10, 3
+_ID, _FORM, _LEMMA, _HEAD, _RELATION = 0, 1, 2, 6, 7
+_NO_WORDS = re.compile(rb"(?:[0-9]+[-.][0-9]+\t)*")  # Multiword ranges and empty nodes.
+
+
+class _Irregular(Exception):
+    pass
+
+
+def read_forest(unit: FileUnit, data: bytes) -> Forest:
+    text = decode(data, unit.url, unit.first_line)
+    try:
+        forest = regular_forest(text)
+    except _Irregular:
+        return Forest.of_trees(islice(parse_conllu(text, unit.url, unit.first_line), unit.limit))
+    return forest.first(unit.limit)
+
+
+def regular_forest(text: str) -> Forest:
+    data = np.frombuffer(text.encode() + b"\n" * _MOST_DIGITS, np.uint8)
+    # Every cell ends in a tab or a newline. Cell n runs from edges[n] + 1 to edges[n + 1].
+    edges = np.concatenate(([-1], np.flatnonzero(data <= _NEWLINE)))
+    endings = data[edges[1:]]
+    _require(endings >= _TAB)
+    line_ends = np.flatnonzero(endings == _NEWLINE) + 1
+    cell_counts = np.diff(line_ends, prepend=0)
+    first_cells = line_ends - cell_counts
+    first_bytes = data[edges[first_cells] + 1]
+    blank = first_bytes == _NEWLINE
+    lines = np.flatnonzero(~blank & (first_bytes != _HASH))
+    _require(cell_counts[lines] == _COLUMNS)
+
+    def cells(first: Array, last: Array) -> bytes:
+        """Runs of cells, each cell with the tab that ends it."""
+        return data[ranges(edges[first] + 1, edges[last + 1] - edges[first])].tobytes()
+
+    ids = _numbers(data, edges, first_cells[lines] + _ID)
+    no_words = first_cells[lines[ids < 0]]
+    _require(bool(_NO_WORDS.fullmatch(cells(no_words, no_words))))
+    lines, ids = lines[ids >= 0], ids[ids >= 0]
+    lengths = np.bincount(np.cumsum(blank)[lines])
+    lengths = lengths[lengths > 0]
+    _require(ids == np.arange(1, len(ids) + 1) - np.repeat(starts_of(lengths), lengths))
+
+    words = first_cells[lines, None]
+    texts = cells((words + [_FORM, _RELATION]).ravel(), (words + [_LEMMA, _RELATION]).ravel())  # noqa: RUF005
+    heads = _numbers(data, edges, first_cells[lines] + _HEAD)
+    forest = Forest.of_cells(lengths, heads, texts.decode().split("\t")[:-1])
+    _require(all(map(str.strip, forest.strings)))
+    if "_" in forest.strings:
+        missing = forest.strings.index("_")
+        _require(forest.relations != missing)
+        forest.lemmas = np.where(forest.lemmas == missing, forest.forms, forest.lemmas)
+    _require((heads >= 0) & (heads <= np.repeat(lengths, lengths)))
+    _require(row_sums(heads == 0, lengths) == 1)
+    _require(path_sums(forest.parents, (heads == 0).astype(int), forest.longest) == 1)
+    return forest
+
+
+def _numbers(data: Array, edges: Array, cells: Array) -> Array:
+    """The numbers in `cells`; -1 where there is none, or a long one."""
+    starts = edges[cells] + 1
+    widths = edges[cells + 1] - starts
+    values, valid = np.zeros(len(cells), int), (widths > 0) & (widths <= _MOST_DIGITS)
+    for place in range(_MOST_DIGITS):
+        digits, inside = data[starts + place] - np.uint8(_ZERO), place < widths
+        valid &= ~inside | (digits <= 9)
+        values = np.where(inside, values * 10 + digits, values)
+    return np.where(valid, values, -1)
+
+
+def _require(condition: Array | bool) -> None:
+    if not np.all(condition):
+        raise _Irregular

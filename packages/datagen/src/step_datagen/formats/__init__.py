@@ -1,0 +1,1 @@
+"""The folders that `parse` and `generate` write: manifest, shards, and their readers."""

@@ -1,0 +1,170 @@
+"""Reading a folder of instances."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import overload
+
+import numpy as np
+
+from step_datagen.errors import StepError
+from step_datagen.formats.manifest import InstancesManifest, read_manifest
+from step_datagen.formats.shards import InstanceShard, id_type, read_shard
+from step_datagen.objectives.splits import SPLITS, Split
+from step_datagen.storage.folder import Folder
+from step_datagen.tokens.vocabulary import Vocabulary
+from treeops import Operation
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """One source and target. Both lists of ids end in end-of-sequence."""
+
+    rule_ids: tuple[tuple[int, int], ...]
+    """Relation id and operation id, in relation-id order. Only `step` has rules."""
+    source_ids: list[int]
+    target_ids: list[int]
+    split: Split
+    _origin: "Instances" = field(repr=False, compare=False)
+    _source_text: str | None = field(repr=False)
+    _target_text: str | None = field(repr=False)
+
+    @property
+    def rules(self) -> dict[str, str]:
+        """Relation to operation name."""
+        relations, operations = self._origin.relations, self._origin.operations
+        return {relations[relation]: operations[op].name for relation, op in self.rule_ids}
+
+    @property
+    def source(self) -> str:
+        """The words, with single spaces."""
+        decode = self._origin._vocabulary.decode
+        if self._source_text is None:
+            return decode(self.source_ids)
+        if self._origin.objective == "step":
+            return self._source_text
+        return f"{decode(self.source_ids[:1])} {self._source_text}"
+
+    @property
+    def target(self) -> str:
+        return self._target_text or self._origin._vocabulary.decode(self.target_ids)
+
+
+class Instances:
+    """The instances in a folder that `generate` wrote. Shards are read as they are needed."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = Folder(folder)
+        manifest = read_manifest(self._folder)
+        if not isinstance(manifest, InstancesManifest):
+            raise StepError(f"{self._folder} holds trees. Run step-datagen generate on it first.")
+        self._manifest = manifest
+        self.counts = manifest.counts
+        self.objective = manifest.settings.objective
+        self.dialect = manifest.settings.dialect
+        self.held_out = manifest.settings.held_out
+        self.relations = tuple(manifest.relations)
+        self.operations = tuple(Operation(*definition) for definition in manifest.operations)
+        self.tokenizer_name = manifest.settings.tokenizer
+        self.tokenizer_fingerprint = manifest.tokenizer.fingerprint
+        self.fingerprint = manifest.fingerprint
+        self.longest_source = manifest.longest_source
+        """The most encoder positions of any instance: its rules and its source ids."""
+        self.longest_target = manifest.longest_target
+
+    def __len__(self) -> int:
+        return self.count()
+
+    def __iter__(self) -> Iterator[Instance]:
+        return self.read()
+
+    def count(self, split: str | None = None) -> int:
+        return sum(self.shard_counts(split))
+
+    def shard_counts(self, split: str | None = None) -> list[int]:
+        """How many instances of `split` each shard has."""
+        _check(split)
+        return [
+            {None: s.count, "train": s.count - s.dev - s.test, "dev": s.dev, "test": s.test}[split]
+            for s in self._manifest.shards
+        ]
+
+    def read(self, split: str | None = None) -> Iterator[Instance]:
+        """The instances of one split, or of all, in the order of the input."""
+        for index, count in enumerate(self.shard_counts(split)):
+            if count:
+                yield from self.read_shard(index, split)
+
+    def sample(self, split: str, most: int) -> list[Instance]:
+        """Evenly spread over a split, because neighbours share a sentence or a document."""
+        counts = self.shard_counts(split)
+        total = sum(counts)
+        wanted, starts = min(most, total), list(accumulate(counts, initial=0))
+        places = (number * total // wanted for number in range(wanted))
+        chosen: list[Instance] = []
+        for index, own in groupby(places, lambda place: bisect_right(starts, place) - 1):
+            shard = self.read_shard(index, split)
+            chosen += (shard[place - starts[index]] for place in own)
+        return chosen
+
+    def read_shard(self, index: int, split: str | None = None) -> Sequence[Instance]:
+        """One shard's instances. They stay packed until one is asked for."""
+        _check(split)
+        shard = read_shard(self._folder, self._manifest.shards[index], InstanceShard)
+        return ShardInstances(self, shard, split)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary.read(self._folder, self.tokenizer_fingerprint)
+
+
+class ShardInstances(Sequence[Instance]):
+    def __init__(self, origin: Instances, shard: InstanceShard, split: str | None = None) -> None:
+        self._origin, self._shard = origin, shard
+        self._groups = shard.groups()
+        self._positions = [
+            position
+            for position, group in enumerate(self._groups)
+            if split in (None, SPLITS[shard.splits[group]])
+        ]
+        self._sources = np.frombuffer(shard.sources, id_type(shard.id_bytes))
+        self._targets = np.frombuffer(shard.targets, id_type(shard.id_bytes))
+        self._source_starts = list(accumulate(shard.source_lengths, initial=0))
+        self._target_starts = list(accumulate(shard.target_lengths, initial=0))
+        self._rule_starts = list(accumulate(shard.rule_counts, initial=0))
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Instance: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Instance]: ...
+    def __getitem__(self, index: int | slice) -> Instance | list[Instance]:
+        if isinstance(index, slice):
+            return list(map(self._instance, self._positions[index]))
+        return self._instance(self._positions[index])
+
+    def _instance(self, position: int) -> Instance:
+        shard, group = self._shard, self._groups[position]
+        rules = slice(*self._rule_starts[position : position + 2] or [0])
+        source = slice(*self._source_starts[group : group + 2])
+        target = slice(*self._target_starts[position : position + 2])
+        eos = self._origin._manifest.tokenizer.eos_id
+        return Instance(
+            tuple(zip(shard.rule_relations[rules], shard.rule_operations[rules], strict=True)),
+            [*shard.sentinels[position : position + 1], *self._sources[source].tolist(), eos],
+            [*self._targets[target].tolist(), eos],
+            SPLITS[shard.splits[group]],
+            self._origin,
+            shard.source_texts.get(group),
+            shard.target_texts.get(position),
+        )
+
+
+def _check(split: str | None) -> None:
+    if split is not None and split not in SPLITS:
+        raise StepError(f"there is no split {split!r}; use train, dev or test")

@@ -1,0 +1,124 @@
+"""The shard format: columns in MessagePack under zstd. docs/formats.md describes it."""
+
+from hashlib import sha256
+from itertools import repeat
+from operator import add
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+import zstandard
+from msgspec import Struct, field
+
+from step_datagen.errors import StepError
+from step_datagen.forest.forest import Forest
+from step_datagen.forest.ragged import Array
+from step_datagen.formats.manifest import ShardRecord
+from step_datagen.objectives.splits import SPLITS
+from step_datagen.storage.folder import Folder
+
+SUFFIX = ".msgpack.zst"
+
+_NUMBER = np.dtype("<u4")
+
+
+class TreeShard(Struct):
+    """A `Forest`, with its columns as little-endian 32-bit numbers."""
+
+    version: Literal[1] = 1
+    strings: list[str] = field(default_factory=list)
+    lengths: bytes = b""
+    heads: bytes = b""
+    forms: bytes = b""
+    lemmas: bytes = b""
+    relations: bytes = b""
+
+    @classmethod
+    def of(cls, forest: Forest) -> "TreeShard":
+        columns = forest.lengths, forest.heads, forest.forms, forest.lemmas, forest.relations
+        return cls(1, forest.strings, *(column.astype(_NUMBER).tobytes() for column in columns))
+
+    def forest(self) -> Forest:
+        columns = self.lengths, self.heads, self.forms, self.lemmas, self.relations
+        return Forest(self.strings, *(np.frombuffer(c, _NUMBER).astype(int) for c in columns))
+
+
+class InstanceShard(Struct):
+    """Instances in groups that share a source. Lengths count tokens, without end-of-sequence."""
+
+    version: Literal[1] = 1
+    id_bytes: Literal[2, 4] = 2
+
+    # One entry for each source.
+    sources: bytearray = field(default_factory=bytearray)
+    source_lengths: list[int] = field(default_factory=list)
+    splits: list[int] = field(default_factory=list)
+    group_sizes: list[int] = field(default_factory=list)
+
+    # One entry for each instance. Only `step` has rules, and only the baselines a sentinel.
+    targets: bytearray = field(default_factory=bytearray)
+    target_lengths: list[int] = field(default_factory=list)
+    rule_counts: list[int] = field(default_factory=list)
+    sentinels: list[int] = field(default_factory=list)
+
+    # One entry for each rule.
+    rule_relations: list[int] = field(default_factory=list)
+    rule_operations: list[int] = field(default_factory=list)
+
+    # The text of the few sources and targets that their ids do not spell, by position.
+    source_texts: dict[int, str] = field(default_factory=dict)
+    target_texts: dict[int, str] = field(default_factory=dict)
+
+    # For `stats`: sentences by recursion depth, and a few trees with their first instances.
+    depths: dict[str, dict[int, int]] = field(default_factory=dict)
+    sample_trees: TreeShard = field(default_factory=TreeShard)
+    sample_instances: list[int] = field(default_factory=list)
+
+    def groups(self) -> list[int]:
+        """For each instance, the position of its source."""
+        return [group for group, size in enumerate(self.group_sizes) for _ in range(size)]
+
+    def split_sizes(self) -> tuple[int, int, int]:
+        """How many instances there are in all, in dev and in test."""
+        sizes = [0] * len(SPLITS)
+        for split, size in zip(self.splits, self.group_sizes, strict=True):
+            sizes[split] += size
+        return sum(sizes), sizes[1], sizes[2]
+
+    def longest(self) -> tuple[int, int]:
+        """The most positions that an instance takes in the encoder, and in the decoder."""
+        sources = map(self.source_lengths.__getitem__, self.groups())
+        prefixes = self.rule_counts or repeat(1 if self.sentinels else 0)
+        encoder = max(map(add, sources, prefixes), default=0)
+        return encoder + 1, max(self.target_lengths, default=0) + 1
+
+
+Shard = TypeVar("Shard", TreeShard, InstanceShard)
+
+
+def sample_sentences(forest: Forest) -> Array:
+    """A few sentences to show, of a length that is easy to read if there are such."""
+    readable = (forest.lengths >= 4) & (forest.lengths <= 15)
+    return np.argsort(~readable, kind="stable")[:4]
+
+
+def id_type(id_bytes: int) -> np.dtype[Any]:
+    return np.dtype(f"<u{id_bytes}")
+
+
+def pack(shard: TreeShard | InstanceShard) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(shard), 3)
+
+
+def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:
+    cure = "Copy the folder again, or make it anew."
+    try:
+        data = folder.read(record.name)
+    except FileNotFoundError:
+        raise StepError(f"{folder}/{record.name} is missing. {cure}") from None
+    if sha256(data).hexdigest() != record.sha256:
+        raise StepError(f"{folder}/{record.name} differs from its hash in the manifest. {cure}")
+    try:
+        return msgspec.msgpack.decode(zstandard.decompress(data), type=kind)
+    except (msgspec.DecodeError, zstandard.ZstdError) as error:
+        raise StepError(f"{folder}/{record.name} is no shard: {error}. {cure}") from None

@@ -1,0 +1,1 @@
+"""Looking at a finished folder: `show`, `export`, `stats` and `verify`."""

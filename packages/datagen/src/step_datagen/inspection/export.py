@@ -1,0 +1,155 @@
+"""`show` and `export`: a folder's contents, for people and for other programs."""
+
+import gzip
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from typing import Any, BinaryIO
+
+import msgspec
+import zstandard
+
+from step_datagen.console.progress import progress_bar
+from step_datagen.errors import StepError
+from step_datagen.formats.instances import Instance, Instances
+from step_datagen.formats.manifest import TreesManifest, read_manifest
+from step_datagen.formats.trees import Trees
+from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
+from step_datagen.storage.text_files import compression_of
+from treeops import Tree, draw, to_conllu
+
+_ROWS_IN_A_GROUP = 20_000
+
+
+def show(folder: str, as_json: bool, limit: int | None, split: str | None) -> None:
+    with _output(None, False) as output:
+        for item in islice(_contents(folder, split)[0], limit):
+            output.write(_json_line(_row(item)) if as_json else _for_a_person(item).encode())
+
+
+def export(
+    folder: str, file_format: str, out: str | None, split: str | None, overwrite: bool
+) -> None:
+    items, count, of_trees = _contents(folder, split)
+    if file_format == "conllu" and not of_trees:
+        raise StepError(
+            f"{folder} holds instances, and CoNLL-U holds trees. Export a folder that parse wrote, "
+            "or choose jsonl or parquet."
+        )
+    if file_format == "parquet" and out is None and sys.stdout.isatty():
+        raise StepError("Parquet is binary. Give --out FILE.")
+    items = _with_progress(items, count)
+    with _output(out, overwrite) as output:
+        if file_format == "parquet":
+            _write_parquet(map(_table_row, items), of_trees, output)
+            return
+        for item in items:
+            if isinstance(item, Tree) and file_format == "conllu":
+                output.write(to_conllu(item).encode())
+            else:
+                output.write(_json_line(_table_row(item)))
+
+
+def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance], int, bool]:
+    if isinstance(read_manifest(Folder(folder)), TreesManifest):
+        if split:
+            raise StepError(f"{folder} holds trees, and only instances have splits")
+        trees = Trees(folder)
+        return iter(trees), len(trees), True
+    instances = Instances(folder)
+    return instances.read(split), instances.count(split), False
+
+
+def _with_progress(items: Iterator[Tree | Instance], count: int) -> Iterator[Tree | Instance]:
+    with progress_bar("export", "row", count) as bar:
+        for item in items:
+            yield item
+            bar.update()
+
+
+def _row(item: Tree | Instance) -> dict[str, Any]:
+    if isinstance(item, Tree):
+        return {name: getattr(item, name) for name in ("forms", "lemmas", "heads", "relations")}
+    names = "rules", "source", "target", "source_ids", "target_ids", "split"
+    return {name: getattr(item, name) for name in names}
+
+
+def _table_row(item: Tree | Instance) -> dict[str, Any]:
+    """A table needs the same columns in every row, so the rules become a list."""
+    row = _row(item)
+    if "rules" in row:
+        row["rules"] = [{"relation": r, "operation": name} for r, name in row["rules"].items()]
+    return row
+
+
+def _json_line(row: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(row) + b"\n"
+
+
+def _for_a_person(item: Tree | Instance) -> str:
+    if isinstance(item, Tree):
+        text = f"{' '.join(item.forms)}\n{draw(item)}"
+    else:
+        rules = " ".join(f"{relation}={name}" for relation, name in item.rules.items())
+        lines = {"split": item.split, "rules": rules, "source": item.source, "target": item.target}
+        text = "\n".join(f"{label:6}  {value}" for label, value in lines.items() if value)
+    # A treebank can hold escape characters, which a terminal would obey.
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text) + "\n\n"
+
+
+def _write_parquet(rows: Iterator[dict[str, Any]], of_trees: bool, output: BinaryIO) -> None:
+    try:
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+    except ImportError:
+        raise StepError("Parquet needs pyarrow. Install step-datagen's `parquet` extra.") from None
+
+    text, texts, numbers = pa.string(), pa.list_(pa.string()), pa.list_(pa.int32())
+    rules = pa.list_(pa.struct({"relation": text, "operation": text}))
+    if of_trees:
+        columns = {"forms": texts, "lemmas": texts, "heads": numbers, "relations": texts}
+    else:
+        columns = {"rules": rules, "source": text, "target": text}
+        columns |= {"source_ids": numbers, "target_ids": numbers, "split": text}
+    schema = pa.schema(columns)
+    with ParquetWriter(output, schema, compression="zstd") as writer:
+        while group := list(islice(rows, _ROWS_IN_A_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+@contextmanager
+def _output(out: str | None, overwrite: bool) -> Iterator[BinaryIO]:
+    if out is None:
+        yield sys.stdout.buffer
+    else:
+        with new_file(out, overwrite) as file:
+            yield file
+
+
+@contextmanager
+def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
+    """A file that appears only when it is whole, compressed if its name says so."""
+    files, path = file_system(url)
+    if files.isdir(path):
+        raise StepError(f"{url} is a folder. Name a file.")
+    if files.exists(path) and not overwrite:
+        raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
+    partial = f"{path}.{os.getpid()}{PARTIAL_SUFFIX}"
+    try:
+        if is_local(files):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with files.open(partial, "wb") as file, _compressing(file, url) as output:
+            yield output
+        # fsspec's `mv` would take `[`, `*` and `?` in either path for a glob.
+        (os.replace if is_local(files) else files.cp_file)(partial, path)
+    finally:
+        if files.exists(partial):
+            files.rm_file(partial)
+
+
+def _compressing(file: BinaryIO, url: str) -> Any:
+    if compression_of(url) == ".gz":
+        return gzip.GzipFile("", "wb", 6, file, mtime=0)
+    return zstandard.open(file, "wb") if compression_of(url) else nullcontext(file)

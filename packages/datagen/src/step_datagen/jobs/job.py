@@ -1,0 +1,262 @@
+"""A job turns units into the shards of one folder, and can be resumed.
+
+Until the manifest is written, `work/` holds a draft of it and one receipt for each finished unit.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import zip_longest
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from step_datagen.console.progress import progress_bar
+from step_datagen.corpus.units import FileUnit, Unit, changed
+from step_datagen.errors import StepError
+from step_datagen.formats.counts import Counts
+from step_datagen.formats.manifest import (
+    MANIFEST,
+    WORK,
+    InputRecord,
+    InstancesManifest,
+    Manifest,
+    ShardRecord,
+    read_manifest,
+    write_manifest,
+)
+from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, pack
+from step_datagen.jobs.workers import InProcess, Workers, open_workers
+from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.storage.lock import LOCK, lock
+from step_datagen.storage.resuming import require_same
+from step_datagen.tokens.vocabulary import Vocabulary
+from treeops import TreeopsError
+
+STAGING = "trees"
+"""The subfolder of `work/` in which `generate` parses its files."""
+
+_RECEIPT = ".receipt"
+
+logger = logging.getLogger(__name__)
+
+ShardMaker = Callable[[Any], tuple[TreeShard | InstanceShard, Counts]]
+
+
+class Receipt(Struct):
+    """Proof that a unit is finished."""
+
+    fingerprint: str
+    limit: int | None
+    shard: ShardRecord
+    counts: Counts
+    longest_source: int = 0
+    longest_target: int = 0
+
+
+class BadInput(StepError):
+    """A fault in a unit's text, which the user may mend in place before resuming."""
+
+    unit: Unit
+
+
+@dataclass
+class _ShardWriter:
+    """What a worker does with a unit."""
+
+    make: ShardMaker
+    out: Folder
+
+    def __call__(self, unit: Unit) -> Receipt:
+        try:
+            shard, counts = self.make(unit)
+        except (StepError, TreeopsError) as error:
+            if not isinstance(unit, FileUnit):
+                raise
+            fault = BadInput(str(error))
+            fault.unit = unit
+            raise fault from None
+        data = pack(shard)
+        described = unit.name + SUFFIX, sha256(data).hexdigest(), len(data)
+        if isinstance(shard, TreeShard):
+            record, longest = ShardRecord(*described, counts.sentences), (0, 0)
+        else:
+            record, longest = ShardRecord(*described, *shard.split_sizes()), shard.longest()
+        receipt = Receipt(unit.fingerprint, unit.limit, record, counts, *longest)
+        self.out.write(record.name, data)
+        self.out.write(f"{WORK}/{unit.name}{_RECEIPT}", msgspec.json.encode(receipt))
+        return receipt
+
+
+class Job:
+    def __init__(self, out: Folder, asked: Manifest) -> None:
+        self.out, self.work = out, out / WORK
+        self.finished: Manifest | None = read_manifest(out) if out.has(MANIFEST) else None
+        earlier = self.finished
+        if earlier is None and self.work.has(MANIFEST):
+            earlier = read_manifest(self.work)
+        if earlier:
+            require_same(_identity(earlier), _identity(asked), out)
+        self._earlier_inputs = earlier.inputs if earlier else []
+        self._draft = asked
+        self._receipts: dict[str, Receipt] = {}
+        if not self.finished:
+            self._save_draft(self._earlier_inputs)
+            self._load_receipts()
+
+    @contextmanager
+    def workers(
+        self, count: int | None, ray_address: str | None, gpus: float, estimated_seconds: float
+    ) -> Iterator[Workers]:
+        if self.finished:  # Its inputs are only read again, and nothing is written.
+            yield InProcess()
+            return
+        with open_workers(self.work, count, ray_address, gpus, estimated_seconds) as workers:
+            yield workers
+
+    def require_inputs(self, inputs: Sequence[InputRecord]) -> None:
+        """Refuse inputs other than those that the job was started on."""
+        if self._earlier_inputs:
+            for before, now in zip_longest(self._earlier_inputs, inputs):
+                if not (before and now and before.fingerprint == now.fingerprint):
+                    raise changed((now or before).name)
+
+    def units_needed(self, first_input: int = 0) -> int | None:
+        """With a limit on sentences, only an earlier call tells how far the files are read."""
+        if not self._draft.settings.max_sentences:
+            return None
+        return sum(record.units for record in self._earlier_inputs[first_input:])
+
+    def run(
+        self,
+        label: str,
+        make: ShardMaker,
+        units: Sequence[Unit],
+        workers: Workers,
+        inputs: list[InputRecord],
+    ) -> list[Receipt]:
+        """A receipt for each unit. Finished units are not done again.
+
+        From now on, the job can be resumed only on `inputs`.
+        """
+        waiting = []
+        for unit in units:
+            receipt = self._receipts.get(unit.name)
+            if receipt and receipt.fingerprint != unit.fingerprint:
+                raise changed(unit.url)
+            if not receipt or not _serves(receipt, unit):
+                waiting.append(unit)
+        self._save_draft(inputs)
+        if len(waiting) < len(units):
+            logger.info("%d of %d units are done already.", len(units) - len(waiting), len(units))
+        results = workers.map(_ShardWriter(make, self.out), waiting, attrgetter("input"))
+        try:
+            with progress_bar(label, "unit", len(units), len(units) - len(waiting)) as bar:
+                for unit, receipt in results:
+                    self._receipts[unit.name] = receipt
+                    bar.update()
+        except BadInput as fault:
+            self._allow_mending(fault.unit, units)
+            raise
+        return [self._receipts[unit.name] for unit in units]
+
+    def finish(self, manifest: Manifest, vocabulary: Vocabulary | None = None) -> None:
+        if not any(shard.count for shard in manifest.shards):
+            self._discard()
+            skipped = ", ".join(f"{n:,} ({why})" for why, n in manifest.counts.skipped.items())
+            raise StepError(
+                f"nothing in the input can be used. Skipped: {skipped}"
+                if skipped
+                else "the input is empty"
+            )
+        self._remove_shards_but({shard.name for shard in manifest.shards})
+        if vocabulary:
+            vocabulary.write(self.out)
+        write_manifest(self.out, manifest)
+        self.finished = manifest
+
+    def has_progress(self) -> bool:
+        folders = self.out, self.work, self.work / STAGING, self.work / STAGING / WORK
+        return any(name.endswith((_RECEIPT, SUFFIX)) for f in folders for name in f.sizes())
+
+    def _allow_mending(self, faulty: Unit, units: Sequence[Unit]) -> None:
+        """Mending a line may move the cuts after it. The receipts before it still guard theirs."""
+        self._save_draft([])
+        for unit in units:
+            later = unit.input == faulty.input and unit.number > faulty.number
+            if later and unit.name in self._receipts:
+                self.work.remove(unit.name + _RECEIPT)
+
+    def _save_draft(self, inputs: list[InputRecord]) -> None:
+        write_manifest(self.work, msgspec.structs.replace(self._draft, inputs=inputs))
+
+    def _load_receipts(self) -> None:
+        sizes = self.out.sizes()
+        names = [name for name in self.work.sizes() if name.endswith(_RECEIPT)]
+        for name, data in zip(names, self.work.read_all(names), strict=True):
+            with suppress(msgspec.DecodeError):  # Then the unit is simply done again.
+                receipt = msgspec.json.decode(data, type=Receipt)
+                if sizes.get(receipt.shard.name) == receipt.shard.size:
+                    self._receipts[name.removesuffix(_RECEIPT)] = receipt
+
+    def _remove_shards_but(self, kept: set[str]) -> None:
+        for name in self.out.sizes():
+            if name.endswith((SUFFIX, PARTIAL_SUFFIX)) and name not in kept:
+                self.out.remove(name)
+
+    def _discard(self) -> None:
+        self._remove_shards_but(set())
+        for name in self.work.sizes():
+            if name == STAGING or name.endswith(_RECEIPT):
+                self.work.remove(name)
+
+
+@contextmanager
+def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
+    """Take the folder for one job: a new one, or one that was started with the same settings."""
+    present = out.sizes().keys()
+    work = out / WORK
+    started = work.has(MANIFEST)
+    if MANIFEST in present and not started:
+        yield Job(out, asked)
+        return
+    if not started and (present - {WORK} or any(not _is_lock(name) for name in work.sizes())):
+        raise StepError(f"{out} holds other files. Give --out a new or empty folder.")
+    with lock(work, out):
+        job = Job(out, asked)
+        try:
+            yield job
+        finally:
+            # A job that failed before its first unit must not hold the next to its settings.
+            if job.finished or not job.has_progress():
+                out.remove(WORK)
+
+
+def _is_lock(name: str) -> bool:
+    return name == LOCK or name.endswith(PARTIAL_SUFFIX)
+
+
+def _serves(receipt: Receipt, unit: Unit) -> bool:
+    """Whether the unit would give the same shard again: its limit is the same, or never reached."""
+    limits = [limit for limit in (receipt.limit, unit.limit) if limit is not None]
+    return receipt.limit == unit.limit or receipt.counts.sentences < min(limits)
+
+
+def _identity(manifest: Manifest) -> dict[str, object]:
+    """What decides the shards. Models and files count by their content, not their name."""
+    identity = msgspec.structs.asdict(manifest.settings)
+    # Skipping changes no unit that could be finished without it.
+    del identity["skip_bad_lines"]
+    identity |= {"command": "parse", "model": manifest.parser_fingerprint}
+    if isinstance(manifest, InstancesManifest):
+        del identity["operation"], identity["operations_file"]
+        identity |= {
+            "command": "generate",
+            "tokenizer": manifest.tokenizer.fingerprint,
+            "operations": manifest.operations,
+        }
+    return identity

@@ -1,0 +1,1 @@
+"""What a model is trained on: instances from trees, denoising, and their splits."""

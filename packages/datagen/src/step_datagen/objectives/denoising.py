@@ -1,0 +1,128 @@
+"""T5's span corruption."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, pairwise
+from random import Random
+
+import numpy as np
+
+from step_datagen.corpus.documents import LONGEST_PARAGRAPH, read_documents
+from step_datagen.corpus.units import TreeUnit, Unit, UnitReader
+from step_datagen.formats.counts import Counts
+from step_datagen.formats.shards import InstanceShard, id_type
+from step_datagen.objectives.splits import SPLITS, split_of
+from step_datagen.settings import GenerateSettings
+from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.tokens.word_cache import WordCache
+
+MOST_TOKENS = 80
+_NOISE = 0.15
+_MEAN_SPAN = 3
+
+
+@dataclass
+class DenoisingMaker:
+    settings: GenerateSettings
+    tokenizer: Tokenizer
+    reader: UnitReader = field(default_factory=UnitReader)
+
+    def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:
+        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        positions: dict[str, int] = defaultdict(count().__next__)
+        documents = [
+            (text, np.fromiter(map(positions.__getitem__, text), int, len(text)))
+            for text in self._texts(unit, counts)
+        ]
+        table = self._words.table(list(positions))
+        kind = "sentence" if isinstance(unit, TreeUnit) else "document"
+        kept = 0
+        for text, words in documents:
+            ids = table.encode(words)
+            if table.control[words].any():
+                counts.skip(f"{kind}: spells a control token")
+            elif len(ids) < 2:
+                counts.skip(f"{kind}: under 2 tokens")
+            else:
+                kept += 1
+                counts.words += len(text)
+                counts.note("unknown tokens in the text", int(table.unknown[words].sum()))
+                self._add(
+                    shard, ids.tobytes(), SPLITS.index(split_of(text, self.settings.held_out))
+                )
+        counts.sentences, counts.documents = (kept, 0) if kind == "sentence" else (0, kept)
+        counts.instances = len(shard.target_lengths)
+        return shard, counts
+
+    @cached_property
+    def _words(self) -> WordCache:
+        return WordCache(self.tokenizer)
+
+    @cached_property
+    def _sentinels(self) -> list[bytes]:
+        ids = np.array(self.tokenizer.sentinel_ids, id_type(self._words.id_bytes))
+        return [sentinel.tobytes() for sentinel in ids[:, None]]
+
+    def _texts(self, unit: Unit, counts: Counts) -> Iterable[Sequence[str]]:
+        """The words of each document. Trees know no documents, so each sentence is one."""
+        if isinstance(unit, TreeUnit):
+            forest = unit.read()
+            return forest.texts(forest.forms)
+        documents = read_documents(unit, self.reader.read(unit), self.settings, counts)
+        texts = [" ".join(paragraphs).split(" ") for paragraphs in documents]
+        # The tokenizer needs 200 bytes for each character of a word.
+        kept = [text for text in texts if max(map(len, text)) <= LONGEST_PARAGRAPH]
+        reason = f"document: a word of over {LONGEST_PARAGRAPH:,} characters"
+        counts.skip(reason, len(texts) - len(kept))
+        return kept
+
+    def _add(self, shard: InstanceShard, ids: bytes, split: int) -> None:
+        # Seeded by the document, so that it does not matter where units are cut.
+        random = Random(b"%d/%b" % (self.settings.seed, ids)).random
+        for piece in _pieces(ids, shard.id_bytes):
+            source, target = _corrupt(piece, shard.id_bytes, self._sentinels, random)
+            shard.sources += source
+            shard.source_lengths.append(len(source) // shard.id_bytes)
+            shard.splits.append(split)
+            shard.group_sizes.append(1)
+            shard.targets += target
+            shard.target_lengths.append(len(target) // shard.id_bytes)
+
+
+def _pieces(ids: bytes, width: int) -> Iterator[bytes]:
+    """As few pieces as the limit allows, of equal length, so that the last is no scrap."""
+    length = len(ids) // width
+    number = -(-length // MOST_TOKENS)
+    cuts = (length * n // number * width for n in range(number + 1))
+    return (ids[start:end] for start, end in pairwise(cuts))
+
+
+def _corrupt(
+    ids: bytes, width: int, sentinels: Sequence[bytes], random: Callable[[], float]
+) -> tuple[bytes, bytes]:
+    """Kept and hidden spans alternate, from a kept one to a kept one that may be empty.
+
+    T5's own code always hides the end, which of a sentence is only ever its full stop.
+    """
+    length = len(ids) // width
+    noise = max(1, round(length * _NOISE))
+    spans = min(max(1, round(noise / _MEAN_SPAN)), len(sentinels))
+    kept_spans = _random_parts(length - noise + 1, spans + 1, random)
+    hidden_spans = _random_parts(noise, spans, random)
+    source: list[bytes] = []
+    target: list[bytes] = []
+    end = 0
+    for sentinel, kept, hidden in zip(sentinels, kept_spans, hidden_spans, strict=False):
+        start, middle, end = end, end + kept * width, end + (kept + hidden) * width
+        source += ids[start:middle], sentinel
+        target += sentinel, ids[middle:end]
+    return b"".join([*source, ids[end:]]), b"".join(target)
+
+
+def _random_parts(total: int, number: int, random: Callable[[], float]) -> list[int]:
+    """`number` positive numbers that add up to `total`, every such list being equally likely."""
+    places = list(range(1, total))
+    cuts = sorted(places.pop(int(random() * len(places))) for _ in range(number - 1))
+    return [end - start for start, end in pairwise([0, *cuts, total])]

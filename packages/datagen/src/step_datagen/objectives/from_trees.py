@@ -1,0 +1,199 @@
+"""The objectives that are made from trees: step, simple-step and dep-parse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from step_datagen.corpus.units import TreeUnit
+from step_datagen.errors import StepError
+from step_datagen.forest.evaluation import ForestEvaluator
+from step_datagen.forest.forest import Forest
+from step_datagen.forest.ragged import Array, row_sums, starts_of
+from step_datagen.forest.recursion import depth_counts
+from step_datagen.forest.sampling import NO_RULE, below, columns_needed, random_rows, sample_rules
+from step_datagen.formats.counts import Counts
+from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
+from step_datagen.objectives.splits import SPLITS, split_of
+from step_datagen.settings import GenerateSettings
+from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.tokens.word_cache import WordCache, WordTable
+from treeops import Operation, operations, parse_rules, read_operations
+
+MOST_SOURCE_TOKENS = 90
+STEP_TARGET_LIMIT = 180
+
+_CONCAT = operations()[0]
+# With the dependents in sentence order, this gives `treeops.linearize`.
+_LINEARIZE = Operation("linearize", "[first]( {head} {label} {dep} [last])")
+
+_INSTANCES_AT_ONCE = 2048  # Their arrays stay in the processor's cache.
+
+
+def choose_operations(settings: GenerateSettings, tokenizer: Tokenizer) -> tuple[Operation, ...]:
+    """The operations to draw from, in id order."""
+    if settings.objective in ("dep-parse", "denoise"):
+        return ()
+    own = read_operations(settings.operations_file) if settings.operations_file else ()
+    known = operations(settings.dialect) + own
+    if settings.operation:
+        names = {parse_rules([f"any={name}"], known)["any"] for name in settings.operation}
+        known = tuple(operation for operation in known if operation.name in names)
+    elif settings.objective == "simple-step":  # ignore-dep everywhere would leave one word.
+        known = tuple(operation for operation in known if operation.name != "ignore-dep")
+    if settings.objective == "simple-step" and len(known) > len(tokenizer.sentinel_ids):
+        raise StepError(
+            f"simple-step names each operation by a sentinel token, and the tokenizer has only "
+            f"{len(tokenizer.sentinel_ids)} for {len(known)} operations. Use fewer."
+        )
+    for operation in known:
+        literals = WordCache(tokenizer).table(ForestEvaluator([operation]).literals)
+        if literals.inexact.any():
+            word = literals.words[int(literals.inexact.argmax())]
+            raise StepError(
+                f"the operation {operation.name} has the word {word!r}, which the tokenizer "
+                "cannot spell, so no model could write it. Use another word."
+            )
+    return known
+
+
+class _Draws(NamedTuple):
+    operation_of: Array
+    """For each word of each instance."""
+    rules: Array | None = None
+    sentinels: Array | None = None
+
+
+@dataclass
+class TreeInstanceMaker:
+    settings: GenerateSettings
+    tokenizer: Tokenizer
+    operations: Sequence[Operation]
+    relations: Sequence[str]
+
+    def __call__(self, unit: TreeUnit) -> tuple[InstanceShard, Counts]:
+        forest = unit.read()
+        table = self._words.table(forest.strings + self._evaluator.literals)
+        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        usable = self._usable(forest, table, counts)
+
+        relation_ids = np.zeros(len(forest.strings), int)
+        for position in np.flatnonzero(np.bincount(forest.relations)):
+            relation_ids[position] = self.relations.index(forest.strings[position])
+        times, columns = self.settings.per_sentence or 1, columns_needed(len(self.relations))
+        at_once = _INSTANCES_AT_ONCE // times
+        group_sizes = np.zeros(len(forest), int)
+        for first in range(0, len(forest), at_once):
+            chosen = np.repeat(usable[first : first + at_once], times)
+            bits = random_rows(
+                self.settings.seed, (unit.first_sentence + first) * times, len(chosen), columns
+            )
+            sentences = first + np.flatnonzero(chosen) // times
+            copies = forest.take(sentences)
+            draws = self._draw(copies, relation_ids[copies.relations], bits[chosen])
+            kept = self._add_targets(shard, copies, draws, table)
+            counts.skip(
+                f"instance: target of {STEP_TARGET_LIMIT} tokens or more", int((~kept).sum())
+            )
+            np.add.at(group_sizes, sentences[kept], 1)
+        self._add_sources(shard, forest.take(group_sizes > 0), group_sizes[group_sizes > 0], table)
+
+        forest = forest.take(usable)
+        shard.depths = depth_counts(forest)
+        counts.sentences, counts.words = len(forest), len(forest.forms)
+        counts.instances, counts.relations = len(shard.target_lengths), forest.relation_counts()
+        counts.note("unknown tokens in the sentences", int(table.unknown[forest.forms].sum()))
+        return shard, counts
+
+    @cached_property
+    def _words(self) -> WordCache:
+        return WordCache(self.tokenizer)
+
+    @cached_property
+    def _evaluator(self) -> ForestEvaluator:
+        if self.settings.objective == "dep-parse":
+            return ForestEvaluator([_LINEARIZE])
+        return ForestEvaluator([*self.operations, _CONCAT])
+
+    def _usable(self, forest: Forest, table: WordTable, counts: Counts) -> Array:
+        """Which sentences are used. They are the same for all three objectives."""
+        fewest, most, lengths = self.settings.min_words, self.settings.max_words, forest.lengths
+        tokens = row_sums(table.lengths[forest.forms], lengths)
+        control = table.control[forest.forms] | table.control[forest.lemmas]
+        control |= table.control[forest.relations]
+        usable = np.ones(len(forest), bool)
+        for reason, unusable in {
+            f"under {fewest} words": lengths < (fewest or 0),
+            f"over {most} words": lengths > (most or np.inf),
+            "spells a control token": row_sums(control, lengths) > 0,
+            f"source over {MOST_SOURCE_TOKENS} tokens": (
+                np.maximum(tokens, lengths) > MOST_SOURCE_TOKENS
+            ),
+            "no tokens": tokens == 0,
+        }.items():
+            counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
+            usable &= ~unusable
+        return usable
+
+    def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
+        if self.settings.objective != "step":
+            choices = below(bits[:, 0], max(1, len(self.operations)))
+            sentinels = np.array(self.tokenizer.sentinel_ids)[choices]
+            return _Draws(choices[forest.sentence_of], sentinels=sentinels)
+        present = np.zeros((len(forest), len(self.relations)), bool)
+        present[forest.sentence_of, relations] = True
+        rules = sample_rules(present, bits, len(self.operations), self.settings.dialect)
+        ruled = rules[forest.sentence_of, relations]
+        return _Draws(np.where(ruled == NO_RULE, len(self.operations), ruled), rules=rules)
+
+    def _add_targets(
+        self, shard: InstanceShard, forest: Forest, draws: _Draws, table: WordTable
+    ) -> Array:
+        """Add one instance for each tree, unless it is too long, and say which were added."""
+        in_sentence_order = self.settings.objective == "dep-parse"
+        words, lengths = self._evaluator.evaluate(forest, draws.operation_of, in_sentence_order)
+        tokens = row_sums(table.lengths[words], lengths)
+        kept = np.ones(len(forest), bool)
+        if draws.sentinels is not None:
+            shard.sentinels += draws.sentinels.tolist()
+        if draws.rules is not None:
+            kept = tokens < STEP_TARGET_LIMIT
+            words, lengths, tokens = words[np.repeat(kept, lengths)], lengths[kept], tokens[kept]
+            rules = draws.rules[kept]
+            given = rules != NO_RULE
+            shard.rule_counts += given.sum(axis=1).tolist()
+            shard.rule_relations += np.nonzero(given)[1].tolist()
+            shard.rule_operations += rules[given].tolist()
+        shard.target_texts |= _inexact_texts(words, lengths, table, len(shard.target_lengths))
+        shard.targets += table.encode(words).tobytes()
+        shard.target_lengths += tokens.tolist()
+        return kept
+
+    def _add_sources(
+        self, shard: InstanceShard, forest: Forest, group_sizes: Array, table: WordTable
+    ) -> None:
+        shard.sources += table.encode(forest.forms).tobytes()
+        shard.source_lengths = row_sums(table.lengths[forest.forms], forest.lengths).tolist()
+        shard.source_texts = _inexact_texts(forest.forms, forest.lengths, table, 0)
+        shard.group_sizes = group_sizes.tolist()
+        share = self.settings.held_out
+        shard.splits = [
+            SPLITS.index(split_of(forms, share)) for forms in forest.texts(forest.forms)
+        ]
+        samples = sample_sentences(forest)
+        shard.sample_trees = TreeShard.of(Forest.of_trees(forest.take(samples).trees()))
+        shard.sample_instances = starts_of(group_sizes)[samples].tolist()
+
+
+def _inexact_texts(words: Array, lengths: Array, table: WordTable, first: int) -> dict[int, str]:
+    """The text of each row of words that its tokens do not spell, numbered from `first`."""
+    ends = np.cumsum(lengths)
+    rows = np.unique(np.searchsorted(ends, np.flatnonzero(table.inexact[words]), side="right"))
+    return {
+        first + row: " ".join(
+            table.words[word] for word in words[ends[row] - lengths[row] : ends[row]]
+        )
+        for row in rows.tolist()
+    }

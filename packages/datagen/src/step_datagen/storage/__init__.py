@@ -1,0 +1,1 @@
+"""Files and folders, local or remote: atomic writes, locks, text, JSON, and resuming."""

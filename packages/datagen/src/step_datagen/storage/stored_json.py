@@ -1,0 +1,46 @@
+"""The JSON files that the packages store. Each format has a `version`."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from step_datagen.errors import StepError
+from step_datagen.storage.folder import Folder
+
+Stored = TypeVar("Stored")
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+def write_json(path: Path, value: object) -> None:
+    Folder(path.parent).write(path.name, msgspec.json.encode(value))
+
+
+def read_json(path: Path, kind: type[Stored]) -> Stored:
+    return _decode(path.read_bytes(), kind, path)
+
+
+def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
+    return decode_versioned(path.read_bytes(), kind, newest, path)
+
+
+def decode_versioned(data: bytes, kind: type[Stored], newest: int, place: object) -> Stored:
+    if (version := _decode(data, _Header, place).version) > newest:
+        raise StepError(
+            f"{place} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade to read it."
+        )
+    return _decode(data, kind, place)
+
+
+def _decode(data: bytes, kind: type[Stored], place: object) -> Stored:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StepError(
+            f"{place} is damaged, or another program's ({error}). "
+            "Restore it from a copy, or use another folder."
+        ) from None

@@ -1,0 +1,61 @@
+"""A tokenizer's pieces: enough to show ids as text, so a folder of instances keeps a copy."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from hashlib import sha256
+
+import msgspec
+import zstandard
+
+from step_datagen.errors import StepError
+from step_datagen.storage.folder import Folder
+
+VOCABULARY = "vocabulary.json.zst"
+WORD_START = "▁"
+
+_SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
+
+
+class Vocabulary:
+    def __init__(self, pieces: Sequence[str]) -> None:
+        self.pieces = pieces
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return sha256(msgspec.json.encode(self.pieces)).hexdigest()
+
+    @cached_property
+    def sentinel_ids(self) -> tuple[int, ...]:
+        """The ids of `<extra_id_0>`, `<extra_id_1>` and so on."""
+        matches = enumerate(map(_SENTINEL.fullmatch, self.pieces))
+        return tuple(n for _, n in sorted((int(match[1]), n) for n, match in matches if match))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The words that `ids` spell, with single spaces. Padding and end-of-sequence vanish."""
+        texts, size = self._texts, len(self.pieces)
+        # A model has spare rows past the vocabulary, and can predict them.
+        return " ".join("".join([texts[i] if i < size else "<unk>" for i in ids]).split())
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        def text(piece: str) -> str:
+            if piece in ("<pad>", "</s>"):
+                return ""
+            piece = piece.replace(WORD_START, " ")
+            return f" {piece}" if piece.startswith("<extra_id_") else piece
+
+        return list(map(text, self.pieces))
+
+    def write(self, folder: Folder) -> None:
+        folder.write(VOCABULARY, zstandard.compress(msgspec.json.encode(self.pieces), 6))
+
+    @classmethod
+    def read(cls, folder: Folder, fingerprint: str) -> "Vocabulary":
+        try:
+            data = zstandard.decompress(folder.read(VOCABULARY))
+        except (FileNotFoundError, zstandard.ZstdError):
+            data = b""
+        if sha256(data).hexdigest() != fingerprint:
+            raise StepError(f"{folder}/{VOCABULARY} is missing or damaged. Copy the folder again.")
+        return cls(msgspec.json.decode(data, type=list[str]))

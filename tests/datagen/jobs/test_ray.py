@@ -1,0 +1,187 @@
+"""Real Ray. Whatever dies, the folder is byte for byte that of one undisturbed worker."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import jsonschema
+import psutil
+import pytest
+import yaml
+
+from step_datagen import ParseSettings, generate, parse
+from step_datagen.jobs.ray_connection import QUIET
+from tests.datagen.cluster import (
+    PATIENCE_SECONDS,
+    addresses,
+    descendants,
+    driver,
+    title,
+    two_nodes,
+    wait_until,
+)
+from tests.datagen.folders import contents
+
+UNIT_KB = 2
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with two_nodes() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def files(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    for name in "ab":
+        (folder / f"{name}.jsonl").write_bytes(corpus.read_bytes() * 16)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def undisturbed(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    parse(files, folder, ParseSettings(unit_kb=UNIT_KB), workers=1)
+    return contents(folder)
+
+
+@pytest.fixture
+def job(cluster, files, undisturbed, tmp_path):
+    class Job:
+        out, log = tmp_path / "out", tmp_path / "log"
+
+        def finished_units(self):
+            return list(self.out.glob("work/*.receipt"))
+
+        @contextmanager
+        def running(self, *flags):
+            flags = "--unit-kb", UNIT_KB, "--ray-address", cluster.address, *flags
+            with driver("parse", files, "--out", self.out, *flags, log=self.log) as process:
+                yield process
+
+        @contextmanager
+        def in_mid_run(self, actors):
+            wait_until(lambda: not cluster.actors())
+            with self.running() as process:
+                wait_until(lambda: self.finished_units() and len(cluster.actors()) == actors)
+                yield process
+
+        def assert_ends_well(self, process):
+            assert process.wait(PATIENCE_SECONDS) == 0, self.log.read_text()
+            assert contents(self.out) == undisturbed
+
+    return Job()
+
+
+def test_an_actor_is_killed(cluster, job):
+    with job.in_mid_run(actors=2) as process:
+        wait_until(lambda: [a for a in cluster.actors() if ".run" in title(a)])[0].kill()
+        job.assert_ends_well(process)
+    assert job.log.read_text().count("A worker died") == 1
+    assert all(address.is_loopback for address in addresses(descendants(cluster.process)))
+
+
+def test_a_node_is_killed_and_another_joins(cluster, job):
+    def on_head(actor):
+        return "GPU,1" not in title(next(p for p in actor.parents() if "raylet" in p.name()))
+
+    with job.in_mid_run(actors=2) as process:
+        # With the head's actor frozen, any progress is the other node's.
+        frozen = next(filter(on_head, cluster.actors()))
+        frozen.suspend()
+        before = len(job.finished_units())
+        wait_until(lambda: len(job.finished_units()) > before + 1)
+        cluster.order("kill node")
+        wait_until(lambda: "A worker died" in job.log.read_text())
+        before = len(job.finished_units())
+        cluster.order("add node")
+        wait_until(lambda: len(job.finished_units()) > before + 1)
+        frozen.resume()
+        job.assert_ends_well(process)
+
+
+def test_the_driver_is_killed(cluster, job):
+    with job.in_mid_run(actors=2) as process:
+        wait_until(lambda: len(job.finished_units()) > 10)
+        process.kill()
+    wait_until(lambda: not cluster.actors())
+    assert not (job.out / "manifest.json").exists()
+    shards = [job.out / f"{receipt.stem}.msgpack.zst" for receipt in job.finished_units()]
+    written = [shard.stat().st_mtime_ns for shard in shards]
+    with job.running("--workers", 1) as process:
+        job.assert_ends_well(process)
+    assert [shard.stat().st_mtime_ns for shard in shards] == written
+
+
+def test_a_folder_that_the_workers_cannot_see(cluster, treebank, tmp_path):
+    flags = "--out", "memory://only-in-the-driver", "--ray-address", cluster.address
+    with driver("parse", treebank, *flags, log=tmp_path / "log") as process:
+        assert process.wait(PATIENCE_SECONDS) == 1
+    assert "cannot see memory://only-in-the-driver" in (tmp_path / "log").read_text()
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_submitted_job_with_a_share_of_a_gpu(cluster, treebank, tmp_path):
+    generate(treebank, tmp_path / "alone", workers=1)
+    script = Path(sys.executable).with_name
+    # The cluster's home has no cache, and its workers are not meant to need one.
+    cache = "--runtime-env-json", f'{{"env_vars": {{"HOME": "{Path.home()}"}}}}'
+    job = script("step-datagen"), "generate", treebank, "--out", tmp_path / "out"
+    job += "--gpus-per-worker", "0.5"
+    done = subprocess.run(
+        [script("ray"), "job", "submit", "--address", cluster.dashboard, *cache, "--", *job],
+        env=os.environ | QUIET,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Working on the Ray cluster" in done.stdout and "Nodes: 2." in done.stdout
+    assert contents(tmp_path / "out") == contents(tmp_path / "alone")
+
+
+def test_a_local_ray_stays_on_loopback_and_ends_with_the_job(corpus, tmp_path):
+    """Also in a program that has imported Ray with its defaults, and for a user's mistake."""
+    (tmp_path / "bad.jsonl").write_bytes(corpus.read_bytes() + b"oops\n")
+    script = """
+import ray
+from step_datagen.cli import main
+job = ["generate", "bad.jsonl", "--unit-kb", "1", "--out"]
+assert main([*job, "two", "--workers", "2"]) == 1
+assert main([*job, "two", "--workers", "2", "--skip-bad-lines"]) == 0
+assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
+"""
+    seen, processes, niceness = set(), set(), set()
+    with (
+        (tmp_path / "log").open("w") as log,
+        subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=log) as process,
+    ):
+        while process.poll() is None:
+            processes.update(descendants(process))
+            seen |= addresses([psutil.Process(process.pid), *processes])
+            with suppress(psutil.NoSuchProcess):
+                niceness.update(p.nice() for p in processes if title(p).startswith("ray::_Actor"))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.3)
+    log = (tmp_path / "log").read_text()
+    assert process.returncode == 0, log
+    assert "bad.jsonl, line 31: this is no JSON" in log
+    assert "Traceback" not in log
+    assert seen
+    assert niceness == {psutil.Process().nice()}, "workers get a fair share of a busy machine"
+    assert all(address.is_loopback for address in seen)
+    assert contents(tmp_path / "two") == contents(tmp_path / "one")
+    wait_until(lambda: not any(map(title, processes)))
+
+
+def test_the_cluster_config_fits_rays_schema():
+    root = Path(__file__).parents[2]
+    config = yaml.safe_load((root / "deploy/aws.yaml").read_text())
+    schema = Path(find_spec("ray").origin).with_name("autoscaler") / "ray-schema.json"
+    jsonschema.validate(config, json.loads(schema.read_text()))
+    assert all((root / folder).is_dir() for folder in config["file_mounts"].values())
