@@ -14,7 +14,7 @@ from step_datagen import read_trees
 from step_eval.heads.instances import InstanceMaker
 from step_eval.heads.probe import Probe
 from step_trainer import FinetuneSettings, finetune
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 from tests.eval.heads.step_models import untrained_step_model
 
 INSTANCES, BATCH, LIMIT = 96, 32, 180

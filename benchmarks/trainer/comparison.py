@@ -13,10 +13,10 @@ from transformers import AutoModelForSeq2SeqLM, T5Config
 
 from benchmarks.yardsticks import train_baseline
 from step_trainer import Model, PretrainSettings
-from step_trainer.card import ModelCard
-from step_trainer.micro_batch import Example
-from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
-from step_trainer.training import opened
+from step_trainer.data.examples import Example
+from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.loop.training import opened
+from step_trainer.model.card import ModelCard
 
 T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
 _MOST_NAMES = 128

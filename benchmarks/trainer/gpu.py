@@ -16,8 +16,8 @@ from transformers import T5ForConditionalGeneration
 from benchmarks.trainer import comparison
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
-from step_trainer.hardware import choose_device, choose_precision
-from step_trainer.objective import example_as_long_as
+from step_trainer.backbones.hardware import choose_device, choose_precision
+from step_trainer.loop.optimizers import example_as_long_as
 
 CAP_BYTES = 11e9
 # The cap holds torch's allocator only, and the CUDA context lives outside it.

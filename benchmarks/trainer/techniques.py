@@ -13,8 +13,11 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.trainer import comparison
-from step_trainer import RunSettings, gradient, kernels, memory
-from step_trainer.objective import adafactor
+from step_trainer import RunSettings
+from step_trainer.backbones import kernels
+from step_trainer.data import micro_batches as memory
+from step_trainer.loop import gradient
+from step_trainer.loop.optimizers import adafactor
 
 INSTANCES = 48
 

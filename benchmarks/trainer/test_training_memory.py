@@ -6,9 +6,10 @@ from transformers import T5ForConditionalGeneration
 from benchmarks.trainer.comparison import T5_BASE, bare_model
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_datagen import Instances
-from step_trainer import RunSettings, kernels
-from step_trainer.gradient import Gradient
-from step_trainer.objective import adafactor, example_as_long_as
+from step_trainer import RunSettings
+from step_trainer.backbones import kernels
+from step_trainer.loop.gradient import Gradient
+from step_trainer.loop.optimizers import adafactor, example_as_long_as
 
 # The objective, its batch, and the longest source and target. None is EWT's longest.
 CASES = {

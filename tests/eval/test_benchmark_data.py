@@ -11,7 +11,7 @@ from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefi
 from step_eval.slog_cases import CASES
 from step_eval.splits import draw_from
 from step_eval.tasks import TASKS
-from step_trainer.text_codec import TextCodec
+from step_trainer.model.text_codec import TextCodec
 
 SIZES = {
     "passivization": (100, 0, 2635),

@@ -23,7 +23,7 @@ from step_eval.run import Run
 from step_eval.search import best_trial, steadiest_epoch
 from step_eval.splits import Example, Splits
 from step_eval.tasks import TASKS, Task
-from step_trainer.card import read_card
+from step_trainer.model.card import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.
 PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")]

@@ -7,8 +7,8 @@ import torch
 import transformers
 
 from step_trainer import Model
-from step_trainer.card import ModelCard
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
+from step_trainer.model.card import ModelCard
 
 VOCABULARY = 64
 ARCHITECTURES = {

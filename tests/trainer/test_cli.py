@@ -5,8 +5,8 @@ import pytest
 
 import treeops
 from step_trainer import Model
-from step_trainer.card import read_card
 from step_trainer.cli import main
+from step_trainer.model.card import read_card
 
 
 @pytest.fixture

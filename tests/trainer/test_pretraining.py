@@ -9,10 +9,11 @@ from transformers import T5ForConditionalGeneration
 
 from step_datagen import GenerateSettings, Instances, generate
 from step_datagen.errors import StepError
-from step_trainer import PretrainSettings, RunSettings, kernels, load, pretrain
-from step_trainer.card import checkpoints_in, read_card
-from step_trainer.gradient import Gradient
-from step_trainer.run_folder import RunFolder
+from step_trainer import PretrainSettings, RunSettings, load, pretrain
+from step_trainer.backbones import kernels
+from step_trainer.loop.checkpoints import RunFolder
+from step_trainer.loop.gradient import Gradient
+from step_trainer.model.card import checkpoints_in, read_card
 from tests.trainer.small_models import json_lines, same_weights
 
 SHORT = PretrainSettings(max_steps=2, batch_size=2, denoise_batch_size=1, eval_instances=2)

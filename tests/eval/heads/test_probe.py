@@ -11,7 +11,7 @@ from step_eval.heads.probe import Probe
 from step_eval.heads.work import Work
 from step_eval.summary import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 
 
 @pytest.fixture(scope="module")

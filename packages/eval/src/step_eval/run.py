@@ -152,7 +152,7 @@ class Run:
 def _environment(model: "Model", precision: Precision) -> dict[str, str]:
     import torch
 
-    from step_trainer.hardware import choose_precision
+    from step_trainer.backbones.hardware import choose_precision
 
     # This package is installed under one of the first two names.
     libraries = ("step-eval", "step-toolkit", "torch", "transformers", "sacrebleu")

@@ -1,7 +1,7 @@
+from .data.pair_files import read_pairs
 from .finetuning import finetune
-from .loading import load
-from .model import Model
-from .pair_files import read_pairs
+from .model.loading import load
+from .model.model import Model
 from .pretraining import pretrain
 from .settings import FinetuneSettings, PairFormat, PretrainSettings, RunSettings
 

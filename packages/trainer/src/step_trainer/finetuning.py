@@ -13,12 +13,12 @@ from torch import nn
 
 from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
-from step_trainer.batch_order import BatchOrder
-from step_trainer.micro_batch import Example
-from step_trainer.model import Model
-from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.data.examples import Example
+from step_trainer.data.sources import BatchOrder
+from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.loop.training import Training, opened, own_copy
+from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, RunSettings
-from step_trainer.training import Training, opened, own_copy
 
 Pairs = Sequence[tuple[str, str]]
 

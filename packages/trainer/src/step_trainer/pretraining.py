@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from step_datagen import Instances
 from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
-from step_trainer import held_out
-from step_trainer.batch_order import BatchOrder, example_of
-from step_trainer.card import ModelCard
-from step_trainer.model import Model
-from step_trainer.objective import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.data.sources import BatchOrder, example_of
+from step_trainer.loop import scoring as held_out
+from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
+from step_trainer.loop.training import opened, own_copy
+from step_trainer.model.card import ModelCard
+from step_trainer.model.model import Model
 from step_trainer.settings import BATCH_SIZES, PretrainSettings, RunSettings, pretraining_steps
-from step_trainer.training import opened, own_copy
 
 _PREFIX_SAMPLE = 512
 

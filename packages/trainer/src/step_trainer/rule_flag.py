@@ -2,7 +2,7 @@
 
 import argparse
 
-from step_trainer.card import read_card
+from step_trainer.model.card import read_card
 from treeops import parse_rules
 
 

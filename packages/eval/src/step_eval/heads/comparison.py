@@ -10,7 +10,7 @@ from step_eval.heads.probe import Batch, Probe
 from step_eval.heads.results import Comparison, Condition
 from step_eval.heads.work import Work
 from step_eval.summary import RatioSums
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 
 
 class _Tally(Struct):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from step_datagen.objectives.from_trees import MOST_SOURCE_TOKENS, STEP_TARGET_LIMIT
 from step_trainer import Model
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 from treeops import Evaluator, RuleSampler, Tree, unfold
 
 LIMITS = (

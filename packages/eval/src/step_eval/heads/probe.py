@@ -12,11 +12,12 @@ from torch import Tensor
 
 from step_eval.heads.masks import NO_MASK, Mask
 from step_eval.heads.results import Head
-from step_trainer import Model, decoding
-from step_trainer.forward import Forward, Heads
-from step_trainer.hardware import DTYPES, choose_precision, release_freed_memory
-from step_trainer.held_out import ExampleScore, logits_in_slices, score_examples
-from step_trainer.micro_batch import Example, MicroBatch
+from step_trainer import Model
+from step_trainer.backbones import decoding
+from step_trainer.backbones.hardware import DTYPES, choose_precision, release_freed_memory
+from step_trainer.backbones.packed_t5 import Forward, Heads
+from step_trainer.data.examples import Example, MicroBatch
+from step_trainer.loop.scoring import ExampleScore, logits_in_slices, score_examples
 
 Item = TypeVar("Item")
 Watcher = Callable[[int, Tensor], None]

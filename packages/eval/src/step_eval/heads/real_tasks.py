@@ -25,7 +25,7 @@ from step_eval.metrics import LENIENT, score
 from step_eval.records import MODEL_FOLDER, Record, find_runs
 from step_eval.summary import summarize
 from step_trainer import Model
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 
 log = logging.getLogger(__name__)
 

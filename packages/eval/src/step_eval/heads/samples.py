@@ -17,7 +17,7 @@ from step_datagen.objectives.splits import split_of
 from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
 from step_eval.heads.results import Coverage
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 from treeops import Tree
 
 Chooser = Callable[[Tree, str], Mapping[str, str] | None]

@@ -24,7 +24,7 @@ from step_eval.heads.results import Head, ShowResult, read_heads
 from step_eval.heads.work import save
 from step_eval.report.page import STYLE
 from step_trainer import Model
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 from treeops import Tree, draw
 
 GENERATOR = "step-eval heads show"

@@ -27,8 +27,8 @@ from step_eval.heads.samples import draw_samples
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.work import Work, deciding, working_in
 from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.card import ModelCard
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
+from step_trainer.model.card import ModelCard
 from treeops import Tree
 
 

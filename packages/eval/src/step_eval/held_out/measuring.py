@@ -26,12 +26,12 @@ from step_eval.held_out.result import (
 from step_eval.held_out.section import save
 from step_eval.summary import RatioSums, Summary
 from step_trainer import Model, load
-from step_trainer.card import CARD_FILE
-from step_trainer.held_out import ExampleScore
-from step_trainer.journal import read_history
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
+from step_trainer.loop.checkpoints import RunFolder
+from step_trainer.loop.logs import read_history
+from step_trainer.loop.scoring import ExampleScore
+from step_trainer.model.card import CARD_FILE
 from step_trainer.pretraining import require_tokenizer
-from step_trainer.run_folder import RunFolder
 
 
 def measure_held_out(

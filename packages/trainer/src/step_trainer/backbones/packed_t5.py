@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from step_trainer import kernels
-from step_trainer.micro_batch import Grid
+from step_trainer.backbones import kernels
+from step_trainer.data.examples import Grid
 
 # The CPU's fused attention has neither dropout nor a gradient for the position bias.
 _UNFUSED_TRAINING = ("cpu",)

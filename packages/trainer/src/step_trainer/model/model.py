@@ -20,13 +20,13 @@ import treeops
 from step_datagen.console.flags import checked
 from step_datagen.errors import StepError
 from step_datagen.tokens.tokenizer import Tokenizer
-from step_trainer import decoding
-from step_trainer.card import CARD_FILE, ModelCard, RuleIds
-from step_trainer.forward import Forward
-from step_trainer.hardware import DTYPES, choose_precision
-from step_trainer.micro_batch import Example, MicroBatch, collate
+from step_trainer.backbones import decoding
+from step_trainer.backbones.hardware import DTYPES, choose_precision
+from step_trainer.backbones.packed_t5 import Forward
+from step_trainer.data.examples import Example, MicroBatch, collate
+from step_trainer.model.card import CARD_FILE, ModelCard, RuleIds
+from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings, Precision
-from step_trainer.text_codec import TextCodec
 from step_trainer.ticker import Ticker
 from treeops.errors import suggestion
 

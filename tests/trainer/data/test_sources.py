@@ -1,7 +1,7 @@
 import weakref
 
-from step_trainer.batch_order import WINDOW_SHARDS, BatchOrder
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
+from step_trainer.data.sources import WINDOW_SHARDS, BatchOrder
 
 COUNTS = [50, 0, 7, 61] * 12
 

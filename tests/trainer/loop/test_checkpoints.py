@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from step_trainer import load
-from step_trainer.objective import Objective, adafactor
-from step_trainer.run_folder import RunFolder
+from step_trainer.loop.checkpoints import RunFolder
+from step_trainer.loop.optimizers import Objective, adafactor
 
 STORED = Path(__file__).parent / "version_1"
 

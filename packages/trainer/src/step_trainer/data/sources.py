@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from step_trainer.micro_batch import Example
+from step_trainer.data.examples import Example
 
 WINDOW_SHARDS = 16
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 
 from step_datagen.errors import StepError
-from step_trainer.forward import Forward
-from step_trainer.hardware import DTYPES, is_out_of_memory, keep_freed_memory
-from step_trainer.memory import Budget, Cut
-from step_trainer.micro_batch import Example, MicroBatch
-from step_trainer.model import Model
-from step_trainer.processes import Processes
+from step_trainer.backbones.hardware import DTYPES, is_out_of_memory, keep_freed_memory
+from step_trainer.backbones.packed_t5 import Forward
+from step_trainer.data.examples import Example, MicroBatch
+from step_trainer.data.micro_batches import Budget, Cut
+from step_trainer.loop.processes import Processes
+from step_trainer.model.model import Model
 from step_trainer.settings import RunSettings
 
 log = logging.getLogger(__name__)

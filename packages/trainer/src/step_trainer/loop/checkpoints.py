@@ -16,9 +16,9 @@ from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
 from step_datagen.storage.lock import file_lock
 from step_datagen.storage.resuming import require_same
 from step_datagen.storage.stored_json import read_versioned
-from step_trainer.card import CARD_FILE, VERSION, checkpoints_in
-from step_trainer.loading import load, read_tensors
-from step_trainer.model import Model
+from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
+from step_trainer.model.loading import load, read_tensors
+from step_trainer.model.model import Model
 
 _RUN_FILE, _LOCK_FILE = "run.json", "run.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"

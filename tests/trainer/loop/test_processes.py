@@ -10,15 +10,17 @@ import pytest
 from torch.distributed import TCPStore
 
 from step_trainer import load
-from step_trainer.card import checkpoints_in
 from step_trainer.cli import main
-from step_trainer.journal import Journal
+from step_trainer.loop.logs import Journal
+from step_trainer.model.card import checkpoints_in
 from tests.trainer.small_models import json_lines, same_weights
 
 # Kills itself in a call that is made once for each checkpoint or optimizer step.
 KILLED = """
 import os, signal, sys
-from step_trainer import cli, journal, model
+from step_trainer import cli
+from step_trainer.loop import logs as journal
+from step_trainer.model import model
 owner, name, fatal = {"saving": (model.Model, "save", 2),
                       "training": (journal.Journal, "optimizer_step", 5)}[sys.argv[1]]
 real, calls = getattr(owner, name), []

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from step_trainer.forward import Forward, Heads
+from step_trainer.backbones.packed_t5 import Forward, Heads
 
 _CACHE_GROWTH = 32
 # Dropping rows copies the cache, so it waits until this share of them has finished.

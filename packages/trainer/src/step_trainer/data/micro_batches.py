@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from step_trainer.kernels import LOSS_ROWS
-from step_trainer.micro_batch import Example
-from step_trainer.model import Model
+from step_trainer.backbones.kernels import LOSS_ROWS
+from step_trainer.data.examples import Example
+from step_trainer.model.model import Model
 from step_trainer.settings import RunSettings
 
 # The rest of a card is left to the CUDA context and to the allocator's fragments.

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from step_datagen.errors import StepError
-from step_trainer.gradient import Batch
+from step_trainer.loop.gradient import Batch
 from step_trainer.ticker import Ticker
 
 _STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"

@@ -15,14 +15,14 @@ from torch import Tensor
 
 from step_datagen.errors import StepError
 from step_datagen.storage.resuming import require_same
-from step_trainer.gradient import Batch, Gradient
-from step_trainer.hardware import choose_device, choose_precision, has_bf16
-from step_trainer.journal import Journal
-from step_trainer.loading import load
-from step_trainer.model import Model
-from step_trainer.objective import Objective
-from step_trainer.processes import Processes, deferred_stop, joined
-from step_trainer.run_folder import RunFolder, State
+from step_trainer.backbones.hardware import choose_device, choose_precision, has_bf16
+from step_trainer.loop.checkpoints import RunFolder, State
+from step_trainer.loop.gradient import Batch, Gradient
+from step_trainer.loop.logs import Journal
+from step_trainer.loop.optimizers import Objective
+from step_trainer.loop.processes import Processes, deferred_stop, joined
+from step_trainer.model.loading import load
+from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
 from step_trainer.ticker import Ticker
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from step_trainer import decoding
+from step_trainer.backbones import decoding
 from tests.trainer.small_models import embed_one, random_examples, small_model
 
 

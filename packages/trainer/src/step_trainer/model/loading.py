@@ -13,9 +13,9 @@ from transformers.utils.hub import cached_file
 
 from step_datagen.errors import StepError
 from step_datagen.tokens.tokenizer import Tokenizer
-from step_trainer.card import CARD_FILE, locate, read_card
-from step_trainer.hardware import choose_device
-from step_trainer.model import VECTORS_FILE, Model, no_progress_bars
+from step_trainer.backbones.hardware import choose_device
+from step_trainer.model.card import CARD_FILE, locate, read_card
+from step_trainer.model.model import VECTORS_FILE, Model, no_progress_bars
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from transformers.optimization import Adafactor
 
-from step_trainer.batch_order import BatchOrder
-from step_trainer.micro_batch import Example
-from step_trainer.model import Model
+from step_trainer.data.examples import Example
+from step_trainer.data.sources import BatchOrder
+from step_trainer.model.model import Model
 
 
 @dataclass(frozen=True)

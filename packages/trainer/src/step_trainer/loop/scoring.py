@@ -9,10 +9,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from step_trainer.forward import Forward
-from step_trainer.memory import Budget
-from step_trainer.micro_batch import Example, MicroBatch
-from step_trainer.model import Model
+from step_trainer.backbones.packed_t5 import Forward
+from step_trainer.data.examples import Example, MicroBatch
+from step_trainer.data.micro_batches import Budget
+from step_trainer.model.model import Model
 
 # Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
 _LOGIT_ROWS = {"cpu": 320, "cuda": 1024}

@@ -8,9 +8,9 @@ from transformers import T5Config
 from benchmarks.trainer import gpu
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
-from step_trainer.gradient import Gradient
-from step_trainer.memory import Budget
-from step_trainer.objective import adafactor, example_as_long_as
+from step_trainer.data.micro_batches import Budget
+from step_trainer.loop.gradient import Gradient
+from step_trainer.loop.optimizers import adafactor, example_as_long_as
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
 
 

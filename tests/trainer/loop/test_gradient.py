@@ -6,9 +6,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from step_datagen.errors import StepError
-from step_trainer import RunSettings, forward, held_out, kernels
-from step_trainer.gradient import Gradient
-from step_trainer.objective import adafactor
+from step_trainer import RunSettings
+from step_trainer.backbones import kernels
+from step_trainer.backbones import packed_t5 as forward
+from step_trainer.loop import scoring as held_out
+from step_trainer.loop.gradient import Gradient
+from step_trainer.loop.optimizers import adafactor
 from tests.trainer.small_models import ARCHITECTURES, embed_one, random_examples, small_model
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from step_datagen.tokens.tokenizer import Tokenizer
-from step_trainer.text_codec import TextCodec
+from step_trainer.model.text_codec import TextCodec
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The model families. Only this folder knows what a network looks like inside."""

@@ -1,0 +1,1 @@
+"""The training loop: gradients, optimizers, processes, checkpoints and logs."""
