@@ -12,7 +12,7 @@ import step_datagen
 import step_eval
 import step_trainer
 import treeops
-from step_eval.records import Record
+from step_eval.runs.records import Record
 from tests.commands import MAINS, arguments_of, parser_of
 
 ABBREVIATED = (

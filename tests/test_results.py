@@ -9,7 +9,7 @@ from step_eval import find_runs, write_report
 from step_eval.heads.results import read_heads, read_result
 from step_eval.held_out.result import read_held_out
 from step_eval.reproduction.scale import read_scale
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
 from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"

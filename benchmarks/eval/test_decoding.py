@@ -4,9 +4,9 @@ import time
 
 import torch
 
-from step_eval.data_sets import DataFiles
-from step_eval.splits import draw_from
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.data_sets import DataFiles
+from step_eval.tasks.splits import draw_from
 from step_trainer import FinetuneSettings, finetune
 
 BATCH = 32

@@ -2,9 +2,9 @@
 
 import time
 
-from step_eval.data_sets import DataFiles
 from step_eval.metrics import score
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.data_sets import DataFiles
 
 
 def test_scoring_all_of_slog(benchmark, shared):

@@ -2,8 +2,8 @@ from functools import cache
 
 import pytest
 
-from step_eval.data_sets import DataFiles
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.data_sets import DataFiles
 
 
 @pytest.fixture(scope="session")

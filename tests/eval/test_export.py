@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval import export_results, write_report
-from step_eval.records import read_record
+from step_eval.runs.records import read_record
 
 HERE = Path(__file__).parent
 RECORD = read_record(HERE / "fixtures" / "run-v1")

@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.installs

@@ -13,14 +13,14 @@ import torch
 import step_trainer
 from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
-from step_eval.grid import run_grid
 from step_eval.heads import probe as probe_module
 from step_eval.heads.prefix import reading_of
 from step_eval.heads.probe import Probe
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
-from step_eval.protocol import GridOptions, ProtocolChanges
+from step_eval.runs.grid import run_grid
+from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -9,7 +9,7 @@ from step_eval.heads.comparison import compare
 from step_eval.heads.masks import Mask, draw_masks
 from step_eval.heads.probe import Probe
 from step_eval.heads.work import Work
-from step_eval.summary import RatioSums
+from step_eval.metrics.statistics import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
 from step_trainer.data.examples import Example
 

@@ -1,5 +1,4 @@
-from .export import export_results
-from .grid import run_grid
+from .exporting import export_results
 from .heads.find import find_heads
 from .heads.intervention import mask_heads
 from .heads.prefix import read_prefix
@@ -10,12 +9,13 @@ from .heads.synthetic import synthetic_tasks
 from .held_out.measuring import measure_held_out
 from .held_out.result import HeldOutSettings
 from .metrics import score
-from .protocol import GridOptions, Protocol, ProtocolChanges
-from .records import find_runs
 from .report import write_report
 from .reproduction.stages import reproduce
-from .splits import Example, Splits
-from .tasks import Task
+from .runs.grid import run_grid
+from .runs.records import find_runs
+from .tasks.catalog import Task
+from .tasks.protocol import GridOptions, Protocol, ProtocolChanges
+from .tasks.splits import Example, Splits
 
 __all__ = [
     "Example",

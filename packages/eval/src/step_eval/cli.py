@@ -12,7 +12,7 @@ from step_datagen.console.flags import CommandParser, add_flags, from_flags, run
 from step_datagen.errors import StepError
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import GridOptions, MetricName, ProtocolChanges
+from step_eval.tasks.protocol import GridOptions, MetricName, ProtocolChanges
 from step_trainer.settings import PairFormat
 
 
@@ -41,8 +41,8 @@ def _add_score(parser: argparse.ArgumentParser) -> None:
 
 
 def _score(flags: argparse.Namespace) -> None:
-    from step_eval.answer_files import read_answers
     from step_eval.metrics import LENIENT, score
+    from step_eval.metrics.answer_files import read_answers
 
     scores = score(flags.metric, *read_answers(flags.metric, flags.gold, flags.pred))
     values, examples = scores.values, len(scores.correct)
@@ -81,10 +81,10 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(flags: argparse.Namespace) -> None:
-    from step_eval.grid import run_grid
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.section import tables_in
     from step_eval.report.table_formats import to_markdown
+    from step_eval.runs.grid import run_grid
 
     runs = run_grid(
         flags.tasks,

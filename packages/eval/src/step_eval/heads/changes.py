@@ -9,7 +9,7 @@ from step_eval.heads.results import (
     SyntheticResult,
     TasksResult,
 )
-from step_eval.summary import Summary
+from step_eval.metrics.statistics import Summary
 
 CONDITIONS: dict[Condition, str] = {
     "masked": "Look-up heads",

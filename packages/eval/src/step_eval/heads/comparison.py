@@ -9,7 +9,7 @@ from step_eval.heads.masks import NO_MASK, Mask, Masks
 from step_eval.heads.probe import Batch, Probe
 from step_eval.heads.results import Comparison, Condition
 from step_eval.heads.work import Work
-from step_eval.summary import RatioSums
+from step_eval.metrics.statistics import RatioSums
 from step_trainer.data.examples import Example
 
 

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from step_eval.heads.results import FindResult, Reading, ShowResult
-from step_eval.plots import COLOURS, figure, svg_of
+from step_eval.report.plots import COLOURS, figure, svg_of
 
 
 def head_map(found: FindResult) -> str:

@@ -22,8 +22,8 @@ from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResu
 from step_eval.heads.settings import RealTaskSettings
 from step_eval.heads.work import Work, deciding, working_in
 from step_eval.metrics import LENIENT, score
-from step_eval.records import MODEL_FOLDER, Record, find_runs
-from step_eval.summary import summarize
+from step_eval.metrics.statistics import summarize
+from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
 from step_trainer import Model
 from step_trainer.data.examples import Example
 

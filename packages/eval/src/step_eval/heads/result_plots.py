@@ -23,7 +23,7 @@ from step_eval.heads.results import (
     SyntheticResult,
     TasksResult,
 )
-from step_eval.plots import dot_plot
+from step_eval.report.plots import dot_plot
 from step_eval.report.section import Plot
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from step_datagen.errors import StepError
 from step_datagen.storage.stored_json import read_versioned
-from step_eval.summary import Summary
+from step_eval.metrics.statistics import Summary
 
 VERSION = 1
 SUFFIX = ".heads.json"

@@ -33,8 +33,8 @@ from step_eval.heads.results import (
     read_result,
 )
 from step_eval.heads.settings import FindSettings
+from step_eval.metrics.statistics import summarize
 from step_eval.report.section import Block, Cell, Section, Table
-from step_eval.summary import summarize
 
 _PAPER = FindSettings()
 _NEAR_MISSES = 5

@@ -24,7 +24,7 @@ from step_eval.held_out.result import (
     read_held_out,
 )
 from step_eval.held_out.section import save
-from step_eval.summary import RatioSums, Summary
+from step_eval.metrics.statistics import RatioSums, Summary
 from step_trainer import Model, load
 from step_trainer.data.examples import Example
 from step_trainer.loop.checkpoints import RunFolder

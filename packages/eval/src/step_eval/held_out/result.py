@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from step_datagen.storage.stored_json import read_versioned
 from step_eval.heads.settings import Settings
-from step_eval.summary import Summary
+from step_eval.metrics.statistics import Summary
 from step_trainer.settings import Count
 
 VERSION = 1

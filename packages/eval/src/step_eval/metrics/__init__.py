@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from step_datagen.errors import StepError
 from step_eval.metrics import atis, chunks, slog, text
-from step_eval.protocol import MetricName
+from step_eval.tasks.protocol import MetricName
 
 LENIENT = "lenient_"
 # The paper compares texts that have passed through T5's tokenizer, which has no token for these.

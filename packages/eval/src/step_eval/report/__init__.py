@@ -26,11 +26,11 @@ def write_report(
     # Here, so that `report.section` can be imported without matplotlib and the rest.
     from step_eval.heads.sections import head_sections
     from step_eval.held_out.section import held_out_sections
-    from step_eval.records import find_runs
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.page import GENERATOR, render_page
     from step_eval.report.section import tables_in
     from step_eval.report.table_formats import to_latex, to_markdown
+    from step_eval.runs.records import find_runs
 
     folders, page = one_or_many(folders), Path(out)
     if page.suffix.lower() not in (".html", ".htm"):

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from step_datagen.errors import StepError
-from step_eval.records import Record
+from step_eval.metrics.slog_cases import CASES, GROUPS
 from step_eval.report.results import Result, results_by_task
 from step_eval.report.score_tables import Column, detail_table, overview_table, search_table
 from step_eval.report.section import Block, Cell, Mistake, Mistakes, Section, Table
-from step_eval.search import SEARCH
-from step_eval.slog_cases import CASES, GROUPS
-from step_eval.tasks import TASKS
+from step_eval.runs.records import Record
+from step_eval.runs.search import SEARCH
+from step_eval.tasks.catalog import TASKS
 
 _MOST_MISTAKES = 40
 _ATIS = {"atis-iid": "iid", "atis-length": "Length"}

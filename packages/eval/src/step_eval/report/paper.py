@@ -1,6 +1,6 @@
 """The figures that Lindemann, Koller and Titov (2024) publish, for models built on T5-base."""
 
-from step_eval.summary import Summary
+from step_eval.metrics.statistics import Summary
 
 MODEL_OF_KIND = {
     "plain": "T5",

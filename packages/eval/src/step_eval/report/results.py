@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from step_eval.protocol import Protocol
-from step_eval.records import Record
+from step_eval.metrics.statistics import Summary, paired_test, summarize
 from step_eval.report.paper import MODEL_OF_KIND
-from step_eval.search import SEARCH, SEARCHED
-from step_eval.summary import Summary, paired_test, summarize
+from step_eval.runs.records import Record
+from step_eval.runs.search import SEARCH, SEARCHED
+from step_eval.tasks.protocol import Protocol
 
 _Key = tuple[object, ...]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from step_eval.plots import dot_plot, line_plot
-from step_eval.records import Record
+from step_eval.metrics.slog_cases import CASES
+from step_eval.metrics.statistics import Summary, summarize
 from step_eval.report.paper import MODEL_OF_KIND, published
+from step_eval.report.plots import dot_plot, line_plot
 from step_eval.report.results import Result
 from step_eval.report.section import Plot
-from step_eval.slog_cases import CASES
-from step_eval.summary import Summary, summarize
+from step_eval.runs.records import Record
 
 _BINS = 7
 _ACCURACY = "Strict accuracy (%)"

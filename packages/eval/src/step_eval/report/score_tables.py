@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from step_eval.metrics import LENIENT
+from step_eval.metrics.statistics import T_INTERVALS, Summary
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.results import Result
 from step_eval.report.section import Cell, PValue, Table
-from step_eval.search import WINDOW, best_trial, steadiest_epoch
-from step_eval.summary import T_INTERVALS, Summary
+from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
 _SHRUNK = "†"
 

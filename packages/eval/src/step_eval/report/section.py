@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from step_eval.summary import Summary
+from step_eval.metrics.statistics import Summary
 
 
 class PValue(msgspec.Struct, frozen=True):

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from step_eval.metrics.statistics import Summary
 from step_eval.report.section import Cell, PValue, Table
-from step_eval.summary import Summary
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|~$&]|\](?=[(\[])")
 _LATEX = str.maketrans(

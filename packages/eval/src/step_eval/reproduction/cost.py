@@ -10,10 +10,10 @@ from step_datagen import GenerateSettings, ParseSettings
 from step_datagen.generation import completed
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import Protocol
 from step_eval.reproduction.grid import Grid
-from step_eval.search import SEARCH
-from step_eval.tasks import FEW_SHOT, TASKS
+from step_eval.runs.search import SEARCH
+from step_eval.tasks.catalog import FEW_SHOT, TASKS
+from step_eval.tasks.protocol import Protocol
 from step_trainer import PretrainSettings
 from step_trainer.settings import BATCH_SIZES, pretraining_steps
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from step_datagen import StepError
-from step_eval.protocol import DECIDE_THE_DRAWS, GridOptions, ProtocolChanges
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.protocol import DECIDE_THE_DRAWS, GridOptions, ProtocolChanges
 from step_trainer import PairFormat
 
 

@@ -16,9 +16,9 @@ from step_datagen.corpus.inputs import Paths, one_or_many
 from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.protocol import GridOptions, ProtocolChanges
 from step_eval.reproduction.cost import Objective, Rates
 from step_eval.reproduction.grid import Grid, require_agreement
+from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat, PretrainSettings, RunSettings
 from treeops.errors import suggestion
 

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from step_eval.protocol import Protocol, ProtocolChanges
-from step_eval.slog_cases import accuracies_by_case
-from step_eval.splits import Duplicates, Example, Splits, count_duplicates, draw_from
-from step_eval.tasks import TASKS
+from step_eval.metrics.slog_cases import accuracies_by_case
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.protocol import Protocol, ProtocolChanges
+from step_eval.tasks.splits import Duplicates, Example, Splits, count_duplicates, draw_from
 
 EXAMPLES = [Example(f"in {n}", f"out {n}", "abc"[n % 3]) for n in range(30)]
 

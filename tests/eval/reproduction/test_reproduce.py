@@ -14,7 +14,7 @@ from step_eval.cli import main
 from step_eval.reproduction.cost import SIZES
 from step_eval.reproduction.scale import read_scale, scale_text
 from step_eval.reproduction.stages import stages_of
-from step_eval.tasks import TASKS
+from step_eval.tasks.catalog import TASKS
 
 PAIRS = Path(__file__).parents[2] / "examples" / "passive.tsv"
 SMALL = """

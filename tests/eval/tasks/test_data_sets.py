@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from step_datagen.errors import StepError
-from step_eval import data_sets
-from step_eval.data_sets import DataFiles
-from step_eval.tasks import TASKS
+from step_eval.tasks import data_sets
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.data_sets import DataFiles
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from step_datagen.errors import StepError
-from step_eval.protocol import Protocol
+from step_eval.tasks.protocol import Protocol
 
 
 class Example(NamedTuple):

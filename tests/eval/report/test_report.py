@@ -11,12 +11,12 @@ from scipy import stats
 from step_datagen.errors import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval.metrics import score
-from step_eval.records import Epoch, read_record
+from step_eval.metrics.slog_cases import CASES, GROUPS
 from step_eval.report import write_report
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.score_plots import accuracy_at_length, length_bins
-from step_eval.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
-from step_eval.slog_cases import CASES, GROUPS
+from step_eval.runs.records import Epoch, read_record
+from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
 
 STORED = Path(__file__).parent / "fixtures/run-v1"
 RECORD = read_record(STORED)

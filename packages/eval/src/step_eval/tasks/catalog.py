@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from step_datagen.errors import StepError
-from step_eval.data_sets import DataFiles
-from step_eval.loaders import load_atis, load_chunking, load_slog, load_styleptb
-from step_eval.protocol import MetricName, Protocol
-from step_eval.splits import Example, Splits
+from step_eval.tasks.data_sets import DataFiles
+from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
+from step_eval.tasks.protocol import MetricName, Protocol
+from step_eval.tasks.splits import Example, Splits
 from step_trainer import read_pairs
 from step_trainer.settings import PairFormat
 

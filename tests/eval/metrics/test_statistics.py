@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from step_eval.summary import Summary, paired_test, summarize
+from step_eval.metrics.statistics import Summary, paired_test, summarize
 
 OURS, BASELINE = [57.0, 59.5, 55.25, 60.0, 58.0], [56.0, 57.0, 55.5, 56.0, 57.5]
 

@@ -14,15 +14,15 @@ from step_datagen.cli import main as datagen_main
 from step_datagen.errors import StepError
 from step_eval import run as run_module
 from step_eval.cli import main
-from step_eval.data_sets import DataFiles
-from step_eval.grid import run_grid
+from step_eval.tasks.data_sets import DataFiles
+from step_eval.runs.grid import run_grid
 from step_eval.metrics import score
-from step_eval.protocol import GridOptions, Protocol, ProtocolChanges
-from step_eval.records import find_runs
-from step_eval.run import Run
-from step_eval.search import best_trial, steadiest_epoch
-from step_eval.splits import Example, Splits
-from step_eval.tasks import TASKS, Task
+from step_eval.tasks.protocol import GridOptions, Protocol, ProtocolChanges
+from step_eval.runs.records import find_runs
+from step_eval.runs.run import Run
+from step_eval.runs.search import best_trial, steadiest_epoch
+from step_eval.tasks.splits import Example, Splits
+from step_eval.tasks.catalog import TASKS, Task
 from step_trainer.model.card import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.

@@ -8,9 +8,9 @@ import pytest
 from step_datagen.tokens.tokenizer import Tokenizer
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
-from step_eval.slog_cases import CASES
-from step_eval.splits import draw_from
-from step_eval.tasks import TASKS
+from step_eval.metrics.slog_cases import CASES
+from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.splits import draw_from
 from step_trainer.model.text_codec import TextCodec
 
 SIZES = {

@@ -9,8 +9,8 @@ import msgspec
 
 from step_datagen.errors import StepError
 from step_datagen.storage.stored_json import read_versioned
-from step_eval.protocol import MetricName, Protocol
-from step_eval.splits import Draw, Duplicates
+from step_eval.tasks.protocol import MetricName, Protocol
+from step_eval.tasks.splits import Draw, Duplicates
 
 VERSION = 1
 RECORD_FILE = "record.json"

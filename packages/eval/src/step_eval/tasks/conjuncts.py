@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from step_eval.ibm1 import Ibm1
 from step_eval.metrics.atis import UNORDERED, read_prefix
+from step_eval.tasks.ibm1 import Ibm1
 
 
 def train_aligner(pairs: Iterable[tuple[str, str]]) -> Ibm1:

@@ -3,7 +3,7 @@
 from step_datagen.errors import StepError
 from step_datagen.storage.text_files import read_lines
 from step_eval.metrics import gold_fault
-from step_eval.protocol import MetricName
+from step_eval.tasks.protocol import MetricName
 
 
 def read_answers(

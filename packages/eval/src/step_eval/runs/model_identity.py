@@ -5,7 +5,7 @@ from pathlib import Path
 
 import step_trainer
 from step_datagen.errors import StepError
-from step_eval.records import ModelIdentity
+from step_eval.runs.records import ModelIdentity
 
 
 def label_models(arguments: list[str]) -> dict[str, str]:

@@ -3,12 +3,12 @@
 from itertools import groupby
 
 from step_datagen.errors import StepError
-from step_eval import data_sets
-from step_eval.conjuncts import sort_conjuncts, train_aligner
-from step_eval.data_sets import DataFile, DataFiles
 from step_eval.metrics.chunks import bracket
 from step_eval.metrics.slog import without_nmod
-from step_eval.splits import Example, Splits
+from step_eval.tasks import data_sets
+from step_eval.tasks.conjuncts import sort_conjuncts, train_aligner
+from step_eval.tasks.data_sets import DataFile, DataFiles
+from step_eval.tasks.splits import Example, Splits
 
 
 def load_styleptb(folder: str, files: DataFiles) -> Splits:

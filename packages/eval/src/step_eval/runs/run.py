@@ -12,9 +12,9 @@ import step_trainer
 from step_datagen.errors import StepError
 from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
-from step_eval.model_identity import identify
-from step_eval.protocol import GridOptions, Protocol
-from step_eval.records import (
+from step_eval.runs.model_identity import identify
+from step_eval.tasks.protocol import GridOptions, Protocol
+from step_eval.runs.records import (
     MODEL_FOLDER,
     RECORD_FILE,
     Epoch,
@@ -22,9 +22,9 @@ from step_eval.records import (
     Record,
     read_record,
 )
-from step_eval.slog_cases import accuracies_by_case
-from step_eval.splits import Example, Splits, count_duplicates, draw_from
-from step_eval.tasks import Task
+from step_eval.metrics.slog_cases import accuracies_by_case
+from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
+from step_eval.tasks.catalog import Task
 from step_trainer.settings import FinetuneSettings, Precision, RunSettings
 
 if TYPE_CHECKING:

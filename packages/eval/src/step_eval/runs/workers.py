@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 
 from step_datagen.console.flags import show_logs
 from step_datagen.errors import StepError
-from step_eval.records import read_record
-from step_eval.run import Run
+from step_eval.runs.records import read_record
+from step_eval.runs.run import Run
 
 _log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from step_eval.heads import work
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out import section
 from step_eval.held_out.result import RESULT_FILE, read_held_out
-from step_eval.records import RECORD_FILE, Record, find_runs
+from step_eval.runs.records import RECORD_FILE, Record, find_runs
 
 
 def export_results(folder: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:

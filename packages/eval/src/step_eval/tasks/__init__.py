@@ -1,0 +1,1 @@
+"""The benchmarks and users' own tasks: their data, draws and protocols."""
