@@ -180,7 +180,7 @@ assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
 
 
 def test_the_cluster_config_fits_rays_schema():
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     config = yaml.safe_load((root / "deploy/aws.yaml").read_text())
     schema = Path(find_spec("ray").origin).with_name("autoscaler") / "ray-schema.json"
     jsonschema.validate(config, json.loads(schema.read_text()))

@@ -16,7 +16,7 @@ from step_eval.reproduction.scale import read_scale, scale_text
 from step_eval.reproduction.stages import stages_of
 from step_eval.tasks.catalog import TASKS
 
-PAIRS = Path(__file__).parents[2] / "examples" / "passive.tsv"
+PAIRS = Path(__file__).parents[3] / "examples" / "passive.tsv"
 SMALL = """
 model = '{model}'
 denoise = false
