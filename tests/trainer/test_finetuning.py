@@ -5,7 +5,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_trainer import FinetuneSettings, RunSettings, finetune, load
 from tests.trainer.small_models import json_lines, same_weights
 

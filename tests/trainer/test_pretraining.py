@@ -7,8 +7,7 @@ import torch
 from msgspec.structs import replace
 from transformers import T5ForConditionalGeneration
 
-from step_datagen import GenerateSettings, Instances, generate
-from step_datagen.errors import StepError
+from step_datagen import GenerateSettings, Instances, StepError, generate
 from step_trainer import PretrainSettings, RunSettings, load, pretrain
 from step_trainer.backbones import kernels
 from step_trainer.loop.checkpoints import RunFolder

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads

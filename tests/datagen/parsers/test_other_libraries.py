@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.parsers import prepare_parser
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.pieces import LONGEST_PIECE, LONGEST_PUNCTUATION, LONGEST_RUN, pieces

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from step_datagen.console.flags import run_command
+from step_datagen.console.command import run_command
 from step_datagen.parsers.commands import add_commands
 from step_datagen.parsers.scoring import Scores, paragraphs, score
 from step_datagen.parsers.treebank import read_treebank

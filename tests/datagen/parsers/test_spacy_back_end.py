@@ -6,7 +6,7 @@ import pytest
 import spacy
 from spacy.tokens import Doc
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser
 from step_datagen.parsers.embedded.back_end import EMBEDDED_PIPELINE
 from step_datagen.parsers.spacy_back_end import trees_of

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser
 from step_datagen.parsers.scoring import score_parser
 from step_datagen.parsers.trankit_environment import install

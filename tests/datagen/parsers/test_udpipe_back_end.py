@@ -7,7 +7,7 @@ import pytest
 import spacy_udpipe
 from ufal import udpipe
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser
 from tests.datagen.parsers.contract import AWKWARD, assert_ignores_history, assert_keeps_text
 from treeops import Tree

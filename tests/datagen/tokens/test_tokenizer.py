@@ -6,9 +6,9 @@ import sentencepiece
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-from step_datagen import GenerateSettings, StepError, generate, verify
+from step_datagen import GenerateSettings, StepError, TextEncoder, generate, verify
 from step_datagen.tokens import word_cache
-from step_datagen.tokens.tokenizer import ControlTokenError, Tokenizer
+from step_datagen.tokens.tokenizer import ControlTokenError
 from tests import oracle
 from tests.datagen.folders import write_trees
 from tests.treeops.strategies import for_oracle
@@ -20,7 +20,7 @@ SPECIAL = ["<pad>", "</s>", "<unk>", "<extra_id_0>"]
 
 @pytest.fixture(scope="module")
 def t5():
-    return Tokenizer("google-t5/t5-base")
+    return TextEncoder("google-t5/t5-base")
 
 
 def sentencepiece_model(path, documents, **options):
@@ -50,8 +50,8 @@ def test_it_encodes_as_transformers_does_and_decodes_without_clean_up(t5, t5_tok
 
 
 def test_the_family_shares_a_fingerprint_in_any_form(t5, tiny_t5):
-    model_only = Tokenizer(hf_hub_download("google-t5/t5-small", "spiece.model"))
-    for other in model_only, Tokenizer(tiny_t5), Tokenizer("google/flan-t5-small"):
+    model_only = TextEncoder(hf_hub_download("google-t5/t5-small", "spiece.model"))
+    for other in model_only, TextEncoder(tiny_t5), TextEncoder("google/flan-t5-small"):
         assert other.fingerprint == t5.fingerprint
         assert other.encode(TEXT) == t5.encode(TEXT)
 
@@ -59,7 +59,7 @@ def test_the_family_shares_a_fingerprint_in_any_form(t5, tiny_t5):
 def test_a_sentencepiece_model_with_sentinels_of_its_own(tmp_path, documents):
     sentinels = ["▁<extra_id_1>", "▁<extra_id_0>"]  # As in mT5.
     path = sentencepiece_model(tmp_path / "spiece.model", documents, user_defined_symbols=sentinels)
-    reference, tokenizer = sentencepiece.SentencePieceProcessor(str(path)), Tokenizer(tmp_path)
+    reference, tokenizer = sentencepiece.SentencePieceProcessor(str(path)), TextEncoder(tmp_path)
     assert tokenizer.sentinel_ids == (4, 3)
     assert tokenizer.encode(documents[0]) == reference.encode(documents[0])
 
@@ -104,7 +104,7 @@ def test_tokenizers_of_other_kinds_are_refused(tmp_path, documents):
         tmp_path / "nowhere": "it is no folder",
     }.items():
         with pytest.raises(StepError, match=message):
-            Tokenizer(path)
+            TextEncoder(path)
 
 
 def test_the_word_cache_is_bounded_and_stays_exact(t5, monkeypatch):

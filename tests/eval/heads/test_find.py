@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import step_trainer
-from step_datagen import GenerateSettings, Instances, StepError, generate
-from step_datagen.objectives.splits import split_of
+from step_datagen import GenerateSettings, Instances, StepError, generate, split_of
 from step_eval.heads import probe as probe_module
 from step_eval.heads.find import find_heads
 from step_eval.heads.instances import InstanceMaker

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.metrics import score
 
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval.metrics import score
 from step_eval.metrics.slog_cases import CASES, GROUPS

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 import step_trainer
 from step_datagen.cli import main as datagen_main
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval import run as run_module
 from step_eval.cli import main
 from step_eval.tasks.data_sets import DataFiles

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen import TextEncoder
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
 from step_eval.metrics.slog_cases import CASES
@@ -57,7 +57,7 @@ def test_slog_has_17_cases_and_no_nmod_before_prepositions(splits_of):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_gold_scores_100_after_the_models_encoding_and_fits_the_limit(splits_of, name):
-    codec, task = TextCodec(Tokenizer("google-t5/t5-small")), TASKS[name]
+    codec, task = TextCodec(TextEncoder("google-t5/t5-small")), TASKS[name]
     golds = targets(splits_of(name))
     encoded = [codec.encode(gold) for gold in golds]
     assert max(map(len, encoded)) * 1.25 < task.protocol.max_tokens

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.tasks import data_sets
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.data_sets import DataFiles

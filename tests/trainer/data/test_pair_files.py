@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_trainer import PairFormat, read_pairs
 
 PAIRS = [

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_trainer import RunSettings
 from step_trainer.backbones import kernels
 from step_trainer.backbones import packed_t5 as forward

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen import TextEncoder
 from step_trainer.model.text_codec import TextCodec
 
 
 @pytest.fixture(scope="module")
 def codec():
-    return TextCodec(Tokenizer("google-t5/t5-small"))
+    return TextCodec(TextEncoder("google-t5/t5-small"))
 
 
 PIECES = [

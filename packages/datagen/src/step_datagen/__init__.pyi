@@ -4,9 +4,12 @@ from .formats.instances import Instance, Instances
 from .formats.trees import Trees, read_trees
 from .generation import generate
 from .inspection.verification import verify
+from .objectives.splits import split_of
 from .parsers.embedded.back_end import EMBEDDED_PIPELINE
+from .parsers.embedded.tokenizer import split_words
 from .parsing import parse
 from .settings import GenerateSettings, ParseSettings
+from .tokens.tokenizer import TextEncoder
 
 __all__ = [
     "EMBEDDED_PIPELINE",
@@ -15,10 +18,13 @@ __all__ = [
     "Instances",
     "ParseSettings",
     "StepError",
+    "TextEncoder",
     "Trees",
     "check",
     "generate",
     "parse",
     "read_trees",
+    "split_of",
+    "split_words",
     "verify",
 ]

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
+from step_datagen.console.command import CommandParser, run_command
+from step_datagen.console.flags import add_flags, from_flags
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import read_manifest
 from step_datagen.inspection.summary import figures, summary

@@ -6,8 +6,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from step_datagen.console.flags import checked, flag_of
-from step_datagen.corpus.inputs import InputFile, Paths, TreeFolder, find_inputs
+from step_datagen.console.flags import flag_of, validate
+from step_datagen.corpus.inputs import InputFile, TreeFolder, find_inputs
 from step_datagen.corpus.units import Unit, cut_trees, input_records
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts, total
@@ -21,7 +21,8 @@ from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operati
 from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.storage.paths import Paths
+from step_datagen.tokens.tokenizer import TextEncoder
 from treeops import Operation
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.
@@ -48,7 +49,7 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings = completed(checked(settings))
+    settings = completed(validate(settings))
     folder = Folder(out)
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
@@ -59,7 +60,7 @@ def generate(
         require_documents(settings, parsed[0].folder)
     if texts and settings.max_sentences:
         raise StepError("denoise does not cut text into sentences. Use --max-documents.")
-    tokenizer = Tokenizer(settings.tokenizer)
+    tokenizer = TextEncoder(settings.tokenizer)
     operations = choose_operations(settings, tokenizer)
     parse_settings = ParseSettings(
         **{name: getattr(settings, name) for name in ParseSettings.__struct_fields__}
@@ -142,7 +143,7 @@ def _stage(
     return TreeFolder(staging.out, staging.finished)
 
 
-def _maker(draft: InstancesManifest, tokenizer: Tokenizer) -> ShardMaker:
+def _maker(draft: InstancesManifest, tokenizer: TextEncoder) -> ShardMaker:
     if draft.settings.objective == "denoise":
         return DenoisingMaker(draft.settings, tokenizer)
     operations = [Operation(name, template) for name, template in draft.operations]

@@ -8,9 +8,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from step_datagen.console.flags import checked
+from step_datagen.console.flags import validate
 from step_datagen.corpus.documents import parser_sized, read_documents
-from step_datagen.corpus.inputs import InputFile, Paths, find_inputs
+from step_datagen.corpus.inputs import InputFile, find_inputs
 from step_datagen.corpus.units import FileUnit, UnitReader, input_records
 from step_datagen.errors import StepError
 from step_datagen.forest.conllu import read_forest
@@ -25,6 +25,7 @@ from step_datagen.jobs.workers import Workers
 from step_datagen.parsers import Parser, load_parser, prepare_parser
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder
+from step_datagen.storage.paths import Paths
 from treeops import Tree
 
 _CHARACTERS_IN_A_CALL = 128 << 10
@@ -47,7 +48,7 @@ def parse(
 
     By default every core works, unless the input is too small to repay the start of Ray.
     """
-    settings = checked(settings)
+    settings = validate(settings)
     folder = Folder(out)
     files = unparsed_inputs(inputs, settings, folder)
     draft = draft_trees(files, settings)

@@ -8,8 +8,9 @@ from typing import get_args
 import msgspec
 
 import step_eval
-from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.command import CommandParser, run_command
+from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.tasks.protocol import GridOptions, MetricName, ProtocolChanges

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval.heads import work
 from step_eval.heads.results import SUFFIX, read_result

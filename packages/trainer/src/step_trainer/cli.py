@@ -9,9 +9,10 @@ import msgspec
 
 import step_trainer
 import treeops
-from step_datagen.console.flags import CommandParser, add_flags, from_flags, run_command
+from step_datagen.console.command import CommandParser, run_command
+from step_datagen.console.flags import add_flags, add_rule_flag, from_flags
 from step_datagen.storage.text_files import read_text
-from step_trainer.rule_flag import add_rule_flag, rules_from
+from step_trainer.rule_flag import rules_from
 from step_trainer.settings import (
     DecodeSettings,
     FinetuneSettings,

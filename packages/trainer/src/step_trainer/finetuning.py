@@ -11,8 +11,8 @@ import msgspec
 import torch
 from torch import nn
 
-from step_datagen.console.flags import checked
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.flags import validate
 from step_trainer.data.examples import Example
 from step_trainer.data.sources import BatchOrder
 from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
@@ -41,7 +41,7 @@ def finetune(
     The score is what `after_epoch(epoch, model)` returns, or else the exact match on `dev`.
     With `out`, the run is saved there and can be resumed.
     """
-    settings, run = checked(settings), checked(run)
+    settings, run = validate(settings), validate(run)
     if not pairs or (dev is not None and not dev):
         raise StepError(f"there are no {'dev' if pairs else 'training'} pairs")
     model = own_copy(model, run)

@@ -10,9 +10,8 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from step_datagen import Instances
-from step_datagen.console.flags import checked
-from step_datagen.errors import StepError
+from step_datagen import Instances, StepError
+from step_datagen.console.flags import validate
 from step_trainer.data.sources import BatchOrder, example_of
 from step_trainer.loop import scoring as held_out
 from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
@@ -36,7 +35,7 @@ def pretrain(
     run: RunSettings = RunSettings(),
 ) -> Model:
     """Train a copy of `model` on the instances in the folder `data`, or resume that in `out`."""
-    settings, run = checked(settings), checked(run)
+    settings, run = validate(settings), validate(run)
     main = _open(data, "--data", tuple(BATCH_SIZES))
     sources = [main] if denoise is None else [main, _open(denoise, "--denoise", ("denoise",))]
     model = own_copy(model, run)

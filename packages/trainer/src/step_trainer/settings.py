@@ -4,26 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Precision = Literal["auto", "fp32", "bf16"]
-Preset = Literal["auto", "cpu", "11gb", "16gb", "24gb", "40gb", "80gb"]
+from step_datagen.console.setting_types import Count, Device, NonNegative, Precision, Preset, flag
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
 _EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
 
-Count = Annotated[int, Meta(ge=1)]
-Rate = Annotated[float, Meta(ge=0, le=1e6)]
-Seed = Annotated[int, Meta(ge=0, description="decides the order of the data and the dropout")]
+Seed = Annotated[int, flag("decides the order of the data and the dropout", ge=0)]
 Dropout = Annotated[
     Annotated[float, Meta(ge=0, le=0.99)] | None,
-    Meta(description="dropout rate (default: the model's own, 0.1 for T5)"),
+    flag("dropout rate (default: the model's own, 0.1 for T5)"),
 ]
 Embeddings = Annotated[
     Literal["auto", "frozen", "trained"],
-    Meta(description="the token embeddings; auto freezes them for STEP only"),
-]
-Device = Annotated[
-    str,
-    Meta(description="cpu, cuda or cuda:N; auto takes a GPU if any", extra={"metavar": "NAME"}),
+    flag("the token embeddings; auto freezes them for STEP only"),
 ]
 
 
@@ -32,25 +25,23 @@ class PretrainSettings(Struct, frozen=True, kw_only=True):
 
     max_steps: Annotated[
         Count | None,
-        Meta(description="steps of the main objective; without --epochs, the data is cycled"),
+        flag("steps of the main objective; without --epochs, the data is cycled"),
     ] = None
     epochs: Annotated[
-        Count | None, Meta(description="passes over the data (default: 2 for dep-parse, else 1)")
+        Count | None, flag("passes over the data (default: 2 for dep-parse, else 1)")
     ] = None
     batch_size: Annotated[
         Count | None,
-        Meta(description="instances a step (default: step 80, simple-step 30, dep-parse 48)"),
+        flag("instances a step (default: step 80, simple-step 30, dep-parse 48)"),
     ] = None
-    denoise_batch_size: Annotated[Count, Meta(description="instances a denoising step")] = 50
-    learning_rate: Annotated[Rate, Meta(description="Adafactor's, with no warm-up")] = 3e-4
+    denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
+    learning_rate: Annotated[NonNegative, flag("Adafactor's, with no warm-up")] = 3e-4
     dropout: Dropout = None
-    rule_scale: Annotated[Rate, Meta(description="deviation of new rule embeddings")] = 1.0
+    rule_scale: Annotated[NonNegative, flag("standard deviation of new rule embeddings")] = 1.0
     embeddings: Embeddings = "auto"
     seed: Seed = 0
-    eval_every: Annotated[Count, Meta(description="steps between held-out measurements")] = 1000
-    eval_instances: Annotated[
-        int, Meta(ge=0, description="most dev instances in a held-out measurement")
-    ] = 512
+    eval_every: Annotated[Count, flag("steps between held-out measurements")] = 1000
+    eval_instances: Annotated[int, flag("most dev instances in a held-out measurement", ge=0)] = 512
 
 
 def pretraining_steps(settings: PretrainSettings, objective: str, steps_per_epoch: int) -> int:
@@ -63,12 +54,12 @@ def pretraining_steps(settings: PretrainSettings, objective: str, steps_per_epoc
 class FinetuneSettings(Struct, frozen=True, kw_only=True):
     """What fine-tuning computes. The defaults are the paper's for 100 examples."""
 
-    epochs: Annotated[Count, Meta(description="passes over the training pairs")] = 80
-    batch_size: Annotated[Count, Meta(description="pairs a step")] = 16
-    learning_rate: Annotated[Rate, Meta(description="Adafactor's, with no warm-up")] = 1e-4
-    prefix_learning_rate: Annotated[Rate, Meta(description="for a STEP model's prefix")] = 10.0
+    epochs: Annotated[Count, flag("passes over the training pairs")] = 80
+    batch_size: Annotated[Count, flag("pairs a step")] = 16
+    learning_rate: Annotated[NonNegative, flag("Adafactor's, with no warm-up")] = 1e-4
+    prefix_learning_rate: Annotated[NonNegative, flag("for a STEP model's prefix")] = 10.0
     prefix_length: Annotated[
-        int, Meta(ge=0, le=512, description="tunable vectors before a STEP model's input")
+        int, flag("tunable vectors before a STEP model's input", ge=0, le=512)
     ] = 10
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
@@ -79,35 +70,29 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     """How training runs. All but an explicit precision may change when a run is resumed."""
 
     device: Device = "auto"
-    precision: Annotated[
-        Precision, Meta(description="auto takes bf16 where the hardware has it")
-    ] = "auto"
-    preset: Annotated[Preset, Meta(description="the memory to plan for; auto asks the device")] = (
-        "auto"
-    )
+    precision: Annotated[Precision, flag("auto takes bf16 where the hardware has it")] = "auto"
+    preset: Annotated[Preset, flag("the memory to plan for; auto asks the device")] = "auto"
     activation_checkpointing: Annotated[
         Literal["auto", "always", "never"],
-        Meta(description="recompute activations; auto does so for instances that would not fit"),
+        flag("recompute activations; auto does so for instances that would not fit"),
     ] = "auto"
-    compile: Annotated[bool, Meta(description="fuse the norms with torch.compile")] = False
-    save_every: Annotated[Count, Meta(description="steps between checkpoints")] = 2000
-    save_minutes: Annotated[Rate, Meta(description="most minutes between checkpoints")] = 30.0
-    keep: Annotated[Count, Meta(description="checkpoints to keep")] = 3
-    tensorboard: Annotated[bool, Meta(description="also log to OUT/tensorboard")] = False
+    compile: Annotated[bool, flag("fuse the norms with torch.compile")] = False
+    save_every: Annotated[Count, flag("steps between checkpoints")] = 2000
+    save_minutes: Annotated[NonNegative, flag("most minutes between checkpoints")] = 30.0
+    keep: Annotated[Count, flag("checkpoints to keep")] = 3
+    tensorboard: Annotated[bool, flag("also log to OUT/tensorboard")] = False
 
 
 class DecodeSettings(Struct, frozen=True, kw_only=True):
-    beams: Annotated[int, Meta(ge=1, le=64, description="beam width; 1 is greedy")] = 1
+    beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
     max_tokens: Annotated[
         Annotated[int, Meta(ge=1, le=16384)] | None,
-        Meta(
-            description="longest output (default: the most of 256, twice the input and twice "
+        flag(
+            "longest output (default: the most of 256, twice the input and twice "
             "the longest training target)"
         ),
     ] = None
-    precision: Annotated[
-        Precision, Meta(description="in bf16 an output can depend on its batch")
-    ] = "fp32"
+    precision: Annotated[Precision, flag("in bf16 an output can depend on its batch")] = "fp32"
 
 
 class PairFormat(Struct, frozen=True, kw_only=True):
@@ -115,13 +100,13 @@ class PairFormat(Struct, frozen=True, kw_only=True):
 
     source_column: Annotated[
         str | None,
-        Meta(description="its name, or its number from 1", extra={"metavar": "COLUMN"}),
+        flag("its name, or its number from 1", "COLUMN"),
     ] = None
     target_column: Annotated[
         str | None,
-        Meta(description="its name, or its number from 1", extra={"metavar": "COLUMN"}),
+        flag("its name, or its number from 1", "COLUMN"),
     ] = None
     quotes: Annotated[
         Literal["auto", "csv", "literal"],
-        Meta(description="whether quotes in a TSV file wrap cells, as in CSV, or are text"),
+        flag("whether quotes in a TSV file wrap cells, as in CSV, or are text"),
     ] = "auto"

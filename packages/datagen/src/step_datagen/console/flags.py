@@ -1,28 +1,19 @@
-"""What the commands share: flags that follow from a settings struct, and one way to fail."""
+"""Command-line flags made from a settings struct, and the check of their bounds."""
 
 import argparse
-import logging
 import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
 from step_datagen.errors import StepError
-from treeops import TreeopsError
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 _METAVARS = {inspect.IntType: (int, "N"), inspect.FloatType: (float, "X")}
-
-
-class CommandParser(argparse.ArgumentParser):
-    """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
 
 
 def add_flags(parser: argparse.ArgumentParser, settings: type[msgspec.Struct]) -> None:
@@ -59,8 +50,8 @@ def from_flags(settings: type[Settings], flags: argparse.Namespace) -> Settings:
     return convert(given, settings)
 
 
-def checked(settings: Settings) -> Settings:
-    """`settings`, held to its bounds. A struct's constructor does not check them."""
+def validate(settings: Settings) -> Settings:
+    """Check the bounds of `settings`, which a struct's constructor does not, and return them."""
     values = msgspec.structs.asdict(settings)
     paths = {name: os.fspath(v) for name, v in values.items() if isinstance(v, os.PathLike)}
     return convert(values | paths, type(settings))
@@ -70,33 +61,25 @@ def flag_of(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
-def show_logs() -> None:
-    logging.basicConfig(format="%(message)s")
-    for package in ("step_datagen", "step_trainer", "step_eval"):
-        logging.getLogger(package).setLevel(logging.INFO)
+def add_rule_flag(parser: argparse.ArgumentParser, meaning: str) -> None:
+    """Give `parser` the flag `--rule`, which can be repeated."""
+    parser.add_argument(
+        "--rule",
+        action="append",
+        default=[],
+        metavar="REL=OP",
+        help=f"{meaning}, such as obj=rev; repeat it for more",
+    )
 
 
-def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
-    """Call the chosen subcommand's `run` with the flags, and return the exit status."""
-    flags = parser.parse_args(argv)
-    show_logs()
-    try:
-        status = flags.run(flags)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has enough. Python would flush again at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except (StepError, TreeopsError, OSError) as error:
-        print(f"{parser.prog}: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"{parser.prog}: interrupted", file=sys.stderr)
-        return 130
-    return status if isinstance(status, int) else 0
+def suggest(name: str, known: Collection[str]) -> str:
+    """A sentence that offers the nearest of the `known` names, or else lists them all."""
+    nearest = get_close_matches(name.lower(), known, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(known)}."
 
 
 def convert(values: dict[str, Any], settings: type[Settings]) -> Settings:
+    """The struct with these values. An error names the flag whose value is wrong."""
     try:
         return msgspec.convert(values, settings)
     except msgspec.ValidationError as error:

@@ -1,6 +1,7 @@
-"""Progress bars, on standard error."""
+"""Progress bars and progress lines, on standard error."""
 
 import sys
+import time
 from typing import NoReturn
 
 from tqdm import tqdm
@@ -12,3 +13,20 @@ def progress_bar(label: str, unit: str, total: int, done: int = 0) -> "tqdm[NoRe
     return tqdm(
         desc=label, unit=unit, total=total, initial=done, mininterval=interval, maxinterval=60
     )
+
+
+class Interval:
+    """Says when it is time for the next progress line, or the next checkpoint."""
+
+    def __init__(self, seconds: float = 10.0) -> None:
+        self._seconds, self._last = seconds, time.monotonic()
+
+    def due(self) -> bool:
+        """True once in each interval."""
+        if time.monotonic() - self._last < self._seconds:
+            return False
+        self.restart()
+        return True
+
+    def restart(self) -> None:
+        self._last = time.monotonic()

@@ -3,18 +3,16 @@
 import logging
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.formats.shards import SUFFIX
 from step_datagen.settings import InputFormat
 from step_datagen.storage.folder import Folder, file_system, is_local, is_web, reaching
+from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import compression_of, without_query
-
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-Item = TypeVar("Item")
 
 _FORMATS: dict[str, InputFormat] = {
     ".json": "jsonl",
@@ -40,11 +38,6 @@ class InputFile(NamedTuple):
 class TreeFolder(NamedTuple):
     folder: Folder
     manifest: TreesManifest
-
-
-def one_or_many(given: str | os.PathLike[str] | Iterable[Item]) -> list[str | Item]:
-    """A list, so that one string is not taken for its characters."""
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def find_inputs(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from step_datagen.corpus.inputs import Paths, find_inputs
+from step_datagen.corpus.inputs import find_inputs
 from step_datagen.corpus.units import UnitReader, cut_files
 from step_datagen.errors import StepError
 from step_datagen.forest.conllu import read_forest
@@ -11,6 +11,7 @@ from step_datagen.formats.manifest import TreesManifest, read_manifest
 from step_datagen.formats.shards import TreeShard, read_shard
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder
+from step_datagen.storage.paths import Paths
 from treeops import Tree
 
 

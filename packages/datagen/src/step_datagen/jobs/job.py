@@ -32,7 +32,7 @@ from step_datagen.formats.manifest import (
 from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, pack
 from step_datagen.jobs.workers import InProcess, Workers, open_workers
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
-from step_datagen.storage.lock import LOCK, lock
+from step_datagen.storage.lock import lock
 from step_datagen.storage.resuming import require_same
 from step_datagen.tokens.vocabulary import Vocabulary
 from treeops import TreeopsError
@@ -226,7 +226,7 @@ def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
         return
     if not started and (present - {WORK} or any(not _is_lock(name) for name in work.sizes())):
         raise StepError(f"{out} holds other files. Give --out a new or empty folder.")
-    with lock(work, out):
+    with lock(work, "lock", out, False):
         job = Job(out, asked)
         try:
             yield job
@@ -237,7 +237,7 @@ def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
 
 
 def _is_lock(name: str) -> bool:
-    return name == LOCK or name.endswith(PARTIAL_SUFFIX)
+    return name == "lock" or name.endswith(PARTIAL_SUFFIX)
 
 
 def _serves(receipt: Receipt, unit: Unit) -> bool:

@@ -15,7 +15,7 @@ from step_datagen.formats.counts import Counts
 from step_datagen.formats.shards import InstanceShard, id_type
 from step_datagen.objectives.splits import SPLITS, split_of
 from step_datagen.settings import GenerateSettings
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import TextEncoder
 from step_datagen.tokens.word_cache import WordCache
 
 MOST_TOKENS = 80
@@ -26,7 +26,7 @@ _MEAN_SPAN = 3
 @dataclass
 class DenoisingMaker:
     settings: GenerateSettings
-    tokenizer: Tokenizer
+    tokenizer: TextEncoder
     reader: UnitReader = field(default_factory=UnitReader)
 
     def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:

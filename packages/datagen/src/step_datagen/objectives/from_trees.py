@@ -18,12 +18,12 @@ from step_datagen.formats.counts import Counts
 from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
 from step_datagen.objectives.splits import SPLITS, split_of
 from step_datagen.settings import GenerateSettings
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import TextEncoder
 from step_datagen.tokens.word_cache import WordCache, WordTable
 from treeops import Operation, operations, parse_rules, read_operations
 
-MOST_SOURCE_TOKENS = 90
-STEP_TARGET_LIMIT = 180
+MOST_SOURCE_TOKENS = GenerateSettings.MAX_SOURCE_TOKENS
+STEP_TARGET_LIMIT = GenerateSettings.MAX_TARGET_TOKENS + 1
 
 _CONCAT = operations()[0]
 # With the dependents in sentence order, this gives `treeops.linearize`.
@@ -32,7 +32,7 @@ _LINEARIZE = Operation("linearize", "[first]( {head} {label} {dep} [last])")
 _INSTANCES_AT_ONCE = 2048  # Their arrays stay in the processor's cache.
 
 
-def choose_operations(settings: GenerateSettings, tokenizer: Tokenizer) -> tuple[Operation, ...]:
+def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tuple[Operation, ...]:
     """The operations to draw from, in id order."""
     if settings.objective in ("dep-parse", "denoise"):
         return ()
@@ -69,7 +69,7 @@ class _Draws(NamedTuple):
 @dataclass
 class TreeInstanceMaker:
     settings: GenerateSettings
-    tokenizer: Tokenizer
+    tokenizer: TextEncoder
     operations: Sequence[Operation]
     relations: Sequence[str]
 

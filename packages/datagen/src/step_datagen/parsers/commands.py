@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from step_datagen.console.flags import CommandParser
+from step_datagen.console.command import CommandParser
 from step_datagen.parsers import PARSERS, load_parser, prepare_parser
 
 _LABELS = {

@@ -11,26 +11,31 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from step_datagen.errors import StepError
 from step_datagen.storage.folder import Folder
 
-LOCK = "lock"
-
 _BEAT_SECONDS = 2.0
 _MISSED_BEATS = 8
 
 logger = logging.getLogger(__name__)
 
 
-def lock(work: Folder, out: Folder) -> AbstractContextManager[None]:
-    busy = StepError(f"another job is writing to {out}. Wait for it, or choose another --out.")
-    return file_lock(f"{work.path}/{LOCK}", busy) if work.local else _lease(work, busy)
+class FolderBusy(StepError):
+    """Another process holds the folder's lock."""
+
+
+def lock(folder: Folder, name: str, shown: object, wait: bool) -> AbstractContextManager[None]:
+    """Hold the lock file `name` in `folder`. Only a local folder can be waited for."""
+    busy = FolderBusy(f"another job is writing to {shown}. Wait for it, or choose another --out.")
+    if folder.local:
+        return _file_lock(f"{folder.path}/{name}", busy, wait)
+    return _lease(folder, name, busy)
 
 
 @contextmanager
-def file_lock(path: str | os.PathLike[str], busy: StepError) -> Iterator[None]:
+def _file_lock(path: str, busy: FolderBusy, wait: bool) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
-        held = FileLock(path).acquire(blocking=False)
+        held = FileLock(path).acquire(blocking=wait)
     except Timeout:
         raise busy from None
     with held:
@@ -38,25 +43,25 @@ def file_lock(path: str | os.PathLike[str], busy: StepError) -> Iterator[None]:
 
 
 @contextmanager
-def _lease(work: Folder, busy: StepError) -> Iterator[None]:
+def _lease(work: Folder, name: str, busy: FolderBusy) -> Iterator[None]:
     """An object store has no locks, so the holder keeps rewriting a file. Clocks need not agree."""
     try:
-        work.write(LOCK, secrets.token_bytes(16), only_if_new=True)
+        work.write(name, secrets.token_bytes(16), only_if_new=True)
     except FileExistsError:
         logger.info("Checking whether an earlier job on this folder still runs.")
-        _wait_for_silence(work, busy, _MISSED_BEATS)
+        _wait_for_silence(work, name, busy, _MISSED_BEATS)
         # Of two jobs that take over at once, the one whose write came first sees the other's.
         mine = secrets.token_bytes(16)
-        work.write(LOCK, mine)
+        work.write(name, mine)
         time.sleep(_BEAT_SECONDS)
-        if work.read(LOCK) != mine:
+        if work.read(name) != mine:
             raise busy from None
     released = threading.Event()
 
     def beat() -> None:
         while not released.wait(_BEAT_SECONDS):
             with suppress(StepError):  # The next beat tries again.
-                work.write(LOCK, secrets.token_bytes(16))
+                work.write(name, secrets.token_bytes(16))
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -65,13 +70,13 @@ def _lease(work: Folder, busy: StepError) -> Iterator[None]:
     finally:
         released.set()
         heart.join()
-        work.remove(LOCK)
+        work.remove(name)
 
 
-def _wait_for_silence(work: Folder, busy: StepError, beats: int) -> None:
+def _wait_for_silence(work: Folder, name: str, busy: FolderBusy, beats: int) -> None:
     with suppress(FileNotFoundError):
-        last = work.read(LOCK)
+        last = work.read(name)
         for _ in range(beats):
             time.sleep(_BEAT_SECONDS)
-            if work.read(LOCK) != last:
+            if work.read(name) != last:
                 raise busy

@@ -1,18 +1,96 @@
-"""Refuse to resume a folder under settings that would change its result."""
+"""What happens after a kill: the one protocol by which every long command resumes its folder.
 
-from collections.abc import Iterator
-from typing import Any
+A command claims its folder, which locks it and compares the settings with those that it was started
+with. It then keeps each finished part of its work, and skips the parts that it finds.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
 
 import msgspec
 
 from step_datagen.errors import StepError
+from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.storage.lock import lock
+from step_datagen.storage.stored_json import decode_json
 
-_LONGEST_VALUE = 70
+Part = TypeVar("Part")
+Settings = Mapping[str, Any]
+
+_LONGEST_SHOWN_VALUE = 70
+
+
+class ResumableFolder:
+    """A folder of work in progress. Subclasses say where their format stores the settings."""
+
+    settings_file = "settings.json"
+    lock_file = "lock"
+
+    def __init__(self, work: Folder | str | os.PathLike[str], out: object = None) -> None:
+        """`out` is the folder that the user named, if `work` is only a part of it."""
+        self.work = work if isinstance(work, Folder) else Folder(work)
+        self._shown = out or work
+
+    @contextmanager
+    def claim(
+        self, settings: Settings, defaults: Settings | None = None, *, wait: bool = False
+    ) -> Iterator[None]:
+        """Lock the folder for the work that `settings` describe, or refuse other settings.
+
+        A folder without progress takes any settings, so that a failed start does not bind it.
+        `defaults` stand for the settings that an older release did not store.
+        """
+        with self.lock(wait=wait):
+            if self.work.has(self.settings_file) and self.has_progress():
+                require_same({**(defaults or {}), **self.read_settings()}, settings, self._shown)
+            else:
+                self.write_settings(settings)
+            yield
+
+    def lock(self, *, wait: bool = False) -> AbstractContextManager[None]:
+        """Keep other processes out. Raises `FolderBusy`, unless it is to `wait` for them."""
+        return lock(self.work, self.lock_file, self._shown, wait)
+
+    def require_no_other_files(self) -> None:
+        """Refuse a folder that holds files and was never claimed."""
+        if not self.work.has(self.settings_file) and self.has_other_files():
+            raise StepError(f"{self._shown} holds other files. Give --out a new or empty folder.")
+
+    def keep(self, name: str, part: object) -> None:
+        """Store a finished part, whole or not at all."""
+        self.work.write(f"{name}.json", msgspec.json.encode(part))
+
+    def recall(self, name: str, kind: type[Part]) -> Part | None:
+        """The part that `keep` stored under this name, if any."""
+        file = f"{name}.json"
+        if not self.work.has(file):
+            return None
+        return decode_json(self.work.read(file), kind, f"{self.work}/{file}")
+
+    def has_other_files(self) -> bool:
+        """Whether the folder holds more than its lock, its settings and half-written files."""
+        return any(
+            name not in (self.lock_file, self.settings_file) and not name.endswith(PARTIAL_SUFFIX)
+            for name in self.work.sizes()
+        )
+
+    def has_progress(self) -> bool:
+        """Whether a change of settings would lose or spoil finished work."""
+        return self.has_other_files()
+
+    def read_settings(self) -> Settings:
+        place = f"{self.work}/{self.settings_file}"
+        return decode_json(self.work.read(self.settings_file), dict[str, Any], place)
+
+    def write_settings(self, settings: Settings) -> None:
+        self.work.write(self.settings_file, msgspec.json.encode(settings))
 
 
 def require_same(stored: object, asked: object, folder: object) -> None:
     """Raise a `StepError` that names each difference between two structs or dicts."""
-    differences = list(_differences("", _plain(stored), _plain(asked)))
+    differences = list(_differences("", _as_stored(stored), _as_stored(asked)))
     if differences:
         raise StepError(
             f"{folder} was started with other settings: {'; '.join(differences)}. "
@@ -21,7 +99,7 @@ def require_same(stored: object, asked: object, folder: object) -> None:
         )
 
 
-def _plain(value: object) -> Any:
+def _as_stored(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
@@ -30,9 +108,9 @@ def _differences(name: str, stored: Any, asked: Any) -> Iterator[str]:
         for key in stored | asked:
             yield from _differences(key, stored.get(key), asked.get(key))
     elif stored != asked:
-        yield f"{name.replace('_', '-')} was {_short(stored)} and is now {_short(asked)}"
+        yield f"{name.replace('_', '-')} was {_shorten(stored)} and is now {_shorten(asked)}"
 
 
-def _short(value: object) -> str:
+def _shorten(value: object) -> str:
     text = "not set" if value is None else repr(value)
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+    return text if len(text) <= _LONGEST_SHOWN_VALUE else text[:_LONGEST_SHOWN_VALUE] + "..."

@@ -20,7 +20,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path, kind: type[Stored]) -> Stored:
-    return _decode(path.read_bytes(), kind, path)
+    return decode_json(path.read_bytes(), kind, path)
 
 
 def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
@@ -28,15 +28,15 @@ def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
 
 
 def decode_versioned(data: bytes, kind: type[Stored], newest: int, place: object) -> Stored:
-    if (version := _decode(data, _Header, place).version) > newest:
+    if (version := decode_json(data, _Header, place).version) > newest:
         raise StepError(
             f"{place} has format version {version}, and this release reads up to {newest}. "
             "Upgrade to read it."
         )
-    return _decode(data, kind, place)
+    return decode_json(data, kind, place)
 
 
-def _decode(data: bytes, kind: type[Stored], place: object) -> Stored:
+def decode_json(data: bytes, kind: type[Stored], place: object) -> Stored:
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -18,7 +18,7 @@ class ControlTokenError(StepError):
     """Text spells a token such as `</s>`, which the model would not take for text."""
 
 
-class Tokenizer:
+class TextEncoder:
     """A Hugging Face name, a model's folder, or a `tokenizer.json` or `spiece.model` file.
 
     The tokenizer must encode each word by itself, because instances are joined from the ids of

@@ -8,7 +8,7 @@ import numpy as np
 
 from step_datagen.forest.ragged import Array, ranges, starts_of
 from step_datagen.formats.shards import id_type
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen.tokens.tokenizer import TextEncoder
 
 _MOST_WORDS = 300_000  # About 50 MB. Rarer words than these are nearly all seen only once.
 
@@ -32,7 +32,7 @@ class WordTable(NamedTuple):
 
 
 class WordCache:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: TextEncoder) -> None:
         self._tokenizer = tokenizer
         self.id_bytes: Literal[2, 4] = 2 if len(tokenizer.vocabulary.pieces) <= 1 << 16 else 4
         self._ids: dict[str, bytes] = {}

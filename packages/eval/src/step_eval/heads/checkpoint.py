@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 import step_trainer
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.heads.results import FindResult
 from step_eval.runs.records import MODEL_FOLDER, RECORD_FILE
 from step_trainer import Model

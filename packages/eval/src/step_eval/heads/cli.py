@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from step_datagen.console.flags import add_flags, from_flags
+from step_datagen.console.flags import add_flags, add_rule_flag, from_flags
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
-from step_trainer.rule_flag import add_rule_flag, rules_from
+from step_trainer.rule_flag import rules_from
 
 if TYPE_CHECKING:
     from step_eval.heads.results import AnyResult

@@ -7,9 +7,9 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
-from step_datagen.console.flags import checked
+from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
-from step_datagen.corpus.inputs import Paths
+from step_datagen.storage.paths import Paths
 from step_eval.heads.checkpoint import lineage_of, load_for_rules, name_of
 from step_eval.heads.instances import Instance, InstanceMaker
 from step_eval.heads.probe import Probe
@@ -34,7 +34,7 @@ def find_heads(
     settings: FindSettings = FindSettings(),
 ) -> FindResult:
     """The look-up heads of each relation, with the cases behind each."""
-    settings = checked(settings)
+    settings = validate(settings)
     loaded = load_for_rules(model, settings.device)
     probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
     with draw_samples(trees, maker, [maker.random_rules], settings) as drawn:

@@ -6,9 +6,9 @@ from functools import partial
 from random import Random
 from typing import Literal
 
-from step_datagen.console.flags import checked
-from step_datagen.corpus.inputs import Paths
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.flags import validate
+from step_datagen.storage.paths import Paths
 from step_eval.heads.checkpoint import load_for_rules, name_of, require_own
 from step_eval.heads.comparison import compare
 from step_eval.heads.instances import InstanceMaker
@@ -33,7 +33,7 @@ def mask_heads(
     All three are measured on the same random transformations. The look-up heads of a folder are
     also masked relation by relation, against both controls.
     """
-    settings = checked(settings)
+    settings = validate(settings)
     masked: Literal["all", "none", "look-up"]
     masked = "all" if heads == "all" else "none" if heads == "none" else "look-up"
     found = read_heads(heads) if masked == "look-up" else None

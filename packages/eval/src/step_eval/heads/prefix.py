@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch.nn import functional
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.heads.checkpoint import load_step_model, name_of
 from step_eval.heads.results import NearRule, PrefixResult, Reading
 from step_eval.heads.work import working_in

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 import step_trainer
-from step_datagen.console.flags import checked
+from step_datagen import StepError
+from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
-from step_datagen.corpus.inputs import Paths, one_or_many
-from step_datagen.errors import StepError
+from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.heads.checkpoint import lineage_of
 from step_eval.heads.comparison import compare, distinct
 from step_eval.heads.masks import NO_MASK, Mask, Masks, draw_masks
@@ -37,7 +37,7 @@ def mask_real_tasks(
     settings: RealTaskSettings = RealTaskSettings(),
 ) -> TasksResult:
     """`runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`."""
-    settings, found = checked(settings), read_heads(heads)
+    settings, found = validate(settings), read_heads(heads)
     asked = deciding(settings, checkpoint=found.lineage, heads=found.all_heads())
     models = _models_of(
         found, [run for folder in one_or_many(runs) for run in find_runs(folder)], settings

@@ -9,11 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from step_datagen import read_trees
+from step_datagen import StepError, read_trees, split_of
 from step_datagen.console.progress import progress_bar
-from step_datagen.corpus.inputs import Paths
-from step_datagen.errors import StepError
-from step_datagen.objectives.splits import split_of
+from step_datagen.storage.paths import Paths
 from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
 from step_eval.heads.results import Coverage
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings

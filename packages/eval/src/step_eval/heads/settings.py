@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from step_trainer.settings import Count, Device, Precision, Rate
+from step_datagen.console.setting_types import Count, Device, NonNegative, Precision
 
 Seed = Annotated[int, Meta(ge=0, description="decides the rules and the controls")]
 Draws = Annotated[int, Meta(ge=0, le=1000, description="draws of each control")]
@@ -57,8 +57,8 @@ class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     ] = 15
     limit: Annotated[int, Meta(ge=2, description="sentences; a fifth is for testing")] = 5000
     epochs: Annotated[Count, Meta(description="epochs of fine-tuning")] = 10
-    learning_rate: Annotated[Rate, Meta(description="the model's rate")] = 1e-4
-    prefix_learning_rate: Annotated[Rate, Meta(description="the prefix's rate")] = 10.0
+    learning_rate: Annotated[NonNegative, Meta(description="the model's rate")] = 1e-4
+    prefix_learning_rate: Annotated[NonNegative, Meta(description="the prefix's rate")] = 10.0
     control_draws: Draws = 50
 
 

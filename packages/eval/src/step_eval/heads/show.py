@@ -11,10 +11,9 @@ import jinja2
 import torch
 from torch import Tensor
 
-from step_datagen import parsers, read_trees
-from step_datagen.corpus.inputs import Paths
-from step_datagen.errors import StepError
+from step_datagen import StepError, parsers, read_trees
 from step_datagen.storage.folder import Folder
+from step_datagen.storage.paths import Paths
 from step_eval.heads.checkpoint import load_step_model, name_of, require_own
 from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
 from step_eval.heads.masks import Mask

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
 import step_trainer
-from step_datagen.console.flags import checked
-from step_datagen.corpus.inputs import Paths
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.flags import validate
+from step_datagen.storage.paths import Paths
 from step_eval.heads.checkpoint import load_step_model, name_of, require_own
 from step_eval.heads.comparison import compare
 from step_eval.heads.instances import LIMITS, InstanceMaker
@@ -40,7 +40,7 @@ def synthetic_tasks(
     settings: SyntheticSettings = SyntheticSettings(),
 ) -> SyntheticResult:
     """`heads` is a folder that `find_heads` wrote for the pre-trained `model`."""
-    settings, found = checked(settings), read_heads(heads)
+    settings, found = validate(settings), read_heads(heads)
     loaded = load_step_model(model, settings.device)
     if loaded.card.finetuned:
         raise StepError(f"{model} is fine-tuned already. Name the checkpoint that it started from.")

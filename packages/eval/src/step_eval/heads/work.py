@@ -57,7 +57,7 @@ def working_in(
         return
     if work.result:
         require_same(work.result.settings, settings, out)
-    with lock(Folder(work.unfinished), Folder(out)):
+    with lock(Folder(work.unfinished), "lock", out, False):
         require_same(work.recall("settings", dict) or settings, settings, out)
         yield work
     shutil.rmtree(work.unfinished)

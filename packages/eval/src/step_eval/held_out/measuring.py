@@ -9,7 +9,7 @@ from random import Random
 import msgspec
 
 from step_datagen import Instance, Instances, StepError
-from step_datagen.console.flags import checked
+from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.resuming import require_same
 from step_eval.heads.checkpoint import name_of
@@ -41,7 +41,7 @@ def measure_held_out(
     settings: HeldOutSettings = HeldOutSettings(),
 ) -> HeldOutResult:
     """Score a pre-trained model on the test split of the instances in the folder `data`."""
-    settings, instances, loaded = checked(settings), Instances(data), load(model, settings.device)
+    settings, instances, loaded = validate(settings), Instances(data), load(model, settings.device)
     _require_fit(loaded, instances, model, data)
     asked = deciding(settings, model_weights=loaded.fingerprint(), data=instances.fingerprint)
     if out is not None and (path := Path(out, RESULT_FILE)).exists():

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from step_datagen.console.setting_types import Count
 from step_datagen.storage.stored_json import read_versioned
 from step_eval.heads.settings import Settings
 from step_eval.metrics.statistics import Summary
-from step_trainer.settings import Count
 
 VERSION = 1
 RESULT_FILE = "held-out.json"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.metrics import atis, chunks, slog, text
 from step_eval.tasks.protocol import MetricName
 

@@ -1,6 +1,6 @@
 """Files of gold answers and of predictions, one a line."""
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.text_files import read_lines
 from step_eval.metrics import gold_fault
 from step_eval.tasks.protocol import MetricName

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from step_datagen.corpus.inputs import Paths, one_or_many
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.folder import Folder
+from step_datagen.storage.paths import Paths, one_or_many
 
 VERSION = 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.metrics.slog_cases import CASES, GROUPS
 from step_eval.report.results import Result, results_by_task
 from step_eval.report.score_tables import Column, detail_table, overview_table, search_table

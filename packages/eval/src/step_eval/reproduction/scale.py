@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, StepError
 from step_datagen.console.flags import convert
-from step_datagen.corpus.inputs import Paths, one_or_many
+from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import msgspec
 from filelock import FileLock
 
-from step_datagen.console.flags import checked, flag_of
-from step_datagen.corpus.inputs import Paths, one_or_many
-from step_datagen.errors import StepError
+from step_datagen.console.flags import validate, flag_of
+from step_datagen.storage.paths import Paths, one_or_many
+from step_datagen import StepError
 from step_datagen.storage.resuming import require_same
 from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.tasks.data_sets import DataFiles
@@ -38,7 +38,7 @@ def run_grid(
 
     With no models, it only checks the tasks' data.
     """
-    changes, options = checked(changes), checked(options)
+    changes, options = validate(changes), validate(options)
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
     chosen = _resolve(

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import step_trainer
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.runs.records import ModelIdentity
 
 

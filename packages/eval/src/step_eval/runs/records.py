@@ -7,7 +7,7 @@ from statistics import fmean
 
 import msgspec
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.stored_json import read_versioned
 from step_eval.tasks.protocol import MetricName, Protocol
 from step_eval.tasks.splits import Draw, Duplicates

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import step_trainer
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.runs.model_identity import identify
@@ -25,7 +25,8 @@ from step_eval.runs.records import (
 from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_eval.tasks.catalog import Task
-from step_trainer.settings import FinetuneSettings, Precision, RunSettings
+from step_trainer.settings import FinetuneSettings, RunSettings
+from step_datagen.console.setting_types import Precision
 
 if TYPE_CHECKING:
     from step_trainer import Model

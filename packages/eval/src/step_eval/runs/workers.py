@@ -16,8 +16,8 @@ from itertools import repeat
 
 from filelock import FileLock, Timeout
 
-from step_datagen.console.flags import show_logs
-from step_datagen.errors import StepError
+from step_datagen.console.command import show_logs
+from step_datagen import StepError
 from step_eval.runs.records import read_record
 from step_eval.runs.run import Run
 

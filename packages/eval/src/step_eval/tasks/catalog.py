@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
 from step_eval.tasks.protocol import MetricName, Protocol

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.metrics.chunks import bracket
 from step_eval.metrics.slog import without_nmod
 from step_eval.tasks import data_sets

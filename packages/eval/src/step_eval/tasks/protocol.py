@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from step_trainer.settings import Precision, Preset
+from step_datagen.console.setting_types import Precision, Preset
 
 MetricName = Literal["text", "chunking", "slog", "atis"]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_eval.tasks.protocol import Protocol
 
 

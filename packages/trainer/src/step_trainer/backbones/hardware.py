@@ -6,7 +6,7 @@ import platform
 
 import torch
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.text_files import read_text
 from step_trainer.settings import PairFormat
 

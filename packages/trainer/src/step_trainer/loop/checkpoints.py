@@ -11,7 +11,7 @@ import msgspec
 import safetensors.torch
 from torch import Tensor
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
 from step_datagen.storage.lock import file_lock
 from step_datagen.storage.resuming import require_same

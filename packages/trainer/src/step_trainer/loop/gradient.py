@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
 from step_trainer.backbones.hardware import DTYPES, is_out_of_memory, keep_freed_memory
 from step_trainer.backbones.packed_t5 import Forward
 from step_trainer.data.examples import Example, MicroBatch

@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.progress import Interval
 from step_trainer.loop.gradient import Batch
-from step_trainer.ticker import Ticker
 
 _STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
 
@@ -26,7 +26,7 @@ class Journal:
     ) -> None:
         """Forgets what a killed run wrote after step `done`, as those steps are taken again."""
         self._folder, self._steps, self._quiet = folder, steps, quiet
-        self._ticker = Ticker()
+        self._ticker = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
         self._step_times: deque[float] = deque(maxlen=200)
         self._board: Any = None

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from step_datagen.errors import StepError
+from step_datagen import StepError
+from step_datagen.console.progress import Interval
 from step_datagen.storage.resuming import require_same
 from step_trainer.backbones.hardware import choose_device, choose_precision, has_bf16
 from step_trainer.loop.checkpoints import RunFolder, State
@@ -24,7 +25,6 @@ from step_trainer.loop.processes import Processes, deferred_stop, joined
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
-from step_trainer.ticker import Ticker
 
 _BEST = "best/weights/"
 
@@ -71,7 +71,7 @@ class Training:
     def train(self, review: Callable[[int], None]) -> None:
         """Take the remaining steps. `review` is called with 0 before the first, and after each."""
         self._before_first_step(review)
-        since_save, stopping = Ticker(60 * self._run.save_minutes), False
+        since_save, stopping = Interval(60 * self._run.save_minutes), False
         with deferred_stop(self._can_resume) as request, ThreadPoolExecutor(1) as ahead:
             for step, batches, waited in self._prepared(ahead):
                 for number, objective in enumerate(self._objectives):

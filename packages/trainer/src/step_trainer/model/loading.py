@@ -11,8 +11,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
-from step_datagen.errors import StepError
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen import StepError, TextEncoder
 from step_trainer.backbones.hardware import choose_device
 from step_trainer.model.card import CARD_FILE, locate, read_card
 from step_trainer.model.model import VECTORS_FILE, Model, no_progress_bars
@@ -23,7 +22,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
     """Any T5 by name or path, a checkpoint, or the newest model of a training folder."""
     place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
-    model = Model(_load_t5(place), Tokenizer(place), _tokenizer_files(place), card)
+    model = Model(_load_t5(place), TextEncoder(place), _tokenizer_files(place), card)
     if Path(place, CARD_FILE).is_file():
         for name, vectors in read_tensors(Path(place, VECTORS_FILE)).items():
             setattr(model, name, nn.Parameter(vectors))

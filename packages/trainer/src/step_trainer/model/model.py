@@ -17,17 +17,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import treeops
-from step_datagen.console.flags import checked
-from step_datagen.errors import StepError
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen import StepError, TextEncoder
+from step_datagen.console.flags import validate
+from step_datagen.console.progress import Interval
+from step_datagen.console.setting_types import Precision
 from step_trainer.backbones import decoding
 from step_trainer.backbones.hardware import DTYPES, choose_precision
 from step_trainer.backbones.packed_t5 import Forward
 from step_trainer.data.examples import Example, MicroBatch, collate
 from step_trainer.model.card import CARD_FILE, ModelCard, RuleIds
 from step_trainer.model.text_codec import TextCodec
-from step_trainer.settings import DecodeSettings, Precision
-from step_trainer.ticker import Ticker
+from step_trainer.settings import DecodeSettings
 from treeops.errors import suggestion
 
 LONGEST_TEXT = 4096
@@ -47,7 +47,7 @@ class Model(nn.Module):
     """Made by `load`, `pretrain` and `finetune`. `predict`, `save` and `t5` are public."""
 
     def __init__(
-        self, t5: Any, tokenizer: Tokenizer, tokenizer_files: dict[str, bytes], card: ModelCard
+        self, t5: Any, tokenizer: TextEncoder, tokenizer_files: dict[str, bytes], card: ModelCard
     ) -> None:
         super().__init__()
         self.t5, self.card = t5, card
@@ -109,12 +109,12 @@ class Model(nn.Module):
         precision: Precision = "fp32",
     ) -> list[list[int]]:
         """Each output ends in end-of-sequence, unless it reached the limit."""
-        checked(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
+        validate(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
         forward = Forward(self.t5, DTYPES[choose_precision(precision, self.device)])
         lengths = [(self.prefix_length or len(rules)) + len(source) for rules, source in inputs]
         limits = [max_tokens or self.usual_limit(source) for _, source in inputs]
         outputs: dict[int, list[int]] = {}
-        ticker = Ticker()
+        ticker = Interval()
         for batch in decoding.batches(self.t5.config, self.device, lengths, limits, beams):
             micro = self.collate([Example(*inputs[n]) for n in batch]).to(self.device)
             source, own_limits = forward.heads(micro.source), [limits[n] for n in batch]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from step_datagen.tokens.tokenizer import Tokenizer
+from step_datagen import TextEncoder
 
 _ESCAPE = re.compile(r"&#(\d{1,7});", re.ASCII)
 _SPACES = re.compile(" +")
@@ -17,7 +17,7 @@ class TextCodec:
     A run of spaces counts as one, and spaces at either end as none.
     """
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: TextEncoder) -> None:
         self.tokenizer = tokenizer
         self._spell = cache(self._spelling)
 

@@ -1,0 +1,44 @@
+"""Running a command: its argument parser, its log, and one way to report a user's mistake."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from step_datagen.errors import StepError
+from treeops import TreeopsError
+
+
+class CommandParser(argparse.ArgumentParser):
+    """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+
+def show_logs() -> None:
+    logging.basicConfig(format="%(message)s")
+    for package in ("step_datagen", "step_trainer", "step_eval"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
+    """Call the chosen subcommand's `run` with the flags, and return the exit status."""
+    flags = parser.parse_args(argv)
+    show_logs()
+    try:
+        status = flags.run(flags)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (StepError, TreeopsError, OSError) as error:
+        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"{parser.prog}: interrupted", file=sys.stderr)
+        return 130
+    return status if isinstance(status, int) else 0
