@@ -11,10 +11,10 @@ import transformers
 
 import step_trainer
 from step_datagen import read_trees
-from step_eval.heads.instances import InstanceMaker
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.instances import InstanceMaker
+from step_eval.heads.probing.probe import MaskingProbe
 from step_trainer import FinetuneSettings, finetune
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 from tests.eval.heads.step_models import untrained_step_model
 
 INSTANCES, BATCH, LIMIT = 96, 32, 180
@@ -55,7 +55,7 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
     # Tuned briefly, so that outputs end by themselves, and some are right and some wrong.
     model = finetune(start, pairs[INSTANCES:], FinetuneSettings(epochs=1, learning_rate=1e-3))
     examples = [Example((), *map(model.codec.encode, pair)) for pair in pairs[:INSTANCES]]
-    probe = Probe(model)
+    probe = MaskingProbe(model)
 
     def teacher_forced():
         right = {}

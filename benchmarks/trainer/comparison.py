@@ -13,9 +13,9 @@ from transformers import AutoModelForSeq2SeqLM, T5Config
 
 from benchmarks.yardsticks import train_baseline
 from step_trainer import Model, PretrainSettings
-from step_trainer.data.examples import Example
-from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
-from step_trainer.loop.training import opened
+from step_trainer.data.examples import EncodedExample
+from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_of_lengths
+from step_trainer.loop.training import open_run
 from step_trainer.model.card import ModelCard
 
 T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
@@ -34,7 +34,7 @@ def read_examples(path):
     numbers = {}
     with open(path, encoding="utf-8") as lines:
         return [
-            Example(
+            EncodedExample(
                 [
                     tuple(numbers.setdefault(name, len(numbers)) % _MOST_NAMES for name in rule)
                     for rule in instance["rules"].items()
@@ -70,7 +70,7 @@ def trainer_rate(model, batches, run, longest=None):
     order = SimpleNamespace(batch=lambda step: batches[step - 1], batch_size=len(batches[0]))
     settings, ends = PretrainSettings(), []
     optimizer = adafactor((list(model.parameters()), settings.learning_rate))
-    objective = Objective("step", order, optimizer, longest or example_as_long_as(1, 1))
-    with opened(model, [objective], len(batches), settings, run, None, {}) as training:
+    objective = Objective("step", order, optimizer, longest or example_of_lengths(1, 1))
+    with open_run(model, [objective], len(batches), settings, run, None, {}) as training:
         training.train(lambda step: ends.append(time.perf_counter()))
     return sum(map(len, batches[1:])) / (ends[-1] - ends[1])

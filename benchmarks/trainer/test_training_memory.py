@@ -9,7 +9,7 @@ from step_datagen import Instances
 from step_trainer import RunSettings
 from step_trainer.backbones import kernels
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor, example_as_long_as
+from step_trainer.loop.optimizers import adafactor, example_of_lengths
 
 # The objective, its batch, and the longest source and target. None is EWT's longest.
 CASES = {
@@ -28,7 +28,7 @@ def t5():
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_worst_step_fits(benchmark, monkeypatch, ewt_instances, t5, case):
-    monkeypatch.setitem(kernels.LOSS_ROWS, "cpu", kernels.LOSS_ROWS["cuda"])
+    monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
     kind, batch_size, lengths = CASES[case]
     if lengths is None:
         data = Instances(ewt_instances(kind))
@@ -39,7 +39,7 @@ def test_the_worst_step_fits(benchmark, monkeypatch, ewt_instances, t5, case):
     def step():
         with LiveTensors(*model.parameters()) as tensors:
             gradient = Gradient(model, "fp32", None, RunSettings(preset="11gb"))
-            batch = gradient.prepare([example_as_long_as(*lengths)] * batch_size)
+            batch = gradient.prepare([example_of_lengths(*lengths)] * batch_size)
             # The other micro-batches are the same again, or smaller.
             gradient.compute(batch._replace(parts=batch.parts[:1]), seed=0)
             adafactor((list(model.parameters()), 3e-4)).step()

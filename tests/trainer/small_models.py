@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from step_trainer import Model
-from step_trainer.data.examples import Example
+from step_trainer.data.examples import EncodedExample
 from step_trainer.model.card import ModelCard
 
 VOCABULARY = 64
@@ -45,7 +45,7 @@ def random_examples(count, longest=40, rules=True):
         relations = sorted(generator.sample(range(5), generator.randrange(6) if rules else 0))
         return tuple((relation, generator.randrange(4)) for relation in relations)
 
-    return [Example(rule_ids(), ids(), ids()) for _ in range(count)]
+    return [EncodedExample(rule_ids(), ids(), ids()) for _ in range(count)]
 
 
 def embed_one(model, example):

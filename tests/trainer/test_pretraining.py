@@ -10,7 +10,7 @@ from transformers import T5ForConditionalGeneration
 from step_datagen import GenerateSettings, Instances, StepError, generate
 from step_trainer import PretrainSettings, RunSettings, load, pretrain
 from step_trainer.backbones import kernels
-from step_trainer.loop.checkpoints import RunFolder
+from step_trainer.loop.checkpoints import TrainingFolder
 from step_trainer.loop.gradient import Gradient
 from step_trainer.model.card import checkpoints_in, read_card
 from tests.trainer.small_models import json_lines, same_weights
@@ -130,7 +130,10 @@ def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, ste
 
 
 def test_a_folder_of_other_files_or_of_another_run_is_left_alone(data, plain_model, tmp_path):
-    with RunFolder(tmp_path / "a").claimed({}), pytest.raises(StepError, match="another process"):
+    with (
+        TrainingFolder(tmp_path / "a").claimed({}),
+        pytest.raises(StepError, match="another process"),
+    ):
         pretrain(plain_model, data["step"], tmp_path / "a", SHORT)
     with pytest.raises(StepError, match="is not empty"):
         pretrain(plain_model, data["step"], tmp_path, SHORT)

@@ -5,7 +5,7 @@ import pytest
 import step_trainer
 from step_datagen import read_trees
 from step_eval.heads.find import find_heads
-from step_eval.heads.instances import InstanceMaker
+from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.settings import FindSettings
 from tests.eval.heads.step_models import untrained_step_model, wire
 from treeops import to_conllu

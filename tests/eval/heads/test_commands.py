@@ -15,7 +15,7 @@ from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
 from step_eval.heads import probe as probe_module
 from step_eval.heads.prefix import reading_of
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
@@ -71,7 +71,7 @@ def figures_in(folder):
 
 def interrupt_after(monkeypatch, method, calls):
     """Returns a list that gains an item at each call. Call number `calls` + 1 is interrupted."""
-    made, original = [], getattr(Probe, method)
+    made, original = [], getattr(MaskingProbe, method)
 
     def counting(*arguments, **options):
         made.append(1)
@@ -79,7 +79,7 @@ def interrupt_after(monkeypatch, method, calls):
             raise KeyboardInterrupt
         return original(*arguments, **options)
 
-    monkeypatch.setattr(Probe, method, counting)
+    monkeypatch.setattr(MaskingProbe, method, counting)
     return made
 
 
@@ -199,7 +199,7 @@ def test_synthetic_tasks_mask_their_own_heads_and_resume(
     given |= {"tasks": 2, "rule_count": 2, "frequent": 3, "epochs": 1, "control_draws": 1}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole = heads("synthetic", out=tmp_path / "whole", **given)
-    assert whole["coverage"]["instances"] == 2, "a fifth of the twelve distinct sentences"
+    assert whole["coverage"]["instances"] == 2, "a fifth of the twelve distinct_masks sentences"
     for task in whole["tasks"]:
         own = read_heads(two_relations).heads_of(*task["reading"]["rules"])
         assert task["comparison"]["heads"] == [list(head) for head in own] != []

@@ -9,10 +9,10 @@ import step_trainer
 from step_datagen import GenerateSettings, Instances, StepError, generate, split_of
 from step_eval.heads import probe as probe_module
 from step_eval.heads.find import find_heads
-from step_eval.heads.instances import InstanceMaker
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.instances import InstanceMaker
+from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import Coverage, read_heads
-from step_eval.heads.samples import draw_samples
+from step_eval.heads.probing.samples import draw_samples
 from step_eval.heads.settings import FindSettings
 from tests.eval.heads.step_models import WIRED_HEAD, wire
 from treeops import Tree, to_conllu
@@ -60,7 +60,7 @@ def test_too_few_cases_make_a_near_miss(wired_step, wired_heads, corpus):
 def test_counts_equal_those_of_one_instance_at_a_time(model, random_step, treebank):
     """Prefixes of several lengths share the batch, and `barked` has several tokens."""
     instances, _ = sample_of(model, treebank)
-    probe, expected = Probe(model), {}
+    probe, expected = MaskingProbe(model), {}
     for instance in instances:
         layers = []
         batch = probe.batch([(0, instance.example)])
@@ -153,7 +153,7 @@ def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch
     """Python's objects and live tensors, at every batch. The benchmark has the whole process."""
     monkeypatch.setattr(probe_module, "_SORTED_TOGETHER", 16)
     monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 600)
-    held, batch = [], Probe.batch
+    held, batch = [], MaskingProbe.batch
 
     def measuring(self, numbered):
         gc.collect(0)
@@ -161,13 +161,13 @@ def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch
         held.append(tracemalloc.get_traced_memory()[0] + sum(own.nbytes for own in young))
         return batch(self, numbered)
 
-    def start_tracing(self, *arguments, groups=Probe.groups, **options):
+    def start_tracing(self, *arguments, groups=MaskingProbe.groups, **options):
         gc.freeze()
         tracemalloc.start()
         return groups(self, *arguments, **options)
 
-    monkeypatch.setattr(Probe, "batch", measuring)
-    monkeypatch.setattr(Probe, "groups", start_tracing)
+    monkeypatch.setattr(MaskingProbe, "batch", measuring)
+    monkeypatch.setattr(MaskingProbe, "groups", start_tracing)
     try:
         assert find_heads(wired_step, [corpus] * 8).coverage.instances == 960
     finally:

@@ -5,18 +5,18 @@ import pytest
 import torch
 from scipy import stats
 
-from step_eval.heads.comparison import compare
-from step_eval.heads.masks import Mask, draw_masks
-from step_eval.heads.probe import Probe
-from step_eval.heads.work import Work
+from step_eval.heads.probing.comparison import compare
+from step_eval.heads.probing.masks import Mask, draw_masks
+from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.resuming import Work
 from step_eval.metrics.statistics import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 
 
 @pytest.fixture(scope="module")
 def probe(model):
-    return Probe(model)
+    return MaskingProbe(model)
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +128,7 @@ def test_a_result_does_not_depend_on_the_batch(probe, batch):
 
 
 def test_bf16_stays_close_to_fp32(model, probe, batch):
-    rough, mask = Probe(model, "bf16"), Mask(((0, 0), (1, 1)))
+    rough, mask = MaskingProbe(model, "bf16"), Mask(((0, 0), (1, 1)))
     losses = losses_of(rough.score(rough.batch(enumerate(batch.examples)), mask))
     assert losses != losses_of(probe.score(batch, mask)) == pytest.approx(losses, rel=0.01)
 
@@ -140,7 +140,7 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
         epochs=60, learning_rate=0.03, prefix_learning_rate=0.1, dropout=0, embeddings="trained"
     )
     tuned = finetune(model, pairs[:5], settings, run=RunSettings(precision="fp32"))
-    probe = Probe(tuned)
+    probe = MaskingProbe(tuned)
     examples = [Example((), *map(tuned.codec.encode, pair)) for pair in pairs]
     batch = probe.batch(enumerate(examples))
 

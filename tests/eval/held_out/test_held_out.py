@@ -46,8 +46,8 @@ def study(tiny_t5, tmp_path_factory):
 def test_the_scores_are_those_of_decoding(study):
     _, test, model, result = study
 
-    def exact(givers):
-        inputs = [(g.rule_ids, i.source_ids) for g, i in zip(givers, test, strict=True)]
+    def exact(rule_sources):
+        inputs = [(g.rule_ids, i.source_ids) for g, i in zip(rule_sources, test, strict=True)]
         outputs = model.predict_ids(inputs, max_tokens=4)
         return [100 * (out == i.target_ids) for out, i in zip(outputs, test, strict=True)]
 
@@ -86,7 +86,7 @@ def test_more_instances_of_the_same_sentences_do_not_narrow_the_interval():
 def test_no_instance_keeps_its_rules(count):
     order = derangement(count, seed=1)
     assert sorted(order) == list(range(count))
-    assert all(giver != number for number, giver in enumerate(order))
+    assert all(rule_source != number for number, rule_source in enumerate(order))
 
 
 def test_the_command_repeats_its_result_and_refuses_other_settings(study, capsys):

@@ -10,7 +10,7 @@ from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
 from step_trainer.data.micro_batches import Budget
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor, example_as_long_as
+from step_trainer.loop.optimizers import adafactor, example_of_lengths
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
 
 
@@ -27,8 +27,8 @@ def test_live_tensors_counts_what_is_alive_at_once():
     ("examples", "checkpointing"),
     [
         (random_examples(40, longest=20), "never"),
-        ([example_as_long_as(20, 300)], "never"),
-        ([example_as_long_as(200, 2)] * 2, "always"),
+        ([example_of_lengths(20, 300)], "never"),
+        ([example_of_lengths(200, 2)] * 2, "always"),
     ],
 )
 def test_the_model_of_memory_is_a_near_upper_bound(
@@ -50,7 +50,7 @@ def test_the_model_of_memory_is_a_near_upper_bound(
 def test_a_cut_loses_nothing_and_recomputes_only_what_does_not_fit():
     budget = Budget.of(small_model(), torch.float32, RunSettings())
     budget = dataclasses.replace(budget, activation_bytes=5e6)
-    examples = [*random_examples(50), example_as_long_as(50, 400)]
+    examples = [*random_examples(50), example_of_lengths(50, 400)]
     first, *others = budget.cut(examples)
     assert (first.examples, first.recompute) == (examples[-1:], True)
     assert sorted(e for cut in others for e in cut.examples) == sorted(examples[:-1])

@@ -1,6 +1,6 @@
 import weakref
 
-from step_trainer.data.examples import Example
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import WINDOW_SHARDS, BatchOrder
 
 COUNTS = [50, 0, 7, 61] * 12
@@ -11,7 +11,7 @@ class Shard(list):
 
 
 def read(shard):
-    return Shard(Example((), [shard], [index]) for index in range(COUNTS[shard]))
+    return Shard(EncodedExample((), [shard], [index]) for index in range(COUNTS[shard]))
 
 
 def places(examples):
@@ -42,13 +42,13 @@ def test_a_batch_mixes_shards():
 
 
 def test_one_window_is_in_memory_and_each_shard_is_read_once():
-    opened, most = [], 0
+    open_run, most = [], 0
 
     def watched(shard):
         nonlocal most
-        opened.append(weakref.ref(examples := read(shard)))
-        most = max(most, sum(reference() is not None for reference in opened))
+        open_run.append(weakref.ref(examples := read(shard)))
+        most = max(most, sum(reference() is not None for reference in open_run))
         return examples
 
     epoch(BatchOrder(COUNTS, watched, 80, [0]), 0)
-    assert most <= WINDOW_SHARDS < len(opened) == 36
+    assert most <= WINDOW_SHARDS < len(open_run) == 36

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from step_trainer import load
-from step_trainer.loop.checkpoints import RunFolder
+from step_trainer.loop.checkpoints import TrainingFolder
 from step_trainer.loop.optimizers import Objective, adafactor
 
 STORED = Path(__file__).parent / "version_1"
@@ -19,7 +19,7 @@ def test_a_version_1_model_predicts_what_it_learnt():
 
 
 def test_a_version_1_run_can_be_taken_up(tmp_path):
-    folder, model = RunFolder(shutil.copytree(STORED, tmp_path / "run")), load(STORED)
+    folder, model = TrainingFolder(shutil.copytree(STORED, tmp_path / "run")), load(STORED)
     with folder.claimed(json.loads((STORED / "run.json").read_text())["settings"]):
         state, tensors = folder.restore(model)
     objective = Objective("finetune", None, adafactor(([model.prefix], 1.0)), None)

@@ -11,7 +11,7 @@ from torch.distributed import TCPStore
 
 from step_trainer import load
 from step_trainer.cli import main
-from step_trainer.loop.logs import Journal
+from step_trainer.loop.logs import TrainingLog
 from step_trainer.model.card import checkpoints_in
 from tests.trainer.small_models import json_lines, same_weights
 
@@ -19,10 +19,10 @@ from tests.trainer.small_models import json_lines, same_weights
 KILLED = """
 import os, signal, sys
 from step_trainer import cli
-from step_trainer.loop import logs as journal
+from step_trainer.loop import logs as log
 from step_trainer.model import model
 owner, name, fatal = {"saving": (model.Model, "save", 2),
-                      "training": (journal.Journal, "optimizer_step", 5)}[sys.argv[1]]
+                      "training": (log.TrainingLog, "optimizer_step", 5)}[sys.argv[1]]
 real, calls = getattr(owner, name), []
 def dying(*arguments):
     real(*arguments)
@@ -68,14 +68,14 @@ def test_sigkill_in_a_save_and_in_a_step_loses_nothing(command, unbroken, tmp_pa
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 def test_a_signal_saves_and_exits(command, unbroken, tmp_path, monkeypatch, number, status):
-    real, handler = Journal.optimizer_step, signal.getsignal(number)
+    real, handler = TrainingLog.optimizer_step, signal.getsignal(number)
 
     def signalling(self, step, objective, *rest):
         real(self, step, objective, *rest)
         if (step, objective) == (3, "step"):
             signal.raise_signal(number)
 
-    monkeypatch.setattr(Journal, "optimizer_step", signalling)
+    monkeypatch.setattr(TrainingLog, "optimizer_step", signalling)
     with pytest.raises(SystemExit) as stopped:
         sys.exit(main([*command, str(tmp_path)]))
     assert stopped.value.code == status and signal.getsignal(number) == handler

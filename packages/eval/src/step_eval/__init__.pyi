@@ -1,6 +1,6 @@
 from .exporting import export_results
 from .heads.find import find_heads
-from .heads.intervention import mask_heads
+from .heads.masking import mask_heads
 from .heads.prefix import read_prefix
 from .heads.real_tasks import mask_real_tasks
 from .heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
@@ -9,7 +9,7 @@ from .heads.synthetic import synthetic_tasks
 from .held_out.measuring import measure_held_out
 from .held_out.result import HeldOutSettings
 from .metrics import score
-from .report import write_report
+from .reporting import write_report
 from .reproduction.stages import reproduce
 from .runs.grid import run_grid
 from .runs.records import find_runs

@@ -14,7 +14,7 @@ from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.tasks.protocol import GridOptions, MetricName, ProtocolChanges
-from step_trainer.settings import PairFormat
+from step_trainer import PairFormat
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -139,7 +139,7 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def _report(flags: argparse.Namespace) -> None:
-    from step_eval.report import write_report
+    from step_eval.reporting import write_report
 
     paths = write_report(flags.folders, flags.out, flags.baseline, overwrite=flags.overwrite)
     print(*paths, sep="\n")
@@ -187,20 +187,20 @@ def _add_reproduce(parser: argparse.ArgumentParser) -> None:
     only.add_argument(
         "--dry-run",
         action="store_true",
-        help="print the stages with their estimated cost, and check what they need",
+        help="print the stages, and check what they need",
     )
     only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
     parser.set_defaults(run=_reproduce)
 
 
 def _reproduce(flags: argparse.Namespace) -> None:
-    from step_eval.reproduction.dry_run import dry_run
+    from step_eval.reproduction.stages import dry_run
     from step_eval.reproduction.scale import read_scale, scale_text
 
     if flags.print_scale:
         print(scale_text(flags.scale), end="")
     elif flags.dry_run:
-        dry_run(read_scale(flags.scale, flags.corpus, flags.data), flags.out or ".")
+        dry_run(read_scale(flags.scale, flags.corpus, flags.data))
     elif flags.out:
         print(step_eval.reproduce(flags.scale, flags.out, corpus=flags.corpus, data=flags.data))
     else:

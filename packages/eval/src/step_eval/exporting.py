@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
-from step_eval.heads import work
+from step_eval.heads.resuming import save_result
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out import section
 from step_eval.held_out.result import RESULT_FILE, read_held_out
@@ -32,7 +32,7 @@ def export_results(folder: str | os.PathLike[str], out: str | os.PathLike[str]) 
     for home, record in runs:
         write_json(place(home) / RECORD_FILE, _without_text(record))
     for path, analysis in analyses.items():
-        work.save(analysis, place(path.parent), path.name.removesuffix(SUFFIX))
+        save_result(analysis, place(path.parent), path.name.removesuffix(SUFFIX))
     for path, result in held_out.items():
         section.save(result, place(path.parent))
 

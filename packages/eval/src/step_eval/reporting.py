@@ -1,4 +1,4 @@
-"""One self-contained page from folders of results, and its tables in three more formats."""
+"""`report`: one self-contained page from folders of results, and its tables in three more formats."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,13 @@ import msgspec
 from step_datagen import StepError
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths, one_or_many
+from step_eval.heads.presentation.sections import head_sections
+from step_eval.held_out.section import held_out_sections
+from step_eval.report.benchmarks import benchmark_sections
+from step_eval.report.page import GENERATOR, render_page
+from step_eval.report.section import tables_in
+from step_eval.report.table_formats import to_latex, to_markdown
+from step_eval.runs.records import find_runs
 
 VERSION = 1
 
@@ -23,15 +30,6 @@ def write_report(
 
     An earlier report is replaced; any other file only with `overwrite`.
     """
-    # Here, so that `report.section` can be imported without matplotlib and the rest.
-    from step_eval.heads.sections import head_sections
-    from step_eval.held_out.section import held_out_sections
-    from step_eval.report.benchmarks import benchmark_sections
-    from step_eval.report.page import GENERATOR, render_page
-    from step_eval.report.section import tables_in
-    from step_eval.report.table_formats import to_latex, to_markdown
-    from step_eval.runs.records import find_runs
-
     folders, page = one_or_many(folders), Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
         raise StepError(

@@ -1,18 +1,14 @@
 """The `step-train` command. Each subcommand reads its flags and calls one function."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
-
-import msgspec
 
 import step_trainer
 import treeops
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, add_rule_flag, from_flags
-from step_datagen.storage.text_files import read_text
-from step_trainer.rule_flag import rules_from
+from step_trainer.model.card import read_card
 from step_trainer.settings import (
     DecodeSettings,
     FinetuneSettings,
@@ -23,7 +19,6 @@ from step_trainer.settings import (
 
 _MODEL_HELP = "a T5's name, a checkpoint or a training folder"
 _OUT_HELP = "the training folder; the same command again resumes it"
-_CONLLU_WORD = re.compile(r"^\d+\t(?:[^\t\n]*\t){5}", re.MULTILINE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -81,26 +76,11 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 
 def _predict(flags: argparse.Namespace) -> None:
-    settings = msgspec.structs.asdict(from_flags(DecodeSettings, flags))
-    rules = rules_from(flags)
-    lines = _input_lines(flags.file, flags.split_words)
+    settings = from_flags(DecodeSettings, flags)
+    # Checked before torch and the weights are loaded, so that a typo is reported at once.
+    rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
+    from step_trainer.predicting import predict_file
+
     model = step_trainer.load(flags.model, flags.device)
-    outputs = iter(model.predict([line for line in lines if line.strip()], rules, **settings))
-    for line in lines:
-        output = next(outputs) if line.strip() else ""
-        # One line for each input, so a line break in an output stays escaped.
-        output = output.replace("\n", "&#10;").replace("\r", "&#13;")
+    for output in predict_file(model, flags.file, rules, settings, flags.split_words):
         sys.stdout.buffer.write(f"{output}\n".encode())
-
-
-def _input_lines(file: str, split_words: bool) -> list[str]:
-    text = read_text(file)
-    if _CONLLU_WORD.search(text):
-        name = "standard input" if file == "-" else file
-        return [" ".join(tree.forms) for tree in treeops.parse_conllu(text, name)]
-    lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
-    if split_words:
-        from step_datagen.parsers.embedded.tokenizer import split_words as words_of
-
-        return [" ".join(words_of(line)) for line in lines]
-    return lines

@@ -1,6 +1,5 @@
 """Fine-tuning on pairs of texts, with a tunable prefix in the place of STEP's rules."""
 
-import hashlib
 import logging
 import math
 import os
@@ -13,10 +12,10 @@ from torch import nn
 
 from step_datagen import StepError
 from step_datagen.console.flags import validate
-from step_trainer.data.examples import Example
-from step_trainer.data.sources import BatchOrder
-from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_as_long_as
-from step_trainer.loop.training import Training, opened, own_copy
+from step_trainer.data.examples import EncodedExample
+from step_trainer.data.sources import fingerprint, pair_source
+from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.training import Objective, Training, copy_for_training, open_run
 from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, RunSettings
 
@@ -44,38 +43,34 @@ def finetune(
     settings, run = validate(settings), validate(run)
     if not pairs or (dev is not None and not dev):
         raise StepError(f"there are no {'dev' if pairs else 'training'} pairs")
-    model = own_copy(model, run)
+    model = copy_for_training(model, run)
     examples, dev_examples = _encode(model, pairs, "training"), _encode(model, dev or (), "dev")
     log.info("fine-tuning on %d pairs; the first is %.60r, %.60r", len(pairs), *pairs[0])
     _report_escapes(model, pairs)
-    deciding = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
+    source = pair_source(examples, settings.batch_size, settings.seed)
+    resume_settings = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
     if out is not None:
-        deciding |= {"model": model.fingerprint(), "train": _hash(examples)}
-        deciding |= {"dev": _hash(dev_examples) if dev else None}
+        resume_settings |= {"model": model.fingerprint(), "train": source.fingerprint}
+        resume_settings |= {"dev": fingerprint(dev_examples) if dev else None}
 
     _set_prefix(model, settings.prefix_length)
-    longest_target = max(len(example.target_ids) for example in examples)
+    longest_target = source.longest[1]
     model.card = msgspec.structs.replace(model.card, finetuned=True, longest_target=longest_target)
-    choose_trained(model, settings.embeddings)
+    model.choose_trained(settings.embeddings)
     for unused in model.relation_embeddings, model.operation_embeddings:
         if unused is not None:
             unused.requires_grad_(False)
-    order = BatchOrder([len(examples)], lambda _: examples, settings.batch_size, [settings.seed])
-    objective = Objective(
-        "finetune",
-        order,
-        adafactor(
-            (list(model.t5.parameters()), settings.learning_rate),
-            ([model.prefix], settings.prefix_learning_rate),
-        ),
-        example_as_long_as(max(len(example.source_ids) for example in examples), longest_target),
+    optimizer = adafactor(
+        (model.network.parameters(), settings.learning_rate),
+        ([model.prefix], settings.prefix_learning_rate),
     )
-    steps = settings.epochs * order.steps_per_epoch
+    objective = Objective("finetune", source, optimizer)
+    steps = settings.epochs * source.steps_per_epoch
 
-    with opened(model, [objective], steps, settings, run, out, deciding) as training:
+    with open_run(model, [objective], steps, settings, run, out, resume_settings) as training:
 
         def review(step: int) -> None:
-            epoch, within = divmod(step, order.steps_per_epoch)
+            epoch, within = divmod(step, source.steps_per_epoch)
             if epoch == 0 or within:
                 return
             model.card = msgspec.structs.replace(model.card, epoch=epoch)
@@ -84,9 +79,7 @@ def finetune(
             if score is None and dev:
                 name, score = "exact_match", _exact_match(model, dev_examples)
             if score is not None:
-                training.journal.held_out(
-                    step, objective.name, {"epoch": epoch, name: float(score)}
-                )
+                training.log.held_out(step, objective.name, {"epoch": epoch, name: float(score)})
                 _keep_if_best(training, epoch, float(score))
 
         training.train(review)
@@ -99,9 +92,9 @@ def finetune(
     return model
 
 
-def _encode(model: Model, pairs: Pairs, name: str) -> list[Example]:
+def _encode(model: Model, pairs: Pairs, name: str) -> list[EncodedExample]:
     return [
-        Example(
+        EncodedExample(
             (),
             model.encode(source, f"the source of {name} pair {number}"),
             model.encode(target, f"the target of {name} pair {number}"),
@@ -111,7 +104,7 @@ def _encode(model: Model, pairs: Pairs, name: str) -> list[Example]:
 
 
 def _report_escapes(model: Model, pairs: Pairs) -> None:
-    """So that a stray no-break space, which costs several tokens, does not go unseen."""
+    """Log the characters that are escaped, since each costs several tokens."""
     counts = Counter(character for pair in pairs for text in pair for character in text)
     escaped = [
         f"{character!r} ({count})"
@@ -125,13 +118,9 @@ def _report_escapes(model: Model, pairs: Pairs) -> None:
         )
 
 
-def _hash(examples: Sequence[Example]) -> str:
-    return hashlib.sha256(msgspec.msgpack.encode(examples)).hexdigest()[:16]
-
-
 @torch.no_grad()
 def _set_prefix(model: Model, length: int) -> None:
-    """At each position, the mean over the pre-training prefixes that reach it."""
+    """Start the tuned prefix, at each position, as the mean of the pre-training prefixes."""
     if model.prefix is not None and len(model.prefix) != length:
         raise StepError(
             f"the model has a tuned prefix of {len(model.prefix)} vectors already. "
@@ -148,10 +137,10 @@ def _set_prefix(model: Model, length: int) -> None:
     model.prefix = nn.Parameter(torch.stack([means[n % len(means)] for n in range(length)]))
 
 
-def _exact_match(model: Model, examples: Sequence[Example]) -> float:
+def _exact_match(model: Model, examples: Sequence[EncodedExample]) -> float:
     # An output that is longer than every target is wrong however it goes on.
     limit = 8 + max(len(example.target_ids) for example in examples)
-    outputs = model.predict_ids([((), e.source_ids) for e in examples], max_tokens=limit)
+    outputs = model.predict_ids(examples, max_tokens=limit)
     right = sum(
         model.codec.decode(output).split() == model.codec.decode(example.target_ids).split()
         for output, example in zip(outputs, examples, strict=True)

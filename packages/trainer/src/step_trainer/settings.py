@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from step_datagen.console.setting_types import Count, Device, NonNegative, Precision, Preset, flag
+from step_datagen.console.setting_types import Count, Device, Epochs, LearningRate, PrefixLearningRate, NonNegative, Precision, Preset, flag
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
 _EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
@@ -35,7 +35,7 @@ class PretrainSettings(Struct, frozen=True, kw_only=True):
         flag("instances a step (default: step 80, simple-step 30, dep-parse 48)"),
     ] = None
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
-    learning_rate: Annotated[NonNegative, flag("Adafactor's, with no warm-up")] = 3e-4
+    learning_rate: LearningRate = 3e-4
     dropout: Dropout = None
     rule_scale: Annotated[NonNegative, flag("standard deviation of new rule embeddings")] = 1.0
     embeddings: Embeddings = "auto"
@@ -54,10 +54,10 @@ def pretraining_steps(settings: PretrainSettings, objective: str, steps_per_epoc
 class FinetuneSettings(Struct, frozen=True, kw_only=True):
     """What fine-tuning computes. The defaults are the paper's for 100 examples."""
 
-    epochs: Annotated[Count, flag("passes over the training pairs")] = 80
+    epochs: Epochs = 80
     batch_size: Annotated[Count, flag("pairs a step")] = 16
-    learning_rate: Annotated[NonNegative, flag("Adafactor's, with no warm-up")] = 1e-4
-    prefix_learning_rate: Annotated[NonNegative, flag("for a STEP model's prefix")] = 10.0
+    learning_rate: LearningRate = 1e-4
+    prefix_learning_rate: PrefixLearningRate = 10.0
     prefix_length: Annotated[
         int, flag("tunable vectors before a STEP model's input", ge=0, le=512)
     ] = 10

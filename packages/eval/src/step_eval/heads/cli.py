@@ -8,7 +8,7 @@ import msgspec
 
 from step_datagen.console.flags import add_flags, add_rule_flag, from_flags
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
-from step_trainer.rule_flag import rules_from
+from treeops import parse_rules
 
 if TYPE_CHECKING:
     from step_eval.heads.results import AnyResult
@@ -84,7 +84,7 @@ def _find(flags: argparse.Namespace) -> "AnyResult":
 
 def _mask(flags: argparse.Namespace) -> "AnyResult":
     settings = from_flags(MaskSettings, flags)
-    from step_eval.heads.intervention import mask_heads
+    from step_eval.heads.masking import mask_heads
 
     return mask_heads(flags.model, flags.trees, flags.heads, flags.out, settings)
 
@@ -97,7 +97,7 @@ def _synthetic(flags: argparse.Namespace) -> "AnyResult":
 
 
 def _prefix(flags: argparse.Namespace) -> "AnyResult":
-    rules = rules_from(flags)
+    rules = _rules(flags)
     from step_eval.heads.prefix import read_prefix
 
     return read_prefix(flags.model, rules, flags.out)
@@ -111,7 +111,7 @@ def _tasks(flags: argparse.Namespace) -> "AnyResult":
 
 
 def _show(flags: argparse.Namespace) -> "AnyResult":
-    rules = rules_from(flags)
+    rules = _rules(flags)
     from step_eval.heads.show import nth_tree, parse_sentence, show_sentence
 
     tree = nth_tree(flags.trees, flags.sentence) if flags.trees else parse_sentence(flags.text)
@@ -119,8 +119,14 @@ def _show(flags: argparse.Namespace) -> "AnyResult":
     return show_sentence(flags.model, tree, rules, flags.out, flags.heads, **options)
 
 
+def _rules(flags: argparse.Namespace) -> dict[str, str]:
+    from step_trainer.analysis import read_card
+
+    return parse_rules(flags.rule, read_card(flags.model).operations or None)
+
+
 def _print(result: "AnyResult", as_json: bool) -> None:
-    from step_eval.heads.sections import section_of
+    from step_eval.heads.presentation.sections import section_of
     from step_eval.report.section import Table
     from step_eval.report.table_formats import to_markdown
 

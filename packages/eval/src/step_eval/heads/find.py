@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 
 import torch
 from msgspec import Struct
@@ -10,13 +11,15 @@ from torch import Tensor
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
-from step_eval.heads.checkpoint import lineage_of, load_for_rules, name_of
-from step_eval.heads.instances import Instance, InstanceMaker
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name_of
+from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
+from step_eval.heads.probing.probe import roughly_sorted
+from step_trainer.analysis import AttentionProbe
 from step_eval.heads.results import Evidence, FindResult
-from step_eval.heads.samples import Sample, draw_samples
+from step_eval.heads.probing.samples import Sample, draw_samples
 from step_eval.heads.settings import FindSettings
-from step_eval.heads.work import Work, deciding, working_in
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 
 
 class _Counts(Struct):
@@ -33,17 +36,17 @@ def find_heads(
     out: str | os.PathLike[str] | None = None,
     settings: FindSettings = FindSettings(),
 ) -> FindResult:
-    """The look-up heads of each relation, with the cases behind each."""
+    """Find the look-up heads of each relation, with the cases behind each."""
     settings = validate(settings)
     loaded = load_for_rules(model, settings.device)
-    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
+    probe, maker = AttentionProbe(loaded, settings.precision), InstanceMaker(loaded)
     with draw_samples(trees, maker, [maker.random_rules], settings) as drawn:
         (sample,) = drawn
-        asked = deciding(settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint())
-        with working_in(out, "find", asked) as work:
-            if isinstance(work.result, FindResult):
-                return work.result
-            counts = _count(probe, sample, settings.focus, work)
+        asked = resume_settings(settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint())
+        with resume_analysis(out, "find", asked) as parts:
+            if isinstance(earlier := stored_result(out, "find", asked), FindResult):
+                return earlier
+            counts = _count(probe, sample, settings.focus, parts)
             heads: dict[str, list[Evidence]] = {}
             near_misses: dict[str, list[Evidence]] = {}
             for relation, table in zip(loaded.card.relations, counts.focused, strict=True):
@@ -57,51 +60,52 @@ def find_heads(
                 model=name_of(model),
                 settings=asked,
                 lineage=lineage_of(loaded),
-                layers=probe.shape[0],
-                heads_per_layer=probe.shape[1],
+                layers=probe.layers,
+                heads_per_layer=probe.heads_per_layer,
                 coverage=sample.coverage,
                 heads=heads,
                 near_misses=near_misses,
                 tokens=dict(zip(loaded.card.relations, counts.tokens, strict=True)),
             )
-            work.finish(result)
+            save_result(result, out, "find")
     return result
 
 
-def _count(probe: Probe, sample: Sample, focus: float, work: Work) -> _Counts:
+def _count(probe: AttentionProbe, sample: Sample, focus: float, parts: ResumableFolder) -> _Counts:
     relations = len(probe.model.card.relations)
-    nothing = torch.zeros(relations, *probe.shape, 2, dtype=torch.long)
-    counts = work.recall("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
+    nothing = torch.zeros(relations, probe.layers, probe.heads_per_layer, 2, dtype=torch.long)
+    counts = parts.recall("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
     with progress_bar("finding heads", " instances", len(sample), counts.done) as bar:
-        for group in probe.groups(sample, _encoder_length, skip=counts.done):
+        ordered = (instance for _, instance in roughly_sorted(sample, _encoder_length))
+        for group in probe.batches(islice(ordered, counts.done, None), lambda i: i.example):
             tokens, focused = _count_batch(probe, group, focus)
             counts = _Counts(
                 counts.done + len(group),
                 (torch.tensor(counts.tokens) + tokens).tolist(),
                 (torch.tensor(counts.focused) + focused).tolist(),
             )
-            work.keep("counts", counts)
+            parts.keep("counts", counts)
             bar.update(len(group))
     return counts
 
 
-def _encoder_length(instance: Instance) -> int:
+def _encoder_length(instance: AlignedInstance) -> int:
     return len(instance.rules) + len(instance.example.source_ids)
 
 
 def _count_batch(
-    probe: Probe, group: Sequence[tuple[int, Instance]], focus: float
+    probe: AttentionProbe, group: Sequence[AlignedInstance], focus: float
 ) -> tuple[Tensor, Tensor]:
     """The two tables of `_Counts`. Each layer's weights are dropped as soon as they are counted."""
     ruled = [
         (row, position, rule, instance.example.rule_ids[rule][0])
-        for row, (_, instance) in enumerate(group)
+        for row, instance in enumerate(group)
         for position, rule in instance.rule_positions()
     ]
     columns = torch.tensor(ruled, dtype=torch.long, device=probe.model.device).view(-1, 4)
     rows, positions, rules, relations = columns.unbind(1)
     known = len(probe.model.card.relations)
-    focused = columns.new_zeros(known, *probe.shape, 2)
+    focused = columns.new_zeros(known, probe.layers, probe.heads_per_layer, 2)
 
     def watch(layer: int, weights: Tensor) -> None:
         most, place = weights[rows, :, positions].max(-1)
@@ -109,5 +113,5 @@ def _count_batch(
         found = torch.stack([cases, cases & (place == rules[:, None])], -1)
         focused[:, layer].index_add_(0, relations, found.long())
 
-    probe.encode(probe.batch((n, instance.example) for n, instance in group), watch=watch)
+    probe.watch([instance.example for instance in group], watch)
     return relations.bincount(minlength=known).cpu(), focused.cpu()

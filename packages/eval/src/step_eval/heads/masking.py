@@ -9,15 +9,16 @@ from typing import Literal
 from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_datagen.storage.paths import Paths
-from step_eval.heads.checkpoint import load_for_rules, name_of, require_own
-from step_eval.heads.comparison import compare
-from step_eval.heads.instances import InstanceMaker
-from step_eval.heads.masks import draw_masks
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
+from step_eval.heads.probing.comparison import compare
+from step_eval.heads.probing.instances import InstanceMaker
+from step_eval.heads.probing.masks import draw_masks
+from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import FindResult, MaskResult, RelationResult, read_heads
-from step_eval.heads.samples import Chooser, draw_samples
+from step_eval.heads.probing.samples import Chooser, draw_samples
 from step_eval.heads.settings import MaskSettings
-from step_eval.heads.work import deciding, working_in
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from treeops import Operation, Tree
 
 
@@ -28,10 +29,10 @@ def mask_heads(
     out: str | os.PathLike[str] | None = None,
     settings: MaskSettings = MaskSettings(),
 ) -> MaskResult:
-    """`heads` is `"all"` of the encoder's, `"none"`, or a folder that `find_heads` wrote.
+    """Measure a pre-trained model while some heads cannot attend to its rules.
 
-    All three are measured on the same random transformations. The look-up heads of a folder are
-    also masked relation by relation, against both controls.
+    `heads` is `"all"` of the encoder's, `"none"`, or a folder that `find_heads` wrote. The look-up
+    heads of a folder are also masked relation by relation, against both controls.
     """
     settings = validate(settings)
     masked: Literal["all", "none", "look-up"]
@@ -39,37 +40,37 @@ def mask_heads(
     found = read_heads(heads) if masked == "look-up" else None
     relations = _relations_to_test(found, settings.relation)
     loaded = load_for_rules(model, settings.device)
-    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
+    probe, maker = MaskingProbe(loaded, settings.precision), InstanceMaker(loaded)
     chosen = probe.heads if masked == "all" else []
     if found:
-        require_own(found, loaded, model)
+        require_same_lineage(found, loaded, model)
         chosen = found.all_heads()
-    own_heads = {relation: found.heads_of(relation) for relation in relations} if found else {}
+    relation_heads = {relation: found.heads_of(relation) for relation in relations} if found else {}
     choosers: list[Chooser] = [maker.random_rules]
     choosers += [partial(single_rule, relation, loaded.card.operations) for relation in relations]
 
     with draw_samples(trees, maker, choosers, settings) as samples:
-        asked = deciding(
+        asked = resume_settings(
             settings,
             model_weights=loaded.fingerprint(),
             trees=[sample.fingerprint() for sample in samples],
-            heads=masked if found is None else [chosen, own_heads],
+            heads=masked if found is None else [chosen, relation_heads],
         )
-        with working_in(out, "mask", asked) as work:
-            if isinstance(work.result, MaskResult):
-                return work.result
+        with resume_analysis(out, "mask", asked) as parts:
+            if isinstance(earlier := stored_result(out, "mask", asked), MaskResult):
+                return earlier
             mixed, *singles = samples
             masks = draw_masks(chosen, (), (), 0, "")
-            overall = compare(probe, mixed.examples(), len(mixed), masks, work, "0", "all rules")
+            overall = compare(probe, mixed.examples(), len(mixed), masks, parts, "0", "all rules")
             by_relation = {}
             for n, (relation, sample) in enumerate(zip(relations, singles, strict=True), 1):
                 seed, label = f"{settings.seed} {relation}", f"{relation} ({n} of {len(singles)})"
                 masks = draw_masks(
-                    own_heads[relation], chosen, probe.heads, settings.control_draws, seed
+                    relation_heads[relation], chosen, probe.heads, settings.control_draws, seed
                 )
                 by_relation[relation] = RelationResult(
                     sample.coverage,
-                    compare(probe, sample.examples(), len(sample), masks, work, str(n), label)
+                    compare(probe, sample.examples(), len(sample), masks, parts, str(n), label)
                     if sample
                     else None,
                 )
@@ -83,7 +84,7 @@ def mask_heads(
                 overall=overall,
                 relations=by_relation,
             )
-            work.finish(result)
+            save_result(result, out, "mask")
     return result
 
 

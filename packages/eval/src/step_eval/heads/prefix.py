@@ -7,9 +7,10 @@ import torch
 from torch.nn import functional
 
 from step_datagen import StepError
-from step_eval.heads.checkpoint import load_step_model, name_of
+from step_eval.heads.probing.step_models import load_step_model, name_of
 from step_eval.heads.results import NearRule, PrefixResult, Reading
-from step_eval.heads.work import working_in
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_trainer import Model
 
 
@@ -27,8 +28,9 @@ def read_prefix(
     reading = reading_of(loaded, rules or {})
     asked = {"model_weights": loaded.fingerprint(), "rules": reading.rules}
     result = PrefixResult(model=name_of(model), settings=asked, reading=reading)
-    with working_in(out, "prefix", asked) as work:
-        work.finish(result)
+    with resume_analysis(out, "prefix", asked):
+        stored_result(out, "prefix", asked)
+        save_result(result, out, "prefix")
     return result
 
 

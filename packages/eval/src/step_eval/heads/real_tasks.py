@@ -14,18 +14,19 @@ from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths, one_or_many
-from step_eval.heads.checkpoint import lineage_of
-from step_eval.heads.comparison import compare, distinct
-from step_eval.heads.masks import NO_MASK, Mask, Masks, draw_masks
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.step_models import lineage_of
+from step_eval.heads.probing.comparison import compare, distinct_masks
+from step_eval.heads.probing.masks import NO_MASK, Mask, Masks, draw_masks
+from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
 from step_eval.heads.settings import RealTaskSettings
-from step_eval.heads.work import Work, deciding, working_in
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.metrics import LENIENT, score
 from step_eval.metrics.statistics import summarize
 from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
 from step_trainer import Model
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 
 log = logging.getLogger(__name__)
 
@@ -36,22 +37,26 @@ def mask_real_tasks(
     out: str | os.PathLike[str] | None = None,
     settings: RealTaskSettings = RealTaskSettings(),
 ) -> TasksResult:
-    """`runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`."""
+    """Mask all look-up heads in fine-tuned models, and compare with as many random heads.
+
+    `runs` are folders of `step-eval run --keep-models`. They join the runs already in `out`.
+    """
     settings, found = validate(settings), read_heads(heads)
-    asked = deciding(settings, checkpoint=found.lineage, heads=found.all_heads())
+    asked = resume_settings(settings, checkpoint=found.lineage, heads=found.all_heads())
     models = _models_of(
         found, [run for folder in one_or_many(runs) for run in find_runs(folder)], settings
     )
-    with working_in(out, "tasks", asked) as work:
-        done = dict(work.result.runs) if isinstance(work.result, TasksResult) else {}
+    with resume_analysis(out, "tasks", asked) as parts:
+        earlier = stored_result(out, "tasks", asked)
+        done = dict(earlier.runs) if isinstance(earlier, TasksResult) else {}
         for record, model in models:
             identity = [model.fingerprint(), record.data_fingerprint, record.task, record.draw]
             key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
             if key not in done:
-                comparison = _mask_run(record, model, found, settings, work, key)
+                comparison = _mask_run(record, model, found, settings, parts, key)
                 done[key] = MaskedRun(record.title, record.draw, comparison)
         result = TasksResult(model=found.model, settings=asked, runs=done)
-        work.finish(result)
+        save_result(result, out, "tasks")
     return result
 
 
@@ -87,7 +92,7 @@ def _mask_run(
     model: Model,
     found: FindResult,
     settings: RealTaskSettings,
-    work: Work,
+    parts: ResumableFolder,
     key: str,
 ) -> Comparison:
     assert record.sources is not None and record.golds is not None
@@ -95,26 +100,26 @@ def _mask_run(
     if settings.limit and settings.limit < len(pairs):
         pairs = [pairs[n * len(pairs) // settings.limit] for n in range(settings.limit)]
     label = f"{record.task}, draw {record.draw}"
-    examples = [Example((), *(model.encode(text, label) for text in pair)) for pair in pairs]
-    probe, seed = Probe(model, settings.precision), f"{settings.seed} {label}"
+    examples = [EncodedExample((), *(model.encode(text, label) for text in pair)) for pair in pairs]
+    probe, seed = MaskingProbe(model, settings.precision), f"{settings.seed} {label}"
     masks = draw_masks(found.all_heads(), (), probe.heads, settings.control_draws, seed)
-    comparison = compare(probe, examples, len(examples), masks, work, key, label)
+    comparison = compare(probe, examples, len(examples), masks, parts, key, label)
     if not settings.decode:
         return comparison
 
     scores = {}
-    with progress_bar(f"{label}, decoding", " masks", len(distinct(masks))) as bar:
-        for number, mask in enumerate(distinct(masks)):
-            if (own := work.recall(f"{key}-{number}", dict[str, float])) is None:
-                own = _decoded_scores(probe, examples, [gold for _, gold in pairs], mask, record)
-                work.keep(f"{key}-{number}", own)
-            scores[mask] = own
+    with progress_bar(f"{label}, decoding", " masks", len(distinct_masks(masks))) as bar:
+        for number, mask in enumerate(distinct_masks(masks)):
+            if (values := parts.recall(f"{key}-{number}", dict[str, float])) is None:
+                values = _decoded_scores(probe, examples, [gold for _, gold in pairs], mask, record)
+                parts.keep(f"{key}-{number}", values)
+            scores[mask] = values
             bar.update()
     return _with_scores(comparison, masks, scores)
 
 
 def _decoded_scores(
-    probe: Probe, examples: Sequence[Example], golds: Sequence[str], mask: Mask, record: Record
+    probe: MaskingProbe, examples: Sequence[EncodedExample], golds: Sequence[str], mask: Mask, record: Record
 ) -> dict[str, float]:
     predictions = [""] * len(examples)
     for batch in probe.batches(examples):
@@ -128,7 +133,7 @@ def _decoded_scores(
 def _with_scores(
     comparison: Comparison, masks: Masks, scores: dict[Mask, dict[str, float]]
 ) -> Comparison:
-    """The task's own metrics, whose accuracy replaces the teacher-forced one."""
+    """The task's values metrics, whose accuracy replaces the teacher-forced one."""
     unmasked = scores[NO_MASK]
     changes = {
         condition: comparison.changes[condition]

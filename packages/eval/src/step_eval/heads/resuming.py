@@ -1,77 +1,58 @@
-"""The folder of one analysis: its result, its figures, and what resuming needs."""
+"""The folder of one analysis: its result, its figures, and its finished parts until it is done."""
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.lock import lock
-from step_datagen.storage.resuming import require_same
-from step_datagen.storage.stored_json import read_json, write_json
-from step_eval.heads.result_plots import figures_of
+from step_datagen.storage.resuming import ResumableFolder, require_same
+from step_datagen.storage.stored_json import write_json
+from step_eval.heads.presentation.result_plots import figures_of
 from step_eval.heads.results import SUFFIX, AnyResult, read_result
-from step_eval.heads.settings import Settings
+from step_eval.heads.settings import AnalysisSettings
 
-Stored = TypeVar("Stored")
-
-
-class Work:
-    """Without a folder it keeps nothing."""
-
-    def __init__(self, out: Path | None, name: str, settings: dict[str, Any]) -> None:
-        self._out, self._name, self._settings = out, name, settings
-        self.unfinished = out and out / f"unfinished-{name}"
-        path = out and out / f"{name}{SUFFIX}"
-        self.result = read_result(path) if path and path.exists() else None
-
-    def recall(self, key: str, kind: type[Stored]) -> Stored | None:
-        path = self.unfinished and self.unfinished / f"{key}.json"
-        return read_json(path, kind) if path and path.exists() else None
-
-    def keep(self, key: str, value: object) -> None:
-        if self.unfinished:
-            # Not sooner: a command that failed before any work must not bind the folder.
-            if not (path := self.unfinished / "settings.json").exists():
-                write_json(path, self._settings)
-            write_json(self.unfinished / f"{key}.json", value)
-
-    def finish(self, result: AnyResult) -> None:
-        self.result = result
-        if self._out:
-            save(result, self._out, self._name)
+Out = str | os.PathLike[str] | None
 
 
 @contextmanager
-def working_in(
-    out: str | os.PathLike[str] | None, name: str, settings: dict[str, Any]
-) -> Iterator[Work]:
-    """Refuses a folder in which this analysis was started under other settings."""
-    work = Work(None if out is None else Path(out), name, settings)
-    if out is None or work.unfinished is None:
-        yield work
-        return
-    if work.result:
-        require_same(work.result.settings, settings, out)
-    with lock(Folder(work.unfinished), "lock", out, False):
-        require_same(work.recall("settings", dict) or settings, settings, out)
-        yield work
-    shutil.rmtree(work.unfinished)
+def resume_analysis(out: Out, name: str, settings: dict[str, Any]) -> Iterator[ResumableFolder]:
+    """The folder for an analysis's finished parts. Without `out`, it is a temporary one."""
+    path = Path(tempfile.mkdtemp()) if out is None else Path(out, f"unfinished-{name}")
+    parts, finished = ResumableFolder(path, out), False
+    with parts.claim(settings):
+        try:
+            yield parts
+            finished = True
+        finally:
+            if finished or out is None or not parts.has_progress():
+                shutil.rmtree(path)
 
 
-def deciding(settings: Settings, **inputs: object) -> dict[str, Any]:
-    """All that decides a result."""
+def resume_settings(settings: AnalysisSettings, **inputs: object) -> dict[str, Any]:
+    """All that decides a result: the settings but the device, and the inputs' fingerprints."""
     fields = msgspec.structs.asdict(settings)
     del fields["device"]
     return fields | inputs
 
 
-def save(result: AnyResult, folder: Path, name: str) -> None:
-    """The figures as `NAME-FIGURE.svg`, then the numbers."""
-    for figure, plot in figures_of(result).items():
-        Folder(folder).write(f"{name}-{figure}.svg", plot.svg.encode())
-    write_json(folder / f"{name}{SUFFIX}", result)
+def stored_result(out: Out, name: str, settings: dict[str, Any]) -> AnyResult | None:
+    """The result of an earlier call, if any. One with other settings is refused."""
+    if out is None or not (path := Path(out, f"{name}{SUFFIX}")).exists():
+        return None
+    result = read_result(path)
+    require_same(result.settings, settings, out)
+    return result
+
+
+def save_result(result: AnyResult, out: Out, name: str) -> None:
+    """Write the figures as `NAME-FIGURE.svg`, then the numbers."""
+    if out is not None:
+        for figure, plot in figures_of(result).items():
+            Folder(out).write(f"{name}-{figure}.svg", plot.svg.encode())
+        write_json(Path(out, f"{name}{SUFFIX}"), result)

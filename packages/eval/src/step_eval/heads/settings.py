@@ -4,67 +4,65 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from step_datagen.console.setting_types import Count, Device, NonNegative, Precision
+from step_datagen.console.setting_types import Count, Device, Epochs, LearningRate, PrefixLearningRate, Precision, flag
+from step_trainer import FinetuneSettings
 
-Seed = Annotated[int, Meta(ge=0, description="decides the rules and the controls")]
-Draws = Annotated[int, Meta(ge=0, le=1000, description="draws of each control")]
+Seed = Annotated[int, flag("decides the rules and the controls", ge=0)]
+Draws = Annotated[int, flag("draws of each control", ge=0, le=1000)]
 Arithmetic = Annotated[
-    Precision, Meta(description="bf16 is faster, but a result can then depend on its batch")
+    Precision, flag("bf16 is faster, but a result can then depend on its batch")
 ]
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class AnalysisSettings(Struct, frozen=True, kw_only=True):
     seed: Seed = 0
     precision: Arithmetic = "fp32"
     device: Device = "auto"
 
 
-class SentenceSettings(Settings, frozen=True, kw_only=True):
-    min_words: Annotated[Count | None, Meta(description="skip sentences with fewer words")] = None
-    max_words: Annotated[Count | None, Meta(description="skip sentences with more words")] = None
+class SentenceSettings(AnalysisSettings, frozen=True, kw_only=True):
+    min_words: Annotated[Count | None, flag("skip sentences with fewer words")] = None
+    max_words: Annotated[Count | None, flag("skip sentences with more words")] = None
 
 
 class FindSettings(SentenceSettings, frozen=True, kw_only=True):
-    limit: Annotated[Count, Meta(description="instances")] = 1000
+    limit: Annotated[Count, flag("instances")] = 1000
     focus: Annotated[
         float,
-        Meta(gt=0, le=1, description="a case has at least this much attention on one position"),
+        flag("a case has at least this much attention on one position", gt=0, le=1),
     ] = 0.5
     share: Annotated[
         float,
-        Meta(ge=0, lt=1, description="in more than this share of cases, it is the token's rule"),
+        flag("in more than this share of cases, it is the token's rule", ge=0, lt=1),
     ] = 0.7
-    min_cases: Annotated[Count, Meta(description="fewest cases behind a look-up head")] = 20
+    min_cases: Annotated[Count, flag("fewest cases behind a look-up head")] = 20
 
 
 class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
-    limit: Annotated[Count, Meta(description="instances, and again for each relation")] = 1000
+    limit: Annotated[Count, flag("instances, and again for each relation")] = 1000
     control_draws: Draws = 20
     relation: Annotated[
         tuple[str, ...],
-        Meta(
-            description="test only this relation; repeat it for more (default: all with heads)",
-            extra={"metavar": "REL"},
-        ),
+        flag("test only this relation; repeat it for more (default: all with heads)", "REL"),
     ] = ()
 
 
 class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
-    tasks: Annotated[int, Meta(ge=1, le=1000, description="tasks to draw")] = 10
-    rule_count: Annotated[int, Meta(ge=1, le=20, description="a task's rules, and its prefix")] = 5
+    tasks: Annotated[int, flag("tasks to draw", ge=1, le=1000)] = 10
+    rule_count: Annotated[int, flag("a task's rules, and its prefix", ge=1, le=20)] = 5
     frequent: Annotated[
-        Count, Meta(description="draw the rules for this many most frequent relations")
+        Count, flag("draw the rules for this many most frequent relations")
     ] = 15
-    limit: Annotated[int, Meta(ge=2, description="sentences; a fifth is for testing")] = 5000
-    epochs: Annotated[Count, Meta(description="epochs of fine-tuning")] = 10
-    learning_rate: Annotated[NonNegative, Meta(description="the model's rate")] = 1e-4
-    prefix_learning_rate: Annotated[NonNegative, Meta(description="the prefix's rate")] = 10.0
+    limit: Annotated[int, flag("sentences; a fifth is for testing", ge=2)] = 5000
+    epochs: Epochs = 10
+    learning_rate: LearningRate = FinetuneSettings().learning_rate
+    prefix_learning_rate: PrefixLearningRate = FinetuneSettings().prefix_learning_rate
     control_draws: Draws = 50
 
 
-class RealTaskSettings(Settings, frozen=True, kw_only=True):
-    limit: Annotated[Count | None, Meta(description="test examples a run (default: all)")] = None
+class RealTaskSettings(AnalysisSettings, frozen=True, kw_only=True):
+    limit: Annotated[Count | None, flag("test examples a run (default: all)")] = None
     control_draws: Draws = 20
     decode: Annotated[
-        bool, Meta(description="also decode, for the task's own metrics such as BLEU; slower")
+        bool, flag("also decode, for the task's own metrics such as BLEU; slower")
     ] = False

@@ -11,19 +11,19 @@ import jinja2
 import torch
 from torch import Tensor
 
-from step_datagen import StepError, parsers, read_trees
+from step_datagen import EMBEDDED_PIPELINE, StepError, read_trees
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
-from step_eval.heads.checkpoint import load_step_model, name_of, require_own
-from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
-from step_eval.heads.masks import Mask
+from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
+from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
+from step_eval.heads.probing.masks import Mask
 from step_eval.heads.prefix import reading_of
-from step_eval.heads.probe import Batch, Probe
+from step_eval.heads.probing.probe import NumberedBatch, MaskingProbe
 from step_eval.heads.results import Head, ShowResult, read_heads
-from step_eval.heads.work import save
+from step_eval.heads.resuming import save_result
 from step_eval.report.page import STYLE
 from step_trainer import Model
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 from treeops import Tree, draw
 
 GENERATOR = "step-eval heads show"
@@ -53,17 +53,17 @@ def show_sentence(
     found = None if heads is None else read_heads(heads)
     loaded = load_step_model(model, device)
     if found:
-        require_own(found, loaded, model)
+        require_same_lineage(found, loaded, model)
     instance, prefix = _instance(loaded, tree, rules)
-    probe = Probe(loaded)
-    batch = probe.batch([(0, instance.example)])
+    probe = MaskingProbe(loaded)
+    batch = NumberedBatch([0], [instance.example])
     layers: list[Tensor] = []
-    probe.encode(batch, watch=lambda _, weights: layers.append(weights[0].cpu()))
+    probe.attention.watch(batch.examples, lambda _, weights: layers.append(weights[0].cpu()))
     attention = torch.stack(layers)
 
     pieces = [loaded.tokenizer.vocabulary.pieces[token] for token in instance.example.source_ids]
     look_up = found.all_heads() if found else []
-    head = _keenest(attention, instance, len(prefix))
+    head = _head_most_on_rules(attention, instance, len(prefix))
     result = ShowResult(
         model=name_of(model),
         settings={"model_weights": loaded.fingerprint(), "heads": look_up},
@@ -80,35 +80,36 @@ def show_sentence(
     relations = [""] * len(result.positions)
     for position, word in instance.word_positions(len(prefix)):
         relations[position] = tree.relations[word]
-    marks: dict[str, list[str]] = {}
+    look_up_relations: dict[str, list[str]] = {}
     for relation, evidence in found.heads.items() if found else ():
-        for own in evidence:
-            marks.setdefault(f"{own.layer} {own.head}", []).append(relation)
-    Folder(page.parent).write(page.name, _render(result, tree, attention, relations, marks))
-    save(result, page.parent, f"{page.stem}-sentence")
+        for seen in evidence:
+            look_up_relations.setdefault(f"{seen.layer} {seen.head}", []).append(relation)
+    Folder(page.parent).write(page.name, _render(result, tree, attention, relations, look_up_relations))
+    save_result(result, page.parent, f"{page.stem}-sentence")
     return result
 
 
 def nth_tree(trees: Paths, number: int) -> Tree:
-    """Counted from 1."""
+    """The tree of that number, counted from 1."""
     if number < 1 or (tree := next(islice(read_trees(trees), number - 1, None), None)) is None:
         raise StepError(f"--trees has no sentence {number}. --sentence counts from 1.")
     return tree
 
 
 def parse_sentence(text: str) -> Tree:
-    """With the embedded parser."""
+    """The tree that the embedded parser gives one sentence."""
+    import spacy
+
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if not 0 < len(text) <= _LONGEST_TEXT:
         raise StepError(f"--text takes one sentence, with {LIMITS}.")
-    parsed = list(parsers.load_parser("spacy", None).parse([text]))
-    if len(parsed) != 1 or isinstance(parsed[0], str):
-        cause = parsed[0] if len(parsed) == 1 else f"the parser finds {len(parsed)}"
-        raise StepError(f"--text takes one sentence: {cause}.")
-    return parsed[0]
+    sentences = list(spacy.load(EMBEDDED_PIPELINE)(text).sents)
+    if len(sentences) != 1:
+        raise StepError(f"--text takes one sentence: the parser finds {len(sentences)}.")
+    return Tree.from_spacy(sentences[0])
 
 
-def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[Instance, list[str]]:
+def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[AlignedInstance, list[str]]:
     """The instance, and a label for each position of its prefix."""
     tuned = model.card.finetuned
     if tuned and rules:
@@ -122,18 +123,18 @@ def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[Insta
     # Fine-tuning escapes the characters that the tokenizer lacks.
     words = [model.codec.encode(form)[:-1] for form in tree.forms]
     source = [*(token for ids in words for token in ids), model.tokenizer.eos_id]
-    instance = Instance(tree, {}, "", Example((), source), [len(ids) for ids in words])
+    instance = AlignedInstance(tree, {}, "", EncodedExample((), source), [len(ids) for ids in words])
     nearest = reading_of(model, {}).nearest if model.prefix is not None else []
     return instance, [f"≈ {rule}" for rule in nearest]
 
 
-def _output(probe: Probe, batch: Batch, masked: list[Head]) -> str:
+def _output(probe: MaskingProbe, batch: NumberedBatch, masked: list[Head]) -> str:
     (ids,) = probe.decode(batch, Mask(tuple(masked)))
     ended = ids[-1] == probe.model.tokenizer.eos_id
     return probe.model.codec.decode(ids) + ("" if ended else " … (cut at the length limit)")
 
 
-def _keenest(attention: Tensor, instance: Instance, prefix_length: int) -> Head:
+def _head_most_on_rules(attention: Tensor, instance: AlignedInstance, prefix_length: int) -> Head:
     if ruled := instance.rule_positions():
         queries, keys = torch.tensor(ruled).T
         totals = attention[:, :, queries, keys].sum(-1)
@@ -147,7 +148,7 @@ def _render(
     tree: Tree,
     attention: Tensor,
     relations: list[str],
-    marks: dict[str, list[str]],
+    look_up_relations: dict[str, list[str]],
 ) -> bytes:
     percent = (100 * attention).round().to(torch.uint8)
     view = {
@@ -158,7 +159,7 @@ def _render(
         "relations": relations,
         "rules": list(result.rules),
         "prefix": result.prefix_length,
-        "lookUp": marks,
+        "lookUp": look_up_relations,
         "percent": base64.b64encode(percent.numpy().tobytes()).decode(),
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

@@ -1,21 +1,21 @@
 """Synthetic tasks: fine-tune on one hidden transformation, mask its heads, and read it back."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
 import step_trainer
 from step_datagen import StepError
-from step_datagen.console.flags import validate
+from msgspec.structs import asdict
+from step_datagen.console.flags import convert, validate
 from step_datagen.storage.paths import Paths
-from step_eval.heads.checkpoint import load_step_model, name_of, require_own
-from step_eval.heads.comparison import compare
-from step_eval.heads.instances import LIMITS, InstanceMaker
-from step_eval.heads.masks import draw_masks
+from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
+from step_eval.heads.probing.comparison import compare
+from step_eval.heads.probing.instances import LIMITS, InstanceMaker
+from step_eval.heads.probing.masks import draw_masks
 from step_eval.heads.prefix import reading_of
-from step_eval.heads.probe import Probe
+from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import (
     Coverage,
     FindResult,
@@ -23,12 +23,13 @@ from step_eval.heads.results import (
     SyntheticTask,
     read_heads,
 )
-from step_eval.heads.samples import draw_samples
+from step_eval.heads.probing.samples import draw_samples
 from step_eval.heads.settings import SyntheticSettings
-from step_eval.heads.work import Work, deciding, working_in
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.data.examples import Example
-from step_trainer.model.card import ModelCard
+from step_trainer.analysis import EncodedExample
+from step_trainer.analysis import ModelCard
 from treeops import Tree
 
 
@@ -39,32 +40,35 @@ def synthetic_tasks(
     out: str | os.PathLike[str] | None = None,
     settings: SyntheticSettings = SyntheticSettings(),
 ) -> SyntheticResult:
-    """`heads` is a folder that `find_heads` wrote for the pre-trained `model`."""
+    """Fine-tune on hidden transformations, mask their look-up heads, and read the prefixes.
+
+    `heads` is a folder that `find_heads` wrote for the pre-trained `model`.
+    """
     settings, found = validate(settings), read_heads(heads)
     loaded = load_step_model(model, settings.device)
     if loaded.card.finetuned:
         raise StepError(f"{model} is fine-tuned already. Name the checkpoint that it started from.")
-    require_own(found, loaded, model)
-    chooser, maker = _Once(), InstanceMaker(loaded)
+    require_same_lineage(found, loaded, model)
+    chooser, maker = _UnseenSentences(), InstanceMaker(loaded)
     with draw_samples(trees, maker, [chooser], settings) as (sample,):
         sentences = [instance.tree for instance in sample]
         held_out, fingerprint = len(sample) - sample.coverage.not_held_out, sample.fingerprint()
     train, test = split(sentences, held_out, settings.seed)
     tasks = draw_tasks(sentences, loaded.card, settings)
-    asked = deciding(
+    asked = resume_settings(
         settings,
         model_weights=loaded.fingerprint(),
         trees=fingerprint,
         heads={relation: found.heads_of(relation) for relation in found.heads},
     )
-    with working_in(out, "synthetic", asked) as work:
-        if isinstance(work.result, SyntheticResult):
-            return work.result
+    with resume_analysis(out, "synthetic", asked) as parts:
+        if isinstance(earlier := stored_result(out, "synthetic", asked), SyntheticResult):
+            return earlier
         finished = []
         for number, rules in enumerate(tasks, 1):
-            if (task := work.recall(f"task-{number}", SyntheticTask)) is None:
+            if (task := parts.recall(f"task-{number}", SyntheticTask)) is None:
                 pairs = _pairs(maker, train, rules), _pairs(maker, test, rules)
-                task = _run(loaded, found, number, rules, *pairs, settings, work)
+                task = _tune_and_mask(loaded, found, number, rules, *pairs, settings, parts)
             finished.append(task)
         result = SyntheticResult(
             model=name_of(model),
@@ -72,7 +76,7 @@ def synthetic_tasks(
             coverage=Coverage(len(test), max(0, len(test) - held_out)),
             tasks=finished,
         )
-        work.finish(result)
+        save_result(result, out, "synthetic")
     return result
 
 
@@ -112,7 +116,7 @@ def draw_tasks(
     ]
 
 
-class _Once:
+class _UnseenSentences:
     """Chooses each sentence once, so that none is in both train and test."""
 
     def __init__(self) -> None:
@@ -134,7 +138,7 @@ def _pairs(
     raise StepError(f"Too few sentences of --trees suit a task. One needs {LIMITS}.")
 
 
-def _run(
+def _tune_and_mask(
     model: Model,
     found: FindResult,
     number: int,
@@ -142,31 +146,24 @@ def _run(
     train: list[tuple[str, str]],
     test: list[tuple[str, str]],
     settings: SyntheticSettings,
-    work: Work,
+    parts: ResumableFolder,
 ) -> SyntheticTask:
-    training = work.unfinished and work.unfinished / f"training-{number}"
+    training = f"training-{number}"
     tuned = step_trainer.finetune(
         model,
         train,
-        FinetuneSettings(
-            epochs=settings.epochs,
-            learning_rate=settings.learning_rate,
-            prefix_learning_rate=settings.prefix_learning_rate,
-            prefix_length=settings.rule_count,
-            seed=settings.seed,
-        ),
-        out=training,
+        convert(asdict(settings) | {"prefix_length": settings.rule_count}, FinetuneSettings),
+        out=(parts.work / training).path,
         run=RunSettings(precision=settings.precision, keep=1),
     )
-    probe, seed = Probe(tuned, settings.precision), f"{settings.seed} task {number}"
+    probe, seed = MaskingProbe(tuned, settings.precision), f"{settings.seed} task {number}"
     masks = draw_masks(
         found.heads_of(*rules), found.all_heads(), probe.heads, settings.control_draws, seed
     )
-    examples = (Example((), *map(tuned.codec.encode, pair)) for pair in test)
+    examples = (EncodedExample((), *map(tuned.codec.encode, pair)) for pair in test)
     label = f"task {number} of {settings.tasks}"
-    comparison = compare(probe, examples, len(test), masks, work, f"masks-{number}", label)
+    comparison = compare(probe, examples, len(test), masks, parts, f"masks-{number}", label)
     task = SyntheticTask(reading_of(tuned, rules), comparison)
-    work.keep(f"task-{number}", task)
-    if training:
-        shutil.rmtree(training)
+    parts.keep(f"task-{number}", task)
+    parts.work.remove(training)
     return task

@@ -1,4 +1,4 @@
-"""Scores on the test split of pre-training data, beside two ways to cheat."""
+"""Scores on the test split of pre-training data, beside those of two controls."""
 
 import os
 from collections import defaultdict
@@ -12,9 +12,9 @@ from step_datagen import Instance, Instances, StepError
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.resuming import require_same
-from step_eval.heads.checkpoint import name_of
-from step_eval.heads.probe import Probe
-from step_eval.heads.work import deciding
+from step_eval.heads.probing.step_models import name_of
+from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.resuming import resume_analysis, resume_settings
 from step_eval.held_out.result import (
     RESULT_FILE,
     Condition,
@@ -26,12 +26,8 @@ from step_eval.held_out.result import (
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
 from step_trainer import Model, load
-from step_trainer.data.examples import Example
-from step_trainer.loop.checkpoints import RunFolder
-from step_trainer.loop.logs import read_history
-from step_trainer.loop.scoring import ExampleScore
-from step_trainer.model.card import CARD_FILE
-from step_trainer.pretraining import require_tokenizer
+from step_datagen.storage.resuming import ResumableFolder
+from step_trainer.analysis import EncodedExample, ExampleScore, read_training_record
 
 
 def measure_held_out(
@@ -43,45 +39,46 @@ def measure_held_out(
     """Score a pre-trained model on the test split of the instances in the folder `data`."""
     settings, instances, loaded = validate(settings), Instances(data), load(model, settings.device)
     _require_fit(loaded, instances, model, data)
-    asked = deciding(settings, model_weights=loaded.fingerprint(), data=instances.fingerprint)
-    if out is not None and (path := Path(out, RESULT_FILE)).exists():
-        earlier = read_held_out(path)
-        require_same(earlier.settings, asked, out)
-        return earlier
-
-    sample = instances.sample("test", settings.limit)
-    has_rules = instances.objective == "step"
-    # A baseline's source starts with the sentinel that names its task.
-    sentences = [tuple(instance.source_ids[0 if has_rules else 1 :]) for instance in sample]
-    copied = [
-        tuple(i.target_ids) == sentence for i, sentence in zip(sample, sentences, strict=True)
-    ]
-    givers: dict[Condition, Sequence[Instance]] = {"own": sample}
-    if has_rules and len(sample) > 1:
-        givers["other"] = [sample[n] for n in derangement(len(sample), settings.seed)]
-    probe, scores = Probe(loaded, settings.precision), {}
-    for condition, own_givers in givers.items():
-        examples = [
-            Example(loaded.rule_ids(giver.rules), instance.source_ids, instance.target_ids)
-            for giver, instance in zip(own_givers, sample, strict=True)
-        ]
-        scores[condition] = _summaries(_score(probe, examples, condition), sentences, copied)
-    scores["copy"] = {"exact_match": _by_sentence(sentences, [(100 * c, 1) for c in copied])}
-    finished = Path(model, CARD_FILE).is_file()
-    history = read_history(Path(model), instances.objective) if finished else []
-    result = HeldOutResult(
-        model=name_of(model),
-        settings=asked,
-        instances=len(sample),
-        sentences=len(set(sentences)),
-        changed=copied.count(False),
-        scores=scores,
-        curve=msgspec.convert(history, list[Point]),
-        pretraining=RunFolder(model).settings() if history else {},
-    )
-    if out is not None:
-        save(result, Path(out))
+    asked = resume_settings(settings, model_weights=loaded.fingerprint(), data=instances.fingerprint)
+    with resume_analysis(out, "held-out", asked) as parts:
+        if out is not None and (path := Path(out, RESULT_FILE)).exists():
+            earlier = read_held_out(path)
+            require_same(earlier.settings, asked, out)
+            return earlier
+        sample = instances.sample("test", settings.limit)
+        # A baseline's source starts with the sentinel that names its task.
+        sentences = [tuple(i.source_ids[instances.objective != "step" :]) for i in sample]
+        copied = [tuple(i.target_ids) == s for i, s in zip(sample, sentences, strict=True)]
+        probe, scores = MaskingProbe(loaded, settings.precision), {}
+        for condition, examples in _conditions(loaded, sample, settings.seed).items():
+            scored = _score(probe, examples, condition, parts)
+            scores[condition] = _summaries(scored, sentences, copied)
+        scores["copy"] = {"exact_match": _by_sentence(sentences, [(100 * c, 1) for c in copied])}
+        history, pretraining = read_training_record(model, instances.objective)
+        result = HeldOutResult(
+            model=name_of(model),
+            settings=asked,
+            instances=len(sample),
+            sentences=len(set(sentences)),
+            changed=copied.count(False),
+            scores=scores,
+            curve=msgspec.convert(history, list[Point]),
+            pretraining=pretraining,
+        )
+        if out is not None:
+            save(result, Path(out))
     return result
+
+
+def _conditions(
+    model: Model, sample: Sequence[Instance], seed: int
+) -> dict[Condition, list[EncodedExample]]:
+    """The sample with each instance's own rules and, for STEP, with another instance's."""
+    true = [EncodedExample(model.rule_ids(i.rules), i.source_ids, i.target_ids) for i in sample]
+    if model.card.kind != "step" or len(sample) < 2:
+        return {"own": true}
+    swapped = zip(true, derangement(len(true), seed), strict=True)
+    return {"own": true, "other": [e._replace(rule_ids=true[n].rule_ids) for e, n in swapped]}
 
 
 def derangement(count: int, seed: int) -> list[int]:
@@ -99,7 +96,7 @@ def _require_fit(model: Model, instances: Instances, name: object, data: object)
             f"{name} is a {kind} model, and {data} holds {instances.objective} instances. "
             "Name a pre-trained model, and data of its objective."
         )
-    require_tokenizer(instances, model)
+    model.require_tokenizer_of(instances)
     if card.operations != instances.operations:
         raise StepError(f"{data} has other operations than {name}. Name the model's own data.")
     if instances.held_out > (card.held_out or 0):
@@ -111,12 +108,22 @@ def _require_fit(model: Model, instances: Instances, name: object, data: object)
         raise StepError(f"{data} has no test instances. Use more text, or a higher --held-out.")
 
 
-def _score(probe: Probe, examples: Sequence[Example], condition: Condition) -> list[ExampleScore]:
+def _score(
+    probe: MaskingProbe,
+    examples: Sequence[EncodedExample],
+    condition: Condition,
+    parts: ResumableFolder,
+) -> list[ExampleScore]:
+    """Each example's score. A batch is kept under the number of examples before it."""
     scores: dict[int, ExampleScore] = {}
-    with progress_bar(f"{condition} rules", " instances", len(examples)) as bar:
-        for batch in probe.batches(examples):
-            scores.update(zip(batch.numbers, probe.score(batch), strict=True))
-            bar.update(len(batch.numbers))
+    while kept := parts.recall(f"{condition}-{len(scores)}", dict[int, ExampleScore]):
+        scores |= kept
+    with progress_bar(f"{condition} rules", " instances", len(examples), len(scores)) as bar:
+        for batch in probe.batches(examples, skip=len(scores)):
+            scored = dict(zip(batch.numbers, probe.score(batch), strict=True))
+            parts.keep(f"{condition}-{len(scores)}", scored)
+            scores |= scored
+            bar.update(len(scored))
     return [scores[number] for number in range(len(examples))]
 
 
@@ -124,14 +131,14 @@ def _summaries(
     scores: Sequence[ExampleScore], sentences: Sequence[object], copied: Sequence[bool]
 ) -> dict[str, Summary]:
     measures: dict[str, Sequence[tuple[float, int]]] = {
-        "loss": [(own.loss, own.tokens) for own in scores],
-        "token_accuracy": [(100 * own.right_tokens, own.tokens) for own in scores],
-        "exact_match": [(100 * own.exact, 1) for own in scores],
+        "loss": [(score.loss, score.tokens) for score in scores],
+        "token_accuracy": [(100 * score.right_tokens, score.tokens) for score in scores],
+        "exact_match": [(100 * score.exact, 1) for score in scores],
     }
     if not all(copied):
         measures["changed_exact_match"] = [
-            (0, 0) if same else (100 * own.exact, 1)
-            for own, same in zip(scores, copied, strict=True)
+            (0, 0) if same else (100 * score.exact, 1)
+            for score, same in zip(scores, copied, strict=True)
         ]
     return {name: _by_sentence(sentences, parts) for name, parts in measures.items()}
 

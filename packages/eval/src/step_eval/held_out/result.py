@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from step_datagen.console.setting_types import Count
+from step_datagen.console.setting_types import Count, flag
 from step_datagen.storage.stored_json import read_versioned
-from step_eval.heads.settings import Settings
+from step_eval.heads.settings import AnalysisSettings
 from step_eval.metrics.statistics import Summary
 
 VERSION = 1
@@ -17,8 +17,8 @@ Condition = Literal["own", "other", "copy"]
 """The model with each instance's own rules, or with another's; and the source as the answer."""
 
 
-class HeldOutSettings(Settings, frozen=True, kw_only=True):
-    limit: Annotated[Count, Meta(description="test instances, evenly spread")] = 2000
+class HeldOutSettings(AnalysisSettings, frozen=True, kw_only=True):
+    limit: Annotated[Count, flag("test instances, evenly spread")] = 2000
 
 
 class Point(Struct, frozen=True):

@@ -10,7 +10,7 @@ from step_datagen.storage.stored_json import write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, read_held_out
 from step_eval.metrics.statistics import T_INTERVALS, Summary
 from step_eval.report.plots import COLOURS, figure, svg_of
-from step_eval.report.section import Block, Cell, Plot, Section, Table
+from step_eval.report.section import Block, Cell, Plot, Section, Table, in_unit
 
 _CONDITIONS: dict[Condition, str] = {
     "own": "The model",
@@ -21,13 +21,13 @@ _MEASURES = {
     "exact_match": "Exact match",
     "changed_exact_match": "Exact match, changed",
     "token_accuracy": "Token accuracy",
-    "loss": "Loss (millinats a token)",
+    "loss": "Loss (nats a token)",
 }
 
 
 def held_out_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
     """A section for each result at any depth under these folders."""
-    paths = sorted({path.resolve() for own in folders for path in Path(own).rglob(RESULT_FILE)})
+    paths = sorted({path.resolve() for top in folders for path in Path(top).rglob(RESULT_FILE)})
     sections = []
     for result in map(read_held_out, paths):
         blocks: list[Block] = [table_of(result), *filter(None, [_curve(result)])]
@@ -43,7 +43,7 @@ def save(result: HeldOutResult, folder: Path) -> None:
 
 def table_of(result: HeldOutResult) -> Table:
     rows: list[list[Cell]] = [
-        [name, *(_shown(scores.get(measure), measure) for measure in _MEASURES)]
+        [name, *(cell for m in _MEASURES for cell in in_unit(m, [scores.get(m)]))]
         for condition, name in _CONDITIONS.items()
         if (scores := result.scores.get(condition))
     ]
@@ -63,12 +63,6 @@ def table_of(result: HeldOutResult) -> Table:
     return Table(
         f"Held-out instances: {result.model}", ["Output", *_MEASURES.values()], rows, notes
     )
-
-
-def _shown(score: Summary | None, measure: str) -> Summary | None:
-    if score is None or measure != "loss":
-        return score
-    return Summary(1000 * score.mean, margin=score.margin and 1000 * score.margin)
 
 
 def _curve(result: HeldOutResult) -> Plot | None:

@@ -10,7 +10,7 @@ T_INTERVALS = "From few values, an interval can pass 0 or 100, or have no width.
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """What is unknown is None: one value has neither a deviation nor an interval."""
+    """A mean with its uncertainty. One value has no standard deviation and no interval."""
 
     mean: float
     deviation: float | None = None
@@ -39,10 +39,9 @@ def paired_test(ours: Sequence[float], baseline: Sequence[float]) -> tuple[Summa
         return differences, None
     if differences.deviation < 1e-9:
         return differences, 1.0 if abs(differences.mean) < 1e-9 else None
-    from scipy.special import stdtr
+    from scipy.stats import ttest_rel
 
-    t = differences.mean / differences.deviation * math.sqrt(len(ours))
-    return differences, float(2 * stdtr(len(ours) - 1, -abs(t)))
+    return differences, float(ttest_rel(ours, baseline).pvalue)
 
 
 class RatioSums(msgspec.Struct):
@@ -57,7 +56,7 @@ class RatioSums(msgspec.Struct):
 
     def add(self, values: Sequence[float], units: float) -> None:
         """One group's total in each draw."""
-        self.by_draw = [total + own for total, own in zip(self.by_draw, values, strict=True)]
+        self.by_draw = [total + new for total, new in zip(self.by_draw, values, strict=True)]
         value = fmean(values)
         self.count += 1
         self.units += units

@@ -100,7 +100,7 @@ def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
 def _mistakes(result: Result) -> Mistakes:
     record, epoch = result.first, result.first.epochs[-1]
     texts = zip(record.sources or (), record.golds or (), epoch.predictions or (), strict=True)
-    wrong = [Mistake(*text) for text, mark in zip(texts, epoch.correct, strict=True) if mark == "0"]
+    wrong = [Mistake(*text) for text, flag in zip(texts, epoch.correct, strict=True) if flag == "0"]
     count = min(len(wrong), _MOST_MISTAKES)
     return Mistakes(
         f"{record.title} with {result.label}, draw {record.draw}, epoch {epoch.number}: "

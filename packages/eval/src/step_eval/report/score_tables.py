@@ -12,7 +12,7 @@ from step_eval.report.results import Result
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
-_SHRUNK = "†"
+_CHANGED = "†"
 
 
 class Column(NamedTuple):
@@ -35,14 +35,14 @@ def overview_table(
     shrunk = {result.label for result in shown if result.departures()}
     for column in columns:
         for result in results.get(column.task, ()):
-            label = f"{result.label} {_SHRUNK}" if result.label in shrunk else result.label
+            label = f"{result.label} {_CHANGED}" if result.label in shrunk else result.label
             ours[label][column] = result.summary(column.score)
         for model, summary in published(column.task, column.score).items():
             theirs[f"{model} (paper)"][column] = summary
     models = [*ours.items(), *theirs.items()]
 
     notes = [
-        "Strict scores: mean ± deviation over the draws of training examples and seeds.",
+        "Strict scores: mean ± standard deviation over the draws of training examples and seeds.",
         *_departure_notes(shown),
     ]
     if theirs:
@@ -81,7 +81,7 @@ def detail_table(
 
     header = ["Score", "Model", "Strict", "Lenient"]
     notes = [
-        f"Mean ± deviation over the draws [95% confidence interval of the mean]. {T_INTERVALS}",
+        f"Mean ± standard deviation over the draws [95% interval of the mean]. {T_INTERVALS}",
         "Lenient scores forgive what the paper's code does, such as characters that T5 lacks.",
     ]
     if has_paper:
@@ -91,8 +91,8 @@ def detail_table(
         header += [f"Minus {baseline.label}", "p"]
         notes.append(
             "Differences are strict, and paired by draw. p: two-sided paired t-test, not "
-            "corrected for multiple comparisons; it needs two shared draws. Without any difference "
-            "it is 1, and for a constant one there is none."
+            "corrected for multiple comparisons; it needs two shared draws. p is 1 if the scores "
+            "are equal, and is left out if they differ by the same amount in every draw."
         )
     notes += _departure_notes(results)
     notes += _merged((result, _sizes(result)) for result in results)
@@ -117,19 +117,19 @@ def search_table(results: Sequence[Result]) -> Table:
                     *steadiest_epoch(trial),
                 ]
             )
-    header = ["Model", "Trial", "Batch size", "Rate", "Prefix rate", "Epochs", "Steady accuracy"]
-    note = f"Steady accuracy: mean less deviation over the best {WINDOW} epochs in a row."
+    header = ["Model", "Trial", "NumberedBatch size", "Learning rate", "Prefix's", "Epochs", "Steady accuracy"]
+    note = f"Steady accuracy: the best mean minus standard deviation of {WINDOW} epochs in a row."
     return Table("SLOG's hyperparameter search", header, rows, [note, *_departure_notes(results)])
 
 
 def _marked(result: Result) -> str:
-    return f"{result.label} {_SHRUNK}" if result.departures() else result.label
+    return f"{result.label} {_CHANGED}" if result.departures() else result.label
 
 
 def _departure_notes(results: Sequence[Result]) -> list[str]:
     listed = ((result, ", ".join(result.departures())) for result in results)
     notes = _merged((result, text) for result, text in listed if text)
-    return [f"{_SHRUNK} Shrunk or changed protocol. {note}" for note in notes]
+    return [f"{_CHANGED} Changed protocol. {note}" for note in notes]
 
 
 def _sizes(result: Result) -> str:

@@ -1,6 +1,6 @@
 """What a report is made of. Every string is plain text, which each format escapes in its way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -11,7 +11,13 @@ class PValue(msgspec.Struct, frozen=True):
     p: float
 
 
-Cell = str | int | float | Summary | PValue | None
+class Nats(msgspec.Struct, frozen=True):
+    """A loss, which needs more decimals than a percentage."""
+
+    nats: Summary
+
+
+Cell = str | int | float | Summary | PValue | Nats | None
 
 
 class Table(msgspec.Struct, frozen=True):
@@ -46,6 +52,11 @@ Block = str | Table | Plot | Mistakes
 class Section(msgspec.Struct, frozen=True):
     title: str
     blocks: Sequence[Block]
+
+
+def in_unit(measure: str, summaries: Iterable[Summary | None]) -> list[Cell]:
+    """The cells for summaries of a measure: a loss is in nats, and any other in percent."""
+    return [Nats(summary) if summary and measure == "loss" else summary for summary in summaries]
 
 
 def tables_in(sections: Sequence[Section]) -> list[Table]:

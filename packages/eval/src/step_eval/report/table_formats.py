@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from tabulate import tabulate
+
 from step_eval.metrics.statistics import Summary
-from step_eval.report.section import Cell, PValue, Table
+from step_eval.report.section import Cell, Nats, PValue, Table
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|~$&]|\](?=[(\[])")
 _LATEX = str.maketrans(
@@ -29,12 +31,14 @@ _LATEX = str.maketrans(
 
 def cell_parts(cell: Cell, interval: bool = True) -> tuple[str, str, str]:
     """A cell's value, deviation and confidence interval as text; the last two may be empty."""
+    cell, digits = (cell.nats, 3) if isinstance(cell, Nats) else (cell, 1)
     if isinstance(cell, Summary):
         low, high = cell.mean - (cell.margin or 0), cell.mean + (cell.margin or 0)
+        interval &= cell.margin is not None
         return (
-            f"{cell.mean:z.1f}",
-            "" if cell.deviation is None else f"± {cell.deviation:.1f}",
-            f"[{low:z.1f}, {high:z.1f}]" if interval and cell.margin is not None else "",
+            f"{cell.mean:z.{digits}f}",
+            "" if cell.deviation is None else f"± {cell.deviation:.{digits}f}",
+            f"[{low:z.{digits}f}, {high:z.{digits}f}]" if interval else "",
         )
     if isinstance(cell, PValue):
         text = "< 0.001" if cell.p < 0.001 else f"{cell.p:.3f}"
@@ -66,14 +70,9 @@ def _markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
-    columns = []
-    for number, texts in enumerate(zip(*_texts(table), strict=True)):
-        header, *cells = map(escape, texts)
-        width = max(3, *map(len, [header, *cells]))
-        left = is_text_column(table, number)
-        column = [header, "-" * (width - 1) + ("-" if left else ":"), *cells]
-        columns.append([text.ljust(width) if left else text.rjust(width) for text in column])
-    rows = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
+    header, *cells = ([*map(escape, row)] for row in _texts(table))
+    sides = ["left" if is_text_column(table, n) else "right" for n in range(len(header))]
+    rows = tabulate(cells, header, "pipe", disable_numparse=True, colalign=cells and sides) + "\n"
     notes = "".join(f"- {escape(note)}\n" for note in table.notes)
     return f"### {escape(table.title)}\n\n{rows}" + (f"\n{notes}" if notes else "")
 

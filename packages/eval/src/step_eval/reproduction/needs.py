@@ -37,10 +37,10 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
         yield f"the weights of {scale.model}", partial(step_trainer.load, scale.model, "cpu")
 
     analyses = scale.held_out, scale.find, scale.mask, scale.synthetic, scale.tasks
-    devices = {scale.pretrain[1].device, *(own.device for own in analyses if own)}
+    devices = {scale.pretrain[1].device, *(analysis.device for analysis in analyses if analysis)}
     devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
-        yield f"the device {device}", partial(_require_gpu, device)
+        yield f"the device {device}", partial(_require_device, device)
     for run in scale.runs:
         without_models = partial(
             step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
@@ -57,9 +57,7 @@ def _require_parser(scale: Scale, with_embedded_parser: ParseSettings) -> None:
     step_datagen.check(inputs, settings)
 
 
-def _require_gpu(device: str) -> None:
-    import torch
+def _require_device(device: str) -> None:
+    from step_trainer.analysis import choose_device
 
-    count = torch.cuda.device_count()
-    if device not in ["cuda"][:count] + [f"cuda:{number}" for number in range(count)]:
-        raise StepError(f"torch sees {count} GPUs. Set another `device` in a copy of the scale.")
+    choose_device(device)

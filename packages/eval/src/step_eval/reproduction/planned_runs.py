@@ -12,7 +12,7 @@ from step_eval.tasks.protocol import DECIDE_THE_DRAWS, GridOptions, ProtocolChan
 from step_trainer import PairFormat
 
 
-class Grid(NamedTuple):
+class PlannedRuns(NamedTuple):
     tasks: tuple[str, ...]
     models: tuple[str, ...]
     changes: ProtocolChanges
@@ -21,14 +21,14 @@ class Grid(NamedTuple):
 
     @property
     def each_task(self) -> list[str]:
-        return [own for name in self.tasks for own in (TASKS if name == "all" else [name])]
+        return [task for name in self.tasks for task in (TASKS if name == "all" else [name])]
 
     @property
     def keeps_step_models(self) -> bool:
         return self.options.keep_models and "step" in self.models
 
 
-def require_agreement(grids: Sequence[Grid]) -> None:
+def require_agreement(grids: Sequence[PlannedRuns]) -> None:
     """The grids share a folder, which would refuse the later one only when its turn comes."""
     for first, second in combinations(grids, 2):
         if tasks := set(first.each_task) & set(second.each_task):

@@ -11,20 +11,20 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, StepError
-from step_datagen.console.flags import convert
+from step_datagen.console.flags import convert, suggest
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.reproduction.cost import Objective, Rates
-from step_eval.reproduction.grid import Grid, require_agreement
+from step_eval.reproduction.planned_runs import PlannedRuns, require_agreement
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat, PretrainSettings, RunSettings
-from treeops.errors import suggestion
 
 VERSION = 1
 SCALES = Path(__file__).with_name("scales")
 SAMPLE_TEXT = SCALES / "smoke.txt"
+
+Objective = Literal["step", "simple-step", "dep-parse"]
 
 _NAMES = ("smoke", "laptop", "paper")
 _Table = dict[str, Any]
@@ -68,7 +68,8 @@ class _File(Struct, frozen=True):
     held_out: _Table = {}
     run: list[_Table] = []
     heads: dict[Literal["find", "mask", "synthetic", "tasks"], _Table] = {}
-    cost: _Table | None = None
+    cost: _Table = {}
+    """Ignored. Scales of version 1 may have it."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,11 @@ class Scale:
     generate: tuple[GenerateSettings, Workers]
     pretrain: tuple[PretrainSettings, RunSettings]
     held_out: HeldOutSettings
-    runs: Sequence[Grid]
+    runs: Sequence[PlannedRuns]
     find: FindSettings | None
     mask: MaskSettings | None
     synthetic: SyntheticSettings | None
     tasks: RealTaskSettings | None
-    rates: Rates | None
 
 
 def scale_text(scale: str | os.PathLike[str]) -> str:
@@ -100,7 +100,7 @@ def scale_text(scale: str | os.PathLike[str]) -> str:
 def read_scale(
     scale: str | os.PathLike[str], corpus: Paths = (), data: str | os.PathLike[str] | None = None
 ) -> Scale:
-    """`corpus` replaces the whole table of that name, since its filters describe its inputs."""
+    """Read and check a scale. `corpus` replaces that whole table, its filters included."""
     text, inputs = scale_text(scale), [os.fspath(name) for name in one_or_many(corpus)]
     try:
         return _scale_of(tomllib.loads(text), inputs, None if data is None else os.fspath(data))
@@ -112,8 +112,8 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
     if isinstance(version := tables.get("version"), int) and version > VERSION:
         raise StepError(f"it has version {version}, and this release reads up to {VERSION}.")
     (file,) = _divide(tables, "the top level", _File)
-    (own_corpus,) = _divide(file.corpus, "[corpus]", Corpus)
-    chosen = Corpus(tuple(corpus)) if corpus else _located(own_corpus, data)
+    (named_corpus,) = _divide(file.corpus, "[corpus]", Corpus)
+    chosen = Corpus(tuple(corpus)) if corpus else _located(named_corpus, data)
     parse, parse_workers = _divide(file.parse, "[parse]", ParseSettings, Workers)
     parse = replace(parse, contains=chosen.contains, max_documents=chosen.max_documents)
     generate, workers = _divide(file.generate, "[generate]", GenerateSettings, Workers)
@@ -131,17 +131,17 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
                 f"`objectives`: {', '.join(objectives)}."
             )
         models = grid.models or ("plain", *objectives)
-        runs.append(Grid(grid.tasks, models, changes, replace(options, data=data), pair_format))
+        runs.append(PlannedRuns(grid.tasks, models, changes, replace(options, data=data), pair_format))
     require_agreement(runs)
     _require_order(file, runs)
 
     def analysis(name: str, settings: type[Struct]) -> Any:
         if name not in file.heads:
             return None
-        (own,) = _divide(file.heads[name], f"[heads.{name}]", settings)
-        if name == "tasks" or own.min_words or own.max_words:
-            return own
-        return replace(own, min_words=generate.min_words, max_words=generate.max_words)
+        (asked,) = _divide(file.heads[name], f"[heads.{name}]", settings)
+        if name == "tasks" or asked.min_words or asked.max_words:
+            return asked
+        return replace(asked, min_words=generate.min_words, max_words=generate.max_words)
 
     return Scale(
         model=file.model,
@@ -157,7 +157,6 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
         mask=analysis("mask", MaskSettings),
         synthetic=analysis("synthetic", SyntheticSettings),
         tasks=analysis("tasks", RealTaskSettings),
-        rates=None if file.cost is None else _divide(file.cost, "[cost]", Rates)[0],
     )
 
 
@@ -170,8 +169,7 @@ def _divide(table: _Table, place: str, *structs: type[Struct]) -> tuple[Any, ...
     fields -= _ELSEWHERE.get(place, set())
     if unknown := [key for key in table if key.replace("-", "_") not in fields]:
         known = sorted(name.replace("_", "-") for name in fields)
-        hint = suggestion(unknown[0], known) or f" It takes {', '.join(known)}."
-        raise StepError(f"{place} has no key {unknown[0]!r}.{hint}")
+        raise StepError(f"{place} has no key {unknown[0]!r}. {suggest(unknown[0], known)}")
     try:
         return tuple(convert(values, struct) for struct in structs)
     except StepError as error:
@@ -192,7 +190,7 @@ def _located(corpus: Corpus, data: str | None) -> Corpus:
     )
 
 
-def _require_order(file: _File, runs: Sequence[Grid]) -> None:
+def _require_order(file: _File, runs: Sequence[PlannedRuns]) -> None:
     """Refuse now what would otherwise fail only after all the training."""
     if file.heads and not ("find" in file.heads and "step" in file.objectives):
         raise StepError("the head analyses need [heads.find], and step among `objectives`.")

@@ -1,4 +1,4 @@
-"""The stages of a scale. Each is one public function, which resumes its own folder."""
+"""The stages of a scale. Each is one public function, which resumes its chosen folder."""
 
 import logging
 import os
@@ -13,9 +13,8 @@ import step_datagen
 import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, StepError
-from step_eval.reproduction.cost import Objective, Rates
 from step_eval.reproduction.needs import check_needs
-from step_eval.reproduction.scale import Scale, read_scale
+from step_eval.reproduction.scale import Objective, Scale, read_scale
 
 _REPORT = "report.html"
 
@@ -25,8 +24,6 @@ log = logging.getLogger(__name__)
 class Stage(NamedTuple):
     name: str
     run: Callable[[], object]
-    seconds: Callable[[Rates], float | None]
-    """The estimate for a machine."""
 
 
 def reproduce(
@@ -51,6 +48,19 @@ def reproduce(
     return Path(out, _REPORT)
 
 
+def dry_run(scale: Scale) -> None:
+    """Print the stages and check what they need. Raises `StepError` if something is missing."""
+    print("Stages:")
+    for number, stage in enumerate(stages_of(scale, Path()), 1):
+        print(f"{number:4}  {stage.name}", flush=True)
+    needs = list(check_needs(scale, weights=False))
+    print("Needs:")
+    for need, fault in needs:
+        print(f"  MISSING  {need}: {fault}" if fault else f"  ok       {need}")
+    if missing := sum(bool(fault) for _, fault in needs):
+        raise StepError(f"{missing} of the needs above {'is' if missing == 1 else 'are'} not met.")
+
+
 def stages_of(scale: Scale, out: Path) -> list[Stage]:
     report = partial(step_eval.write_report, [out], out / _REPORT)
     return [
@@ -58,7 +68,7 @@ def stages_of(scale: Scale, out: Path) -> list[Stage]:
         *_pretraining(scale, out),
         *_benchmarks(scale, out),
         *_head_analysis(scale, out),
-        Stage("report", report, lambda rates: rates.seconds_to_start),
+        Stage("report", report),
     ]
 
 
@@ -66,7 +76,7 @@ def _making_data(scale: Scale, out: Path) -> Iterator[Stage]:
     trees = out / "trees"
     settings, workers = scale.parse
     parse = partial(step_datagen.parse, scale.corpus.inputs, trees, settings, **asdict(workers))
-    yield Stage("parse", parse, partial(Rates.parsing, settings=settings))
+    yield Stage("parse", parse)
 
     common, workers = scale.generate
     jobs: list[tuple[Sequence[str | Path], GenerateSettings]] = [
@@ -77,10 +87,10 @@ def _making_data(scale: Scale, out: Path) -> Iterator[Stage]:
             objective="denoise", seed=common.seed, tokenizer=scale.model, held_out=common.held_out
         )
         jobs.append((scale.corpus.denoise_inputs or [trees], denoising))
-    for inputs, own in jobs:
-        folder = out / "data" / own.objective
-        generate = partial(step_datagen.generate, inputs, folder, own, **asdict(workers))
-        yield Stage(f"generate {own.objective}", generate, partial(Rates.generating, settings=own))
+    for inputs, chosen in jobs:
+        folder = out / "data" / chosen.objective
+        generate = partial(step_datagen.generate, inputs, folder, chosen, **asdict(workers))
+        yield Stage(f"generate {chosen.objective}", generate)
 
 
 def _data_settings(scale: Scale, objective: Objective) -> GenerateSettings:
@@ -99,13 +109,11 @@ def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
             f"pretrain {objective}",
             partial(
                 step_trainer.pretrain, scale.model, data, model, settings, denoise=denoise, run=run
-            ),
-            partial(Rates.pretraining, data=_data_settings(scale, objective), settings=settings),
+            )
         )
         yield Stage(
             f"held-out {objective}",
-            partial(_measure, scale, model, data, out / "held-out" / objective),
-            partial(Rates.scoring, settings=scale.held_out, passes=2 if objective == "step" else 1),
+            partial(_measure, scale, model, data, out / "held-out" / objective)
         )
 
 
@@ -125,8 +133,7 @@ def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
         settings = run.changes, run.options, run.pair_format
         yield Stage(
             f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
-            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings),
-            partial(Rates.running, grid=run),
+            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings)
         )
 
 
@@ -134,18 +141,18 @@ def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:
     model, trees, heads = out / "models" / "step", out / "trees", out / "heads"
     if scale.find:
         find = partial(step_eval.find_heads, model, trees, heads, scale.find)
-        yield Stage("heads find", find, partial(Rates.scoring, settings=scale.find))
+        yield Stage("heads find", find)
     if scale.mask:
         mask = partial(step_eval.mask_heads, model, trees, heads, heads, scale.mask)
-        yield Stage("heads mask", mask, partial(Rates.masking, settings=scale.mask))
+        yield Stage("heads mask", mask)
     if scale.synthetic:
         tune = partial(step_eval.synthetic_tasks, model, trees, heads, heads, scale.synthetic)
         yield Stage(
-            "heads synthetic", tune, partial(Rates.synthetic_tasks, settings=scale.synthetic)
+            "heads synthetic", tune
         )
     if scale.tasks:
         kept = [run for run in scale.runs if run.keeps_step_models]
         real = partial(step_eval.mask_real_tasks, [out / "benchmarks"], heads, heads, scale.tasks)
         yield Stage(
-            "heads tasks", real, partial(Rates.masking_runs, settings=scale.tasks, kept=kept)
+            "heads tasks", real
         )

@@ -1,4 +1,4 @@
-"""The grid of tasks, models and draws: what is to run, and whether a folder may resume it."""
+"""The grid of tasks, models and draws: which runs a command asks for."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
-from filelock import FileLock
+from step_eval.runs.folders import claim_model_folder
 
 from step_datagen.console.flags import validate, flag_of
 from step_datagen.storage.paths import Paths, one_or_many
@@ -23,7 +23,7 @@ from step_eval.runs.search import SEARCH, SEARCHED, trial_protocol, with_best_tr
 from step_eval.tasks.splits import Splits, require_enough
 from step_eval.tasks.catalog import Task, tasks_named
 from step_eval.runs.workers import finish_runs
-from step_trainer.settings import PairFormat
+from step_trainer import PairFormat
 
 
 def run_grid(
@@ -41,25 +41,25 @@ def run_grid(
     changes, options = validate(changes), validate(options)
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
-    chosen = _resolve(
+    named = _resolve(
         [tasks] if isinstance(tasks, Task) else one_or_many(tasks), options, pair_format
     )
     if options.search:
-        _check_search(chosen, changes)
+        _check_search(named, changes)
     sources = label_models([os.fspath(model) for model in one_or_many(models)])
     files = DataFiles(options.data)
-    data = [(task, _load(task, files, changes)) for task in chosen]
+    data = [(task, _load(task, files, changes)) for task in named]
     identities = [identify(label, source) for label, source in sources.items()]
 
     def plan(task: Task, splits: Splits, model: ModelIdentity, protocol: Protocol) -> list[Run]:
-        folder = _claim(Path(out), task, splits, model, protocol, options)
+        folder = claim_model_folder(Path(out), task, splits, model, protocol, options.precision)
         runs = []
         for n in range(protocol.draws):
-            own, seed, name = protocol, protocol.seed_of(n), f"draw-{n:02}"
+            chosen, seed, name = protocol, protocol.seed_of(n), f"draw-{n:02}"
             if task is SEARCH:  # all trials share one seed, which no draw uses
-                own, seed = trial_protocol(protocol, n), protocol.seed_of(MAX_DRAWS)
+                chosen, seed = trial_protocol(protocol, n), protocol.seed_of(MAX_DRAWS)
                 name = f"trial-{n:02}"
-            runs.append(Run(task, splits, model, own, n, seed, folder / name, options))
+            runs.append(Run(task, splits, model, chosen, n, seed, folder / name, options))
         return runs
 
     runs: list[Run] = []
@@ -110,34 +110,3 @@ def _load(task: Task, files: DataFiles, changes: ProtocolChanges) -> Splits:
             if fault := gold_fault(task.metric, example.target):
                 raise StepError(f"{task.title}, example {number}: {fault}.")
     return splits
-
-
-def _claim(
-    out: Path,
-    task: Task,
-    splits: Splits,
-    model: ModelIdentity,
-    protocol: Protocol,
-    options: GridOptions,
-) -> Path:
-    """The folder of a model's runs on a task, once nothing there contradicts these settings."""
-    settings = msgspec.structs.asdict(protocol)
-    del settings["draws"]
-    # What decides the draws binds every model of the task; the rest may differ between models.
-    shared = {name: settings.pop(name) for name in DECIDE_THE_DRAWS}
-    shared |= {"version": VERSION, "data": splits.fingerprint, "metric": task.metric}
-    settings |= {
-        "version": VERSION,
-        "model_weights": model.fingerprint,
-        "precision": options.precision,
-    }
-    task_folder = out / quote(task.name, safe=" +")
-    model_folder = task_folder / quote(model.name, safe=" +")
-    task_folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(task_folder / ".lock"):
-        for folder, asked in ((task_folder, shared), (model_folder, settings)):
-            if (path := folder / "settings.json").exists():
-                require_same(read_json(path, dict), asked, folder)
-            else:
-                write_json(path, asked)
-    return model_folder

@@ -25,5 +25,5 @@ def label_models(arguments: list[str]) -> dict[str, str]:
 
 def identify(label: str, source: str) -> ModelIdentity:
     model = step_trainer.load(source, device="cpu")
-    parameters = sum(parameter.numel() for parameter in model.t5.parameters())
+    parameters = sum(parameter.numel() for parameter in model.network.parameters())
     return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters)

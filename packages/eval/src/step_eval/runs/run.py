@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import step_trainer
 from step_datagen import StepError
+from msgspec.structs import asdict
+from step_datagen.console.flags import convert
 from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.runs.model_identity import identify
@@ -25,7 +27,7 @@ from step_eval.runs.records import (
 from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_eval.tasks.catalog import Task
-from step_trainer.settings import FinetuneSettings, RunSettings
+from step_trainer import FinetuneSettings, RunSettings
 from step_datagen.console.setting_types import Precision
 
 if TYPE_CHECKING:
@@ -85,13 +87,7 @@ class Run:
         tuned = step_trainer.finetune(
             self.model.source,
             [(example.source, example.target) for example in train],
-            FinetuneSettings(
-                epochs=protocol.epochs,
-                batch_size=protocol.batch_size,
-                learning_rate=protocol.learning_rate,
-                prefix_learning_rate=protocol.prefix_learning_rate,
-                seed=self.seed,
-            ),
+            convert(asdict(protocol) | {"seed": self.seed}, FinetuneSettings),
             out=unfinished / "training",
             run=RunSettings(
                 device=device, precision=options.precision, preset=options.preset, keep=1
@@ -153,7 +149,7 @@ class Run:
 def _environment(model: "Model", precision: Precision) -> dict[str, str]:
     import torch
 
-    from step_trainer.backbones.hardware import choose_precision
+    from step_trainer.analysis import choose_precision
 
     # This package is installed under one of the first two names.
     libraries = ("step-eval", "step-toolkit", "torch", "transformers", "sacrebleu")

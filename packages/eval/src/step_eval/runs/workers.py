@@ -14,7 +14,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from itertools import repeat
 
-from filelock import FileLock, Timeout
+from step_datagen.storage.lock import FolderBusy
+from step_eval.runs.folders import GridFolder
 
 from step_datagen.console.command import show_logs
 from step_datagen import StepError
@@ -47,8 +48,7 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
             continue
         if wait:
             _log.info("Waiting for the command that is running %s", run)
-        run.folder.mkdir(parents=True, exist_ok=True)
-        with suppress(Timeout), FileLock(run.folder / ".lock", blocking=wait):
+        with suppress(FolderBusy), GridFolder(run.folder).lock(wait=wait):
             if not run.is_finished():
                 _log.info("Run %d of %d: %s", number, len(runs), run)
                 run.execute(device)

@@ -13,7 +13,7 @@ from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_st
 from step_eval.tasks.protocol import MetricName, Protocol
 from step_eval.tasks.splits import Example, Splits
 from step_trainer import read_pairs
-from step_trainer.settings import PairFormat
+from step_trainer import PairFormat
 
 FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
 

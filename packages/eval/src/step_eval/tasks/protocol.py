@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from step_datagen.console.setting_types import Precision, Preset
+from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
+from step_trainer import FinetuneSettings
 
 MetricName = Literal["text", "chunking", "slog", "atis"]
 
@@ -13,60 +14,40 @@ MAX_DRAWS = 999
 DECIDE_THE_DRAWS = ("shots", "test_size", "seed")
 
 
-class Protocol(msgspec.Struct, frozen=True, kw_only=True):
-    draws: int
-    epochs: int
-    shots: int | None = None
-    """Training examples of a draw; None is all of them."""
-    test_size: int | None = None
-    """The most test examples, and the most dev examples; None is all of them."""
-    scored_epochs: int = 1
-    """A run's score is the mean over this many last epochs. With a dev set, the best one counts."""
-    batch_size: int = 16
-    learning_rate: float = 1e-4
-    prefix_learning_rate: float = 10.0
-    max_tokens: int | None = None
-    """The decoder's limit; None lets it follow from the training targets and the sources."""
-    seed: int = 0
+class Protocol(FinetuneSettings, frozen=True, kw_only=True):
+    """The settings of fine-tuning, and how examples are drawn and scored."""
+
+    draws: Annotated[int, flag("draws, or seeds, for each model", ge=1, le=MAX_DRAWS)]
+    shots: Annotated[Count | None, flag("training examples of a draw")] = None
+    """None is all of them, as for `test_size`."""
+    test_size: Annotated[Count | None, flag("the most test examples, and dev examples")] = None
+    scored_epochs: Annotated[Count, flag("average the scores of this many last epochs")] = 1
+    """With a dev set, the best epoch counts instead."""
+    max_tokens: Annotated[Count | None, flag("the decoder's length limit")] = None
+    """None lets it follow from the training targets and the sources."""
 
     def seed_of(self, draw: int) -> int:
         return self.seed * (MAX_DRAWS + 1) + draw
 
     def differences(self, paper: "Protocol") -> list[str]:
-        """Such as `epochs 2 (protocol: 80)`. Not the draws: a later command may add some."""
+        """Lines like `epochs 2 (protocol: 80)`. Not for the draws: a later command may add some."""
         ours, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(paper)
-        unset = {"max_tokens": "automatic"}
+        def show(name: str, value: object) -> str:
+            unset = "all" if name in DECIDE_THE_DRAWS else "automatic"
+            return unset if value is None else f"{value:g}" if type(value) is float else str(value)
+
         return [
-            f"{name.replace('_', ' ')} {ours[name]:g} (protocol: {value or unset.get(name, 'all')})"
+            f"{name.replace('_', ' ')} {show(name, ours[name])} (protocol: {show(name, value)})"
             for name, value in theirs.items()
             if ours[name] != value and name not in ("draws", "seed")
         ]
 
 
-class ProtocolChanges(msgspec.Struct, frozen=True, kw_only=True):
+class ProtocolChanges(all_optional(Protocol), frozen=True, kw_only=True):  # type: ignore[misc,call-arg]
     """Departures from each task's own protocol. The results name them."""
 
-    draws: (
-        Annotated[int, Meta(ge=1, le=MAX_DRAWS, description="draws, or seeds, for each model")]
-        | None
-    ) = None
-    epochs: Annotated[int, Meta(ge=1, description="epochs of fine-tuning")] | None = None
-    shots: Annotated[int, Meta(ge=1, description="training examples of a draw")] | None = None
-    test_size: (
-        Annotated[int, Meta(ge=1, description="the most test examples, and the most dev examples")]
-        | None
-    ) = None
-    scored_epochs: (
-        Annotated[int, Meta(ge=1, description="average the scores of this many last epochs")] | None
-    ) = None
-    batch_size: Annotated[int, Meta(ge=1, description="examples in a step")] | None = None
-    learning_rate: Annotated[float, Meta(gt=0, description="the model's rate")] | None = None
-    prefix_learning_rate: Annotated[float, Meta(gt=0, description="the prefix's rate")] | None = (
-        None
-    )
-    max_tokens: Annotated[int, Meta(ge=1, description="the decoder's length limit")] | None = None
     seed: Annotated[
-        int, Meta(ge=0, le=1_000_000, description="fixes the draws and each run's seed")
+        int, flag("fixes the draws and each run's seed", ge=0, le=1_000_000)
     ] = 0
 
     def applied_to(self, protocol: Protocol) -> Protocol:
@@ -82,36 +63,28 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     data: Annotated[
         str | None,
-        Meta(
-            description="a local copy of the data sets (default: download)",
-            extra={"metavar": "DIR"},
-        ),
+        flag("a local copy of the data sets (default: download)", "DIR"),
     ] = None
-    metric: Annotated[MetricName, Meta(description="how your own files are scored")] = "text"
+    metric: Annotated[MetricName, flag("how your own files are scored")] = "text"
     search: Annotated[
-        bool, Meta(description="search for SLOG's hyperparameters, instead of taking the paper's")
+        bool, flag("search for SLOG's hyperparameters, instead of taking the paper's")
     ] = False
     trials: Annotated[
-        int, Meta(ge=1, le=MAX_DRAWS, description="configurations that --search tries")
+        int, flag("configurations that --search tries", ge=1, le=MAX_DRAWS)
     ] = 10
     keep_models: Annotated[
-        bool, Meta(description="keep the fine-tuned models; repeats finished runs that kept none")
+        bool, flag("keep the fine-tuned models; repeats finished runs that kept none")
     ] = False
     keep_slog_predictions: Annotated[
         bool,
-        Meta(
-            description="keep SLOG's predictions, which reveal its test set and must not be "
-            "published; repeats finished runs that kept none"
-        ),
+        flag("keep SLOG's predictions, which reveal its test set and must not be "
+            "published; repeats finished runs that kept none"),
     ] = False
     device: Annotated[
         tuple[str, ...],
-        Meta(
-            description="cpu, cuda or cuda:N; repeat it to run on several at once (default: auto)",
-            extra={"metavar": "NAME"},
-        ),
+        flag("cpu, cuda or cuda:N; repeat it to run on several at once (default: auto)", "NAME"),
     ] = ("auto",)
     precision: Annotated[
-        Precision, Meta(description="of fine-tuning; auto takes bf16 where the hardware has it")
+        Precision, flag("of fine-tuning; auto takes bf16 where the hardware has it")
     ] = "auto"
-    preset: Annotated[Preset, Meta(description="the memory to plan for")] = "auto"
+    preset: Annotated[Preset, flag("the memory to plan for")] = "auto"

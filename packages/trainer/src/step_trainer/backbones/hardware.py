@@ -14,9 +14,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
+    """The device that `--device` names, once it is known to work."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
+        _limit_onednn_caches()
         return torch.device("cpu")
     kind, colon, number = name.partition(":")
     if kind != "cuda" or (colon and not number.isdecimal()):
@@ -32,6 +34,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_precision(name: str, device: torch.device) -> str:
+    """`fp32` or `bf16`, for the value of `--precision`."""
     if name == "auto":
         return "bf16" if has_bf16(device) else "fp32"
     if name == "bf16" and device.type == "cuda" and not has_bf16(device):
@@ -60,13 +63,21 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps the gaps that batches of ever new sizes leave, and they add up."""
+    """Return the heap's gaps to the system. Batches of ever new sizes leave many."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
+    """Whether torch failed to allocate, on a GPU or on the CPU."""
     return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
+def _limit_onednn_caches() -> None:
+    # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding every
+    # micro-batch has shapes of its own. One layer uses fewer than this many.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 def _require_kernels(index: int) -> None:

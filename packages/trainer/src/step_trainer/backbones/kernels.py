@@ -1,6 +1,5 @@
-"""The four operations where stock PyTorch leaves time or memory on the table."""
+"""Operations that take less time or memory here than in stock PyTorch."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-LOSS_ROWS = {"cpu": 256, "cuda": 1024}
+# Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
+LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 """Tokens whose logits exist at one time."""
 
-# oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding every
-# micro-batch has shapes of its own. One layer uses fewer than this many.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
-
 _DROPOUT_LEVELS = 1 << 16
-# torch sends fp32 products to MKL, which runs at half of oneDNN's speed on AMD's processors.
+# torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's processors.
 _PREFER_ONEDNN = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
@@ -27,7 +22,7 @@ def linear(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.T`, for two matrices."""
     if _suits_onednn(inputs) and torch.is_grad_enabled():
         return _apply(_Linear, inputs, weight)
-    return _product(inputs, weight)
+    return _matmul(inputs, weight)
 
 
 def dropout(inputs: Tensor, rate: float) -> Tensor:
@@ -70,18 +65,18 @@ def _suits_onednn(inputs: Tensor) -> bool:
     return _PREFER_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
+def _matmul(left: Tensor, right: Tensor) -> Tensor:
     if _suits_onednn(left):
         product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
         return product
     return functional.linear(left, right)
 
 
-def _outer_sum(gradient: Tensor, inputs: Tensor) -> Tensor:
+def _weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
     """A weight's gradient. oneDNN copies its transposed left operand, so that is the smaller."""
     if _suits_onednn(inputs) and gradient.shape[1] > 8 * inputs.shape[1]:
-        return _product(inputs.T, gradient.T).T
-    return _product(gradient.T, inputs.T)
+        return _matmul(inputs.T, gradient.T).T
+    return _matmul(gradient.T, inputs.T)
 
 
 def _apply(function: Any, *arguments: Tensor | None) -> Tensor:
@@ -93,12 +88,12 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(inputs, weight)
-        return _product(inputs, weight)
+        return _matmul(inputs, weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         inputs, weight = context.saved_tensors
-        return _product(gradient, weight.T), _outer_sum(gradient, inputs)
+        return _matmul(gradient, weight.T), _weight_gradient(gradient, inputs)
 
 
 class _Reorder(torch.autograd.Function):
@@ -125,18 +120,18 @@ class _CrossEntropy(torch.autograd.Function):
         to_weight = None
         if context.needs_input_grad[1]:
             to_weight = torch.zeros_like(weight, dtype=torch.float32)
-        size = LOSS_ROWS[hidden.device.type]
+        size = LOGIT_ROWS[hidden.device.type]
         for at in range(0, len(labels), size):
             rows, wanted = hidden[at : at + size], labels[at : at + size, None]
-            scores = _product(rows, weight).float()
+            scores = _matmul(rows, weight).float()
             shortfall = scores.amax(1) - scores.gather(1, wanted)[:, 0]
             scores = scores.softmax(1)
             # The right token's probability can underflow, and the highest cannot.
             loss += (shortfall - scores.amax(1).log()).sum()
             scores = scores.scatter_(1, wanted, scores.gather(1, wanted) - 1).to(hidden.dtype)
-            to_hidden.append(_product(scores, weight.T))
+            to_hidden.append(_matmul(scores, weight.T))
             if to_weight is not None:
-                to_weight += _outer_sum(scores, rows)
+                to_weight += _weight_gradient(scores, rows)
         context.save_for_backward(torch.cat(to_hidden), to_weight)
         return loss
 

@@ -1,4 +1,7 @@
-"""Examples as tensors. Tokens stand end to end, with no padding; only attention sees a grid."""
+"""Examples as token ids, and a micro-batch of them as tensors.
+
+A micro-batch's tokens stand end to end, without padding. Only attention needs them padded.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -10,75 +13,80 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
-class Example(NamedTuple):
+class EncodedExample(NamedTuple):
     rule_ids: Sequence[tuple[int, int]]
     source_ids: Sequence[int]
     target_ids: Sequence[int] = ()
 
+    def lengths(self, tuned_prefix: int = 0) -> tuple[int, int]:
+        """The positions of the source, with its rules or a tuned prefix, and of the target."""
+        return (tuned_prefix or len(self.rule_ids)) + len(self.source_ids), len(self.target_ids)
 
-class Grid(NamedTuple):
-    """Maps between sequences end to end and a padded [sequence, position] grid."""
+
+class Padding(NamedTuple):
+    """Maps between sequences end to end and the slots of a padded [sequence, position] matrix."""
 
     real: Tensor
     """[sequences, longest]: which slots hold a token."""
     token_of_slot: Tensor
     slot_of_token: Tensor
 
+    def pad(self, tokens: Tensor) -> Tensor:
+        """One number for each token as [sequences, longest], with 0 in the padding."""
+        return tokens[self.token_of_slot].view_as(self.real) * self.real
+
 
 class MicroBatch(NamedTuple):
     rule_ids: Tensor
     """[rules, 2]: the relation and the operation of every rule."""
-    token_ids: Tensor
-    """All source tokens, then all decoder inputs: one look-up makes one embedding gradient."""
-    encoder_order: Tensor
-    """For each encoder position, its row in the prefix vectors followed by the source tokens."""
-    labels: Tensor
-    source: Grid
-    target: Grid
+    source_ids: Tensor
+    source_order: Tensor
+    """For each source position, its row in the prefix vectors followed by the source tokens."""
+    target_ids: Tensor
+    source: Padding
+    target: Padding
 
     def to(self, device: torch.device) -> "MicroBatch":
         return self._map(lambda tensor: tensor.to(device, non_blocking=True))
 
-    def pinned(self) -> "MicroBatch":
+    def pin_memory(self) -> "MicroBatch":
         return self._map(Tensor.pin_memory)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> "MicroBatch":
         return MicroBatch._make(
-            Grid._make(map(move, part)) if isinstance(part, Grid) else move(part) for part in self
+            Padding._make(map(move, part)) if isinstance(part, Padding) else move(part)
+            for part in self
         )
 
 
-def collate(examples: Sequence[Example], tuned_prefix: int, start_id: int) -> MicroBatch:
-    """`tuned_prefix` is the number of tuned vectors that start each example, if not its rules."""
+def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch:
+    """Join examples into tensors. `tuned_prefix` vectors start each one, or else its rules."""
     prefixes = _array(tuned_prefix or len(e.rule_ids) for e in examples)
     sources = prefixes + _array(len(e.source_ids) for e in examples)
-    in_prefix = _positions(sources) < np.repeat(prefixes, sources)
+    positions = np.concatenate([np.arange(length) for length in sources.tolist()])
+    in_prefix = positions < np.repeat(prefixes, sources)
     order = np.where(in_prefix, in_prefix.cumsum(), prefixes.sum() + (~in_prefix).cumsum()) - 1
-
-    targets = _array(len(e.target_ids) for e in examples)
-    labels = _array(chain.from_iterable(e.target_ids for e in examples))
-    decoder_ids = np.where(_positions(targets) == 0, start_id, np.roll(labels, 1))
-    source_ids = _array(chain.from_iterable(e.source_ids for e in examples))
     rules = _array(number for e in examples for rule in e.rule_ids for number in rule)
     return MicroBatch(
         rule_ids=torch.from_numpy(rules.reshape(-1, 2)),
-        token_ids=torch.from_numpy(np.concatenate([source_ids, decoder_ids])),
-        encoder_order=torch.from_numpy(order),
-        labels=torch.from_numpy(labels),
-        source=_grid(sources),
-        target=_grid(targets),
+        source_ids=torch.from_numpy(_array(chain.from_iterable(e.source_ids for e in examples))),
+        source_order=torch.from_numpy(order),
+        target_ids=torch.from_numpy(_array(chain.from_iterable(e.target_ids for e in examples))),
+        source=_padding(sources),
+        target=_padding(_array(len(e.target_ids) for e in examples)),
     )
 
 
-def _grid(lengths: NDArray[np.int64]) -> Grid:
+def example_of_lengths(source: int, target: int) -> EncodedExample:
+    """A stand-in that costs as much memory as any example of these lengths."""
+    return EncodedExample((), [0] * source, [0] * target)
+
+
+def _padding(lengths: NDArray[np.int64]) -> Padding:
     real = np.arange(lengths.max()) < lengths[:, None]
     # A padding slot repeats the token before it. Attention masks it, so any finite value does.
     parts = real, real.cumsum() - 1, np.flatnonzero(real)
-    return Grid._make(map(torch.from_numpy, parts))
-
-
-def _positions(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.concatenate([np.arange(length) for length in lengths.tolist()])
+    return Padding._make(map(torch.from_numpy, parts))
 
 
 def _array(numbers: Iterable[int]) -> NDArray[np.int64]:

@@ -1,30 +1,67 @@
-"""The batch of step n, as a function of the seed and n. Resuming needs no replay."""
+"""Sources of batches. Step n's batch follows from the seed and n, so resuming needs no replay."""
 
+import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from step_trainer.data.examples import Example
+from step_datagen import Instance, Instances
+from step_trainer.data.examples import EncodedExample
 
 WINDOW_SHARDS = 16
 
 
-class Record(Protocol):
-    @property
-    def rule_ids(self) -> Sequence[tuple[int, int]]: ...
-    @property
-    def source_ids(self) -> Sequence[int]: ...
-    @property
-    def target_ids(self) -> Sequence[int]: ...
+class BatchSource(Protocol):
+    """What the training loop needs of its data."""
+
+    batch_size: int
+    steps_per_epoch: int
+    longest: tuple[int, int]
+    """The most source positions and the most target positions of any example."""
+    fingerprint: str
+    """Identifies the data, so that a run resumes only on the same."""
+
+    def batch(self, step: int) -> list[EncodedExample]:
+        """The examples of a step, counted from 1."""
+        ...
 
 
-def example_of(record: Record) -> Example:
-    return Example(record.rule_ids, record.source_ids, record.target_ids)
+def shard_source(instances: Instances, batch_size: int, seed: Sequence[int]) -> BatchSource:
+    """The training split of a folder that `generate` wrote."""
+    return ShuffledShards(
+        instances.shard_counts("train"),
+        partial(instances.read_shard, split="train"),
+        batch_size,
+        seed,
+        (instances.longest_source, instances.longest_target),
+        instances.fingerprint,
+    )
 
 
-class BatchOrder:
+def pair_source(examples: Sequence[EncodedExample], batch_size: int, seed: int) -> BatchSource:
+    """Fine-tuning pairs, which are all in memory."""
+    sources, targets = zip(*(example.lengths() for example in examples), strict=True)
+    longest = max(sources), max(targets)
+    return ShuffledShards(
+        [len(examples)], lambda _: examples, batch_size, [seed], longest, fingerprint(examples)
+    )
+
+
+def fingerprint(examples: Sequence[EncodedExample]) -> str:
+    """A short hash of the examples' ids."""
+    return hashlib.sha256(msgspec.msgpack.encode(examples)).hexdigest()[:16]
+
+
+def example_of(instance: Instance | EncodedExample) -> EncodedExample:
+    """The ids of an instance, without its texts."""
+    return EncodedExample(instance.rule_ids, instance.source_ids, instance.target_ids)
+
+
+class ShuffledShards:
     """Each epoch shuffles the shards, then the examples within each window of shards.
 
     One window is in memory at a time. An epoch's last batch holds what is left.
@@ -33,19 +70,21 @@ class BatchOrder:
     def __init__(
         self,
         shard_counts: Sequence[int],
-        read_shard: Callable[[int], Sequence[Record]],
+        read_shard: Callable[[int], Sequence[Instance | EncodedExample]],
         batch_size: int,
         seed: Sequence[int],
+        longest: tuple[int, int],
+        fingerprint: str,
     ) -> None:
         self._counts, self._read_shard, self._seed = np.array(shard_counts), read_shard, seed
         self._total = int(self._counts.sum())
         self.batch_size = min(batch_size, self._total)
         self.steps_per_epoch = -(-self._total // batch_size)
+        self.longest, self.fingerprint = longest, fingerprint
         self._epoch = self._window = -1
-        self._shards: list[Sequence[Record]] = []
+        self._shards: list[Sequence[Instance | EncodedExample]] = []
 
-    def batch(self, step: int) -> list[Example]:
-        """The examples of a step, counted from 1."""
+    def batch(self, step: int) -> list[EncodedExample]:
         epoch, number = divmod(step - 1, self.steps_per_epoch)
         if epoch != self._epoch:
             self._plan(epoch)
@@ -58,7 +97,7 @@ class BatchOrder:
         self._window_starts = _starts([self._counts[window].sum() for window in self._windows])
         self._epoch, self._window = epoch, -1
 
-    def _at(self, position: int) -> Example:
+    def _at(self, position: int) -> EncodedExample:
         window, position = _find(self._window_starts, position)
         if window != self._window:
             self._shards = []  # Free the last window before reading the next.

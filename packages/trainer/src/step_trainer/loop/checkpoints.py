@@ -12,19 +12,17 @@ import safetensors.torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
-from step_datagen.storage.lock import file_lock
-from step_datagen.storage.resuming import require_same
+from step_datagen.storage.folder import PARTIAL_SUFFIX
+from step_datagen.storage.resuming import ResumableFolder, Settings
 from step_datagen.storage.stored_json import read_versioned
 from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
 from step_trainer.model.loading import load, read_tensors
 from step_trainer.model.model import Model
 
-_RUN_FILE, _LOCK_FILE = "run.json", "run.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
 
 
-class State(msgspec.Struct, kw_only=True):
+class ResumeState(msgspec.Struct, kw_only=True):
     """With the weights and the optimizers, all that resuming needs."""
 
     version: int = VERSION
@@ -37,64 +35,61 @@ class State(msgspec.Struct, kw_only=True):
     best_score: float | None = None
 
 
-class _Started(msgspec.Struct):
+class _RunFile(msgspec.Struct):
     version: int
     settings: dict[str, Any]
 
 
-class RunFolder:
+class TrainingFolder(ResumableFolder):
+    """Its finished parts are checkpoints."""
+
+    settings_file, lock_file = "run.json", "run.lock"
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if "://" in os.fspath(path):
             raise StepError(f"{os.fspath(path)}: training writes to a local folder only")
         self.path = Path(path)
+        super().__init__(self.path.absolute(), self.path)
 
     @contextmanager
-    def claimed(self, settings: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder for a run whose result `settings` decide."""
-        started = self.path / _RUN_FILE
-        self.path.mkdir(parents=True, exist_ok=True)
-        others = [
-            entry
-            for entry in self.path.iterdir()
-            if entry.name != _LOCK_FILE and entry.suffix != PARTIAL_SUFFIX
-        ]
-        if others and not started.exists():
-            raise StepError(f"{self.path} is not empty and holds no run. Choose another --out.")
-        busy = StepError(f"another process is training in {self.path}")
-        with file_lock(self.path.absolute() / _LOCK_FILE, busy):
-            # A run that saved nothing, as when it diverged at once, may start over differently.
-            if checkpoints_in(self.path) or (self.path / CARD_FILE).exists():
-                require_same(self.settings(), settings, self.path)
-                if not checkpoints_in(self.path):
-                    raise StepError(
-                        f"{self.path} holds a finished model and no checkpoint to go on from. "
-                        "Choose another --out."
-                    )
-            else:
-                content = msgspec.json.encode(_Started(VERSION, settings))
-                Folder(self.path).write(_RUN_FILE, msgspec.json.format(content))
+    def open(self, settings: Settings) -> Iterator[None]:
+        """Claim the folder for a run with these settings, and clear away half-written saves."""
+        self.require_no_other_files()
+        with self.claim(settings):
+            if self.has_progress() and not self.newest():
+                raise StepError(
+                    f"{self.path} holds a finished model and no checkpoint to go on from. "
+                    "Choose another --out."
+                )
             for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
                 shutil.rmtree(left_over)
             yield
 
-    def settings(self) -> dict[str, Any]:
-        return read_versioned(self.path / _RUN_FILE, _Started, VERSION).settings
+    def has_progress(self) -> bool:
+        return bool(self.newest()) or (self.path / CARD_FILE).exists()
+
+    def read_settings(self) -> Settings:
+        return read_versioned(self.path / self.settings_file, _RunFile, VERSION).settings
+
+    def write_settings(self, settings: Settings) -> None:
+        content = msgspec.json.encode(_RunFile(VERSION, dict(settings)))
+        self.work.write(self.settings_file, msgspec.json.format(content))
 
     def newest(self) -> Path | None:
         return max(checkpoints_in(self.path), default=None)
 
-    def restore(self, model: Model) -> tuple[State, dict[str, Tensor]]:
+    def restore(self, model: Model) -> tuple[ResumeState, dict[str, Tensor]]:
         """Give `model` the newest checkpoint's weights, if there is one."""
         if not (checkpoint := self.newest()):
-            return State(), {}
-        state = read_versioned(checkpoint / _STATE_FILE, State, VERSION)
+            return ResumeState(), {}
+        state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
         saved = load(checkpoint, "cpu")
         model.load_state_dict(saved.state_dict())
         model.card = saved.card
         return state, read_tensors(checkpoint / _TENSORS_FILE)
 
-    def save(self, model: Model, state: State, tensors: dict[str, Tensor], keep: int) -> Path:
-        """A checkpoint gets its name only when all of it is on the disk."""
+    def save(self, model: Model, state: ResumeState, tensors: dict[str, Tensor], keep: int) -> Path:
+        """Write a checkpoint, which gets its name only when all of it is on the disk."""
         checkpoint = self.path / "checkpoints" / f"step-{state.step:08}"
         with self._staging() as staging:
             model.save(staging)

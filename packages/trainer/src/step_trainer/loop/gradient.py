@@ -8,9 +8,8 @@ import torch
 
 from step_datagen import StepError
 from step_trainer.backbones.hardware import DTYPES, is_out_of_memory, keep_freed_memory
-from step_trainer.backbones.packed_t5 import Forward
-from step_trainer.data.examples import Example, MicroBatch
-from step_trainer.data.micro_batches import Budget, Cut
+from step_trainer.data.examples import EncodedExample, MicroBatch, example_of_lengths
+from step_trainer.loop.budget import Budget, MicroBatchPlan
 from step_trainer.loop.processes import Processes
 from step_trainer.model.model import Model
 from step_trainer.settings import RunSettings
@@ -18,15 +17,15 @@ from step_trainer.settings import RunSettings
 log = logging.getLogger(__name__)
 
 
-class Batch(NamedTuple):
+class PreparedBatch(NamedTuple):
     """A step's examples, and this process's share of them as micro-batches."""
 
-    examples: Sequence[Example]
-    parts: list[tuple[Cut, MicroBatch]]
+    examples: Sequence[EncodedExample]
+    parts: list[tuple[MicroBatchPlan, MicroBatch]]
     budget: Budget
 
 
-class Outcome(NamedTuple):
+class StepOutcome(NamedTuple):
     loss: float
     stop: bool
     """Whether any process was asked to stop."""
@@ -50,86 +49,86 @@ class Gradient:
     ) -> None:
         self._model, self._run, self._processes = model, run, processes
         self.dtype = DTYPES[precision]
-        self._dropout = model.t5.config.dropout_rate if dropout is None else dropout
+        self._dropout = dropout
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in trained] + [2 + processes.size]
         self._buffer = torch.zeros(sum(sizes), device=model.device)
-        *gradients, self._news = torch.split(self._buffer, sizes)
+        *gradients, self._status = torch.split(self._buffer, sizes)
         for parameter, gradient in zip(trained, gradients, strict=True):
             parameter.grad = gradient.view_as(parameter)
         self._set_halvings(halvings)
         if model.device.type == "cpu":
             keep_freed_memory()
 
-    def prepare(self, examples: Sequence[Example]) -> Batch:
-        """The part of a step that needs no device, and so can be done ahead."""
+    def prepare(self, examples: Sequence[EncodedExample]) -> PreparedBatch:
+        """Cut and collate a step's batch. This needs no device, and so can be done ahead."""
         rank, size = self._processes
         by_length = sorted(examples, key=lambda e: len(e.source_ids) + len(e.target_ids))
         return self._collate(examples, by_length[rank::size])
 
-    def compute(self, batch: Batch, seed: int, stop: bool = False) -> None:
+    def compute(self, batch: PreparedBatch, seed: int, stop: bool = False) -> None:
         """Leave the gradient of the batch's mean token loss in `.grad`. Waits for no device."""
         self._accumulate_within_memory(batch, seed)
-        self._news[1].fill_(stop)
-        self._news[2 + self._processes.rank].fill_(self.halvings)
+        self._status[1].fill_(stop)
+        self._status[2 + self._processes.rank].fill_(self.halvings)
         self._processes.sum(self._buffer)
 
-    def outcome(self) -> Outcome:
-        """Of the last `compute`. This is the step's one wait for the device."""
-        loss, stop, *halvings = self._news.tolist()
+    def outcome(self) -> StepOutcome:
+        """Read back the result of the last `compute`, in the step's one wait for the device."""
+        loss, stop, *halvings = self._status.tolist()
         if max(halvings) > self.halvings:
             self._set_halvings(int(max(halvings)))
-        return Outcome(loss, stop > 0)
+        return StepOutcome(loss, stop > 0)
 
-    def try_worst(self, longest: Example, batch_size: int) -> None:
+    def try_longest(self, longest: tuple[int, int], batch_size: int) -> None:
         """Run the fullest micro-batch of the longest example, so that a run fails now or never."""
-        examples = [longest] * -(-batch_size // self._processes.size)
-        worst = self.budget.cut(examples)[0].examples
+        examples = [example_of_lengths(*longest)] * -(-batch_size // self._processes.size)
+        worst = self.budget.plan(examples)[0].examples
         self._accumulate_within_memory(self._collate(worst, worst), seed=0)
 
-    def _collate(self, examples: Sequence[Example], share: Sequence[Example]) -> Batch:
+    def _collate(
+        self, examples: Sequence[EncodedExample], share: Sequence[EncodedExample]
+    ) -> PreparedBatch:
         budget = self.budget
-        parts = [(cut, self._model.collate(cut.examples)) for cut in budget.cut(share)]
+        parts = [(plan, self._model.collate(plan.examples)) for plan in budget.plan(share)]
         if self._model.device.type == "cuda":
             with torch.cuda.device(self._model.device):
-                parts = [(cut, micro.pinned()) for cut, micro in parts]
-        return Batch(examples, parts, budget)
+                parts = [(plan, micro.pin_memory()) for plan, micro in parts]
+        return PreparedBatch(examples, parts, budget)
 
-    def _accumulate_within_memory(self, batch: Batch, seed: int) -> None:
+    def _accumulate_within_memory(self, batch: PreparedBatch, seed: int) -> None:
         while True:
             if batch.budget is not self.budget:
-                share = [example for cut, _ in batch.parts for example in cut.examples]
+                share = [example for plan, _ in batch.parts for example in plan.examples]
                 batch = self._collate(batch.examples, share)
             torch.manual_seed(seed)
             failed = self._accumulate(batch)
             if failed is None:
                 return
             torch.cuda.empty_cache()
-            self._halve(failed)
+            self._halve_budget(failed)
 
-    def _accumulate(self, batch: Batch) -> Cut | None:
-        """Returns the micro-batch that ran out of memory, if one did."""
+    def _accumulate(self, batch: PreparedBatch) -> MicroBatchPlan | None:
+        """Add up the gradients. Returns the micro-batch that ran out of memory, if one did."""
         model = self._model
         self._buffer.zero_()
         tokens = sum(len(example.target_ids) for example in batch.examples)
-        forward = Forward(model.t5, self.dtype, self._dropout, compiled=self._run.compile)
-        for cut, micro in batch.parts:
+        backbone = model.backbone(self.dtype, self._dropout, self._run.compile)
+        for plan, micro in batch.parts:
             try:
-                micro = micro.to(model.device)
-                loss = forward.summed_loss(model(micro, forward, cut.recompute), micro.labels)
-                loss = loss / tokens
+                loss = backbone.loss(micro.to(model.device), plan.recompute) / tokens
                 torch.autograd.backward(loss)
             except RuntimeError as error:
                 if is_out_of_memory(error):
-                    return cut
+                    return plan
                 if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
                     reason = str(error).partition("\n")[0]
                     raise StepError(f"--compile fails here ({reason}). Leave it out.") from None
                 raise
-            self._news[0].add_(loss.detach())
+            self._status[0].add_(loss.detach())
         return None
 
-    def _halve(self, failed: Cut) -> None:
+    def _halve_budget(self, failed: MicroBatchPlan) -> None:
         may_recompute = self._run.activation_checkpointing != "never"
         if len(failed.examples) == 1 and (failed.recompute or not may_recompute):
             cure = "a smaller model" if may_recompute else "--activation-checkpointing auto"
@@ -137,7 +136,7 @@ class Gradient:
                 f"out of memory on a single instance of {failed.shape.source_tokens} source and "
                 f"{failed.shape.target_tokens} target tokens. Free the device, or use {cure}."
             )
-        size = self.budget.memory.activation_bytes(failed.shape, failed.recompute)
+        size = self.budget.backbone.activation_bytes(failed.shape, failed.recompute)
         while self.budget.activation_bytes >= size:
             self._set_halvings(self.halvings + 1)
         log.warning(

@@ -13,20 +13,20 @@ import msgspec
 
 from step_datagen import StepError
 from step_datagen.console.progress import Interval
-from step_trainer.loop.gradient import Batch
+from step_trainer.loop.gradient import PreparedBatch
 
 _STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
 
 log = logging.getLogger(__name__)
 
 
-class Journal:
+class TrainingLog:
     def __init__(
         self, folder: Path | None, done: int, steps: int, *, tensorboard: bool, quiet: bool
     ) -> None:
         """Forgets what a killed run wrote after step `done`, as those steps are taken again."""
         self._folder, self._steps, self._quiet = folder, steps, quiet
-        self._ticker = Interval()
+        self._interval = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
         self._step_times: deque[float] = deque(maxlen=200)
         self._board: Any = None
@@ -37,9 +37,15 @@ class Journal:
                 self._board = _tensorboard(folder, done)
 
     def optimizer_step(
-        self, step: int, objective: str, batch: Batch, loss: float, seconds: float, waited: float
+        self,
+        step: int,
+        objective: str,
+        batch: PreparedBatch,
+        loss: float,
+        seconds: float,
+        waited: float,
     ) -> None:
-        shapes = [cut.shape for cut, _ in batch.parts]
+        shapes = [plan.shape for plan, _ in batch.parts]
         slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
         filled = sum(s.source_tokens + s.target_tokens for s in shapes)
         prefix = batch.budget.tuned_prefix
@@ -60,12 +66,12 @@ class Journal:
     def end_step(self, step: int) -> None:
         times = self._step_times
         times.append(time.monotonic())
-        if not (self._ticker.due() or step in (1, self._steps)):
+        if not (self._interval.due() or step in (1, self._steps)):
             return
-        rows = [row for own in self._recent.values() for row in own]
+        rows = [row for recent in self._recent.values() for row in recent]
         losses = (
-            f"{name} {sum(row['loss'] for row in own) / len(own):.4f}"
-            for name, own in self._recent.items()
+            f"{name} {sum(row['loss'] for row in recent) / len(recent):.4f}"
+            for name, recent in self._recent.items()
         )
         seconds = sum(row["seconds"] for row in rows)
         left = (self._steps - step) * (times[-1] - times[0]) / (len(times) - 1)
@@ -118,7 +124,7 @@ def read_history(folder: Path, objective: str) -> list[dict[str, Any]]:
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
-    """Up to a line that a kill has cut short."""
+    """The rows, up to a line that a kill has cut short."""
     with open(path, "rb") as file, suppress(msgspec.DecodeError):
         yield from map(msgspec.json.decode, file)
 

@@ -27,12 +27,13 @@ class Processes(NamedTuple):
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Processes]:
+def process_group(device: torch.device) -> Iterator[Processes]:
+    """Join the other processes of `torchrun`, if there are any."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Processes()
         return
-    ours = not distributed.is_initialized()
-    if ours:
+    starts_group = not distributed.is_initialized()
+    if starts_group:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         backend = "nccl" if device.type == "cuda" else "gloo"
@@ -41,7 +42,7 @@ def joined(device: torch.device) -> Iterator[Processes]:
     try:
         yield Processes(distributed.get_rank(), distributed.get_world_size())
     finally:
-        if ours:
+        if starts_group:
             distributed.destroy_process_group()
 
 

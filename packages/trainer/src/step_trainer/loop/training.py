@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -17,18 +17,27 @@ from step_datagen import StepError
 from step_datagen.console.progress import Interval
 from step_datagen.storage.resuming import require_same
 from step_trainer.backbones.hardware import choose_device, choose_precision, has_bf16
-from step_trainer.loop.checkpoints import RunFolder, State
-from step_trainer.loop.gradient import Batch, Gradient
-from step_trainer.loop.logs import Journal
-from step_trainer.loop.optimizers import Objective
-from step_trainer.loop.processes import Processes, deferred_stop, joined
+from step_trainer.data.sources import BatchSource
+from step_trainer.loop.checkpoints import ResumeState, TrainingFolder
+from step_trainer.loop.gradient import Gradient, PreparedBatch
+from step_trainer.loop.logs import TrainingLog
+from step_trainer.loop.optimizers import optimizer_state, restore_optimizer
+from step_trainer.loop.processes import Processes, deferred_stop, process_group
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
 
-_BEST = "best/weights/"
+_BEST = "best/weights"
 
 log = logging.getLogger(__name__)
+
+
+class Objective(NamedTuple):
+    """One thing to learn: its batches and its own optimizer."""
+
+    name: str
+    source: BatchSource
+    optimizer: torch.optim.Optimizer
 
 
 class Training:
@@ -41,31 +50,29 @@ class Training:
         steps: int,
         settings: PretrainSettings | FinetuneSettings,
         run: RunSettings,
-        folder: RunFolder | None,
+        folder: TrainingFolder | None,
         processes: Processes,
     ) -> None:
         self.model, self._objectives, self._steps = model, objectives, steps
         self._seed, self._run, self._processes = settings.seed, run, processes
-        self._leads, self._can_resume = processes.rank == 0, folder is not None
-        self.folder = folder if self._leads else None
-        self.state, tensors = folder.restore(model) if folder else (State(), {})
+        self._is_main, self._can_resume = processes.rank == 0, folder is not None
+        self.folder = folder if self._is_main else None
+        self.state, tensors = folder.restore(model) if folder else (ResumeState(), {})
         if self.state.step > steps:
             raise StepError(
                 f"this run has taken {self.state.step} steps already, and is now asked for "
                 f"{steps}. Ask for more to go on, or choose another --out."
             )
         for objective in objectives:
-            objective.restore_optimizer(model, tensors)
-        self.best_weights: dict[str, Tensor] = {
-            name.removeprefix(_BEST): t for name, t in tensors.items() if name.startswith(_BEST)
-        }
-        self._settle_hardware(folder)
+            restore_optimizer(objective.optimizer, model, _under(objective.name, tensors))
+        self.best_weights = _under(_BEST, tensors)
+        self._choose_precision_and_preset(folder)
         self.gradient = Gradient(
             model, self.state.precision, settings.dropout, run, processes, self.state.halvings
         )
         path = self.folder.path if self.folder else None
-        self.journal = Journal(
-            path, self.state.step, steps, tensorboard=run.tensorboard, quiet=not self._leads
+        self.log = TrainingLog(
+            path, self.state.step, steps, tensorboard=run.tensorboard, quiet=not self._is_main
         )
 
     def train(self, review: Callable[[int], None]) -> None:
@@ -73,7 +80,7 @@ class Training:
         self._before_first_step(review)
         since_save, stopping = Interval(60 * self._run.save_minutes), False
         with deferred_stop(self._can_resume) as request, ThreadPoolExecutor(1) as ahead:
-            for step, batches, waited in self._prepared(ahead):
+            for step, batches, waited in self._prefetch(ahead):
                 for number, objective in enumerate(self._objectives):
                     start, batch = time.perf_counter() - waited, batches[number]
                     self.gradient.compute(batch, self._step_seed(step, number), request.number > 0)
@@ -82,11 +89,11 @@ class Training:
                     if not math.isfinite(loss):
                         self._diverged(f"the {objective.name} loss is {loss} at step {step}")
                     seconds = time.perf_counter() - start
-                    self.journal.optimizer_step(step, objective.name, batch, loss, seconds, waited)
+                    self.log.optimizer_step(step, objective.name, batch, loss, seconds, waited)
                     waited = 0.0
                 self.state.step = step
-                self.journal.end_step(step)
-                if self._leads:
+                self.log.end_step(step)
+                if self._is_main:
                     review(step)
                 # Several processes stop only on a request that all of them have heard.
                 stopping |= request.number > 0 and self._processes.size == 1
@@ -99,11 +106,13 @@ class Training:
                     self._say("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
 
-    def _prepared(self, ahead: ThreadPoolExecutor) -> Iterator[tuple[int, list[Batch], float]]:
+    def _prefetch(
+        self, ahead: ThreadPoolExecutor
+    ) -> Iterator[tuple[int, list[PreparedBatch], float]]:
         """Each step's batches, made during the step before, and the seconds waited for them."""
 
-        def prepare(step: int) -> list[Batch]:
-            return [self.gradient.prepare(o.order.batch(step)) for o in self._objectives]
+        def prepare(step: int) -> list[PreparedBatch]:
+            return [self.gradient.prepare(o.source.batch(step)) for o in self._objectives]
 
         coming = None
         for step in range(self.state.step + 1, self._steps + 1):
@@ -113,7 +122,7 @@ class Training:
             coming = ahead.submit(prepare, step + 1) if step < self._steps else None
             yield step, batches, waited
 
-    def _settle_hardware(self, folder: RunFolder | None) -> None:
+    def _choose_precision_and_preset(self, folder: TrainingFolder | None) -> None:
         state, run, device = self.state, self._run, self.model.device
         if state.step and run.precision != "auto" and folder:
             require_same({"precision": state.precision}, {"precision": run.precision}, folder.path)
@@ -135,8 +144,8 @@ class Training:
         # A CPU that runs out of memory is killed, not told, so a trial there only costs time.
         if device.type == "cuda" or self._run.preset.endswith("gb"):
             for objective in self._objectives:
-                self.gradient.try_worst(objective.longest, objective.order.batch_size)
-        if done == 0 and self._leads:
+                self.gradient.try_longest(objective.source.longest, objective.source.batch_size)
+        if done == 0 and self._is_main:
             review(0)
 
     def _step_seed(self, step: int, objective: int) -> int:
@@ -149,9 +158,12 @@ class Training:
             self._diverged(f"the weights are not finite after step {self.state.step}")
         if self.folder:
             self.state.halvings = self.gradient.halvings
-            tensors = {_BEST + name: weights for name, weights in self.best_weights.items()}
-            for objective in self._objectives:
-                tensors |= objective.optimizer_state(self.model)
+            groups = {o.name: optimizer_state(o.optimizer, self.model) for o in self._objectives}
+            tensors = {
+                f"{group}/{name}": tensor
+                for group, named in (groups | {_BEST: self.best_weights}).items()
+                for name, tensor in named.items()
+            }
             self._say("saved %s", self.folder.save(self.model, self.state, tensors, self._run.keep))
 
     def _diverged(self, problem: str) -> NoReturn:
@@ -160,43 +172,49 @@ class Training:
         raise StepError(f"{problem}.{last} Try a lower --learning-rate, or --precision fp32.")
 
     def _say(self, message: str, *values: object) -> None:
-        if self._leads:
+        if self._is_main:
             log.info(message, *values)
 
 
 @contextmanager
-def opened(
+def open_run(
     model: Model,
     objectives: Sequence[Objective],
     steps: int,
     settings: PretrainSettings | FinetuneSettings,
     run: RunSettings,
     out: str | os.PathLike[str] | None,
-    deciding: dict[str, Any],
+    resume_settings: dict[str, Any],
 ) -> Iterator[Training]:
-    """A run in `out`, which is resumed if the `deciding` settings are those it was started with.
+    """Open a run in `out`, which is resumed if it was started with the same `resume_settings`.
 
     On a normal exit, `model` as it is then goes to the top of the folder.
     """
-    folder = None if out is None else RunFolder(out)
+    folder = None if out is None else TrainingFolder(out)
     with ExitStack() as stack:
-        processes = stack.enter_context(joined(model.device))
+        processes = stack.enter_context(process_group(model.device))
         if folder and processes.rank == 0:
-            stack.enter_context(folder.claimed(deciding))
+            stack.enter_context(folder.open(resume_settings))
         gpus = [model.device] if model.device.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
         stack.enter_context(torch.enable_grad())
         stack.callback(model.zero_grad)
         training = Training(model, objectives, steps, settings, run, folder, processes)
-        stack.enter_context(closing(training.journal))
+        stack.enter_context(closing(training.log))
         yield training
         if training.folder:
             training.folder.publish(model)
         processes.wait()
 
 
-def own_copy(model: Model | str | os.PathLike[str], run: RunSettings) -> Model:
-    """A model that training may change, on the run's device."""
+def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -> Model:
+    """A copy of the model that training may change, on the run's device."""
     if not isinstance(model, Model):
         return load(model, run.device)
     return model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
+
+
+def _under(group: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors named `GROUP/NAME`, by their `NAME`."""
+    start = f"{group}/"
+    return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}

@@ -1,4 +1,4 @@
-"""What a model is, beyond its T5 weights: the file step.json."""
+"""What a model is, beyond its weights: the file step.json."""
 
 import os
 from pathlib import Path

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import safetensors.torch
 import torch
-import transformers
 from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
 from step_datagen import StepError, TextEncoder
+from step_trainer.backbones.families import load_network
 from step_trainer.backbones.hardware import choose_device
 from step_trainer.model.card import CARD_FILE, locate, read_card
 from step_trainer.model.model import VECTORS_FILE, Model, no_progress_bars
@@ -22,7 +22,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
     """Any T5 by name or path, a checkpoint, or the newest model of a training folder."""
     place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
-    model = Model(_load_t5(place), TextEncoder(place), _tokenizer_files(place), card)
+    model = Model(_load_network(place), TextEncoder(place), _tokenizer_files(place), card)
     if Path(place, CARD_FILE).is_file():
         for name, vectors in read_tensors(Path(place, VECTORS_FILE)).items():
             setattr(model, name, nn.Parameter(vectors))
@@ -33,25 +33,21 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """The tensors of a safetensors file."""
     try:
         return safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
         raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None
 
 
-def _load_t5(place: str) -> Any:
+def _load_network(place: str) -> Any:
     if os.path.exists(place) and not Path(place, "config.json").is_file():
         raise StepError(f"{place} holds no model: it has no config.json and no checkpoint")
     if not os.path.exists(place) and (place.count("/") > 1 or place.startswith((".", "/"))):
         raise StepError(f"{place}: no such folder")
     try:
-        config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-        if config.model_type not in ("t5", "mt5"):
-            raise StepError(f"{place} is a {config.model_type} model; name a T5")
         with no_progress_bars():
-            t5, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-                place, dtype=torch.float32, use_safetensors=True, output_loading_info=True
-            )
+            network, missing = load_network(place)
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).partition("\n")[0]
         if not os.path.exists(place):
@@ -62,9 +58,9 @@ def _load_t5(place: str) -> Any:
             f"{place} is a STEP model, and those load from a folder. "
             f"Fetch it with: hf download {place} --local-dir DIR"
         )
-    if missing := sorted(report["missing_keys"]):
+    if missing:
         raise StepError(f"{place} is not a whole T5: it lacks {missing[0]}")
-    return t5
+    return network
 
 
 def _tokenizer_files(place: str) -> dict[str, bytes]:

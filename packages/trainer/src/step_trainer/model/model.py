@@ -1,4 +1,4 @@
-"""A T5 with the vectors that stand before its input: rule embeddings, or a tuned prefix."""
+"""A network with the vectors that stand before its input: rule embeddings, or a tuned prefix."""
 
 import copy
 import hashlib
@@ -17,18 +17,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import treeops
-from step_datagen import StepError, TextEncoder
-from step_datagen.console.flags import validate
+from step_datagen import Instances, StepError, TextEncoder
+from step_datagen.console.flags import suggest, validate
 from step_datagen.console.progress import Interval
 from step_datagen.console.setting_types import Precision
 from step_trainer.backbones import decoding
+from step_trainer.backbones.backbone import Backbone
+from step_trainer.backbones.families import BACKBONES
 from step_trainer.backbones.hardware import DTYPES, choose_precision
-from step_trainer.backbones.packed_t5 import Forward
-from step_trainer.data.examples import Example, MicroBatch, collate
+from step_trainer.data.examples import EncodedExample, MicroBatch, collate
 from step_trainer.model.card import CARD_FILE, ModelCard, RuleIds
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
-from treeops.errors import suggestion
 
 LONGEST_TEXT = 4096
 """In tokens. Attention's memory grows with the square of this."""
@@ -37,9 +37,6 @@ VECTORS_FILE = "step.safetensors"
 _VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
 _LEAST_DEFAULT_LIMIT = 256
 
-Input = tuple[Sequence[tuple[int, int]], Sequence[int]]
-"""Rule ids and source ids."""
-
 log = logging.getLogger(__name__)
 
 
@@ -47,10 +44,15 @@ class Model(nn.Module):
     """Made by `load`, `pretrain` and `finetune`. `predict`, `save` and `t5` are public."""
 
     def __init__(
-        self, t5: Any, tokenizer: TextEncoder, tokenizer_files: dict[str, bytes], card: ModelCard
+        self,
+        network: Any,
+        tokenizer: TextEncoder,
+        tokenizer_files: dict[str, bytes],
+        card: ModelCard,
     ) -> None:
         super().__init__()
-        self.t5, self.card = t5, card
+        # Checkpoints name the parameters after this attribute, whatever the model family.
+        self.t5, self.card = network, card
         self.tokenizer, self.codec = tokenizer, TextCodec(tokenizer)
         self._tokenizer_files = tokenizer_files
         self.relation_embeddings: nn.Parameter | None = None
@@ -58,13 +60,18 @@ class Model(nn.Module):
         self.prefix: nn.Parameter | None = None
 
     @property
+    def network(self) -> Any:
+        """The transformers model."""
+        return self.t5
+
+    @property
     def device(self) -> torch.device:
-        device: torch.device = self.t5.device
+        device: torch.device = self.network.device
         return device
 
     @property
     def prefix_length(self) -> int:
-        """Of the tuned prefix; 0 without one."""
+        """The number of tuned prefix vectors; 0 without any."""
         return 0 if self.prefix is None else len(self.prefix)
 
     def predict(
@@ -85,7 +92,7 @@ class Model(nn.Module):
             raise TypeError("predict takes a list of lines, not one string")
         rule_ids, sentinels = self._instruction(rules or {})
         inputs = [
-            (rule_ids, sentinels + self.encode(line, f"input {number}"))
+            EncodedExample(rule_ids, sentinels + self.encode(line, f"input {number}"))
             for number, line in enumerate(lines, 1)
         ]
         outputs = self.predict_ids(inputs, beams=beams, max_tokens=max_tokens, precision=precision)
@@ -102,37 +109,37 @@ class Model(nn.Module):
     @torch.no_grad()
     def predict_ids(
         self,
-        inputs: Sequence[Input],
+        inputs: Sequence[EncodedExample],
         *,
         beams: int = 1,
         max_tokens: int | None = None,
         precision: Precision = "fp32",
     ) -> list[list[int]]:
-        """Each output ends in end-of-sequence, unless it reached the limit."""
+        """Decode each input. An output ends in end-of-sequence, unless it reached the limit."""
         validate(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
-        forward = Forward(self.t5, DTYPES[choose_precision(precision, self.device)])
-        lengths = [(self.prefix_length or len(rules)) + len(source) for rules, source in inputs]
-        limits = [max_tokens or self.usual_limit(source) for _, source in inputs]
+        backbone = self.backbone(DTYPES[choose_precision(precision, self.device)])
+        limits = [max_tokens or self.default_limit(example) for example in inputs]
+        sources = [example.lengths(self.prefix_length)[0] for example in inputs]
+        lengths = list(zip(sources, limits, strict=True))
         outputs: dict[int, list[int]] = {}
-        ticker = Interval()
-        for batch in decoding.batches(self.t5.config, self.device, lengths, limits, beams):
-            micro = self.collate([Example(*inputs[n]) for n in batch]).to(self.device)
-            source, own_limits = forward.heads(micro.source), [limits[n] for n in batch]
-            encoded = forward.encode(self._look_up(micro)[0], source)
-            decoder = decoding.Decoder(forward, encoded, source, beams, max(own_limits))
+        progress = Interval()
+        for batch in decoding.decoding_batches(backbone, self.device, lengths, beams):
+            micro = self.collate([inputs[n] for n in batch]).to(self.device)
+            batch_limits = [limits[n] for n in batch]
+            decoder = backbone.decoder(micro, beams, max(batch_limits))
             if beams == 1:
-                found = decoding.greedy(decoder, own_limits)
+                found = decoding.greedy(decoder, batch_limits)
             else:
-                found = decoding.beam_search(decoder, own_limits, beams)
+                found = decoding.beam_search(decoder, batch_limits, beams)
             del decoder
             outputs.update(zip(batch, found, strict=True))
-            if ticker.due():
+            if progress.due():
                 log.info("decoded %d of %d", len(outputs), len(inputs))
         return [outputs[n] for n in range(len(inputs))]
 
-    def usual_limit(self, source_ids: Sequence[int]) -> int:
+    def default_limit(self, example: EncodedExample) -> int:
         """The most tokens of an output, unless the caller sets a limit."""
-        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target, 2 * len(source_ids))
+        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target, 2 * len(example.source_ids))
 
     def encode(self, text: str, place: str) -> list[int]:
         """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
@@ -148,8 +155,8 @@ class Model(nn.Module):
         ids = []
         for relation, operation in rules.items():
             if relation not in relations:
-                hint = suggestion(relation, relations) or f" It knows {', '.join(relations)}."
-                raise StepError(f"the model was not trained on the relation {relation!r}.{hint}")
+                hint = suggest(relation, relations)
+                raise StepError(f"the model was not trained on the relation {relation!r}. {hint}")
             ids.append((relations.index(relation), self._operation_id(operation)))
         return tuple(sorted(ids))
 
@@ -158,29 +165,40 @@ class Model(nn.Module):
         relations = functional.embedding(rule_ids[:, 0], self.relation_embeddings)
         return relations + functional.embedding(rule_ids[:, 1], self.operation_embeddings)
 
-    def embed(self, inputs: Sequence[Input]) -> tuple[Tensor, Tensor]:
-        """The `inputs_embeds` and `attention_mask` for `t5`: prefix, source, then padding."""
-        micro = self.collate([Example(*pair) for pair in inputs]).to(self.device)
-        real = micro.source.real
-        padded = self._look_up(micro)[0][micro.source.token_of_slot].view(*real.shape, -1)
-        return padded * real[..., None], real.long()
+    def collate(self, examples: Sequence[EncodedExample]) -> MicroBatch:
+        return collate(examples, self.prefix_length)
 
-    def collate(self, examples: Sequence[Example]) -> MicroBatch:
-        return collate(examples, self.prefix_length, self.t5.config.decoder_start_token_id)
+    def backbone(
+        self,
+        dtype: torch.dtype = torch.float32,
+        dropout: float | None = 0.0,
+        compiled: bool = False,
+    ) -> Backbone:
+        """What runs the network with its present weights. A `dropout` of None is its own."""
+        make = BACKBONES[self.network.config.model_type]
+        return make(self.network, self._prefix_vectors, dtype, dropout, compiled)
 
-    def forward(self, micro: MicroBatch, forward: Forward, recompute: bool = False) -> Tensor:
-        """The decoder's last state at each target token, under teacher forcing."""
-        sources, targets = self._look_up(micro)
-        source = forward.heads(micro.source)
-        encoded = forward.encode(sources, source, recompute)
-        return forward.decode(targets, forward.heads(micro.target), encoded, source, recompute)
+    def choose_trained(self, embeddings: str) -> None:
+        """Train every weight but, as the setting `embeddings` says, the token embeddings."""
+        self.requires_grad_(True)
+        frozen = self.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
+        self.backbone().token_embeddings.requires_grad_(not frozen)
+
+    def require_tokenizer_of(self, instances: Instances) -> None:
+        """Refuse data that was made with another tokenizer than this model's."""
+        if instances.tokenizer_fingerprint != self.tokenizer.fingerprint:
+            raise StepError(
+                f"the {instances.objective} data was made with the tokenizer of "
+                f"{instances.tokenizer_name}, and the model has another. Generate the data again, "
+                "with --tokenizer naming the model."
+            )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `load` opens, and that transformers opens as T5."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with no_progress_bars():
-            self.t5.save_pretrained(folder)
+            self.network.save_pretrained(folder)
         for name, content in self._tokenizer_files.items():
             (folder / name).write_bytes(content)
         vectors = {name: getattr(self, name) for name in _VECTORS}
@@ -195,23 +213,16 @@ class Model(nn.Module):
         return copy.deepcopy(self, {id(part): part for part in shared})
 
     def fingerprint(self) -> str:
+        """A short hash of all the weights."""
         digest = hashlib.sha256()
         for parameter in self.parameters():
             digest.update(parameter.detach().cpu().contiguous().numpy().data)
         return digest.hexdigest()[:16]
 
-    def _look_up(self, micro: MicroBatch) -> tuple[Tensor, Tensor]:
-        """The encoder's and the decoder's input vectors."""
-        targets = len(micro.labels)
-        tokens = self.t5.shared(micro.token_ids)
-        sources, targets = tokens.split([len(tokens) - targets, targets])
+    def _prefix_vectors(self, micro: MicroBatch) -> Tensor | None:
         if self.prefix is not None:
-            prefixes = self.prefix.repeat(len(micro.source.real), 1)
-        elif len(micro.rule_ids):
-            prefixes = self.rule_vectors(micro.rule_ids)
-        else:
-            return sources, targets
-        return torch.cat([prefixes, sources]).index_select(0, micro.encoder_order), targets
+            return self.prefix.repeat(len(micro.source.real), 1)
+        return self.rule_vectors(micro.rule_ids) if len(micro.rule_ids) else None
 
     def _instruction(self, rules: Mapping[str, str]) -> tuple[RuleIds, list[int]]:
         """What tells a pre-trained model its task: rule ids, or a sentinel before the source."""
@@ -239,6 +250,7 @@ class Model(nn.Module):
 
 @contextmanager
 def no_progress_bars() -> Iterator[None]:
+    """Hide the bars that transformers shows while it loads or saves."""
     bars: Any = transformers.utils.logging
     shown = bars.is_progress_bar_enabled()
     bars.disable_progress_bar()

@@ -1,4 +1,4 @@
-"""The changes under masking, grouped and scaled as tables and plots show them."""
+"""The changes under masking, grouped as tables and plots show them."""
 
 from collections.abc import Iterable
 
@@ -21,12 +21,12 @@ INTERVALS = "95% intervals over the instances and, for a control, also over its 
 
 
 def by_relation(result: MaskResult) -> dict[str, Comparison]:
-    return {name: own.comparison for name, own in result.relations.items() if own.comparison}
+    return {name: r.comparison for name, r in result.relations.items() if r.comparison}
 
 
 def by_task(result: SyntheticResult) -> dict[str, Comparison]:
     numbered = enumerate((task.comparison for task in result.tasks), 1)
-    return {f"Task {number}": own for number, own in numbered if own.heads}
+    return {f"Task {number}": compared for number, compared in numbered if compared.heads}
 
 
 def runs_by_task(result: TasksResult) -> dict[str, list[Comparison]]:
@@ -36,19 +36,12 @@ def runs_by_task(result: TasksResult) -> dict[str, list[Comparison]]:
     return tasks
 
 
-def scale_of(measure: str) -> int:
-    """Tables show one decimal, which would hide most changes in nats."""
-    return 1000 if measure == "loss" else 1
-
-
 def change_in(comparison: Comparison, condition: Condition, measure: str) -> Summary | None:
-    if (change := comparison.changes.get(condition, {}).get(measure)) is None:
-        return None
-    scale = scale_of(measure)
-    return Summary(scale * change.mean, margin=change.margin and scale * change.margin)
+    change = comparison.changes.get(condition, {}).get(measure)
+    return change and Summary(change.mean, margin=change.margin)
 
 
 def changes_in(
     comparisons: Iterable[Comparison], condition: Condition, measure: str
 ) -> list[float]:
-    return [own.mean for c in comparisons if (own := change_in(c, condition, measure))]
+    return [change.mean for c in comparisons if (change := change_in(c, condition, measure))]

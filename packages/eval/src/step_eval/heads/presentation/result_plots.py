@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from step_eval.heads import figures
-from step_eval.heads.changes import (
+from step_eval.heads.presentation import figures
+from step_eval.heads.presentation.changes import (
     CONDITIONS,
     INTERVALS,
     MEASURES,
@@ -28,7 +28,7 @@ from step_eval.report.section import Plot
 
 
 def figures_of(result: AnyResult) -> dict[str, Plot]:
-    """By name. A result with nothing to draw has none."""
+    """A result's figures by name. A result with nothing to draw has none."""
     match result:
         case FindResult() if result.heads:
             caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
@@ -53,7 +53,7 @@ def figures_of(result: AnyResult) -> dict[str, Plot]:
 
 
 def _axis(measure: str) -> str:
-    unit = "millinats a token" if measure == "loss" else "points"
+    unit = "nats a token" if measure == "loss" else "points"
     return f"Change in {MEASURES[measure]} ({unit})"
 
 

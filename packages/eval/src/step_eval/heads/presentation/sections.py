@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from step_eval.heads.changes import (
+from step_eval.heads.presentation.changes import (
     CONDITIONS,
     INTERVALS,
     MEASURES,
@@ -14,9 +14,8 @@ from step_eval.heads.changes import (
     change_in,
     changes_in,
     runs_by_task,
-    scale_of,
 )
-from step_eval.heads.result_plots import figures_of
+from step_eval.heads.presentation.result_plots import figures_of
 from step_eval.heads.results import (
     SUFFIX,
     AnyResult,
@@ -33,8 +32,8 @@ from step_eval.heads.results import (
     read_result,
 )
 from step_eval.heads.settings import FindSettings
-from step_eval.metrics.statistics import summarize
-from step_eval.report.section import Block, Cell, Section, Table
+from step_eval.metrics.statistics import Summary, summarize
+from step_eval.report.section import Block, Cell, Nats, Section, Table, in_unit
 
 _PAPER = FindSettings()
 _NEAR_MISSES = 5
@@ -43,7 +42,7 @@ _TOO_FEW = "A control is left out where there are too few other look-up heads to
 
 def head_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
     """A section for each analysis at any depth under these folders."""
-    paths = sorted({path.resolve() for own in folders for path in Path(own).rglob(f"*{SUFFIX}")})
+    paths = sorted({path.resolve() for top in folders for path in Path(top).rglob(f"*{SUFFIX}")})
     order = list(_DESCRIPTIONS)
     sections = []
     for result in sorted(map(read_result, paths), key=lambda result: order.index(type(result))):
@@ -53,20 +52,20 @@ def head_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
 
 
 def section_of(result: AnyResult) -> Section:
-    """Without the figures."""
+    """A result's text and tables, without its figures."""
     title, describe = _DESCRIPTIONS[type(result)]
     return Section(f"{title}: {result.model}", describe(result))
 
 
 def _find(found: FindResult) -> list[Block]:
-    own = found.settings
+    asked = found.settings
     definition = (
-        f"A case is a token from which a head puts at least {100 * own['focus']:g}% of its "
+        f"A case is a token from which a head puts at least {100 * asked['focus']:g}% of its "
         "attention on one position. It is a hit if that position is the rule for the token's "
-        f"relation. A look-up head has over {100 * own['share']:g}% hits in {own['min_cases']} "
+        f"relation. A look-up head has over {100 * asked['share']:g}% hits in {asked['min_cases']} "
         "cases or more."
     )
-    if (own["focus"], own["share"]) != (_PAPER.focus, _PAPER.share):
+    if (asked["focus"], asked["share"]) != (_PAPER.focus, _PAPER.share):
         definition += " These are not the paper's thresholds."
     total = found.layers * found.heads_per_layer
     if found.heads:
@@ -81,14 +80,14 @@ def _find(found: FindResult) -> list[Block]:
         "for any relation.",
         _coverage(found.coverage),
     ]
-    if max(found.tokens.values()) < own["min_cases"]:
+    if max(found.tokens.values()) < asked["min_cases"]:
         blocks.append(
-            f"No relation has {own['min_cases']} tokens with a rule here, so no head could have "
+            f"No relation has {asked['min_cases']} tokens with a rule here, so no head could have "
             "qualified. Use more sentences, or lower --min-cases."
         )
     misses = sorted(
         _pairs(found.near_misses),
-        key=lambda pair: -pair[1].hits / max(pair[1].cases, own["min_cases"]),
+        key=lambda pair: -pair[1].hits / max(pair[1].cases, asked["min_cases"]),
     )
     title = f"The nearest misses of {found.model}"
     table = _evidence_table(title, misses[:_NEAR_MISSES], definition)
@@ -98,16 +97,16 @@ def _find(found: FindResult) -> list[Block]:
 def _mask(result: MaskResult) -> list[Block]:
     overall = result.overall
     rows: list[list[Cell]] = [
-        ["None", 0, overall.unmasked["accuracy"], _loss(overall.unmasked["loss"])]
+        ["None", 0, overall.unmasked["accuracy"], Nats(Summary(overall.unmasked["loss"]))]
     ]
     if overall.heads:
         name = "All" if result.masked == "all" else "Look-up heads"
-        rows.append([name, len(overall.heads), result.accuracy, _loss(result.loss)])
+        rows.append([name, len(overall.heads), result.accuracy, Nats(Summary(result.loss))])
     blocks: list[Block] = [
         _coverage(result.coverage),
         Table(
             f"Random transformations: {result.model}",
-            ["Masked", "Heads", "Accuracy", "Loss (millinats a token)"],
+            ["Masked", "Heads", "Accuracy", "Loss (nats a token)"],
             rows,
         ),
     ]
@@ -196,10 +195,10 @@ def _tasks(result: TasksResult) -> list[Block]:
     rows: list[list[Cell]] = []
     for task, runs in runs_by_task(result).items():
         for measure in (measure for measure in MEASURES if measure in runs[0].unmasked):
-            unmasked = summarize(scale_of(measure) * run.unmasked[measure] for run in runs)
+            unmasked = summarize(run.unmasked[measure] for run in runs)
             changes = (changes_in(runs, condition, measure) for condition in conditions)
             summaries = (summarize(values) if values else None for values in changes)
-            rows.append([task, len(runs), MEASURES[measure], unmasked, *summaries])
+            rows.append([task, len(runs), MEASURES[measure], *in_unit(measure, [unmasked, *summaries])])
     heads = len(result.settings["heads"])
     accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
     return [
@@ -211,8 +210,8 @@ def _tasks(result: TasksResult) -> list[Block]:
             ["Task", "Runs", "Measure", "Unmasked", *(CONDITIONS[c] for c in conditions)],
             rows,
             [
-                "The last two columns are the change when those heads are masked. Mean ± deviation "
-                "[95% interval] over the runs. Loss is in millinats a token. "
+                "The last two columns are the change when those heads are masked. Mean ± standard "
+                "deviation [95% interval] over the runs. Loss is in nats a token. "
                 f"Accuracy is {accuracy}."
             ],
         ),
@@ -254,19 +253,15 @@ def _rules(rules: Mapping[str, str]) -> str:
 
 
 def _pairs(heads: Mapping[str, Sequence[Evidence]]) -> list[tuple[str, Evidence]]:
-    return [(relation, own) for relation, evidence in heads.items() for own in evidence]
+    return [(relation, head) for relation, evidence in heads.items() for head in evidence]
 
 
 def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str) -> Table:
     rows: list[list[Cell]] = [
-        [relation, own.layer, own.head, own.cases, 100 * own.hits / own.cases]
-        for relation, own in pairs
+        [relation, seen.layer, seen.head, seen.cases, 100 * seen.hits / seen.cases]
+        for relation, seen in pairs
     ]
     return Table(title, ["Relation", "Layer", "Head", "Cases", "Hits (%)"], rows, [note])
-
-
-def _loss(nats: float) -> float:
-    return scale_of("loss") * nats
 
 
 def _mean_changes(title: str, compared: Mapping[str, Comparison]) -> Table:
@@ -275,7 +270,7 @@ def _mean_changes(title: str, compared: Mapping[str, Comparison]) -> Table:
         for condition, name in CONDITIONS.items()
         if (changes := changes_in(compared.values(), condition, "accuracy"))
     ]
-    note = "Mean ± deviation [95% interval] over the relations."
+    note = "Mean ± standard deviation [95% interval] over the relations."
     return Table(title, ["Masked", "Relations", "Change in accuracy"], rows, [note])
 
 
@@ -288,18 +283,18 @@ def _change_table(
 ) -> Table:
     rows: list[list[Cell]] = [
         [
-            *(name, len(own.heads), own.instances),
+            *(name, len(each.heads), each.instances),
             *(column[row] for column in more.values()),
-            own.unmasked["accuracy"],
-            *(change_in(own, condition, "accuracy") for condition in CONDITIONS),
+            each.unmasked["accuracy"],
+            *(change_in(each, condition, "accuracy") for condition in CONDITIONS),
         ]
-        for row, (name, own) in enumerate(compared.items())
+        for row, (name, each) in enumerate(compared.items())
     ]
     changes = CONDITIONS.values()
     notes = [
         "The last three columns are the change in accuracy when those heads are masked, with "
         f"{INTERVALS} Draws: {draws}."
     ]
-    if any("other" not in own.changes and "random" in own.changes for own in compared.values()):
+    if any("other" not in each.changes and "random" in each.changes for each in compared.values()):
         notes.append(_TOO_FEW)
     return Table(title, [kind, "Heads", "Instances", *more, "Accuracy", *changes], rows, notes)

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from step_datagen.console.progress import progress_bar
-from step_eval.heads.masks import NO_MASK, Mask, Masks
-from step_eval.heads.probe import Batch, Probe
+from step_eval.heads.probing.masks import NO_MASK, Mask, Masks
+from step_eval.heads.probing.probe import NumberedBatch, MaskingProbe
 from step_eval.heads.results import Comparison, Condition
-from step_eval.heads.work import Work
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.metrics.statistics import RatioSums
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 
 
 class _Tally(Struct):
@@ -21,16 +22,16 @@ class _Tally(Struct):
 
 
 def compare(
-    probe: Probe,
-    examples: Iterable[Example],
+    probe: MaskingProbe,
+    examples: Iterable[EncodedExample],
     count: int,
     masks: Masks,
-    work: Work,
+    parts: ResumableFolder,
     key: str,
     label: str,
 ) -> Comparison:
     """One teacher-forced pass for each distinct mask. The sums are kept after every batch."""
-    tally = work.recall(key, _Tally) or _Tally(
+    tally = parts.recall(key, _Tally) or _Tally(
         {
             condition: {measure: RatioSums([0.0] * len(draws)) for measure in ("accuracy", "loss")}
             for condition, draws in masks.items()
@@ -39,9 +40,9 @@ def compare(
     with progress_bar(label, " instances", count, tally.done) as bar:
         for batch in probe.batches(examples, skip=tally.done):
             _add(
-                tally, batch, masks, {mask: _score(probe, batch, mask) for mask in distinct(masks)}
+                tally, batch, masks, {mask: _score(probe, batch, mask) for mask in distinct_masks(masks)}
             )
-            work.keep(key, tally)
+            parts.keep(key, tally)
             bar.update(len(batch.examples))
     return Comparison(
         tally.done,
@@ -54,18 +55,18 @@ def compare(
     )
 
 
-def distinct(masks: Masks) -> list[Mask]:
+def distinct_masks(masks: Masks) -> list[Mask]:
     """The passes to make. Draws from a small pool of look-up heads repeat."""
     return list(dict.fromkeys([NO_MASK, *(mask for draws in masks.values() for mask in draws)]))
 
 
-def _score(probe: Probe, batch: Batch, mask: Mask) -> dict[str, list[float]]:
+def _score(probe: MaskingProbe, batch: NumberedBatch, mask: Mask) -> dict[str, list[float]]:
     scores = probe.score(batch, mask)
     return {"accuracy": [100.0 * s.exact for s in scores], "loss": [s.loss for s in scores]}
 
 
 def _add(
-    tally: _Tally, batch: Batch, masks: Masks, scores: dict[Mask, dict[str, list[float]]]
+    tally: _Tally, batch: NumberedBatch, masks: Masks, scores: dict[Mask, dict[str, list[float]]]
 ) -> None:
     for row, example in enumerate(batch.examples):
         tally.done += 1

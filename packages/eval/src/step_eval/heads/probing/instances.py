@@ -5,23 +5,24 @@ from itertools import chain
 
 from msgspec import Struct
 
-from step_datagen.objectives.from_trees import MOST_SOURCE_TOKENS, STEP_TARGET_LIMIT
+from step_datagen import GenerateSettings
 from step_trainer import Model
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 from treeops import Evaluator, RuleSampler, Tree, unfold
 
+_MAX_SOURCE, _MAX_TARGET = GenerateSettings.MAX_SOURCE_TOKENS, GenerateSettings.MAX_TARGET_TOKENS
 LIMITS = (
-    f"at most {MOST_SOURCE_TOKENS} tokens, an output of fewer than {STEP_TARGET_LIMIT}, "
+    f"at most {_MAX_SOURCE} tokens, an output of at most {_MAX_TARGET}, "
     "and no word that spells a control token"
 )
 
 
-class Instance(Struct, frozen=True):
+class AlignedInstance(Struct, frozen=True):
     tree: Tree
     rules: dict[str, str]
     """In the order of the prefix."""
     output: str
-    example: Example
+    example: EncodedExample
     token_counts: list[int]
     """For each word."""
 
@@ -47,23 +48,23 @@ class InstanceMaker:
             lambda word: [word], lambda parts: list(chain(*parts)), self.card.operations
         )
 
-    def make(self, tree: Tree, rules: Mapping[str, str]) -> Instance | None:
-        """None if pre-training would have skipped it; see `LIMITS`."""
+    def make(self, tree: Tree, rules: Mapping[str, str]) -> AlignedInstance | None:
+        """The instance, or None if pre-training would have skipped it; see `LIMITS`."""
         tokenizer, rule_ids = self._model.tokenizer, self._model.rule_ids(rules)
-        if len(tree) > MOST_SOURCE_TOKENS:
+        if len(tree) > _MAX_SOURCE:
             return None
         words = tokenizer.encode_words(tree.forms)
         output = self._evaluator.evaluate(unfold(tree), rules)
         source, target = [*chain(*words)], [*chain(*tokenizer.encode_words(output))]
-        if not 0 < len(source) <= MOST_SOURCE_TOKENS or len(target) >= STEP_TARGET_LIMIT:
+        if not 0 < len(source) <= _MAX_SOURCE or len(target) > _MAX_TARGET:
             return None
         if tokenizer.is_control(" ".join([*tree.forms, *output]), source + target):
             return None
-        return Instance(
+        return AlignedInstance(
             tree,
             {self.card.relations[r]: self.card.operations[o].name for r, o in rule_ids},
             " ".join(output),
-            Example(rule_ids, [*source, tokenizer.eos_id], [*target, tokenizer.eos_id]),
+            EncodedExample(rule_ids, [*source, tokenizer.eos_id], [*target, tokenizer.eos_id]),
             [len(ids) for ids in words],
         )
 

@@ -12,10 +12,10 @@ import msgspec
 from step_datagen import StepError, read_trees, split_of
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
-from step_eval.heads.instances import LIMITS, Instance, InstanceMaker
+from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.results import Coverage
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings
-from step_trainer.data.examples import Example
+from step_trainer.analysis import EncodedExample
 from treeops import Tree
 
 Chooser = Callable[[Tree, str], Mapping[str, str] | None]
@@ -34,10 +34,10 @@ class Sample:
     def __len__(self) -> int:
         return min(self._limit, sum(self._counts.values()))
 
-    def __iter__(self) -> Iterator[Instance]:
-        return map(msgspec.json.Decoder(Instance).decode, self._lines())
+    def __iter__(self) -> Iterator[AlignedInstance]:
+        return map(msgspec.json.Decoder(AlignedInstance).decode, self._lines())
 
-    def examples(self) -> Iterator[Example]:
+    def examples(self) -> Iterator[EncodedExample]:
         return (instance.example for instance in self)
 
     @property
@@ -53,7 +53,7 @@ class Sample:
     def wants(self, held_out: bool) -> bool:
         return (self._counts[True] if held_out else len(self)) < self._limit
 
-    def add(self, instance: Instance, held_out: bool) -> None:
+    def add(self, instance: AlignedInstance, held_out: bool) -> None:
         with self._files[held_out].open("ab") as file:
             file.write(msgspec.json.encode(instance) + b"\n")
         self._counts[held_out] += 1

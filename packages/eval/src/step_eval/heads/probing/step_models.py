@@ -49,7 +49,7 @@ def lineage_of(model: Model) -> str:
     return hashlib.sha256(model.relation_embeddings.detach().cpu().numpy().data).hexdigest()[:16]
 
 
-def require_own(found: FindResult, model: Model, source: str | os.PathLike[str]) -> None:
+def require_same_lineage(found: FindResult, model: Model, source: str | os.PathLike[str]) -> None:
     if found.lineage != lineage_of(model):
         raise StepError(
             f"The look-up heads were found in {found.model}, and {source} is neither that "

@@ -1,0 +1,1 @@
+"""The results of the head analyses as text, tables and figures."""

@@ -1,0 +1,1 @@
+"""Running a model on sampled instances, with its attention watched or masked."""

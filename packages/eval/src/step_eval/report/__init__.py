@@ -1,0 +1,1 @@
+"""What reports are made of: tables, plots and the page, and the sections on the benchmarks."""

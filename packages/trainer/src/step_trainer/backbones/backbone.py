@@ -1,0 +1,73 @@
+"""The seam between the trainer and a model family. A new family implements `Backbone`."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from step_trainer.data.examples import MicroBatch
+from step_trainer.data.micro_batches import Shape
+
+AttentionHook = Callable[[int, Tensor], None]
+"""Gets each encoder layer's number and its attention weights, [example, head, query, key].
+
+It is called after the softmax, and may change the weights in place.
+"""
+PrefixVectors = Callable[[MicroBatch], Tensor | None]
+"""Gives the vectors that stand before the sources, end to end, if there are any."""
+
+
+class Decoder(Protocol):
+    """Decodes one position at a time. Each input has as many adjacent rows as there are beams."""
+
+    start: Tensor
+    """The token with which each row starts."""
+    eos_id: int
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """The logits of what follows each row's newest token."""
+        ...
+
+    def keep_rows(self, rows: Tensor) -> None:
+        """Go on with only these rows, in this order."""
+
+    def keep_inputs(self, inputs: Tensor) -> None:
+        """Forget the other inputs, whose rows have been dropped."""
+
+
+class Backbone(Protocol):
+    """Runs a network at one precision. Make a new one whenever the weights change."""
+
+    token_embeddings: nn.Embedding
+    attention_heads: tuple[int, int]
+    """The layers that an `AttentionHook` sees, and the heads in each."""
+
+    def loss(self, micro: MicroBatch, recompute: bool = False) -> Tensor:
+        """The cross-entropy, summed over the target tokens. `recompute` saves memory."""
+        ...
+
+    def logits(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Iterator[Tensor]:
+        """Teacher-forced fp32 logits of the target tokens end to end, some rows at a time."""
+        ...
+
+    def decoder(
+        self, micro: MicroBatch, beams: int, longest: int, hook: AttentionHook | None = None
+    ) -> Decoder:
+        """Read the sources, and be ready to decode up to `longest` tokens for each."""
+        ...
+
+    def encode(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Tensor:
+        """The last hidden state at each source position, end to end."""
+        ...
+
+    def workspace_bytes(self) -> int:
+        """The memory that training takes beside weights, gradients and activations."""
+        ...
+
+    def activation_bytes(self, shape: Shape, recompute: bool) -> int:
+        """An upper bound on the memory that `loss` keeps for the backward pass."""
+        ...
+
+    def decoding_bytes(self, shape: Shape, beams: int) -> int:
+        """An upper bound on the memory of decoding, with the length limits as targets."""
+        ...

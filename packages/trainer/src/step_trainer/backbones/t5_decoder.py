@@ -1,0 +1,79 @@
+"""T5's decoder, one position at a time, with a cache of keys and values."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from step_trainer.backbones.t5_layers import T5Layers
+
+_CACHE_GROWTH = 32
+
+
+class CachedT5Decoder:
+    """A `Decoder`. Both caches list each block's keys and then its values."""
+
+    def __init__(
+        self,
+        layers: T5Layers,
+        encoded: Tensor,
+        split_heads: Callable[[Tensor], Tensor],
+        source_mask: Tensor,
+        beams: int,
+        longest: int,
+    ) -> None:
+        self._layers, self._stack, config = layers, layers.t5.decoder, layers.t5.config
+        self._source_mask, self._beams, self._position = source_mask, beams, 0
+        self._head_shape = config.num_heads, config.d_kv
+        self._bias = layers.position_bias(self._stack, longest, last_only=True)
+        # The beams of one input share the keys and values of its source.
+        attentions = [block.layer[1].EncDecAttention for block in self._stack.block]
+        self._source_cache = [
+            split_heads(layers.linear(p, encoded)) for a in attentions for p in (a.k, a.v)
+        ]
+        shape = len(source_mask) * beams, config.num_heads, 0, config.d_kv
+        self._target_cache = [encoded.new_empty(shape) for _ in self._source_cache]
+        self.start = torch.full(shape[:1], config.decoder_start_token_id, device=encoded.device)
+        self.eos_id: int = config.eos_token_id
+
+    def step(self, tokens: Tensor) -> Tensor:
+        layers, at = self._layers, self._position
+        if at == self._target_cache[0].shape[2]:
+            for n, cached in enumerate(self._target_cache):
+                growth = max(_CACHE_GROWTH, at // 4)
+                self._target_cache[n] = functional.pad(cached, (0, 0, 0, growth))
+        bias = self._bias[..., -at - 1 :].clone()
+        hidden = layers.t5.shared(tokens)
+        for n, block in enumerate(self._stack.block):
+            attend = partial(self._self_attend, n, bias)
+            hidden = layers.block(block, hidden, attend, partial(self._cross_attend, n))
+        self._position += 1
+        return layers.logits(layers.norm(self._stack.final_layer_norm, hidden))
+
+    def keep_rows(self, rows: Tensor) -> None:
+        for n, cached in enumerate(self._target_cache):
+            self._target_cache[n] = cached.index_select(0, rows)
+
+    def keep_inputs(self, inputs: Tensor) -> None:
+        self._source_mask = self._source_mask[inputs]
+        for n, cached in enumerate(self._source_cache):
+            self._source_cache[n] = cached.index_select(0, inputs)
+
+    def _self_attend(self, block: int, bias: Tensor, attention: Any, normed: Tensor) -> Tensor:
+        query, key, value = (
+            self._layers.linear(p, normed).view(-1, *self._head_shape)
+            for p in (attention.q, attention.k, attention.v)
+        )
+        at = self._position
+        keys, values = (c[:, :, : at + 1] for c in self._target_cache[2 * block : 2 * block + 2])
+        keys[:, :, at], values[:, :, at] = key, value
+        return self._layers.attend(query[:, :, None], keys, values, bias).reshape(len(normed), -1)
+
+    def _cross_attend(self, block: int, attention: Any, normed: Tensor) -> Tensor:
+        query = self._layers.linear(attention.q, normed).view(-1, self._beams, *self._head_shape)
+        keys, values = self._source_cache[2 * block : 2 * block + 2]
+        mixed = self._layers.attend(query.transpose(1, 2), keys, values, self._source_mask)
+        return mixed.transpose(1, 2).reshape(len(normed), -1)

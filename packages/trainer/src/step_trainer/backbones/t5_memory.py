@@ -1,0 +1,36 @@
+"""The bytes that packed T5 keeps for a micro-batch, counted from its config."""
+
+from typing import Any
+
+from step_trainer.data.micro_batches import Shape
+
+
+def activation_bytes(config: Any, size: int, shape: Shape, recompute: bool) -> int:
+    """The tensors of `size` bytes an element kept by unfused attention, which keeps the most."""
+    inner, heads = config.num_heads * config.d_kv, config.num_heads
+    # A sublayer keeps its norm's two fp32 tensors, its input and a dropout mask.
+    sublayer = config.d_model * (4 + 4 + size + 1)
+    wide_tensors = 1 if config.feed_forward_proj == "relu" else 4
+    feed_forward = sublayer + config.d_ff * (wide_tensors * size + 1)
+    attention = sublayer + inner * size
+    pair = heads * (2 * size + 1)  # The weights before and after dropout, and its mask.
+    sources, targets = shape.longest_source, shape.longest_target
+    encoder = shape.source_tokens * (attention + feed_forward) + shape.examples * sources * (
+        3 * inner * size + sources * pair
+    )
+    decoder = shape.target_tokens * (2 * attention + feed_forward) + shape.examples * (
+        (4 * targets + 2 * sources) * inner * size + targets * (targets + sources) * pair
+    )
+    # Embeddings and the gradients in flight, then the position biases and their gradients.
+    passing = encoder + 2 * decoder + (8 + 12 * heads) * (sources**2 + targets**2)
+    if recompute:
+        passing += max(encoder, decoder)
+        encoder, decoder = (4 * config.d_model * n for n in shape[1:3])
+    return int(config.num_layers * encoder + config.num_decoder_layers * decoder + passing)
+
+
+def decoding_bytes(config: Any, shape: Shape, beams: int) -> int:
+    """The cache of keys and values if no output stops early, and the encoder's attention."""
+    position = 8 * config.num_decoder_layers * config.num_heads * config.d_kv
+    cache = position * (shape.longest_source + beams * shape.longest_target)
+    return int(shape.examples * (cache + 12 * config.num_heads * shape.longest_source**2))

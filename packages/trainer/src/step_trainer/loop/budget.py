@@ -1,0 +1,82 @@
+"""The memory that a micro-batch may take, and the plan that cuts a step's batch to fit it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from step_trainer.backbones.backbone import Backbone
+from step_trainer.data.examples import EncodedExample
+from step_trainer.data.micro_batches import Shape, attention_pairs, split_to_fit
+from step_trainer.model.model import Model
+from step_trainer.settings import RunSettings
+
+# The rest of a card is left to the CUDA context and to the allocator's fragments.
+_TENSOR_SHARE = 0.8
+_CPU_ACTIVATION_BYTES = 2e9
+_LEAST_ACTIVATION_BYTES = 1e8
+# Padded query-key pairs that cost about as much time as one more micro-batch does. The figure for
+# cards is an estimate: a larger card is a faster one, while launching its kernels costs the same.
+_CPU_PADDING = 60_000
+_PADDING_PER_GB = 100_000
+
+
+class MicroBatchPlan(NamedTuple):
+    examples: list[EncodedExample]
+    shape: Shape
+    recompute: bool
+    """Whether it runs with activation checkpointing."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What one micro-batch may cost."""
+
+    backbone: Backbone
+    activation_bytes: float
+    padded_pairs: int
+    activation_checkpointing: str
+    tuned_prefix: int
+
+    @classmethod
+    def of(cls, model: Model, dtype: torch.dtype, run: RunSettings, halvings: int = 0) -> "Budget":
+        backbone, device = model.backbone(dtype), model.device
+        if run.preset == "cpu" or (run.preset == "auto" and device.type == "cpu"):
+            free, padding = _CPU_ACTIVATION_BYTES, _CPU_PADDING
+        else:
+            gigabytes = (
+                torch.cuda.get_device_properties(device).total_memory / 2**30
+                if run.preset == "auto"
+                else int(run.preset.removesuffix("gb"))
+            )
+            free = _TENSOR_SHARE * gigabytes * 1e9 - fixed_bytes(model, backbone)
+            free, padding = max(free, _LEAST_ACTIVATION_BYTES), int(gigabytes * _PADDING_PER_GB)
+        return cls(
+            backbone, free / 2**halvings, padding, run.activation_checkpointing, model.prefix_length
+        )
+
+    def plan(self, examples: Sequence[EncodedExample]) -> list[MicroBatchPlan]:
+        """Micro-batches of similar lengths. An example that exceeds the budget stands alone."""
+        always, auto = (self.activation_checkpointing == mode for mode in ("always", "auto"))
+        ordered = sorted(examples, key=lambda example: -attention_pairs(*self._lengths(example)))
+        parts = split_to_fit(ordered, self._lengths, lambda shape: self._allows(shape, always))
+        return [
+            MicroBatchPlan(part, shape, always or (auto and not self._allows(shape, False)))
+            for part, shape in parts
+        ]
+
+    def _allows(self, shape: Shape, recompute: bool) -> bool:
+        fits = self.backbone.activation_bytes(shape, recompute) <= self.activation_bytes
+        return fits and shape.padded_pairs <= self.padded_pairs
+
+    def _lengths(self, example: EncodedExample) -> tuple[int, int]:
+        return example.lengths(self.tuned_prefix)
+
+
+def fixed_bytes(model: Model, backbone: Backbone) -> int:
+    """The memory that training takes whatever the micro-batch: weights, gradients, workspace."""
+    weights = sum(parameter.numel() for parameter in model.parameters())
+    trained = [parameter.numel() for parameter in model.parameters() if parameter.requires_grad]
+    # Three of the largest gradient: the loss's and the embedding's, or Adafactor's workspace.
+    return 4 * (weights + sum(trained) + 3 * max(trained)) + backbone.workspace_bytes()
