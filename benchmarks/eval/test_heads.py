@@ -16,6 +16,7 @@ from step_eval.heads.probing.probe import MaskingProbe
 from step_trainer import FinetuneSettings, finetune
 from step_trainer.analysis import EncodedExample
 from tests.eval.heads.step_models import untrained_step_model
+from tests.trainer.small_models import embed_padded
 
 INSTANCES, BATCH, LIMIT = 96, 32, 180
 ROUNDS = 3  # The best counts, on every side.
@@ -31,7 +32,7 @@ print(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
 def generate(model, examples):
     outputs = []
     for start in range(0, len(examples), BATCH):
-        inputs, real = model.embed([example[:2] for example in examples[start : start + BATCH]])
+        inputs, real = embed_padded(model, examples[start : start + BATCH])
         rows = model.t5.generate(inputs_embeds=inputs, attention_mask=real, max_new_tokens=LIMIT)
         outputs += [[token for token in row if token] for row in rows.tolist()]
     return outputs
@@ -54,7 +55,7 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
     pairs = [(" ".join(instance.tree.forms), instance.output) for instance in instances]
     # Tuned briefly, so that outputs end by themselves, and some are right and some wrong.
     model = finetune(start, pairs[INSTANCES:], FinetuneSettings(epochs=1, learning_rate=1e-3))
-    examples = [Example((), *map(model.codec.encode, pair)) for pair in pairs[:INSTANCES]]
+    examples = [EncodedExample((), *map(model.codec.encode, pair)) for pair in pairs[:INSTANCES]]
     probe = MaskingProbe(model)
 
     def teacher_forced():
@@ -71,7 +72,7 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
     decoders = {
         "transformers' generate": (timed(generate, model, examples), 3),
         "Model.predict_ids": (
-            timed(model.predict_ids, [example[:2] for example in examples], max_tokens=LIMIT),
+            timed(model.predict_ids, examples, max_tokens=LIMIT),
             1.5,
         ),
     }

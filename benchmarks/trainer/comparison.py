@@ -14,8 +14,8 @@ from transformers import AutoModelForSeq2SeqLM, T5Config
 from benchmarks.yardsticks import train_baseline
 from step_trainer import Model, PretrainSettings
 from step_trainer.data.examples import EncodedExample
-from step_trainer.loop.optimizers import Objective, adafactor, choose_trained, example_of_lengths
-from step_trainer.loop.training import open_run
+from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.training import Objective, open_run
 from step_trainer.model.card import ModelCard
 
 T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
@@ -61,16 +61,18 @@ def bare_model(t5, kind="step"):
         shape = _MOST_NAMES, t5.config.d_model
         model.relation_embeddings = torch.nn.Parameter(torch.randn(shape))
         model.operation_embeddings = torch.nn.Parameter(torch.randn(shape))
-    choose_trained(model, "auto")
+    model.choose_trained("auto")
     return model
 
 
-def trainer_rate(model, batches, run, longest=None):
+def trainer_rate(model, batches, run, longest=(1, 1)):
     """Instances a second in the real training loop. The first batch warms up."""
-    order = SimpleNamespace(batch=lambda step: batches[step - 1], batch_size=len(batches[0]))
+    source = SimpleNamespace(
+        batch=lambda step: batches[step - 1], batch_size=len(batches[0]), longest=longest
+    )
     settings, ends = PretrainSettings(), []
     optimizer = adafactor((list(model.parameters()), settings.learning_rate))
-    objective = Objective("step", order, optimizer, longest or example_of_lengths(1, 1))
+    objective = Objective("step", source, optimizer)
     with open_run(model, [objective], len(batches), settings, run, None, {}) as training:
         training.train(lambda step: ends.append(time.perf_counter()))
     return sum(map(len, batches[1:])) / (ends[-1] - ends[1])

@@ -17,7 +17,6 @@ from benchmarks.trainer import comparison
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
 from step_trainer.backbones.hardware import choose_device, choose_precision
-from step_trainer.loop.optimizers import example_of_lengths
 
 CAP_BYTES = 11e9
 # The cap holds torch's allocator only, and the CUDA context lives outside it.
@@ -32,7 +31,7 @@ def measure(path, config, steps, precision="auto"):
         torch.cuda.set_per_process_memory_fraction(min(1.0, (CAP_BYTES - CONTEXT_BYTES) / total))
     examples = comparison.read_examples(path)
     batches = comparison.yardstick_batches(examples, steps)
-    longest = example_of_lengths(
+    longest = (
         max(len(e.rule_ids) + len(e.source_ids) for e in examples),
         max(len(e.target_ids) for e in examples),
     )

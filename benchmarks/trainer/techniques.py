@@ -15,9 +15,11 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.trainer import comparison
 from step_trainer import RunSettings
 from step_trainer.backbones import kernels
-from step_trainer.data import micro_batches as memory
+from step_trainer.data.micro_batches import Shape
 from step_trainer.loop import gradient
+from step_trainer.loop.budget import MicroBatchPlan
 from step_trainer.loop.optimizers import adafactor
+from tests.trainer.small_models import embed_padded
 
 INSTANCES = 48
 
@@ -32,7 +34,7 @@ def padded_rate(model, batches):
     for batch in batches:
         start = time.perf_counter()
         for part in in_sixteens(batch):
-            embeddings, mask = model.embed([example[:2] for example in part])
+            embeddings, mask = embed_padded(model, part)
             labels = pad_sequence([torch.tensor(e.target_ids) for e in part], True, -100)
             model.t5(inputs_embeds=embeddings, attention_mask=mask, labels=labels).loss.backward()
         optimizer.step()
@@ -41,8 +43,8 @@ def padded_rate(model, batches):
 
 
 def unsorted(self, examples):
-    cuts = [memory.Cut(part, memory.Shape(), False) for part in in_sixteens(examples)]
-    return gradient.Batch(
+    cuts = [MicroBatchPlan(part, Shape(), False) for part in in_sixteens(examples)]
+    return gradient.PreparedBatch(
         examples, [(c, self._model.collate(c.examples)) for c in cuts], self.budget
     )
 
@@ -67,7 +69,9 @@ def main(path):
         "Loss in slices": mock.patch.object(kernels, "summed_cross_entropy", whole_loss),
         "Dropout from 16-bit draws": mock.patch.object(kernels, "dropout", functional.dropout),
         "Freed memory kept": mock.patch.object(gradient, "keep_freed_memory"),
-        "oneDNN for fp32 products": mock.patch.object(kernels, "_PREFER_ONEDNN", False),
+        "oneDNN for fp32 matrix multiplications": mock.patch.object(
+            kernels, "_PREFER_ONEDNN", False
+        ),
     }
     for patch in without.values():
         patch.start()

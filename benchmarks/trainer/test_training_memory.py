@@ -8,8 +8,9 @@ from benchmarks.trainer.live_tensors import LiveTensors
 from step_datagen import Instances
 from step_trainer import RunSettings
 from step_trainer.backbones import kernels
+from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor, example_of_lengths
+from step_trainer.loop.optimizers import adafactor
 
 # The objective, its batch, and the longest source and target. None is EWT's longest.
 CASES = {

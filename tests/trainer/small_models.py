@@ -5,6 +5,7 @@ import random
 
 import torch
 import transformers
+from torch.nn.utils.rnn import pad_sequence
 
 from step_trainer import Model
 from step_trainer.data.examples import EncodedExample
@@ -53,6 +54,13 @@ def embed_one(model, example):
     rules = [model.relation_embeddings[r] + model.operation_embeddings[o] for r, o in example[0]]
     prefix = rules if model.prefix is None else list(model.prefix)
     return torch.stack([*prefix, *model.t5.shared(torch.tensor(example[1]))])[None]
+
+
+def embed_padded(model, examples):
+    """The inputs and the attention mask that transformers takes."""
+    rows = [embed_one(model, example)[0] for example in examples]
+    real = [torch.ones(len(row), dtype=torch.long) for row in rows]
+    return pad_sequence(rows, True), pad_sequence(real, True)
 
 
 def same_weights(first, second):

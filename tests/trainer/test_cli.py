@@ -22,7 +22,9 @@ def predict(step_folder, tmp_path, capsys):
 @pytest.fixture
 def echo(monkeypatch):
     """A model that copies its source, so that the output shows what it was given."""
-    monkeypatch.setattr(Model, "predict_ids", lambda _, inputs, **__: [ids for _, ids in inputs])
+    monkeypatch.setattr(
+        Model, "predict_ids", lambda _, inputs, **__: [e.source_ids for e in inputs]
+    )
 
 
 def test_help_loads_no_torch():

@@ -31,7 +31,7 @@ def test_the_objectives_alternate_and_the_held_out_loss_falls(data, plain_model,
 
     rows = json_lines(tmp_path / "metrics.jsonl")
     assert [(row["step"], row["objective"], row["instances"]) for row in rows] == [
-        (step, *own) for step in range(1, 6) for own in (("step", 2), ("denoise", 1))
+        (step, *pair) for step in range(1, 6) for pair in (("step", 2), ("denoise", 1))
     ]
     assert all(row["seconds"] > row["data_wait"] >= 0 and row["loss"] > 0 for row in rows)
     held_out = [
@@ -76,7 +76,7 @@ def test_predict_gives_the_model_what_pretraining_gave_it(
             rules = {"all": Instances(data[kind]).operations[number].name}
         words = [word for word in instance.source.split() if not word.startswith("<extra_id")]
         model.predict([" ".join(words)], rules)
-        assert given.pop() == (instance.rule_ids, instance.source_ids)
+        assert given.pop()[:2] == (instance.rule_ids, instance.source_ids)
 
 
 def test_the_flags_for_the_embeddings(data, plain_model, tmp_path):
@@ -131,11 +131,11 @@ def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, ste
 
 def test_a_folder_of_other_files_or_of_another_run_is_left_alone(data, plain_model, tmp_path):
     with (
-        TrainingFolder(tmp_path / "a").claimed({}),
-        pytest.raises(StepError, match="another process"),
+        TrainingFolder(tmp_path / "a").open({}),
+        pytest.raises(StepError, match="another job"),
     ):
         pretrain(plain_model, data["step"], tmp_path / "a", SHORT)
-    with pytest.raises(StepError, match="is not empty"):
+    with pytest.raises(StepError, match="holds other files"):
         pretrain(plain_model, data["step"], tmp_path, SHORT)
 
 

@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 
 from step_datagen import GenerateSettings, StepError, TextEncoder, generate, verify
 from step_datagen.tokens import word_cache
-from step_datagen.tokens.tokenizer import ControlTokenError
+from step_datagen.tokens.text_encoder import ControlTokenError
 from tests import oracle
 from tests.datagen.folders import write_trees
 from tests.treeops.strategies import for_oracle

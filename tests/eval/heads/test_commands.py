@@ -13,14 +13,13 @@ import torch
 import step_trainer
 from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
-from step_eval.heads import probe as probe_module
 from step_eval.heads.prefix import reading_of
-from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
 from step_eval.runs.grid import run_grid
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
+from step_trainer import analysis
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -71,7 +70,7 @@ def figures_in(folder):
 
 def interrupt_after(monkeypatch, method, calls):
     """Returns a list that gains an item at each call. Call number `calls` + 1 is interrupted."""
-    made, original = [], getattr(MaskingProbe, method)
+    made, original = [], getattr(analysis.AttentionProbe, method)
 
     def counting(*arguments, **options):
         made.append(1)
@@ -79,7 +78,7 @@ def interrupt_after(monkeypatch, method, calls):
             raise KeyboardInterrupt
         return original(*arguments, **options)
 
-    monkeypatch.setattr(MaskingProbe, method, counting)
+    monkeypatch.setattr(analysis.AttentionProbe, method, counting)
     return made
 
 
@@ -130,7 +129,7 @@ def test_mask_measures_all_none_and_found_heads_alike(heads, wired_step, wired_h
 def test_mask_tests_each_relation_and_resumes(
     heads, wired_step, two_relations, trees, treebank, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 150)
+    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 150)
     given = {"model": wired_step, "trees": treebank, "heads": two_relations, "control_draws": 2}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole, passes = heads("mask", json=True, **given), len(calls)
@@ -152,9 +151,9 @@ def test_mask_tests_each_relation_and_resumes(
 
 
 def test_find_resumes(heads, wired_step, wired_heads, corpus, tmp_path, monkeypatch):
-    monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 700)
+    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 700)
     given = {"model": wired_step, "trees": corpus, "out": tmp_path}
-    calls = interrupt_after(monkeypatch, "encode", 3)
+    calls = interrupt_after(monkeypatch, "watch", 3)
     heads("find", status=130, **given)
     heads("find", **given)
     assert read_heads(tmp_path) == read_heads(wired_heads)
@@ -298,6 +297,6 @@ def test_a_later_format_is_refused(heads, random_step, treebank, tmp_path):
 def test_neither_help_nor_the_report_loads_torch():
     code = (
         "import sys, step_eval.cli; assert 'matplotlib' not in sys.modules; "
-        "import step_eval.heads.sections; assert 'torch' not in sys.modules"
+        "import step_eval.heads.presentation.sections; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

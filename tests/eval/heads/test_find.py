@@ -7,14 +7,16 @@ import torch
 
 import step_trainer
 from step_datagen import GenerateSettings, Instances, StepError, generate, split_of
-from step_eval.heads import probe as probe_module
+from step_eval.heads import find
 from step_eval.heads.find import find_heads
+from step_eval.heads.probing import probe as probe_module
 from step_eval.heads.probing.instances import InstanceMaker
-from step_eval.heads.probing.probe import MaskingProbe
-from step_eval.heads.results import Coverage, read_heads
 from step_eval.heads.probing.samples import draw_samples
+from step_eval.heads.results import Coverage, read_heads
 from step_eval.heads.settings import FindSettings
+from step_trainer import analysis
 from tests.eval.heads.step_models import WIRED_HEAD, wire
+from tests.trainer.small_models import embed_padded
 from treeops import Tree, to_conllu
 
 
@@ -60,11 +62,10 @@ def test_too_few_cases_make_a_near_miss(wired_step, wired_heads, corpus):
 def test_counts_equal_those_of_one_instance_at_a_time(model, random_step, treebank):
     """Prefixes of several lengths share the batch, and `barked` has several tokens."""
     instances, _ = sample_of(model, treebank)
-    probe, expected = MaskingProbe(model), {}
+    probe, expected = analysis.AttentionProbe(model), {}
     for instance in instances:
         layers = []
-        batch = probe.batch([(0, instance.example)])
-        probe.encode(batch, watch=lambda _, weights, layers=layers: layers.append(weights[0]))
+        probe.watch([instance.example], lambda _, weights, layers=layers: layers.append(weights[0]))
         rules = sorted(instance.rules, key=model.card.relations.index)
         position = len(rules)
         for form, relation in zip(instance.tree.forms, instance.tree.relations, strict=True):
@@ -88,7 +89,7 @@ def test_tokens_map_to_their_words_in_a_batch(model):
     maker = InstanceMaker(model)
     short = maker.make(tree, {"obj": "rev"})
     long = maker.make(tree, {"obj": "rev", "nsubj": "bracket", "amod": "triple"})
-    rows, _ = model.embed([short.example[:2], long.example[:2]])
+    rows, _ = embed_padded(model, [short.example, long.example])
     for row, instance in zip(rows, (short, long), strict=True):
         tokens = [[] for _ in forms]
         for position, word in instance.word_positions(len(instance.rules)):
@@ -152,22 +153,22 @@ def test_sentences_that_pre_training_would_skip_are_skipped(model, trees, tmp_pa
 def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch):
     """Python's objects and live tensors, at every batch. The benchmark has the whole process."""
     monkeypatch.setattr(probe_module, "_SORTED_TOGETHER", 16)
-    monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 600)
-    held, batch = [], MaskingProbe.batch
+    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 600)
+    held, watch = [], analysis.AttentionProbe.watch
 
-    def measuring(self, numbered):
+    def measuring(*arguments):
         gc.collect(0)
         young = [own for age in (1, 2) for own in gc.get_objects(age) if type(own) is torch.Tensor]
         held.append(tracemalloc.get_traced_memory()[0] + sum(own.nbytes for own in young))
-        return batch(self, numbered)
+        return watch(*arguments)
 
-    def start_tracing(self, *arguments, groups=MaskingProbe.groups, **options):
+    def start_tracing(*arguments):
         gc.freeze()
         tracemalloc.start()
-        return groups(self, *arguments, **options)
+        return probe_module.roughly_sorted(*arguments)
 
-    monkeypatch.setattr(MaskingProbe, "batch", measuring)
-    monkeypatch.setattr(MaskingProbe, "groups", start_tracing)
+    monkeypatch.setattr(analysis.AttentionProbe, "watch", measuring)
+    monkeypatch.setattr(find, "roughly_sorted", start_tracing)
     try:
         assert find_heads(wired_step, [corpus] * 8).coverage.instances == 960
     finally:

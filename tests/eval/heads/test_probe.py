@@ -5,13 +5,14 @@ import pytest
 import torch
 from scipy import stats
 
+from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.masks import Mask, draw_masks
-from step_eval.heads.probing.probe import MaskingProbe
-from step_eval.heads.resuming import Work
+from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
 from step_eval.metrics.statistics import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
 from step_trainer.analysis import EncodedExample
+from tests.trainer.small_models import embed_one, embed_padded
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,11 @@ def probe(model):
 
 @pytest.fixture(scope="module")
 def batch(probe, instances):
-    return probe.batch(enumerate(instance.example for instance in instances))
+    return numbered([instance.example for instance in instances])
+
+
+def numbered(examples):
+    return NumberedBatch(range(len(examples)), examples)
 
 
 def losses_of(scores):
@@ -29,19 +34,24 @@ def losses_of(scores):
 
 
 def weights_of(probe, batch, mask):
-    layers = []
-    probe.encode(batch, mask, lambda _, weights: layers.append(weights.clone()))
+    layers, zero_masked = [], probe.hook(batch, mask)
+
+    def watch(layer, weights):
+        zero_masked(layer, weights)
+        layers.append(weights.clone())
+
+    probe.attention.watch(batch.examples, watch)
     return torch.stack(layers)
 
 
 def logits_of(probe, batch, mask):
-    return torch.cat(list(probe.logits(batch, mask)))
+    return probe.attention.logits(batch.examples, probe.hook(batch, mask))
 
 
 @torch.no_grad()
 def plain_transformers(model, example, t5=None, **options):
     """One example alone, so without any padding."""
-    inputs, _ = model.embed([example[:2]])
+    inputs = embed_one(model, example)
     labels = torch.tensor([example.target_ids])
     return (t5 or model.t5)(inputs_embeds=inputs, labels=labels, **options)
 
@@ -123,17 +133,19 @@ def test_no_control_is_drawn_from_too_few_heads(probe):
 
 def test_a_result_does_not_depend_on_the_batch(probe, batch):
     mask = Mask(((0, 0), (1, 1)), scatter="seed")
-    alone = [probe.score(probe.batch([pair]), mask)[0].loss for pair in enumerate(batch.examples)]
+    alone = [
+        probe.score(NumberedBatch([n], [e]), mask)[0].loss for n, e in enumerate(batch.examples)
+    ]
     assert losses_of(probe.score(batch, mask)) == pytest.approx(alone, rel=1e-5)
 
 
 def test_bf16_stays_close_to_fp32(model, probe, batch):
     rough, mask = MaskingProbe(model, "bf16"), Mask(((0, 0), (1, 1)))
-    losses = losses_of(rough.score(rough.batch(enumerate(batch.examples)), mask))
+    losses = losses_of(rough.score(batch, mask))
     assert losses != losses_of(probe.score(batch, mask)) == pytest.approx(losses, rel=0.01)
 
 
-def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
+def test_teacher_forcing_agrees_with_greedy_decoding(model, instances, tmp_path):
     """On a model that has learnt some of its sentences, so that both answers occur."""
     pairs = [(" ".join(instance.tree.forms),) * 2 for instance in instances]
     settings = FinetuneSettings(
@@ -141,10 +153,10 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
     )
     tuned = finetune(model, pairs[:5], settings, run=RunSettings(precision="fp32"))
     probe = MaskingProbe(tuned)
-    examples = [Example((), *map(tuned.codec.encode, pair)) for pair in pairs]
-    batch = probe.batch(enumerate(examples))
+    examples = [EncodedExample((), *map(tuned.codec.encode, pair)) for pair in pairs]
+    batch = numbered(examples)
 
-    inputs, real = tuned.embed([example[:2] for example in examples])
+    inputs, real = embed_padded(tuned, examples)
     rows = tuned.t5.generate(inputs_embeds=inputs, attention_mask=real, max_new_tokens=24).tolist()
     generated = [
         row[1 : 1 + len(e.target_ids)] == e.target_ids
@@ -159,7 +171,9 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances):
     assert [own.exact for own in probe.score(batch, everything)] == decoded
     assert outputs != probe.decode(batch, Mask(), 24)
 
-    found = compare(probe, examples, 12, {"masked": [everything]}, Work(None, "", {}), "", "")
+    found = compare(
+        probe, examples, 12, {"masked": [everything]}, ResumableFolder(tmp_path), "sums", ""
+    )
     assert found.unmasked["accuracy"] == pytest.approx(100 * sum(generated) / 12)
     assert found.masked("accuracy") == pytest.approx(100 * sum(decoded) / 12)
 

@@ -8,7 +8,8 @@ from step_eval import HeldOutSettings, export_results, measure_held_out, write_r
 from step_eval.cli import main
 from step_eval.held_out.measuring import _by_sentence, derangement
 from step_eval.held_out.result import read_held_out
-from step_trainer import PretrainSettings, RunSettings, pretrain
+from step_trainer import PretrainSettings, RunSettings, analysis, pretrain
+from step_trainer.analysis import EncodedExample
 from treeops import Tree, to_conllu
 
 FIXTURE = Path(__file__).parent / "fixtures" / "held-out-v1"
@@ -47,7 +48,10 @@ def test_the_scores_are_those_of_decoding(study):
     _, test, model, result = study
 
     def exact(rule_sources):
-        inputs = [(g.rule_ids, i.source_ids) for g, i in zip(rule_sources, test, strict=True)]
+        inputs = [
+            EncodedExample(g.rule_ids, i.source_ids)
+            for g, i in zip(rule_sources, test, strict=True)
+        ]
         outputs = model.predict_ids(inputs, max_tokens=4)
         return [100 * (out == i.target_ids) for out, i in zip(outputs, test, strict=True)]
 
@@ -63,6 +67,30 @@ def test_the_scores_are_those_of_decoding(study):
     assert result.scores["own"]["changed_exact_match"].mean == pytest.approx(
         of_changed / sum(changed)
     )
+
+
+def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch):
+    folder, test, _, whole = study
+    real, scored = analysis.AttentionProbe.score, []
+
+    def stopping(probe, examples, hook):
+        scored.append(len(examples))
+        if len(scored) == 3:
+            raise KeyboardInterrupt
+        return real(probe, examples, hook)
+
+    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 100)
+    monkeypatch.setattr(analysis.AttentionProbe, "score", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        measure_held_out(folder / "model", folder / "data", tmp_path)
+    with pytest.raises(StepError, match="seed was 0"):
+        measure_held_out(folder / "model", folder / "data", tmp_path, HeldOutSettings(seed=1))
+    resumed = measure_held_out(folder / "model", folder / "data", tmp_path)
+    assert sum(scored) - scored[2] == 2 * len(test)
+    for condition, scores in whole.scores.items():
+        for name, score in scores.items():
+            assert resumed.scores[condition][name].mean == pytest.approx(score.mean, rel=1e-5)
+    assert not (tmp_path / "unfinished-held-out").exists()
 
 
 def test_the_curve_is_the_training_folders(study):

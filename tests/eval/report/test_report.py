@@ -12,9 +12,9 @@ from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval.metrics import score
 from step_eval.metrics.slog_cases import CASES, GROUPS
-from step_eval.reporting import write_report
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.score_plots import accuracy_at_length, length_bins
+from step_eval.reporting import write_report
 from step_eval.runs.records import Epoch, read_record
 from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
 

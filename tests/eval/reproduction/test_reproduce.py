@@ -1,4 +1,3 @@
-import ast
 import json
 import shutil
 from pathlib import Path
@@ -9,9 +8,7 @@ import step_datagen
 import step_eval
 import step_trainer
 from step_datagen import StepError
-from step_eval import reproduction
 from step_eval.cli import main
-from step_eval.reproduction.cost import SIZES
 from step_eval.reproduction.scale import read_scale, scale_text
 from step_eval.reproduction.stages import stages_of
 from step_eval.tasks.catalog import TASKS
@@ -39,14 +36,10 @@ def written(folder, text):
     return path
 
 
-def seconds_by_stage(scale):
-    return {stage.name: stage.seconds(scale.rates) for stage in stages_of(scale, Path("out"))}
-
-
 @pytest.mark.parametrize("name", ["smoke", "paper"])
 def test_a_scale_has_every_stage_task_and_model(name):
     scale = read_scale(name)
-    stages = seconds_by_stage(scale)
+    stages = [stage.name for stage in stages_of(scale, Path("out"))]
     for objective in "step", "simple-step", "dep-parse":
         assert {f"{verb} {objective}" for verb in ("generate", "pretrain", "held-out")} < {*stages}
     assert {f"heads {own}" for own in ("find", "mask", "synthetic", "tasks")} < {*stages}
@@ -56,46 +49,16 @@ def test_a_scale_has_every_stage_task_and_model(name):
     assert max(len(grid.models) for grid in scale.runs) == 4
 
 
-def test_the_paper_scale_changes_no_protocol_and_costs_what_the_paper_says():
+def test_the_paper_scale_changes_no_protocol():
     scale = read_scale("paper")
     assert {grid.changes for grid in scale.runs} == {step_eval.ProtocolChanges()}
     assert scale.pretrain[0] == step_trainer.PretrainSettings()
     assert (scale.find, scale.mask) == (step_eval.FindSettings(), step_eval.MaskSettings())
-    seconds = seconds_by_stage(scale)
-    hours = [seconds[f"pretrain {name}"] / 3600 for name in scale.objectives]
-    assert hours == pytest.approx([30, 95, 50], rel=0.02)
 
 
-def test_the_estimate_follows_the_settings(tmp_path):
-    def estimate(text):
-        return seconds_by_stage(read_scale(written(tmp_path, text), data="data"))
-
-    text = scale_text("laptop")
-    before, after = estimate(text), estimate(text.replace("\ndraws = 3", "\ndraws = 6"))
-    changed = [name for name in before if before[name] != after[name]]
-    assert changed == ["run passivization, chunking with plain, step"]
-    assert after[changed[0]] == pytest.approx(2 * before[changed[0]])
-
-
-@pytest.mark.parametrize("task", ["passivization", "chunking", "slog"])
-def test_the_sizes_behind_the_estimate(task, splits_of):
-    splits = splits_of(task)
-    assert SIZES[task][:3] == (len(splits.train), len(splits.dev), len(splits.test))
-    assert SIZES.keys() == TASKS.keys()
-
-
-def test_the_stages_call_only_public_names():
-    packages = {own.__name__: own for own in (step_datagen, step_trainer, step_eval)}
-    used = []
-    for name in "stages.py", "needs.py":
-        for node in ast.walk(ast.parse(Path(reproduction.__file__).with_name(name).read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("step_"):
-                used += [(node.module, alias.name) for alias in node.names]
-            elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in packages:
-                used.append((node.value.id, node.attr))
-    outside = [pair for pair in used if not pair[0].startswith(reproduction.__name__)]
-    assert ("step_trainer", "pretrain") in outside
-    assert all(module in packages and name in packages[module].__all__ for module, name in outside)
+def test_a_scale_with_a_cost_table_still_opens(tmp_path):
+    text = scale_text("smoke") + "[cost]\nmachine = 'mine'\ndisk-gb = 3"
+    assert read_scale(written(tmp_path, text)) == read_scale("smoke")
 
 
 def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, capsys):
@@ -147,7 +110,7 @@ def test_a_dry_run_names_all_that_is_missing_and_writes_nothing(tmp_path, capsys
     flags = ["--out", tmp_path / "out", "--corpus", tmp_path / "none.txt", "--data", tmp_path]
     assert main(["reproduce", "--scale", "paper", "--dry-run", *map(str, flags)]) == 1
     out = capsys.readouterr().out
-    assert "30.0 h  pretrain step" in out and "days  in all" in out
+    assert "   6  pretrain step\n" in out
     missing = [line for line in out.splitlines() if "MISSING" in line]
     for cure in "none.txt: no such file", "install-trankit", "has no styleptb":
         assert any(cure in line for line in missing)

@@ -10,19 +10,19 @@ import pytest
 from filelock import FileLock
 
 import step_trainer
-from step_datagen.cli import main as datagen_main
 from step_datagen import StepError
-from step_eval import run as run_module
+from step_datagen.cli import main as datagen_main
 from step_eval.cli import main
-from step_eval.tasks.data_sets import DataFiles
-from step_eval.runs.grid import run_grid
 from step_eval.metrics import score
-from step_eval.tasks.protocol import GridOptions, Protocol, ProtocolChanges
+from step_eval.runs import run as run_module
+from step_eval.runs.grid import run_grid
 from step_eval.runs.records import find_runs
 from step_eval.runs.run import Run
 from step_eval.runs.search import best_trial, steadiest_epoch
-from step_eval.tasks.splits import Example, Splits
 from step_eval.tasks.catalog import TASKS, Task
+from step_eval.tasks.data_sets import DataFiles
+from step_eval.tasks.protocol import GridOptions, Protocol, ProtocolChanges
+from step_eval.tasks.splits import Example, Splits
 from step_trainer.model.card import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.

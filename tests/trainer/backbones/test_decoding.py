@@ -16,7 +16,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def inputs():
-    return [example[:2] for example in random_examples(16)]
+    return [example._replace(target_ids=()) for example in random_examples(16)]
 
 
 @pytest.mark.parametrize("beams", [1, 3])
@@ -37,14 +37,6 @@ def test_an_output_does_not_depend_on_its_batch(monkeypatch, model, inputs, beam
     assert together == [model.predict_ids([i], beams=beams, max_tokens=20)[0] for i in inputs]
     monkeypatch.setitem(decoding._MOST_ROWS, "cpu", 6)
     assert together == model.predict_ids(inputs[::-1], beams=beams, max_tokens=20)[::-1]
-
-
-def test_embed_puts_the_source_right_after_its_prefix(model, inputs):
-    embeddings, mask = model.embed(inputs)
-    for row, real, pair in zip(embeddings, mask, inputs, strict=True):
-        (expected,) = embed_one(model, pair)
-        assert real.tolist() == [1] * len(expected) + [0] * (len(row) - len(expected))
-        assert torch.equal(row[: len(expected)], expected)
 
 
 def test_no_inputs_give_no_outputs(model):

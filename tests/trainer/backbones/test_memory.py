@@ -8,9 +8,10 @@ from transformers import T5Config
 from benchmarks.trainer import gpu
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
-from step_trainer.data.micro_batches import Budget
+from step_trainer.data.examples import example_of_lengths
+from step_trainer.loop.budget import Budget, fixed_bytes
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor, example_of_lengths
+from step_trainer.loop.optimizers import adafactor
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
 
 
@@ -41,21 +42,21 @@ def test_the_model_of_memory_is_a_near_upper_bound(
         batch = gradient.prepare(examples)
         gradient.compute(batch, 0)
         adafactor((list(model.parameters()), 1e-3)).step()
-    ((cut, _),) = batch.parts
-    memory = gradient.budget.memory
-    estimate = memory.fixed_bytes + memory.activation_bytes(cut.shape, cut.recompute)
-    assert 0.4 * estimate < tensors.peak <= estimate
+    ((plan, _),) = batch.parts
+    backbone = gradient.budget.backbone
+    estimate = fixed_bytes(model, backbone) + backbone.activation_bytes(plan.shape, plan.recompute)
+    assert 0.6 * estimate < tensors.peak <= estimate
 
 
 def test_a_cut_loses_nothing_and_recomputes_only_what_does_not_fit():
     budget = Budget.of(small_model(), torch.float32, RunSettings())
     budget = dataclasses.replace(budget, activation_bytes=5e6)
     examples = [*random_examples(50), example_of_lengths(50, 400)]
-    first, *others = budget.cut(examples)
+    first, *others = budget.plan(examples)
     assert (first.examples, first.recompute) == (examples[-1:], True)
-    assert sorted(e for cut in others for e in cut.examples) == sorted(examples[:-1])
-    for cut in others:
-        assert not cut.recompute and budget.memory.activation_bytes(cut.shape, False) <= 5e6
+    assert sorted(e for plan in others for e in plan.examples) == sorted(examples[:-1])
+    for plan in others:
+        assert not plan.recompute and budget.backbone.activation_bytes(plan.shape, False) <= 5e6
 
 
 def test_the_gpu_benchmark_runs_with_a_tiny_model(tmp_path, capsys):
@@ -68,6 +69,5 @@ def test_the_gpu_benchmark_runs_with_a_tiny_model(tmp_path, capsys):
     config = T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
     gpu.main([str(tmp_path / "instances.jsonl"), "--steps", "2"], config)
     result = json.loads(capsys.readouterr().out)
-    ratio = result["instances_per_second"] / result["yardstick_instances_per_second"]
-    assert result["ratio"] == pytest.approx(ratio, abs=0.01)
+    assert min(result[f"{side}instances_per_second"] for side in ("", "yardstick_")) > 0
     assert 0 < result["peak_memory_gb"] < 0.1 and result["utilisation"] > 0

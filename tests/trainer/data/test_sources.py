@@ -1,7 +1,7 @@
 import weakref
 
 from step_trainer.data.examples import EncodedExample
-from step_trainer.data.sources import WINDOW_SHARDS, BatchOrder
+from step_trainer.data.sources import WINDOW_SHARDS, ShuffledShards
 
 COUNTS = [50, 0, 7, 61] * 12
 
@@ -14,6 +14,10 @@ def read(shard):
     return Shard(EncodedExample((), [shard], [index]) for index in range(COUNTS[shard]))
 
 
+def shuffled(read_shard, seed):
+    return ShuffledShards(COUNTS, read_shard, 80, [seed], (1, 1), "")
+
+
 def places(examples):
     return [(example.source_ids[0], example.target_ids[0]) for example in examples]
 
@@ -24,31 +28,31 @@ def epoch(order, number):
 
 
 def test_each_epoch_has_each_example_once_in_an_order_of_its_own():
-    order = BatchOrder(COUNTS, read, 80, [0])
+    order = shuffled(read, 0)
     everything = [(shard, index) for shard, count in enumerate(COUNTS) for index in range(count)]
-    orders = epoch(order, 0), epoch(order, 1), epoch(BatchOrder(COUNTS, read, 80, [1]), 0)
+    orders = epoch(order, 0), epoch(order, 1), epoch(shuffled(read, 1), 0)
     assert all(sorted(seen) == everything for seen in orders)
     assert len(set(map(tuple, orders))) == 3
 
 
 def test_a_batch_needs_none_of_the_batches_before_it():
-    order = BatchOrder(COUNTS, read, 80, [0])
+    order = shuffled(read, 0)
     for step in range(1, 40):
-        assert order.batch(step) == BatchOrder(COUNTS, read, 80, [0]).batch(step)
+        assert order.batch(step) == shuffled(read, 0).batch(step)
 
 
 def test_a_batch_mixes_shards():
-    assert len({shard for shard, _ in places(BatchOrder(COUNTS, read, 80, [0]).batch(1))}) >= 8
+    assert len({shard for shard, _ in places(shuffled(read, 0).batch(1))}) >= 8
 
 
 def test_one_window_is_in_memory_and_each_shard_is_read_once():
-    open_run, most = [], 0
+    opened, most = [], 0
 
     def watched(shard):
         nonlocal most
-        open_run.append(weakref.ref(examples := read(shard)))
-        most = max(most, sum(reference() is not None for reference in open_run))
+        opened.append(weakref.ref(examples := read(shard)))
+        most = max(most, sum(reference() is not None for reference in opened))
         return examples
 
-    epoch(BatchOrder(COUNTS, watched, 80, [0]), 0)
-    assert most <= WINDOW_SHARDS < len(open_run) == 36
+    epoch(shuffled(watched, 0), 0)
+    assert most <= WINDOW_SHARDS < len(opened) == 36

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from step_trainer import load
 from step_trainer.loop.checkpoints import TrainingFolder
-from step_trainer.loop.optimizers import Objective, adafactor
+from step_trainer.loop.optimizers import adafactor, restore_optimizer
 
 STORED = Path(__file__).parent / "version_1"
 
@@ -20,9 +20,9 @@ def test_a_version_1_model_predicts_what_it_learnt():
 
 def test_a_version_1_run_can_be_taken_up(tmp_path):
     folder, model = TrainingFolder(shutil.copytree(STORED, tmp_path / "run")), load(STORED)
-    with folder.claimed(json.loads((STORED / "run.json").read_text())["settings"]):
+    with folder.open(json.loads((STORED / "run.json").read_text())["settings"]):
         state, tensors = folder.restore(model)
-    objective = Objective("finetune", None, adafactor(([model.prefix], 1.0)), None)
-    objective.restore_optimizer(model, tensors)
-    assert state.step == objective.optimizer.state[model.prefix]["step"] == 150
-    assert objective.optimizer.state[model.prefix]["exp_avg_sq_col"].shape == (12,)
+    optimizer = adafactor(([model.prefix], 1.0))
+    restore_optimizer(optimizer, model, {n.partition("/")[2]: t for n, t in tensors.items()})
+    assert state.step == optimizer.state[model.prefix]["step"] == 150
+    assert optimizer.state[model.prefix]["exp_avg_sq_col"].shape == (12,)

@@ -7,11 +7,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from step_datagen import StepError
 from step_trainer import RunSettings
-from step_trainer.backbones import kernels
-from step_trainer.backbones import packed_t5 as forward
-from step_trainer.loop import scoring as held_out
+from step_trainer.backbones import kernels, t5_layers
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.scoring import score_held_out
 from tests.trainer.small_models import ARCHITECTURES, embed_one, random_examples, small_model
 
 
@@ -62,7 +61,7 @@ def test_every_choice_of_kernels_gives_that_gradient(monkeypatch, onednn, unfuse
     if onednn and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this build of torch has no oneDNN")
     monkeypatch.setattr(kernels, "_PREFER_ONEDNN", onednn)
-    monkeypatch.setattr(forward, "_UNFUSED_TRAINING", unfused)
+    monkeypatch.setattr(t5_layers, "_UNFUSED_TRAINING", unfused)
     # GELU, because among this many ReLUs rounding flips one, in transformers too.
     model, examples = small_model("t5-1.1", vocab_size=300), random_examples(6, longest=170)
     expected = one_at_a_time(model, examples)
@@ -182,17 +181,17 @@ def test_an_instance_that_never_fits_is_named(monkeypatch):
 def test_held_out_loss_equals_that_of_transformers():
     model, examples = small_model(), random_examples(20)
     budget = Gradient(model, "fp32", 0.0, RunSettings()).budget
-    scores = held_out.measure(model, examples, torch.float32, budget)
+    scores = score_held_out(model, examples, torch.float32, budget)
     assert scores["loss"] == pytest.approx(one_at_a_time(model, examples)[0], rel=1e-5)
 
 
 def test_held_out_exact_match_counts_what_greedy_decoding_gets_right():
     model, examples = small_model("t5-1.1"), random_examples(10)
-    outputs = model.predict_ids([example[:2] for example in examples], max_tokens=9)
+    outputs = model.predict_ids(examples, max_tokens=9)
     for wrong in outputs[:3]:
         wrong[-1] = (wrong[-1] + 1) % 64
     examples = [e._replace(target_ids=ids) for e, ids in zip(examples, outputs, strict=True)]
     budget = Gradient(model, "fp32", 0.0, RunSettings()).budget
-    scores = held_out.measure(model, examples, torch.float32, budget)
+    scores = score_held_out(model, examples, torch.float32, budget)
     assert scores["exact_match"] == 70
     assert scores["token_accuracy"] == pytest.approx(100 - 300 / sum(map(len, outputs)))

@@ -2,12 +2,12 @@
 
 from step_datagen.console.flags import validate
 from step_datagen.corpus.inputs import find_inputs
-from step_datagen.generation import completed
+from step_datagen.generation import with_defaults
 from step_datagen.objectives.from_trees import choose_operations
 from step_datagen.parsing import draft_trees, unparsed_inputs
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.paths import Paths
-from step_datagen.tokens.tokenizer import TextEncoder
+from step_datagen.tokens.text_encoder import TextEncoder
 
 
 def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:
@@ -17,7 +17,7 @@ def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:
     """
     settings = validate(settings)
     if isinstance(settings, GenerateSettings):
-        choose_operations(completed(settings), TextEncoder(settings.tokenizer))
+        choose_operations(with_defaults(settings), TextEncoder(settings.tokenizer))
         draft_trees(find_inputs(inputs, settings.input_format)[1], settings)
     else:
         draft_trees(unparsed_inputs(inputs, settings), settings)

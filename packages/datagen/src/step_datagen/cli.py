@@ -10,9 +10,8 @@ from functools import partial
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, from_flags
 from step_datagen.errors import StepError
-from step_datagen.formats.manifest import read_manifest
+from step_datagen.formats.manifest import SPLITS, read_manifest
 from step_datagen.inspection.summary import figures, summary
-from step_datagen.objectives.splits import SPLITS
 from step_datagen.parsers.commands import add_commands
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder

@@ -22,7 +22,7 @@ from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, requ
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
-from step_datagen.tokens.tokenizer import TextEncoder
+from step_datagen.tokens.text_encoder import TextEncoder
 from treeops import Operation
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.
@@ -49,7 +49,7 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings = completed(validate(settings))
+    settings = with_defaults(validate(settings))
     folder = Folder(out)
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
@@ -113,7 +113,7 @@ def generate(
     return Instances(out)
 
 
-def completed(settings: GenerateSettings) -> GenerateSettings:
+def with_defaults(settings: GenerateSettings) -> GenerateSettings:
     """Refuses settings that contradict each other, and fills in the default for the objective."""
     for name in _WITHOUT_EFFECT.get(settings.objective, ()):
         if getattr(settings, name) and (name, settings.per_sentence) != ("per_sentence", 1):

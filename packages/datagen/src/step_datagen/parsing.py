@@ -13,7 +13,6 @@ from step_datagen.corpus.documents import parser_sized, read_documents
 from step_datagen.corpus.inputs import InputFile, find_inputs
 from step_datagen.corpus.units import FileUnit, UnitReader, input_records
 from step_datagen.errors import StepError
-from step_datagen.forest.conllu import read_forest
 from step_datagen.forest.forest import Forest
 from step_datagen.formats.counts import Counts, total
 from step_datagen.formats.manifest import TreesManifest
@@ -168,7 +167,7 @@ class _TreeMaker:
     def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
         data, counts = self.reader.read(unit), Counts()
         if unit.format == "conllu":
-            forest = read_forest(unit, data)
+            forest = unit.conllu_forest(data)
         else:
             forest = Forest.of_trees(self._parse_text(unit, data, counts))
         counts.sentences, counts.words = len(forest), len(forest.forms)

@@ -13,7 +13,8 @@ from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.tasks.protocol import GridOptions, MetricName, ProtocolChanges
+from step_eval.metrics import MetricName
+from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat
 
 
@@ -194,8 +195,8 @@ def _add_reproduce(parser: argparse.ArgumentParser) -> None:
 
 
 def _reproduce(flags: argparse.Namespace) -> None:
-    from step_eval.reproduction.stages import dry_run
     from step_eval.reproduction.scale import read_scale, scale_text
+    from step_eval.reproduction.stages import dry_run
 
     if flags.print_scale:
         print(scale_text(flags.scale), end="")

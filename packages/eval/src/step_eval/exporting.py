@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
-from step_eval.heads.resuming import save_result
 from step_eval.heads.results import SUFFIX, read_result
+from step_eval.heads.resuming import save_result
 from step_eval.held_out import section
 from step_eval.held_out.result import RESULT_FILE, read_held_out
 from step_eval.runs.records import RECORD_FILE, Record, find_runs

@@ -1,4 +1,4 @@
-"""`report`: one self-contained page from folders of results, and its tables in three more formats."""
+"""`report`: one page from folders of results, and its tables in three more formats."""
 
 import os
 from pathlib import Path

@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from step_datagen.console.setting_types import Count, Device, Epochs, LearningRate, PrefixLearningRate, NonNegative, Precision, Preset, flag
+from step_datagen.console.setting_types import (
+    Count,
+    Device,
+    Epochs,
+    LearningRate,
+    NonNegative,
+    Precision,
+    PrefixLearningRate,
+    Preset,
+    flag,
+)
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
 _EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}

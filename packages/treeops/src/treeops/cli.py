@@ -124,8 +124,8 @@ def _linearize(flags: argparse.Namespace) -> None:
 
 
 def _operations(flags: argparse.Namespace) -> tuple[Operation, ...]:
-    own = read_operations(flags.operations_file) if flags.operations_file else ()
-    return operations(flags.dialect) + own
+    custom = read_operations(flags.operations_file) if flags.operations_file else ()
+    return operations(flags.dialect) + custom
 
 
 def _trees(file: str) -> Iterator[Tree]:

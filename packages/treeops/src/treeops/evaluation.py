@@ -82,7 +82,9 @@ class Evaluator(Generic[Text]):
                     results[head] = join((results[head], results[dependent]))
                 continue
             name = rules[relation]
-            pickers, uses_lemmas, uses_groups = compiled.get(name) or self._respelt(name)
+            pickers, uses_lemmas, uses_groups = compiled.get(name) or self._find_by_other_spelling(
+                name
+            )
             if uses_lemmas:
                 slots[3], slots[4] = word(lemmas[head]), word(lemmas[dependent])
             if uses_groups:
@@ -93,7 +95,7 @@ class Evaluator(Generic[Text]):
         result: Text = results[unfolded._root]
         return result if eager else self._join(_flatten(result))
 
-    def _respelt(self, name: str) -> _Compiled:
+    def _find_by_other_spelling(self, name: str) -> _Compiled:
         return self._compiled[find_operation(name, self._operations).name]
 
 
@@ -108,21 +110,23 @@ def transform(
     >>> transform(tree, {"obj": "rev"})
     ['a', 'cat', 'Mary', 'saw']
     """
-    own = tuple(dict.fromkeys(rule for rule in rules.values() if isinstance(rule, Operation)))
-    evaluator = _word_evaluator(dialect, own)
+    custom = tuple(dict.fromkeys(rule for rule in rules.values() if isinstance(rule, Operation)))
+    evaluator = _word_evaluator(dialect, custom)
     names = {
         relation: rule.name if isinstance(rule, Operation) else rule
         for relation, rule in rules.items()
     }
     for name in set(names.values()) - evaluator._compiled.keys():
-        evaluator._respelt(name)  # A misspelt rule is an error even if its relation is absent.
+        evaluator._find_by_other_spelling(
+            name
+        )  # A misspelt rule is an error even if its relation is absent.
     return evaluator.evaluate(unfold(tree) if isinstance(tree, Tree) else tree, names)
 
 
 @lru_cache(maxsize=64)
-def _word_evaluator(dialect: Dialect, own: tuple[Operation, ...]) -> Evaluator[list[str]]:
+def _word_evaluator(dialect: Dialect, custom: tuple[Operation, ...]) -> Evaluator[list[str]]:
     return Evaluator(
-        lambda word: [word], lambda parts: list(chain(*parts)), built_in(dialect) + own
+        lambda word: [word], lambda parts: list(chain(*parts)), built_in(dialect) + custom
     )
 
 

@@ -44,10 +44,10 @@ class RuleSampler:
             extras = [relation for relation in self._relations if relation not in present]
         else:
             extras = self._relations.copy()
-        own_count = 1 + int(random() * min(len(present), self.MOST_RULES))
-        extra_count = int(random() * (1 + min(len(extras), self.MOST_RULES - own_count)))
+        present_count = 1 + int(random() * min(len(present), self.MOST_RULES))
+        extra_count = int(random() * (1 + min(len(extras), self.MOST_RULES - present_count)))
         rules = {}
-        for pool, count in (sorted(present), own_count), (extras, extra_count):
+        for pool, count in (sorted(present), present_count), (extras, extra_count):
             # One number picks both a relation that is left and an operation.
             for pairs in range(len(pool) * choices, (len(pool) - count) * choices, -choices):
                 pair = int(random() * pairs)

@@ -10,7 +10,7 @@ from step_datagen.errors import StepError
 from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.formats.shards import SUFFIX
 from step_datagen.settings import InputFormat
-from step_datagen.storage.folder import Folder, file_system, is_local, is_web, reaching
+from step_datagen.storage.folder import Folder, file_system, is_local, is_web, reporting_read_errors
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import compression_of, without_query
 
@@ -46,7 +46,7 @@ def find_inputs(
     """The folders of trees and the files, in the order given; by name within a glob or folder."""
     found: list[TreeFolder | InputFile] = []
     for path in one_or_many(paths):
-        with reaching(os.fspath(path)):
+        with reporting_read_errors(os.fspath(path)):
             matches = list(_expand(os.fspath(path), input_format, out))
         if not matches:
             raise StepError(f"{os.fspath(path)}: found no input file there")

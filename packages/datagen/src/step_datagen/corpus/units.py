@@ -13,12 +13,13 @@ from msgspec import Struct
 
 from step_datagen.corpus.inputs import InputFile, TreeFolder
 from step_datagen.errors import StepError
+from step_datagen.forest.conllu import read_forest
 from step_datagen.forest.forest import Forest
 from step_datagen.formats.manifest import InputRecord, ShardRecord
 from step_datagen.formats.shards import TreeShard, read_shard
 from step_datagen.settings import InputFormat, ParseSettings
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.text_files import DAMAGE, damaged, open_bytes
+from step_datagen.storage.text_files import DAMAGE, damaged_file, decode, open_bytes
 
 LONGEST_DOCUMENT_BYTES = 16 << 20
 
@@ -49,6 +50,11 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     documents: int
     oversized: bool
     """The range is followed by a document that is too long to be read."""
+
+    def conllu_forest(self, data: bytes) -> Forest:
+        """The trees in this unit's bytes."""
+        text = decode(data, self.url, self.first_line)
+        return read_forest(text, self.url, self.first_line, self.limit)
 
 
 class TreeUnit(_Unit, frozen=True, kw_only=True):
@@ -115,7 +121,7 @@ def input_records(units: Iterable[Unit]) -> list[InputRecord]:
     ]
 
 
-def changed(name: str) -> StepError:
+def changed_input(name: str) -> StepError:
     return StepError(
         f"the input has changed since this job was started, first at {name}. "
         "Restore it to resume, or choose another --out."
@@ -157,7 +163,7 @@ class UnitReader:
             data = b""
         self._offset = unit.offset + unit.length
         if sha256(data).hexdigest() != unit.fingerprint:
-            raise changed(unit.url)
+            raise changed_input(unit.url)
         return data
 
 
@@ -189,7 +195,7 @@ def _cut_file(
                     documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))
             except DAMAGE as error:
                 line += sum(part.count(b"\n") for part in parts)
-                raise damaged(f"{file.url}, line {line}", error) from None
+                raise damaged_file(f"{file.url}, line {line}", error) from None
             if not length and not skipped_bytes:
                 return
             data = b"".join(parts)

@@ -1,4 +1,4 @@
-"""A unit of CoNLL-U as a forest.
+"""CoNLL-U as a forest.
 
 Regular text is read as arrays of bytes, several times as fast as line by line. Whatever is not
 regular goes to treeops, which either reads it or names the line at fault.
@@ -9,10 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from step_datagen.corpus.units import FileUnit
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, path_sums, ranges, row_sums, starts_of
-from step_datagen.storage.text_files import decode
 from treeops import parse_conllu
 
 _TAB, _NEWLINE, _HASH, _ZERO = b"\t\n#0"
@@ -25,13 +23,13 @@ class _Irregular(Exception):
     pass
 
 
-def read_forest(unit: FileUnit, data: bytes) -> Forest:
-    text = decode(data, unit.url, unit.first_line)
+def read_forest(text: str, name: str, first_line: int, limit: int | None) -> Forest:
+    """The first `limit` trees of `text`, which starts at `first_line` of the file `name`."""
     try:
         forest = regular_forest(text)
     except _Irregular:
-        return Forest.of_trees(islice(parse_conllu(text, unit.url, unit.first_line), unit.limit))
-    return forest.first(unit.limit)
+        return Forest.of_trees(islice(parse_conllu(text, name, first_line), limit))
+    return forest.first(limit)
 
 
 def regular_forest(text: str) -> Forest:

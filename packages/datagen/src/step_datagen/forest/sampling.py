@@ -37,14 +37,16 @@ def sample_rules(present: Array, bits: Array, operation_count: int, dialect: Dia
 
     `present` says which relations each instance's sentence has.
     """
-    own_bits, extra_bits = np.split(bits[:, 2:], 2, axis=1)
+    present_bits, extra_bits = np.split(bits[:, 2:], 2, axis=1)
     available = ~present if dialect == "paper" else np.ones_like(present)
-    own_count = 1 + below(bits[:, 0], np.minimum(present.sum(1), RuleSampler.MOST_RULES))
-    room = np.minimum(available.sum(1), RuleSampler.MOST_RULES - own_count)
+    present_count = 1 + below(bits[:, 0], np.minimum(present.sum(1), RuleSampler.MOST_RULES))
+    room = np.minimum(available.sum(1), RuleSampler.MOST_RULES - present_count)
     extra_count = below(bits[:, 1], 1 + room)
-    chosen = _choose(present, own_count, own_bits) | _choose(available, extra_count, extra_bits)
+    chosen = _choose(present, present_count, present_bits) | _choose(
+        available, extra_count, extra_bits
+    )
     rules = np.full(present.shape, NO_RULE)
-    rules[chosen] = below(own_bits[chosen], operation_count)
+    rules[chosen] = below(present_bits[chosen], operation_count)
     return rules
 
 

@@ -11,11 +11,10 @@ from typing import overload
 import numpy as np
 
 from step_datagen.errors import StepError
-from step_datagen.formats.manifest import InstancesManifest, read_manifest
-from step_datagen.formats.shards import InstanceShard, id_type, read_shard
-from step_datagen.objectives.splits import SPLITS, Split
+from step_datagen.formats.manifest import SPLITS, InstancesManifest, Split, read_manifest
+from step_datagen.formats.shards import InstanceShard, read_shard
 from step_datagen.storage.folder import Folder
-from step_datagen.tokens.vocabulary import Vocabulary
+from step_datagen.tokens.vocabulary import Vocabulary, id_type
 from treeops import Operation
 
 
@@ -99,15 +98,15 @@ class Instances:
                 yield from self.read_shard(index, split)
 
     def sample(self, split: str, most: int) -> list[Instance]:
-        """Evenly spread over a split, because neighbours share a sentence or a document."""
+        """Up to `most` instances, spread over the split: neighbours often share a sentence."""
         counts = self.shard_counts(split)
         total = sum(counts)
         wanted, starts = min(most, total), list(accumulate(counts, initial=0))
         places = (number * total // wanted for number in range(wanted))
         chosen: list[Instance] = []
-        for index, own in groupby(places, lambda place: bisect_right(starts, place) - 1):
+        for index, in_shard in groupby(places, lambda place: bisect_right(starts, place) - 1):
             shard = self.read_shard(index, split)
-            chosen += (shard[place - starts[index]] for place in own)
+            chosen += (shard[place - starts[index]] for place in in_shard)
         return chosen
 
     def read_shard(self, index: int, split: str | None = None) -> Sequence[Instance]:

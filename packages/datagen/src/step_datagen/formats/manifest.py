@@ -17,6 +17,9 @@ WORK = "work"
 """The subfolder of a job in progress."""
 VERSION = 1
 
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
 
 class InputRecord(Struct, frozen=True):
     name: str

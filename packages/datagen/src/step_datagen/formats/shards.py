@@ -3,7 +3,7 @@
 from hashlib import sha256
 from itertools import repeat
 from operator import add
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,8 +13,7 @@ from msgspec import Struct, field
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array
-from step_datagen.formats.manifest import ShardRecord
-from step_datagen.objectives.splits import SPLITS
+from step_datagen.formats.manifest import SPLITS, ShardRecord
 from step_datagen.storage.folder import Folder
 
 SUFFIX = ".msgpack.zst"
@@ -100,10 +99,6 @@ def sample_sentences(forest: Forest) -> Array:
     """A few sentences to show, of a length that is easy to read if there are such."""
     readable = (forest.lengths >= 4) & (forest.lengths <= 15)
     return np.argsort(~readable, kind="stable")[:4]
-
-
-def id_type(id_bytes: int) -> np.dtype[Any]:
-    return np.dtype(f"<u{id_bytes}")
 
 
 def pack(shard: TreeShard | InstanceShard) -> bytes:

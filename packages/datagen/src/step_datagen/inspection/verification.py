@@ -7,11 +7,10 @@ import numpy as np
 
 from step_datagen.console.progress import progress_bar
 from step_datagen.errors import StepError
-from step_datagen.formats.manifest import InstancesManifest, ShardRecord, read_manifest
-from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, id_type, read_shard
-from step_datagen.objectives.splits import SPLITS
+from step_datagen.formats.manifest import SPLITS, InstancesManifest, ShardRecord, read_manifest
+from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, read_shard
 from step_datagen.storage.folder import Folder
-from step_datagen.tokens.vocabulary import Vocabulary
+from step_datagen.tokens.vocabulary import Vocabulary, id_type
 
 _MOST_NAMED = 20
 

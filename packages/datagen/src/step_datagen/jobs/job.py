@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from step_datagen.console.progress import progress_bar
-from step_datagen.corpus.units import FileUnit, Unit, changed
+from step_datagen.corpus.units import FileUnit, Unit, changed_input
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts
 from step_datagen.formats.manifest import (
@@ -32,8 +32,7 @@ from step_datagen.formats.manifest import (
 from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, pack
 from step_datagen.jobs.workers import InProcess, Workers, open_workers
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
-from step_datagen.storage.lock import lock
-from step_datagen.storage.resuming import require_same
+from step_datagen.storage.resuming import ResumableFolder, Settings, require_same
 from step_datagen.tokens.vocabulary import Vocabulary
 from treeops import TreeopsError
 
@@ -92,20 +91,32 @@ class _ShardWriter:
         return receipt
 
 
-class Job:
+class Job(ResumableFolder):
+    """Its settings are the draft of the manifest, and its finished parts are receipts."""
+
+    settings_file = MANIFEST
+
     def __init__(self, out: Folder, asked: Manifest) -> None:
-        self.out, self.work = out, out / WORK
-        self.finished: Manifest | None = read_manifest(out) if out.has(MANIFEST) else None
-        earlier = self.finished
-        if earlier is None and self.work.has(MANIFEST):
-            earlier = read_manifest(self.work)
-        if earlier:
-            require_same(_identity(earlier), _identity(asked), out)
-        self._earlier_inputs = earlier.inputs if earlier else []
-        self._draft = asked
+        super().__init__(out / WORK, out)
+        self.out, self._draft = out, asked
+        self.finished: Manifest | None = None
+        self._earlier_inputs: list[InputRecord] = []
         self._receipts: dict[str, Receipt] = {}
-        if not self.finished:
-            self._save_draft(self._earlier_inputs)
+
+    def read_settings(self) -> Settings:
+        return _identity(read_manifest(self.work))
+
+    def write_settings(self, settings: Settings) -> None:
+        self._save_draft([])
+
+    def load_progress(self) -> None:
+        """Read what earlier calls left: the manifest, or else the draft and the receipts."""
+        if self.out.has(MANIFEST):
+            self.finished = read_manifest(self.out)
+            require_same(_identity(self.finished), _identity(self._draft), self.out)
+            self._earlier_inputs = self.finished.inputs
+        else:
+            self._earlier_inputs = read_manifest(self.work).inputs
             self._load_receipts()
 
     @contextmanager
@@ -123,7 +134,7 @@ class Job:
         if self._earlier_inputs:
             for before, now in zip_longest(self._earlier_inputs, inputs):
                 if not (before and now and before.fingerprint == now.fingerprint):
-                    raise changed((now or before).name)
+                    raise changed_input((now or before).name)
 
     def units_needed(self, first_input: int = 0) -> int | None:
         """With a limit on sentences, only an earlier call tells how far the files are read."""
@@ -147,8 +158,8 @@ class Job:
         for unit in units:
             receipt = self._receipts.get(unit.name)
             if receipt and receipt.fingerprint != unit.fingerprint:
-                raise changed(unit.url)
-            if not receipt or not _serves(receipt, unit):
+                raise changed_input(unit.url)
+            if not receipt or not _is_still_valid(receipt, unit):
                 waiting.append(unit)
         self._save_draft(inputs)
         if len(waiting) < len(units):
@@ -178,6 +189,9 @@ class Job:
             vocabulary.write(self.out)
         write_manifest(self.out, manifest)
         self.finished = manifest
+
+    def has_other_files(self) -> bool:
+        return bool(self.out.sizes().keys() - {WORK}) or super().has_other_files()
 
     def has_progress(self) -> bool:
         folders = self.out, self.work, self.work / STAGING, self.work / STAGING / WORK
@@ -218,29 +232,23 @@ class Job:
 @contextmanager
 def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
     """Take the folder for one job: a new one, or one that was started with the same settings."""
-    present = out.sizes().keys()
-    work = out / WORK
-    started = work.has(MANIFEST)
-    if MANIFEST in present and not started:
-        yield Job(out, asked)
-        return
-    if not started and (present - {WORK} or any(not _is_lock(name) for name in work.sizes())):
-        raise StepError(f"{out} holds other files. Give --out a new or empty folder.")
-    with lock(work, "lock", out, False):
-        job = Job(out, asked)
+    job = Job(out, asked)
+    if not job.work.has(MANIFEST):
+        if out.has(MANIFEST):  # A finished folder may be read-only, so it is not locked.
+            job.load_progress()
+            yield job
+            return
+        job.require_no_other_files()
+    with job.claim(_identity(asked)):
+        job.load_progress()
         try:
             yield job
         finally:
-            # A job that failed before its first unit must not hold the next to its settings.
             if job.finished or not job.has_progress():
                 out.remove(WORK)
 
 
-def _is_lock(name: str) -> bool:
-    return name == "lock" or name.endswith(PARTIAL_SUFFIX)
-
-
-def _serves(receipt: Receipt, unit: Unit) -> bool:
+def _is_still_valid(receipt: Receipt, unit: Unit) -> bool:
     """Whether the unit would give the same shard again: its limit is the same, or never reached."""
     limits = [limit for limit in (receipt.limit, unit.limit) if limit is not None]
     return receipt.limit == unit.limit or receipt.counts.sentences < min(limits)

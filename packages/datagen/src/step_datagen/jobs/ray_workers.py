@@ -10,14 +10,16 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
 from step_datagen.errors import StepError
-from step_datagen.jobs.workers import Item, Result
 from step_datagen.storage.folder import Folder
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _PROBE = "probe"
 _MOST_ATTEMPTS = 4

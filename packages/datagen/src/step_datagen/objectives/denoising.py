@@ -12,10 +12,12 @@ import numpy as np
 from step_datagen.corpus.documents import LONGEST_PARAGRAPH, read_documents
 from step_datagen.corpus.units import TreeUnit, Unit, UnitReader
 from step_datagen.formats.counts import Counts
-from step_datagen.formats.shards import InstanceShard, id_type
-from step_datagen.objectives.splits import SPLITS, split_of
+from step_datagen.formats.manifest import SPLITS
+from step_datagen.formats.shards import InstanceShard
+from step_datagen.objectives.splits import split_of
 from step_datagen.settings import GenerateSettings
-from step_datagen.tokens.tokenizer import TextEncoder
+from step_datagen.tokens.text_encoder import TextEncoder
+from step_datagen.tokens.vocabulary import id_type
 from step_datagen.tokens.word_cache import WordCache
 
 MOST_TOKENS = 80

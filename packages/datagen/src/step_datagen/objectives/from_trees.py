@@ -15,10 +15,11 @@ from step_datagen.forest.ragged import Array, row_sums, starts_of
 from step_datagen.forest.recursion import depth_counts
 from step_datagen.forest.sampling import NO_RULE, below, columns_needed, random_rows, sample_rules
 from step_datagen.formats.counts import Counts
+from step_datagen.formats.manifest import SPLITS
 from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
-from step_datagen.objectives.splits import SPLITS, split_of
+from step_datagen.objectives.splits import split_of
 from step_datagen.settings import GenerateSettings
-from step_datagen.tokens.tokenizer import TextEncoder
+from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache, WordTable
 from treeops import Operation, operations, parse_rules, read_operations
 
@@ -36,8 +37,8 @@ def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tup
     """The operations to draw from, in id order."""
     if settings.objective in ("dep-parse", "denoise"):
         return ()
-    own = read_operations(settings.operations_file) if settings.operations_file else ()
-    known = operations(settings.dialect) + own
+    custom = read_operations(settings.operations_file) if settings.operations_file else ()
+    known = operations(settings.dialect) + custom
     if settings.operation:
         names = {parse_rules([f"any={name}"], known)["any"] for name in settings.operation}
         known = tuple(operation for operation in known if operation.name in names)

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Literal
 
-Split = Literal["train", "dev", "test"]
-SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+from step_datagen.formats.manifest import Split
 
 
 def split_of(forms: Sequence[str], share: float) -> Split:
-    """Dev and test get `share` of all sentences each, by a hash of the text alone.
+    """The split of a sentence, by a hash of its text. Dev and test get `share` of all each.
 
     Spaces do not count, so a duplicate lands in the same split whatever the seed, the objective
     or the parser's idea of a word.

@@ -4,15 +4,9 @@ Trees are read from UDPipe's own sentences. A spaCy Doc in between would only ad
 that grows, and heads that are reported to go wrong at multiword tokens.
 """
 
-import logging
-import shutil
 from collections.abc import Iterator, Sequence
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
-
-from filelock import FileLock
 
 from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import tree_or_reason
@@ -80,31 +74,24 @@ def _model_file(model: str) -> Path:
             f"{', '.join(sorted(published.LANGUAGES))}."
         )
     name: str = published.LANGUAGES[model]
-    if (own_download := Path(published.MODELS_DIR, name)).is_file():
-        return own_download
-    path = cache_folder("udpipe") / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                _download(f"{published.BASE_URL}/{name}", path)
-    return path
+    if (installed := Path(published.MODELS_DIR, name)).is_file():
+        return installed
+    return _download(f"{published.BASE_URL}/{name}", name)
 
 
-def _download(url: str, path: Path) -> None:
-    """The file gets its name only once it has proved to be a model."""
-    logging.getLogger(__name__).info("Downloading %s", url)
-    part = path.with_suffix(".part")
+def _download(url: str, name: str) -> Path:
+    """The file gets its name in the cache only once it has proved to be a model."""
+    import pooch
+
+    def fetch_and_open(url: str, file: str, _: object) -> None:
+        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, file, None)
+        _open(Path(file))
+
     try:
-        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, part.open("wb") as file:
-            shutil.copyfileobj(response, file)
-        _open(part)
-        part.replace(path)
-    except (OSError, HTTPException, StepError) as error:
+        return Path(pooch.retrieve(url, None, name, cache_folder("udpipe"), None, fetch_and_open))
+    except (OSError, StepError) as error:
         cause = "what came is no whole model" if isinstance(error, StepError) else error
         raise StepError(
             f"Could not download {url} ({cause}). Try again, or fetch the model yourself and "
             "give its path to --model."
         ) from None
-    finally:
-        part.unlink(missing_ok=True)

@@ -41,8 +41,8 @@ def is_web(url: str) -> bool:
 
 
 @contextmanager
-def reaching(url: str) -> Iterator[None]:
-    """Word the failures of a file system. Each remote one has exceptions of its own."""
+def reporting_read_errors(url: str) -> Iterator[None]:
+    """Raise any failure as a `StepError`. Each remote file system has exceptions of its own."""
     try:
         yield
     except StepError:
@@ -75,13 +75,13 @@ class Folder:
         return Folder(f"{self.url}/{name}")
 
     def has(self, name: str) -> bool:
-        with reaching(self.url):
+        with reporting_read_errors(self.url):
             return bool(self._files.exists(self._at(name)))
 
     def sizes(self) -> dict[str, int]:
         """The name and size of each entry; none if the folder does not exist."""
         entries = []
-        with reaching(self.url), suppress(FileNotFoundError):
+        with reporting_read_errors(self.url), suppress(FileNotFoundError):
             entries = self._files.ls(self.path, detail=True)
         return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
 
@@ -91,7 +91,7 @@ class Folder:
     def read_all(self, names: Iterable[str]) -> list[bytes]:
         """Many small files; an object store is asked for them side by side."""
         paths = [self._at(name) for name in names]
-        with reaching(self.url):
+        with reporting_read_errors(self.url):
             return (
                 list(self._files.cat_ranges(paths, None, None, on_error="raise")) if paths else []
             )

@@ -12,7 +12,7 @@ from typing import Any
 import zstandard
 
 from step_datagen.errors import StepError
-from step_datagen.storage.folder import file_system, is_web, reaching
+from step_datagen.storage.folder import file_system, is_web, reporting_read_errors
 
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError)
 """What reading a cut or corrupt compressed file raises."""
@@ -29,7 +29,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         try:
             return decode(stream.read(), name)
         except DAMAGE as error:
-            raise damaged(name, error) from None
+            raise damaged_file(name, error) from None
 
 
 def read_lines(path: str | os.PathLike[str]) -> list[str]:
@@ -52,7 +52,7 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def damaged(place: str, error: Exception) -> StepError:
+def damaged_file(place: str, error: Exception) -> StepError:
     return StepError(f"{place}: the file is cut short or corrupt ({error}). Fetch it again.")
 
 
@@ -72,7 +72,7 @@ def open_bytes(url: str) -> Iterator[io.BufferedIOBase]:
     files, path = file_system(url)
     # One streamed request: not every web server answers for a range.
     options = {"block_size": 0} if is_web(url) else {}
-    with reaching(url):
+    with reporting_read_errors(url):
         source = files.open(path, "rb", **options)
     with source:
         stream = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
@@ -103,7 +103,7 @@ class _Stored(io.RawIOBase):
         return int(self._source.tell())
 
     def readinto(self, buffer: Any) -> int:
-        with reaching(self._url):
+        with reporting_read_errors(self._url):
             data = self._source.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)

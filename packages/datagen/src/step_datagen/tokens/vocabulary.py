@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import sha256
+from typing import Any
 
 import msgspec
+import numpy as np
 import zstandard
 
 from step_datagen.errors import StepError
@@ -15,6 +17,11 @@ VOCABULARY = "vocabulary.json.zst"
 WORD_START = "▁"
 
 _SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
+
+
+def id_type(id_bytes: int) -> np.dtype[Any]:
+    """How token ids of this size are stored."""
+    return np.dtype(f"<u{id_bytes}")
 
 
 class Vocabulary:

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from step_datagen.forest.ragged import Array, ranges, starts_of
-from step_datagen.formats.shards import id_type
-from step_datagen.tokens.tokenizer import TextEncoder
+from step_datagen.tokens.text_encoder import TextEncoder
+from step_datagen.tokens.vocabulary import id_type
 
 _MOST_WORDS = 300_000  # About 50 MB. Rarer words than these are nearly all seen only once.
 

@@ -11,15 +11,15 @@ from torch import Tensor
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
-from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name_of
+from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
 from step_eval.heads.probing.probe import roughly_sorted
-from step_trainer.analysis import AttentionProbe
-from step_eval.heads.results import Evidence, FindResult
 from step_eval.heads.probing.samples import Sample, draw_samples
-from step_eval.heads.settings import FindSettings
-from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name_of
+from step_eval.heads.results import Evidence, FindResult
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.settings import FindSettings
+from step_trainer.analysis import AttentionProbe
 
 
 class _Counts(Struct):
@@ -42,7 +42,9 @@ def find_heads(
     probe, maker = AttentionProbe(loaded, settings.precision), InstanceMaker(loaded)
     with draw_samples(trees, maker, [maker.random_rules], settings) as drawn:
         (sample,) = drawn
-        asked = resume_settings(settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint())
+        asked = resume_settings(
+            settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint()
+        )
         with resume_analysis(out, "find", asked) as parts:
             if isinstance(earlier := stored_result(out, "find", asked), FindResult):
                 return earlier

@@ -9,16 +9,15 @@ from typing import Literal
 from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_datagen.storage.paths import Paths
-from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.masks import draw_masks
 from step_eval.heads.probing.probe import MaskingProbe
-from step_eval.heads.results import FindResult, MaskResult, RelationResult, read_heads
 from step_eval.heads.probing.samples import Chooser, draw_samples
-from step_eval.heads.settings import MaskSettings
-from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
+from step_eval.heads.results import FindResult, MaskResult, RelationResult, read_heads
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.settings import MaskSettings
 from treeops import Operation, Tree
 
 

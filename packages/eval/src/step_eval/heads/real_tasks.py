@@ -14,14 +14,14 @@ from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths, one_or_many
-from step_eval.heads.probing.step_models import lineage_of
+from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare, distinct_masks
 from step_eval.heads.probing.masks import NO_MASK, Mask, Masks, draw_masks
 from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.step_models import lineage_of
 from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
-from step_eval.heads.settings import RealTaskSettings
-from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.settings import RealTaskSettings
 from step_eval.metrics import LENIENT, score
 from step_eval.metrics.statistics import summarize
 from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
@@ -119,7 +119,11 @@ def _mask_run(
 
 
 def _decoded_scores(
-    probe: MaskingProbe, examples: Sequence[EncodedExample], golds: Sequence[str], mask: Mask, record: Record
+    probe: MaskingProbe,
+    examples: Sequence[EncodedExample],
+    golds: Sequence[str],
+    mask: Mask,
+    record: Record,
 ) -> dict[str, float]:
     predictions = [""] * len(examples)
     for batch in probe.batches(examples):

@@ -2,16 +2,22 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from step_datagen.console.setting_types import Count, Device, Epochs, LearningRate, PrefixLearningRate, Precision, flag
+from step_datagen.console.setting_types import (
+    Count,
+    Device,
+    Epochs,
+    LearningRate,
+    Precision,
+    PrefixLearningRate,
+    flag,
+)
 from step_trainer import FinetuneSettings
 
 Seed = Annotated[int, flag("decides the rules and the controls", ge=0)]
 Draws = Annotated[int, flag("draws of each control", ge=0, le=1000)]
-Arithmetic = Annotated[
-    Precision, flag("bf16 is faster, but a result can then depend on its batch")
-]
+Arithmetic = Annotated[Precision, flag("bf16 is faster, but a result can then depend on its batch")]
 
 
 class AnalysisSettings(Struct, frozen=True, kw_only=True):
@@ -50,9 +56,7 @@ class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
 class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     tasks: Annotated[int, flag("tasks to draw", ge=1, le=1000)] = 10
     rule_count: Annotated[int, flag("a task's rules, and its prefix", ge=1, le=20)] = 5
-    frequent: Annotated[
-        Count, flag("draw the rules for this many most frequent relations")
-    ] = 15
+    frequent: Annotated[Count, flag("draw the rules for this many most frequent relations")] = 15
     limit: Annotated[int, flag("sentences; a fifth is for testing", ge=2)] = 5000
     epochs: Epochs = 10
     learning_rate: LearningRate = FinetuneSettings().learning_rate

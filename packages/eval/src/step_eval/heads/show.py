@@ -14,11 +14,11 @@ from torch import Tensor
 from step_datagen import EMBEDDED_PIPELINE, StepError, read_trees
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
-from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
+from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.probing.masks import Mask
-from step_eval.heads.prefix import reading_of
-from step_eval.heads.probing.probe import NumberedBatch, MaskingProbe
+from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
+from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
 from step_eval.heads.results import Head, ShowResult, read_heads
 from step_eval.heads.resuming import save_result
 from step_eval.report.page import STYLE
@@ -84,7 +84,9 @@ def show_sentence(
     for relation, evidence in found.heads.items() if found else ():
         for seen in evidence:
             look_up_relations.setdefault(f"{seen.layer} {seen.head}", []).append(relation)
-    Folder(page.parent).write(page.name, _render(result, tree, attention, relations, look_up_relations))
+    Folder(page.parent).write(
+        page.name, _render(result, tree, attention, relations, look_up_relations)
+    )
     save_result(result, page.parent, f"{page.stem}-sentence")
     return result
 
@@ -109,7 +111,9 @@ def parse_sentence(text: str) -> Tree:
     return Tree.from_spacy(sentences[0])
 
 
-def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[AlignedInstance, list[str]]:
+def _instance(
+    model: Model, tree: Tree, rules: Mapping[str, str]
+) -> tuple[AlignedInstance, list[str]]:
     """The instance, and a label for each position of its prefix."""
     tuned = model.card.finetuned
     if tuned and rules:
@@ -123,7 +127,9 @@ def _instance(model: Model, tree: Tree, rules: Mapping[str, str]) -> tuple[Align
     # Fine-tuning escapes the characters that the tokenizer lacks.
     words = [model.codec.encode(form)[:-1] for form in tree.forms]
     source = [*(token for ids in words for token in ids), model.tokenizer.eos_id]
-    instance = AlignedInstance(tree, {}, "", EncodedExample((), source), [len(ids) for ids in words])
+    instance = AlignedInstance(
+        tree, {}, "", EncodedExample((), source), [len(ids) for ids in words]
+    )
     nearest = reading_of(model, {}).nearest if model.prefix is not None else []
     return instance, [f"≈ {rule}" for rule in nearest]
 

@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
+from msgspec.structs import asdict
+
 import step_trainer
 from step_datagen import StepError
-from msgspec.structs import asdict
 from step_datagen.console.flags import convert, validate
 from step_datagen.storage.paths import Paths
-from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
+from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import LIMITS, InstanceMaker
 from step_eval.heads.probing.masks import draw_masks
-from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.samples import draw_samples
+from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
 from step_eval.heads.results import (
     Coverage,
     FindResult,
@@ -23,13 +26,10 @@ from step_eval.heads.results import (
     SyntheticTask,
     read_heads,
 )
-from step_eval.heads.probing.samples import draw_samples
-from step_eval.heads.settings import SyntheticSettings
-from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.settings import SyntheticSettings
 from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.analysis import EncodedExample
-from step_trainer.analysis import ModelCard
+from step_trainer.analysis import EncodedExample, ModelCard
 from treeops import Tree
 
 

@@ -11,9 +11,9 @@ import msgspec
 from step_datagen import Instance, Instances, StepError
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
-from step_datagen.storage.resuming import require_same
-from step_eval.heads.probing.step_models import name_of
+from step_datagen.storage.resuming import ResumableFolder, require_same
 from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.step_models import name_of
 from step_eval.heads.resuming import resume_analysis, resume_settings
 from step_eval.held_out.result import (
     RESULT_FILE,
@@ -26,7 +26,6 @@ from step_eval.held_out.result import (
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
 from step_trainer import Model, load
-from step_datagen.storage.resuming import ResumableFolder
 from step_trainer.analysis import EncodedExample, ExampleScore, read_training_record
 
 
@@ -39,7 +38,9 @@ def measure_held_out(
     """Score a pre-trained model on the test split of the instances in the folder `data`."""
     settings, instances, loaded = validate(settings), Instances(data), load(model, settings.device)
     _require_fit(loaded, instances, model, data)
-    asked = resume_settings(settings, model_weights=loaded.fingerprint(), data=instances.fingerprint)
+    asked = resume_settings(
+        settings, model_weights=loaded.fingerprint(), data=instances.fingerprint
+    )
     with resume_analysis(out, "held-out", asked) as parts:
         if out is not None and (path := Path(out, RESULT_FILE)).exists():
             earlier = read_held_out(path)

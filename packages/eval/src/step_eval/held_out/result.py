@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from step_datagen.console.setting_types import Count, flag
 from step_datagen.storage.stored_json import read_versioned

@@ -8,7 +8,7 @@ from pathlib import Path
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.stored_json import write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, read_held_out
-from step_eval.metrics.statistics import T_INTERVALS, Summary
+from step_eval.metrics.statistics import T_INTERVALS
 from step_eval.report.plots import COLOURS, figure, svg_of
 from step_eval.report.section import Block, Cell, Plot, Section, Table, in_unit
 

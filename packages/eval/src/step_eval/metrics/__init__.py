@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from step_datagen import StepError
 from step_eval.metrics import atis, chunks, slog, text
-from step_eval.tasks.protocol import MetricName
+
+MetricName = Literal["text", "chunking", "slog", "atis"]
 
 LENIENT = "lenient_"
 # The paper compares texts that have passed through T5's tokenizer, which has no token for these.

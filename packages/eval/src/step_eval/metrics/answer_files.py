@@ -2,8 +2,7 @@
 
 from step_datagen import StepError
 from step_datagen.storage.text_files import read_lines
-from step_eval.metrics import gold_fault
-from step_eval.tasks.protocol import MetricName
+from step_eval.metrics import MetricName, gold_fault
 
 
 def read_answers(

@@ -117,7 +117,15 @@ def search_table(results: Sequence[Result]) -> Table:
                     *steadiest_epoch(trial),
                 ]
             )
-    header = ["Model", "Trial", "NumberedBatch size", "Learning rate", "Prefix's", "Epochs", "Steady accuracy"]
+    header = [
+        "Model",
+        "Trial",
+        "NumberedBatch size",
+        "Learning rate",
+        "Prefix's",
+        "Epochs",
+        "Steady accuracy",
+    ]
     note = f"Steady accuracy: the best mean minus standard deviation of {WINDOW} epochs in a row."
     return Table("SLOG's hyperparameter search", header, rows, [note, *_departure_notes(results)])
 

@@ -131,7 +131,9 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
                 f"`objectives`: {', '.join(objectives)}."
             )
         models = grid.models or ("plain", *objectives)
-        runs.append(PlannedRuns(grid.tasks, models, changes, replace(options, data=data), pair_format))
+        runs.append(
+            PlannedRuns(grid.tasks, models, changes, replace(options, data=data), pair_format)
+        )
     require_agreement(runs)
     _require_order(file, runs)
 

@@ -109,11 +109,11 @@ def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
             f"pretrain {objective}",
             partial(
                 step_trainer.pretrain, scale.model, data, model, settings, denoise=denoise, run=run
-            )
+            ),
         )
         yield Stage(
             f"held-out {objective}",
-            partial(_measure, scale, model, data, out / "held-out" / objective)
+            partial(_measure, scale, model, data, out / "held-out" / objective),
         )
 
 
@@ -133,7 +133,7 @@ def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
         settings = run.changes, run.options, run.pair_format
         yield Stage(
             f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
-            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings)
+            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings),
         )
 
 
@@ -147,12 +147,7 @@ def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:
         yield Stage("heads mask", mask)
     if scale.synthetic:
         tune = partial(step_eval.synthetic_tasks, model, trees, heads, heads, scale.synthetic)
-        yield Stage(
-            "heads synthetic", tune
-        )
+        yield Stage("heads synthetic", tune)
     if scale.tasks:
-        kept = [run for run in scale.runs if run.keeps_step_models]
         real = partial(step_eval.mask_real_tasks, [out / "benchmarks"], heads, heads, scale.tasks)
-        yield Stage(
-            "heads tasks", real
-        )
+        yield Stage("heads tasks", real)

@@ -3,26 +3,28 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from urllib.parse import quote
 
 import msgspec
-from step_eval.runs.folders import claim_model_folder
 
-from step_datagen.console.flags import validate, flag_of
-from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen import StepError
-from step_datagen.storage.resuming import require_same
-from step_datagen.storage.stored_json import read_json, write_json
-from step_eval.tasks.data_sets import DataFiles
+from step_datagen.console.flags import flag_of, validate
+from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.metrics import gold_fault
+from step_eval.runs.folders import claim_model_folder
 from step_eval.runs.model_identity import identify, label_models
-from step_eval.tasks.protocol import DECIDE_THE_DRAWS, MAX_DRAWS, GridOptions, Protocol, ProtocolChanges
-from step_eval.runs.records import VERSION, ModelIdentity, Record, read_record
+from step_eval.runs.records import ModelIdentity, Record, read_record
 from step_eval.runs.run import Run
 from step_eval.runs.search import SEARCH, SEARCHED, trial_protocol, with_best_trial
-from step_eval.tasks.splits import Splits, require_enough
-from step_eval.tasks.catalog import Task, tasks_named
 from step_eval.runs.workers import finish_runs
+from step_eval.tasks.catalog import Task, tasks_named
+from step_eval.tasks.data_sets import DataFiles
+from step_eval.tasks.protocol import (
+    MAX_DRAWS,
+    GridOptions,
+    Protocol,
+    ProtocolChanges,
+)
+from step_eval.tasks.splits import Splits, require_enough
 from step_trainer import PairFormat
 
 

@@ -9,7 +9,8 @@ import msgspec
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import read_versioned
-from step_eval.tasks.protocol import MetricName, Protocol
+from step_eval.metrics import MetricName
+from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Draw, Duplicates
 
 VERSION = 1

@@ -8,14 +8,16 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
+
 import step_trainer
 from step_datagen import StepError
-from msgspec.structs import asdict
 from step_datagen.console.flags import convert
+from step_datagen.console.setting_types import Precision
 from step_datagen.storage.stored_json import read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
+from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.runs.model_identity import identify
-from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.runs.records import (
     MODEL_FOLDER,
     RECORD_FILE,
@@ -24,11 +26,10 @@ from step_eval.runs.records import (
     Record,
     read_record,
 )
-from step_eval.metrics.slog_cases import accuracies_by_case
-from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_eval.tasks.catalog import Task
+from step_eval.tasks.protocol import GridOptions, Protocol
+from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_trainer import FinetuneSettings, RunSettings
-from step_datagen.console.setting_types import Precision
 
 if TYPE_CHECKING:
     from step_trainer import Model

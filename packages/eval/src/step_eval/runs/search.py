@@ -7,9 +7,9 @@ from statistics import fmean, pstdev
 
 from msgspec.structs import replace
 
-from step_eval.tasks.protocol import Protocol
 from step_eval.runs.records import Record
 from step_eval.tasks.catalog import TASKS
+from step_eval.tasks.protocol import Protocol
 
 # A trial is tested after every epoch, on a tenth of the generalization set.
 SEARCH = dataclasses.replace(

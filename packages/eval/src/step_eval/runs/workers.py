@@ -14,11 +14,10 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from itertools import repeat
 
+from step_datagen import StepError
+from step_datagen.console.command import show_logs
 from step_datagen.storage.lock import FolderBusy
 from step_eval.runs.folders import GridFolder
-
-from step_datagen.console.command import show_logs
-from step_datagen import StepError
 from step_eval.runs.records import read_record
 from step_eval.runs.run import Run
 

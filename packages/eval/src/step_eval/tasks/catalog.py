@@ -8,12 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from step_datagen import StepError
+from step_eval.metrics import MetricName
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
-from step_eval.tasks.protocol import MetricName, Protocol
+from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Example, Splits
-from step_trainer import read_pairs
-from step_trainer import PairFormat
+from step_trainer import PairFormat, read_pairs
 
 FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
 

@@ -27,9 +27,9 @@ def sort_conjuncts(question: str, form: str, aligner: Ibm1) -> str:
         if symbol == "intersection":
             # Rounded, so that a tie is a tie on every machine.
             arguments = sorted(arguments, key=lambda argument: round(argument[0], 6))
-        own = float(aligner.posterior(symbol, words) @ positions)
+        of_symbol = float(aligner.posterior(symbol, words) @ positions)
         text = " ".join([symbol, *(argument for _, argument in arguments)])
-        total = own + sum(position for position, _ in arguments)
+        total = of_symbol + sum(position for position, _ in arguments)
         return total, f"( {text} )" if symbol in UNORDERED else text
 
     tree = read_prefix(form, build)

@@ -1,14 +1,12 @@
 """How a task is trained and tested, and the flags that depart from the paper's way."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
-from msgspec import Meta
 
 from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
+from step_eval.metrics import MetricName
 from step_trainer import FinetuneSettings
-
-MetricName = Literal["text", "chunking", "slog", "atis"]
 
 MAX_DRAWS = 999
 DECIDE_THE_DRAWS = ("shots", "test_size", "seed")
@@ -32,6 +30,7 @@ class Protocol(FinetuneSettings, frozen=True, kw_only=True):
     def differences(self, paper: "Protocol") -> list[str]:
         """Lines like `epochs 2 (protocol: 80)`. Not for the draws: a later command may add some."""
         ours, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(paper)
+
         def show(name: str, value: object) -> str:
             unset = "all" if name in DECIDE_THE_DRAWS else "automatic"
             return unset if value is None else f"{value:g}" if type(value) is float else str(value)
@@ -46,9 +45,7 @@ class Protocol(FinetuneSettings, frozen=True, kw_only=True):
 class ProtocolChanges(all_optional(Protocol), frozen=True, kw_only=True):  # type: ignore[misc,call-arg]
     """Departures from each task's own protocol. The results name them."""
 
-    seed: Annotated[
-        int, flag("fixes the draws and each run's seed", ge=0, le=1_000_000)
-    ] = 0
+    seed: Annotated[int, flag("fixes the draws and each run's seed", ge=0, le=1_000_000)] = 0
 
     def applied_to(self, protocol: Protocol) -> Protocol:
         given = {k: v for k, v in msgspec.structs.asdict(self).items() if v is not None}
@@ -69,16 +66,16 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
     search: Annotated[
         bool, flag("search for SLOG's hyperparameters, instead of taking the paper's")
     ] = False
-    trials: Annotated[
-        int, flag("configurations that --search tries", ge=1, le=MAX_DRAWS)
-    ] = 10
+    trials: Annotated[int, flag("configurations that --search tries", ge=1, le=MAX_DRAWS)] = 10
     keep_models: Annotated[
         bool, flag("keep the fine-tuned models; repeats finished runs that kept none")
     ] = False
     keep_slog_predictions: Annotated[
         bool,
-        flag("keep SLOG's predictions, which reveal its test set and must not be "
-            "published; repeats finished runs that kept none"),
+        flag(
+            "keep SLOG's predictions, which reveal its test set and must not be "
+            "published; repeats finished runs that kept none"
+        ),
     ] = False
     device: Annotated[
         tuple[str, ...],

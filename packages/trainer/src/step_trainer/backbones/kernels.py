@@ -12,9 +12,11 @@ LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 """Tokens whose logits exist at one time."""
 
 _DROPOUT_LEVELS = 1 << 16
-# torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's processors.
-_PREFER_ONEDNN = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
+# torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's AVX-512.
+_PREFER_ONEDNN = (
+    "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 
 

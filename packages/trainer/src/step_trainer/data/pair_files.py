@@ -233,7 +233,7 @@ def _unnamed_columns(rows: Sequence[_Row], pair_format: PairFormat) -> tuple[int
             f"{len(used)} columns, and no header that names source and target. {_NAME_COLUMNS}, "
             "or put a cell that holds the separator in quotes.",
         )
-    if len(_filled(first)) == 2 and _stands_out(first, rows[1:], used):
+    if len(_filled(first)) == 2 and _may_be_header(rows, used):
         raise _Unreadable(
             first.line,
             f"{shown} may be a header or a pair. {_NAME_COLUMNS}: "
@@ -242,19 +242,13 @@ def _unnamed_columns(rows: Sequence[_Row], pair_format: PairFormat) -> tuple[int
     return used[0], used[1]
 
 
-def _stands_out(first: _Row, others: Sequence[_Row], columns: Sequence[int]) -> bool:
-    """Whether the first row looks like names: it has one that we know, or is unusually brief."""
-
-    def words(row: _Row) -> int:
-        return sum(len(cell.split()) for cell in row.cells)
-
-    names = [_name(first.cells[column]) for column in columns]
-    if any({name, *name.split("_")} & (_SOURCE_NAMES | _TARGET_NAMES) for name in names):
-        return words(first) <= 4
-    lengths = sorted(map(words, others))
-    if not lengths or words(first) > 4:
-        return False
-    return words(first) < lengths[len(lengths) // 20] and 3 * words(first) <= median(lengths)
+def _may_be_header(rows: Sequence[_Row], columns: Sequence[int]) -> bool:
+    """Whether the first row has a column name that we know, or single words above sentences."""
+    words = [sum(len(cell.split()) for cell in row.cells) for row in rows]
+    names = {part for n in columns for part in _name(rows[0].cells[n]).split("_")}
+    if names & (_SOURCE_NAMES | _TARGET_NAMES):
+        return words[0] <= 4
+    return words[0] == 2 and median(words[1:] or [0]) >= 6 and 2 not in words[1:]
 
 
 def _pair(line: int, source: str, target: str) -> tuple[str, str]:

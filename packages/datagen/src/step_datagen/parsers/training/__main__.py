@@ -1,6 +1,6 @@
 """Trains the embedded parser on one CPU core.
 
-    python packages/datagen/parser_training/train.py en_ewt-ud-train.conllu --out DIR
+    python -m step_datagen.parsers.training en_ewt-ud-train.conllu --out DIR
 
 The weights kept are those of the last step. Running it again with the same DIR resumes.
 """
@@ -15,15 +15,24 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
-from lexicon import build_lexicon
-from rows import HEAD, IGNORED, RELATION, START, TAG, Document, encode, pack
-from settings import Settings
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
-from torch_network import Scores, TorchNetwork
 
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Lexicon
+from step_datagen.parsers.training.lexicon import build_lexicon
+from step_datagen.parsers.training.rows import (
+    HEAD,
+    IGNORED,
+    RELATION,
+    START,
+    TAG,
+    Document,
+    encode,
+    pack,
+)
+from step_datagen.parsers.training.settings import Settings
+from step_datagen.parsers.training.torch_network import Scores, TorchNetwork
 from step_datagen.parsers.treebank import read_treebank
 
 _WARM_UP_STEPS = 40

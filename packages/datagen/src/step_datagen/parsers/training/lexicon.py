@@ -60,10 +60,12 @@ def _pieces(counts: Counter[str], embeddings: str) -> tuple[list[str], torch.Ten
     vectors = torch.nn.functional.normalize(vectors - vectors.mean(0)) * width**0.5
     vectors = torch.cat([torch.zeros(FIRST_PIECE, width), vectors])
     frequent = {word for word, count in counts.items() if count >= _OWN_PIECE_FROM}
-    own = sorted(filter(_STORABLE.fullmatch, frequent.difference(pieces)))
+    whole_words = sorted(filter(_STORABLE.fullmatch, frequent.difference(pieces)))
     features = Features(pieces)
-    outer_pieces = torch.tensor([features.rows(word, True)[:2] for word in own], dtype=torch.long)
-    return pieces + own, torch.cat([vectors, vectors[outer_pieces.view(-1, 2)].mean(1)])
+    outer_pieces = torch.tensor(
+        [features.rows(word, True)[:2] for word in whole_words], dtype=torch.long
+    )
+    return pieces + whole_words, torch.cat([vectors, vectors[outer_pieces.view(-1, 2)].mean(1)])
 
 
 def _edits(lemmas: dict[str, Counter[str]]) -> dict[str, Edit]:

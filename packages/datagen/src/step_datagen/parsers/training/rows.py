@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from lexicon import tag_of
 from numpy.typing import NDArray
 
 from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
 from step_datagen.parsers.embedded.model import Lexicon, Spelling
+from step_datagen.parsers.training.lexicon import tag_of
 from step_datagen.parsers.treebank import Sentence
 
 # What a row holds for each word. HEAD is an offset, and 0 for the root.

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from rows import HEAD, SPELLING
-from settings import Settings
 from torch import Tensor, nn
 from torch.nn.functional import embedding, relu
 
 from step_datagen.parsers.embedded.features import FIRST_PIECE, Features
 from step_datagen.parsers.embedded.model import Lexicon
 from step_datagen.parsers.embedded.network import FARTHEST, LAYERS
+from step_datagen.parsers.training.rows import HEAD, SPELLING
+from step_datagen.parsers.training.settings import Settings
 
 
 class Scores(NamedTuple):

@@ -13,7 +13,7 @@ from step_eval.report.plots import COLOURS, figure, svg_of
 def head_map(found: FindResult) -> str:
     """A row for each relation and a column for each layer, with the heads' numbers in the cells."""
     cells = [
-        [[own.head for own in evidence if own.layer == layer] for layer in range(found.layers)]
+        [[seen.head for seen in evidence if seen.layer == layer] for layer in range(found.layers)]
         for evidence in found.heads.values()
     ]
     most = max(len(cell) for row in cells for cell in row)

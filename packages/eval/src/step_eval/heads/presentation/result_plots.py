@@ -61,15 +61,13 @@ def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, P
     plots = {}
     for measure in ("accuracy", "loss") if compared else ():
         series = {
-            name: [change_in(own, condition, measure) for own in compared.values()]
+            name: [change_in(each, condition, measure) for each in compared.values()]
             for condition, name in CONDITIONS.items()
         }
         drawn = {name: values for name, values in series.items() if any(values)}
-        still = not any(
-            own.mean or own.margin for values in drawn.values() for own in values if own
-        )
+        all_zero = not any(c.mean or c.margin for changes in drawn.values() for c in changes if c)
         plots[measure] = Plot(
-            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if still else None),
+            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if all_zero else None),
             f"The change in {measure} when {whose} look-up heads lose their attention to the "
             f"prefix, and under the controls. {INTERVALS}",
         )
@@ -79,14 +77,14 @@ def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, P
 def _distribution_plots(tasks: Mapping[str, Sequence[Comparison]]) -> dict[str, Plot]:
     plots = {}
     for measure, title in MEASURES.items():
-        own = {task: runs for task, runs in tasks.items() if changes_in(runs, "masked", measure)}
+        shown = {task: runs for task, runs in tasks.items() if changes_in(runs, "masked", measure)}
         series = {
-            name: [changes_in(runs, condition, measure) for runs in own.values()]
+            name: [changes_in(runs, condition, measure) for runs in shown.values()]
             for condition, name in CONDITIONS.items()
         }
         if drawn := {name: samples for name, samples in series.items() if any(samples)}:
             plots[measure] = Plot(
-                figures.distributions(list(own), drawn, _axis(measure)),
+                figures.distributions(list(shown), drawn, _axis(measure)),
                 f"The change in {title} when all look-up heads are masked, and when as many "
                 "random heads are. Each dot is a fine-tuned model.",
             )

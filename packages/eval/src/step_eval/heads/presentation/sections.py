@@ -198,7 +198,9 @@ def _tasks(result: TasksResult) -> list[Block]:
             unmasked = summarize(run.unmasked[measure] for run in runs)
             changes = (changes_in(runs, condition, measure) for condition in conditions)
             summaries = (summarize(values) if values else None for values in changes)
-            rows.append([task, len(runs), MEASURES[measure], *in_unit(measure, [unmasked, *summaries])])
+            rows.append(
+                [task, len(runs), MEASURES[measure], *in_unit(measure, [unmasked, *summaries])]
+            )
     heads = len(result.settings["heads"])
     accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
     return [

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from step_datagen.console.progress import progress_bar
-from step_eval.heads.probing.masks import NO_MASK, Mask, Masks
-from step_eval.heads.probing.probe import NumberedBatch, MaskingProbe
-from step_eval.heads.results import Comparison, Condition
 from step_datagen.storage.resuming import ResumableFolder
-from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.probing.masks import NO_MASK, Mask, Masks
+from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
+from step_eval.heads.results import Comparison, Condition
 from step_eval.metrics.statistics import RatioSums
 from step_trainer.analysis import EncodedExample
 
@@ -40,7 +39,10 @@ def compare(
     with progress_bar(label, " instances", count, tally.done) as bar:
         for batch in probe.batches(examples, skip=tally.done):
             _add(
-                tally, batch, masks, {mask: _score(probe, batch, mask) for mask in distinct_masks(masks)}
+                tally,
+                batch,
+                masks,
+                {mask: _score(probe, batch, mask) for mask in distinct_masks(masks)},
             )
             parts.keep(key, tally)
             bar.update(len(batch.examples))

@@ -1,0 +1,1 @@
+"""Training the embedded parser. This is the only part of step_datagen that needs torch."""

@@ -1,0 +1,1 @@
+"""Fine-tuning and testing models on tasks: the grid of runs, and their records."""
