@@ -18,7 +18,7 @@ def shared():
     """The folder beside the checkout that holds the corpora and benchmarks."""
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        pytest.skip("needs the corpora in ../shared, which are not part of the project")
+        pytest.skip("needs real corpora and benchmarks in ../shared/data; see docs/contributing.md")
     return folder
 
 

@@ -67,8 +67,6 @@ def main(path):
     without = {
         "Sorted micro-batches": mock.patch.object(gradient.Gradient, "prepare", unsorted),
         "Loss in slices": mock.patch.object(kernels, "summed_cross_entropy", whole_loss),
-        "Dropout from 16-bit draws": mock.patch.object(kernels, "dropout", functional.dropout),
-        "Freed memory kept": mock.patch.object(gradient, "keep_freed_memory"),
         "oneDNN for fp32 matrix multiplications": mock.patch.object(
             kernels, "_PREFER_ONEDNN", False
         ),

@@ -10,7 +10,7 @@ from step_eval import export_results, write_report
 from step_eval.runs.records import read_record
 
 HERE = Path(__file__).parent
-RECORD = read_record(HERE / "fixtures" / "run-v1")
+RECORD = read_record(HERE / "report" / "fixtures" / "run-v1")
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import step_datagen
 from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import add_flags, from_flags
+from step_datagen.console.flags import from_flags
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import SPLITS, read_manifest
 from step_datagen.inspection.summary import figures, summary
@@ -16,7 +17,7 @@ from step_datagen.parsers.commands import add_commands
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
 
-_PEOPLE_SEE = 10
+_DEFAULT_LIMIT = 10
 
 logger = logging.getLogger(__name__)
 
@@ -25,15 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(
         prog="step-datagen", description="Make and inspect STEP's pre-training data."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def add(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
-        command.set_defaults(run=run)
-        return command
-
-    _add_job_flags(add("parse", _parse), ParseSettings, "C4's JSON lines, text or CoNLL-U")
-    _add_job_flags(add("generate", _generate), GenerateSettings, "parsed folders, CoNLL-U or text")
+    add = parser.add_command
+    _add_job_flags(add("parse", _parse, ParseSettings), "C4's JSON lines, text or CoNLL-U")
+    _add_job_flags(add("generate", _generate, GenerateSettings), "parsed folders, CoNLL-U or text")
     show, export, stats = add("show", _show), add("export", _export), add("stats", _stats)
     for command in show, export, stats, add("verify", _verify):
         command.add_argument("folder", metavar="DIR", help="a folder that parse or generate wrote")
@@ -41,21 +36,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_argument("--split", choices=SPLITS, help="only this split")
     show.add_argument("--json", action="store_true", help="one object a line")
     show.add_argument(
-        "--limit", type=int, metavar="N", help=f"default: {_PEOPLE_SEE}, or all with --json"
+        "--limit", type=int, metavar="N", help=f"default: {_DEFAULT_LIMIT}, or all with --json"
     )
     export.add_argument("--format", required=True, choices=("conllu", "jsonl", "parquet"))
     export.add_argument("--out", metavar="FILE", help="default: standard output")
-    stats.add_argument("--json", action="store_true", help="print one object")
+    stats.add_json_flag()
     stats.add_argument("--html", metavar="FILE", help="also write a self-contained page")
     for command in export, stats:
         command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
-    add_commands(commands)
+    add_commands(parser)
     return run_command(parser, argv)
 
 
-def _add_job_flags(
-    command: argparse.ArgumentParser, settings: type[ParseSettings], inputs: str
-) -> None:
+def _add_job_flags(command: CommandParser, inputs: str) -> None:
     command.add_argument(
         "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders or URLs"
     )
@@ -67,21 +60,16 @@ def _add_job_flags(
     command.add_argument(
         "--gpus-per-worker", type=float, default=0, metavar="X", help="a parser's share of a GPU"
     )
-    add_flags(command, settings)
 
 
 def _parse(flags: argparse.Namespace) -> None:
     """Parse text into a folder of trees."""
-    from step_datagen.parsing import parse
-
-    _run_job(partial(parse, settings=from_flags(ParseSettings, flags)), flags)
+    _run_job(partial(step_datagen.parse, settings=from_flags(ParseSettings, flags)), flags)
 
 
 def _generate(flags: argparse.Namespace) -> None:
     """Make a folder of pre-training instances."""
-    from step_datagen.generation import generate
-
-    _run_job(partial(generate, settings=from_flags(GenerateSettings, flags)), flags)
+    _run_job(partial(step_datagen.generate, settings=from_flags(GenerateSettings, flags)), flags)
 
 
 def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
@@ -103,7 +91,7 @@ def _show(flags: argparse.Namespace) -> None:
 
     if flags.limit is not None and flags.limit < 0:
         raise StepError("--limit must not be negative")
-    limit = _PEOPLE_SEE if flags.limit is None and not flags.json else flags.limit
+    limit = _DEFAULT_LIMIT if flags.limit is None and not flags.json else flags.limit
     show(flags.folder, flags.json, limit, flags.split)
 
 
@@ -129,7 +117,5 @@ def _stats(flags: argparse.Namespace) -> None:
 
 def _verify(flags: argparse.Namespace) -> None:
     """Check every shard against the manifest."""
-    from step_datagen.inspection.verification import verify
-
-    verify(flags.folder)
+    step_datagen.verify(flags.folder)
     print(f"{flags.folder} is whole.")

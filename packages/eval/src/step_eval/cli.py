@@ -1,7 +1,7 @@
 """The `step-eval` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
-import argparse
 import json
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import get_args
 
@@ -10,43 +10,77 @@ import msgspec
 import step_eval
 from step_datagen import StepError
 from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import add_flags, from_flags
+from step_datagen.console.flags import from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.metrics import MetricName
+from step_eval.metrics import LENIENT, MetricName
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat
+
+_TASKS = (
+    "passivization, adjective-emphasis, verb-emphasis, chunking, slog, atis-iid, atis-length, all, "
+    "or your own file of pairs"
+)
+_BASELINE = "the model that the others are tested against (default: a plain T5, or the first)"
+_SCALES = "minutes, hours on a CPU, days on a GPU, or your own settings file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(
         prog="step-eval", description="Evaluate sequence-to-sequence models on STEP's benchmarks."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _add_score(commands.add_parser("score", help="score any system's output"))
-    _add_run(commands.add_parser("run", help="fine-tune and test models on the paper's tasks"))
-    _add_held_out(commands.add_parser("held-out", help="score a model on its pre-training task"))
-    add_heads(commands.add_parser("heads", help="find and mask the heads that read the prefix"))
-    _add_report(commands.add_parser("report", help="make a page and tables from results"))
-    _add_export(commands.add_parser("export", help="copy results without weights or test text"))
-    _add_reproduce(commands.add_parser("reproduce", help="run every stage, from text to a report"))
+    score = parser.add_command("score", _score)
+    score.add_argument("metric", choices=get_args(MetricName))
+    score.require("--gold", "FILE", "the right answers")
+    score.require("--pred", "FILE", "the system's answers, or -")
+    score.add_json_flag()
+
+    run = parser.add_command("run", _run, GridOptions, ProtocolChanges, PairFormat)
+    run.add_argument("tasks", nargs="+", metavar="TASK", help=_TASKS)
+    run.require("--model", "[LABEL=]NAME|PATH", "a T5; repeat it to compare", action="append")
+    run.require("--out", "DIR", "the folder for the records")
+
+    held_out = parser.add_command("held-out", _held_out, HeldOutSettings)
+    held_out.require("--data", "DIR", "the model's generated instances")
+    held_out.require("--model", "DIR", "a pre-trained model")
+    held_out.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
+    held_out.add_json_flag()
+
+    add_heads(parser)
+
+    report = parser.add_command("report", _report)
+    report.add_argument("folders", nargs="+", metavar="DIR", help="results, at any depth")
+    report.require("--out", "FILE", "the page: report.html")
+    report.add_argument("--baseline", metavar="LABEL", help=_BASELINE)
+    report.add_argument("--overwrite", action="store_true", help="replace files of other kinds")
+
+    export = parser.add_command("export", _export)
+    export.add_argument("folder", metavar="DIR", help="results, at any depth")
+    export.require("--out", "DIR", "a new or empty folder")
+
+    reproduce = parser.add_command("reproduce", _reproduce)
+    reproduce.require("--scale", "smoke|laptop|paper|FILE", _SCALES)
+    reproduce.add_argument("--out", metavar="DIR", help="the folder for all stages")
+    reproduce.add_argument(
+        "--corpus",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="INPUT",
+        help="text or CoNLL-U, in the place of the scale's corpus",
+    )
+    reproduce.add_argument("--data", metavar="DIR", help="a local copy of the data sets")
+    only = reproduce.add_mutually_exclusive_group()
+    only.add_argument("--dry-run", action="store_true", help="list the stages, check their needs")
+    only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
     return run_command(parser, argv)
 
 
-def _add_score(parser: argparse.ArgumentParser) -> None:
-    parser.description = "Score predictions against gold answers. Both files have one a line."
-    parser.add_argument("metric", choices=get_args(MetricName))
-    parser.add_argument("--gold", required=True, metavar="FILE", help="the right answers")
-    parser.add_argument("--pred", required=True, metavar="FILE", help="the system's answers, or -")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.set_defaults(run=_score)
-
-
-def _score(flags: argparse.Namespace) -> None:
-    from step_eval.metrics import LENIENT, score
+def _score(flags: Namespace) -> None:
+    """Score any system's predictions against gold answers. Both files have one a line."""
     from step_eval.metrics.answer_files import read_answers
 
-    scores = score(flags.metric, *read_answers(flags.metric, flags.gold, flags.pred))
+    scores = step_eval.score(flags.metric, *read_answers(flags.metric, flags.gold, flags.pred))
     values, examples = scores.values, len(scores.correct)
     if flags.json:
         print(json.dumps({**values, "examples": examples, "signatures": scores.signatures}))
@@ -57,38 +91,13 @@ def _score(flags: argparse.Namespace) -> None:
         print(f"{line}  {scores.signatures.get(name, '')}".rstrip())
 
 
-def _add_run(parser: argparse.ArgumentParser) -> None:
-    parser.description = (
-        "Fine-tune and test each model on each task under the paper's protocol, and print the "
-        "tables. The same command resumes where it stopped."
-    )
-    parser.add_argument(
-        "tasks",
-        nargs="+",
-        metavar="TASK",
-        help="passivization, adjective-emphasis, verb-emphasis, chunking, slog, atis-iid, "
-        "atis-length, all, or your own file of pairs",
-    )
-    parser.add_argument(
-        "--model",
-        action="append",
-        required=True,
-        metavar="[LABEL=]NAME|PATH",
-        help="a T5 or a checkpoint; repeat it to compare several",
-    )
-    parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the records")
-    for settings in (GridOptions, ProtocolChanges, PairFormat):
-        add_flags(parser, settings)
-    parser.set_defaults(run=_run)
-
-
-def _run(flags: argparse.Namespace) -> None:
+def _run(flags: Namespace) -> None:
+    """Fine-tune and test models under the paper's protocols. The same command resumes."""
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.section import tables_in
     from step_eval.report.table_formats import to_markdown
-    from step_eval.runs.grid import run_grid
 
-    runs = run_grid(
+    runs = step_eval.run_grid(
         flags.tasks,
         flags.model,
         flags.out,
@@ -99,20 +108,8 @@ def _run(flags: argparse.Namespace) -> None:
     print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
 
 
-def _add_held_out(parser: argparse.ArgumentParser) -> None:
-    parser.description = (
-        "Score a pre-trained model on the test split of its data, beside copying the source and "
-        "beside the same model given another instance's rules."
-    )
-    parser.add_argument("--data", required=True, metavar="DIR", help="its generated instances")
-    parser.add_argument("--model", required=True, metavar="DIR", help="a pre-trained model")
-    parser.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_flags(parser, HeldOutSettings)
-    parser.set_defaults(run=_held_out)
-
-
-def _held_out(flags: argparse.Namespace) -> None:
+def _held_out(flags: Namespace) -> None:
+    """Score a pre-trained model on its test split, beside copying and beside wrong rules."""
     settings = from_flags(HeldOutSettings, flags)
     from step_eval.held_out.section import table_of
     from step_eval.report.table_formats import to_markdown
@@ -122,79 +119,20 @@ def _held_out(flags: argparse.Namespace) -> None:
     print(text.rstrip())
 
 
-def _add_report(parser: argparse.ArgumentParser) -> None:
-    parser.description = (
-        "Write one self-contained page, and beside it the tables as .md, .tex and .json."
-    )
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="results, at any depth")
-    parser.add_argument("--out", required=True, metavar="FILE", help="the page: report.html")
-    parser.add_argument(
-        "--baseline",
-        metavar="LABEL",
-        help="the model that the others are tested against (default: a plain T5, or the first)",
-    )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace files that are not an earlier report"
-    )
-    parser.set_defaults(run=_report)
+def _report(flags: Namespace) -> None:
+    """Write one self-contained page, and beside it the tables as .md, .tex and .json."""
+    paths = flags.folders, flags.out
+    print(*step_eval.write_report(*paths, flags.baseline, overwrite=flags.overwrite), sep="\n")
 
 
-def _report(flags: argparse.Namespace) -> None:
-    from step_eval.reporting import write_report
-
-    paths = write_report(flags.folders, flags.out, flags.baseline, overwrite=flags.overwrite)
-    print(*paths, sep="\n")
-
-
-def _add_export(parser: argparse.ArgumentParser) -> None:
-    parser.description = (
-        "Copy records, analyses and figures, without weights, test examples or predictions. "
-        "step-eval report reads the copy."
-    )
-    parser.add_argument("folder", metavar="DIR", help="results, at any depth")
-    parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
-    parser.set_defaults(run=_export)
-
-
-def _export(flags: argparse.Namespace) -> None:
+def _export(flags: Namespace) -> None:
+    """Copy records, analyses and figures, without weights, test examples or predictions."""
     step_eval.export_results(flags.folder, flags.out)
     print(flags.out)
 
 
-def _add_reproduce(parser: argparse.ArgumentParser) -> None:
-    parser.description = (
-        "Parse, generate, pre-train, run the benchmarks, analyse the heads, and write "
-        "OUT/report.html. The same command resumes where it stopped."
-    )
-    parser.add_argument(
-        "--scale",
-        required=True,
-        metavar="smoke|laptop|paper|FILE",
-        help="minutes, hours on a CPU, days on a GPU, or your own settings file",
-    )
-    parser.add_argument("--out", metavar="DIR", help="the folder for all stages")
-    parser.add_argument(
-        "--corpus",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="INPUT",
-        help="text or CoNLL-U, in the place of the scale's corpus",
-    )
-    parser.add_argument(
-        "--data", metavar="DIR", help="a local copy of the data sets (default: download)"
-    )
-    only = parser.add_mutually_exclusive_group()
-    only.add_argument(
-        "--dry-run",
-        action="store_true",
-        help="print the stages, and check what they need",
-    )
-    only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
-    parser.set_defaults(run=_reproduce)
-
-
-def _reproduce(flags: argparse.Namespace) -> None:
+def _reproduce(flags: Namespace) -> None:
+    """Run every stage, from text to OUT/report.html. The same command resumes."""
     from step_eval.reproduction.scale import read_scale, scale_text
     from step_eval.reproduction.stages import dry_run
 

@@ -9,7 +9,9 @@ from step_datagen import StepError
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.heads.presentation.sections import head_sections
-from step_eval.held_out.section import held_out_sections
+from step_eval.heads.results import SUFFIX, read_result
+from step_eval.held_out.result import RESULT_FILE, read_held_out
+from step_eval.held_out.section import held_out_section
 from step_eval.report.benchmarks import benchmark_sections
 from step_eval.report.page import GENERATOR, render_page
 from step_eval.report.section import tables_in
@@ -35,11 +37,15 @@ def write_report(
         raise StepError(
             f"--out {out} names the page, so it ends in .html. The tables go beside it."
         )
+
+    def find(pattern: str) -> list[Path]:
+        return sorted({path.resolve() for top in folders for path in Path(top).rglob(pattern)})
+
     runs = [run for folder in folders for run in find_runs(folder)]
     sections = [
-        *held_out_sections(folders),
+        *map(held_out_section, map(read_held_out, find(RESULT_FILE))),
         *benchmark_sections(runs, baseline),
-        *head_sections(folders),
+        *head_sections(map(read_result, find(f"*{SUFFIX}"))),
     ]
     if not sections:
         raise StepError(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import step_trainer
 import treeops
 from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import add_flags, add_rule_flag, from_flags
+from step_datagen.console.flags import add_rule_flag, from_flags
 from step_trainer.model.card import read_card
 from step_trainer.settings import (
     DecodeSettings,
@@ -17,36 +17,20 @@ from step_trainer.settings import (
     RunSettings,
 )
 
-_MODEL_HELP = "a T5's name, a checkpoint or a training folder"
-_OUT_HELP = "the training folder; the same command again resumes it"
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(prog="step-train", description="Train and run STEP models.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{name}: {summary}.")
-        added.add_argument("--model", required=True, metavar="NAME|PATH", help=_MODEL_HELP)
-        return added
-
-    pretrain = command("pretrain", "train on generated instances, alternating with denoising")
-    pretrain.add_argument("--data", required=True, metavar="DIR", help="generated instances")
+    pretrain = parser.add_command("pretrain", _pretrain, PretrainSettings, RunSettings)
+    finetune = parser.add_command("finetune", _finetune, FinetuneSettings, PairFormat, RunSettings)
+    predict = parser.add_command("predict", _predict, DecodeSettings)
+    for command in pretrain, finetune, predict:
+        command.require("--model", "NAME|PATH", "a T5's name, a checkpoint or a training folder")
+    for command in pretrain, finetune:
+        command.require("--out", "DIR", "the training folder; the same command again resumes it")
+    pretrain.require("--data", "DIR", "generated instances")
     pretrain.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
-    pretrain.add_argument("--out", required=True, metavar="DIR", help=_OUT_HELP)
-    add_flags(pretrain, PretrainSettings)
-    add_flags(pretrain, RunSettings)
-    pretrain.set_defaults(run=_pretrain)
-
-    finetune = command("finetune", "train on your own pairs of source and target")
-    finetune.add_argument("--train", required=True, metavar="FILE", help="TSV, CSV or JSON lines")
+    finetune.require("--train", "FILE", "TSV, CSV or JSON lines")
     finetune.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
-    finetune.add_argument("--out", required=True, metavar="DIR", help=_OUT_HELP)
-    for settings in FinetuneSettings, PairFormat, RunSettings:
-        add_flags(finetune, settings)
-    finetune.set_defaults(run=_finetune)
-
-    predict = command("predict", "print the model's output for each line or CoNLL-U sentence")
     predict.add_argument("file", nargs="?", default="-", metavar="FILE|-", help="the inputs")
     add_rule_flag(predict, "a rule for a pre-trained model")
     predict.add_argument(
@@ -55,12 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         help='split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."',
     )
     predict.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
-    add_flags(predict, DecodeSettings)
-    predict.set_defaults(run=_predict)
     return run_command(parser, argv)
 
 
 def _pretrain(flags: argparse.Namespace) -> None:
+    """Train on generated instances, alternating with denoising."""
     settings, run = from_flags(PretrainSettings, flags), from_flags(RunSettings, flags)
     step_trainer.pretrain(
         flags.model, flags.data, flags.out, settings, denoise=flags.denoise, run=run
@@ -68,6 +51,7 @@ def _pretrain(flags: argparse.Namespace) -> None:
 
 
 def _finetune(flags: argparse.Namespace) -> None:
+    """Train on your own pairs of source and target."""
     settings, run = from_flags(FinetuneSettings, flags), from_flags(RunSettings, flags)
     pair_format = from_flags(PairFormat, flags)
     pairs = step_trainer.read_pairs(flags.train, pair_format)
@@ -76,6 +60,7 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 
 def _predict(flags: argparse.Namespace) -> None:
+    """Print the model's output for each line or CoNLL-U sentence."""
     settings = from_flags(DecodeSettings, flags)
     # Checked before torch and the weights are loaded, so that a typo is reported at once.
     rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)

@@ -94,6 +94,8 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
 
 class DecodeSettings(Struct, frozen=True, kw_only=True):
+    """How `predict` searches for an output."""
+
     beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
     max_tokens: Annotated[
         Annotated[int, Meta(ge=1, le=16384)] | None,

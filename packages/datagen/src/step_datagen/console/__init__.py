@@ -1,1 +1,1 @@
-"""What all commands share: flags made from settings, error reporting and progress."""
+"""What all commands share: flags made from settings, error reporting, progress and pages."""

@@ -4,9 +4,13 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
+from step_datagen.console.flags import add_flags
 from step_datagen.errors import StepError
 from treeops import TreeopsError
 
@@ -16,6 +20,27 @@ class CommandParser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+
+    @cached_property
+    def commands(self) -> "argparse._SubParsersAction[CommandParser]":
+        return self.add_subparsers(required=True, metavar="COMMAND")
+
+    def add_command(
+        self, name: str, run: Callable[[argparse.Namespace], object], *settings: type[Struct]
+    ) -> "CommandParser":
+        """Add a subcommand with the flags of `settings`. Its help is the docstring of `run`."""
+        summary = (run.__doc__ or "").partition("\n")[0]
+        command = self.commands.add_parser(name, help=summary, description=run.__doc__)
+        command.set_defaults(run=run)
+        for struct in settings:
+            add_flags(command, struct)
+        return command
+
+    def require(self, flag: str, metavar: str, description: str, **options: Any) -> None:
+        self.add_argument(flag, required=True, metavar=metavar, help=description, **options)
+
+    def add_json_flag(self) -> None:
+        self.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def show_logs() -> None:

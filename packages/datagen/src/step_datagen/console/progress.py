@@ -2,9 +2,12 @@
 
 import sys
 import time
-from typing import NoReturn
+from collections.abc import Iterable, Iterator
+from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 
 def progress_bar(label: str, unit: str, total: int, done: int = 0) -> "tqdm[NoReturn]":
@@ -13,6 +16,13 @@ def progress_bar(label: str, unit: str, total: int, done: int = 0) -> "tqdm[NoRe
     return tqdm(
         desc=label, unit=unit, total=total, initial=done, mininterval=interval, maxinterval=60
     )
+
+
+def with_progress(items: Iterable[Item], label: str, unit: str, total: int) -> Iterator[Item]:
+    with progress_bar(label, unit, total) as bar:
+        for item in items:
+            yield item
+            bar.update()
 
 
 class Interval:

@@ -14,7 +14,7 @@ from treeops import Tree
 
 @dataclass
 class Forest:
-    """`lengths` has an entry for each sentence, the other columns one for each word."""
+    """Trees as columns. `lengths` has an entry for each sentence, the others for each word."""
 
     strings: list[str]
     lengths: Array
@@ -36,7 +36,7 @@ class Forest:
 
     @classmethod
     def of_cells(cls, lengths: Array, heads: Array, cells: Sequence[str]) -> "Forest":
-        """`cells` has each word's form, lemma and relation, one after another."""
+        """The forest whose `cells` are each word's form, lemma and relation, one after another."""
         positions: dict[str, int] = defaultdict(count().__next__)
         columns = np.fromiter(map(positions.__getitem__, cells), int, len(cells)).reshape(-1, 3)
         return cls(list(positions), lengths, heads, *columns.T.copy())

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import msgspec
 import zstandard
 
-from step_datagen.console.progress import progress_bar
+from step_datagen.console.progress import with_progress
 from step_datagen.errors import StepError
 from step_datagen.formats.instances import Instance, Instances
 from step_datagen.formats.manifest import TreesManifest, read_manifest
@@ -24,9 +24,8 @@ _ROWS_IN_A_GROUP = 20_000
 
 
 def show(folder: str, as_json: bool, limit: int | None, split: str | None) -> None:
-    with _output(None, False) as output:
-        for item in islice(_contents(folder, split)[0], limit):
-            output.write(_json_line(_row(item)) if as_json else _for_a_person(item).encode())
+    for item in islice(_contents(folder, split)[0], limit):
+        sys.stdout.buffer.write(_json_line(_row(item)) if as_json else _readable(item).encode())
 
 
 def export(
@@ -40,8 +39,8 @@ def export(
         )
     if file_format == "parquet" and out is None and sys.stdout.isatty():
         raise StepError("Parquet is binary. Give --out FILE.")
-    items = _with_progress(items, count)
-    with _output(out, overwrite) as output:
+    items = with_progress(items, "export", "row", count)
+    with nullcontext(sys.stdout.buffer) if out is None else new_file(out, overwrite) as output:
         if file_format == "parquet":
             _write_parquet(map(_table_row, items), of_trees, output)
             return
@@ -60,13 +59,6 @@ def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance]
         return iter(trees), len(trees), True
     instances = Instances(folder)
     return instances.read(split), instances.count(split), False
-
-
-def _with_progress(items: Iterator[Tree | Instance], count: int) -> Iterator[Tree | Instance]:
-    with progress_bar("export", "row", count) as bar:
-        for item in items:
-            yield item
-            bar.update()
 
 
 def _row(item: Tree | Instance) -> dict[str, Any]:
@@ -88,7 +80,7 @@ def _json_line(row: dict[str, Any]) -> bytes:
     return msgspec.json.encode(row) + b"\n"
 
 
-def _for_a_person(item: Tree | Instance) -> str:
+def _readable(item: Tree | Instance) -> str:
     if isinstance(item, Tree):
         text = f"{' '.join(item.forms)}\n{draw(item)}"
     else:
@@ -117,15 +109,6 @@ def _write_parquet(rows: Iterator[dict[str, Any]], of_trees: bool, output: Binar
     with ParquetWriter(output, schema, compression="zstd") as writer:
         while group := list(islice(rows, _ROWS_IN_A_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))
-
-
-@contextmanager
-def _output(out: str | None, overwrite: bool) -> Iterator[BinaryIO]:
-    if out is None:
-        yield sys.stdout.buffer
-    else:
-        with new_file(out, overwrite) as file:
-            yield file
 
 
 @contextmanager

@@ -2,11 +2,9 @@
 
 import math
 from collections import Counter
-from importlib.resources import files
 from statistics import fmean
 
-import jinja2
-
+from step_datagen.console.pages import render_template
 from step_datagen.formats.instances import Instance
 from step_datagen.formats.manifest import InstancesManifest, Manifest
 from step_datagen.inspection.summary import figures
@@ -21,11 +19,14 @@ def stats_page(folder: Folder, manifest: Manifest) -> str:
     found = figures(manifest)
     kind = f"{found['objective']} instances" if isinstance(manifest, InstancesManifest) else "trees"
     totals = {name: found.get(name) for name in ("documents", "sentences", "words", "instances")}
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    environment.filters.update(number="{:,}".format, by_count=lambda c: Counter(c).most_common())
-    environment.globals.update(linear=float, logarithmic=math.log1p, mean=fmean, draw=draw)
-    template = files(__package__).joinpath("stats_page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return render_template(
+        __package__,
+        "stats_page.html",
+        linear=float,
+        logarithmic=math.log1p,
+        mean=fmean,
+        draw=draw,
+        Counter=Counter,
         title=f"{folder.path.rpartition('/')[2]}: {kind}",
         totals=totals | found.get("splits", {}) | {n: found[n] for n in ("shards", "bytes")},
         found=found,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from step_datagen.console.progress import progress_bar
+from step_datagen.console.progress import with_progress
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.recursion import depth_counts
 from step_datagen.formats.instances import Instance, Instances, ShardInstances
@@ -57,13 +57,11 @@ def survey(folder: Folder, manifest: Manifest) -> Survey:
     records = [manifest.shards[n] for n in _spread(len(manifest.shards), _MOST_SHARDS)]
     seen = Survey(len(records))
     origin = None if isinstance(manifest, TreesManifest) else Instances(folder.url)
-    with progress_bar("read", "shard", len(records)) as bar:
-        for record in records:
-            if origin is None:
-                seen.add_trees(read_shard(folder, record, TreeShard).forest())
-            else:
-                seen.add_instances(read_shard(folder, record, InstanceShard), origin)
-            bar.update()
+    for record in with_progress(records, "read", "shard", len(records)):
+        if origin is None:
+            seen.add_trees(read_shard(folder, record, TreeShard).forest())
+        else:
+            seen.add_instances(read_shard(folder, record, InstanceShard), origin)
     seen.samples = [seen.samples[n] for n in _spread(len(seen.samples), _MOST_SAMPLES)]
     return seen
 

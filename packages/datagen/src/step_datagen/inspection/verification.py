@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from step_datagen.console.progress import progress_bar
+from step_datagen.console.progress import with_progress
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import SPLITS, InstancesManifest, ShardRecord, read_manifest
 from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, read_shard
@@ -32,19 +32,17 @@ def verify(folder: str | os.PathLike[str]) -> None:
         promised = manifest.counts.sentences
     if promised != sum(record.count for record in manifest.shards):
         faults.append(f"The manifest counts {promised:,}, which is not the sum of its shards.")
-    with progress_bar("verify", "shard", len(manifest.shards)) as bar:
-        for record in manifest.shards:
-            try:
-                if isinstance(manifest, InstancesManifest):
-                    shard = read_shard(where, record, InstanceShard)
-                    fault = next(_instance_faults(shard, record, manifest, vocabulary_size), None)
-                else:
-                    fault = _tree_fault(read_shard(where, record, TreeShard), record)
-                if fault:
-                    faults.append(f"{where}/{record.name}: {fault}.")
-            except StepError as error:
-                faults.append(str(error))
-            bar.update()
+    for record in with_progress(manifest.shards, "verify", "shard", len(manifest.shards)):
+        try:
+            if isinstance(manifest, InstancesManifest):
+                shard = read_shard(where, record, InstanceShard)
+                fault = next(_instance_faults(shard, record, manifest, vocabulary_size), None)
+            else:
+                fault = _tree_fault(read_shard(where, record, TreeShard), record)
+            if fault:
+                faults.append(f"{where}/{record.name}: {fault}.")
+        except StepError as error:
+            faults.append(str(error))
     if faults:
         more = [f"And {len(faults) - _MOST_NAMED} more."] if len(faults) > _MOST_NAMED else []
         raise StepError("\n  ".join([f"{where} is damaged:", *faults[:_MOST_NAMED], *more]))

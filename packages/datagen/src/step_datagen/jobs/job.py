@@ -5,7 +5,7 @@ Until the manifest is written, `work/` holds a draft of it and one receipt for e
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import zip_longest
@@ -119,15 +119,12 @@ class Job(ResumableFolder):
             self._earlier_inputs = read_manifest(self.work).inputs
             self._load_receipts()
 
-    @contextmanager
     def workers(
         self, count: int | None, ray_address: str | None, gpus: float, estimated_seconds: float
-    ) -> Iterator[Workers]:
+    ) -> AbstractContextManager[Workers]:
         if self.finished:  # Its inputs are only read again, and nothing is written.
-            yield InProcess()
-            return
-        with open_workers(self.work, count, ray_address, gpus, estimated_seconds) as workers:
-            yield workers
+            return nullcontext(InProcess())
+        return open_workers(self.work, count, ray_address, gpus, estimated_seconds)
 
     def require_inputs(self, inputs: Sequence[InputRecord]) -> None:
         """Refuse inputs other than those that the job was started on."""
@@ -137,7 +134,7 @@ class Job(ResumableFolder):
                     raise changed_input((now or before).name)
 
     def units_needed(self, first_input: int = 0) -> int | None:
-        """With a limit on sentences, only an earlier call tells how far the files are read."""
+        """How many units an earlier call read to reach `max_sentences`; None without a limit."""
         if not self._draft.settings.max_sentences:
             return None
         return sum(record.units for record in self._earlier_inputs[first_input:])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from step_datagen.console.progress import progress_bar
+from step_datagen.console.progress import with_progress
 from step_datagen.corpus.inputs import InputFile
 from step_datagen.corpus.units import FileUnit, cut_files
 from step_datagen.jobs.workers import Workers
@@ -29,12 +29,8 @@ def plan_files(
     # Where a limit falls depends on all the files before, so one process reads them in turn.
     if len(files) <= 1 or settings.max_documents or settings.max_sentences:
         return cut_files(files, settings, first_input)
-    by_input = {}
-    with progress_bar("scan", "file", len(files)) as bar:
-        numbered = list(enumerate(files, first_input))
-        for (index, _), units in workers.map(partial(_cut_one, settings), numbered):
-            by_input[index] = units
-            bar.update()
+    cut = workers.map(partial(_cut_one, settings), list(enumerate(files, first_input)))
+    by_input = {n: units for (n, _), units in with_progress(cut, "scan", "file", len(files))}
     return (unit for index in sorted(by_input) for unit in by_input[index])
 
 

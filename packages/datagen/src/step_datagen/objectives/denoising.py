@@ -94,7 +94,7 @@ class DenoisingMaker:
 
 
 def _pieces(ids: bytes, width: int) -> Iterator[bytes]:
-    """As few pieces as the limit allows, of equal length, so that the last is no scrap."""
+    """Cut into as few pieces as the limit allows, all of about the same length."""
     length = len(ids) // width
     number = -(-length // MOST_TOKENS)
     cuts = (length * n // number * width for n in range(number + 1))

@@ -1,7 +1,5 @@
 """The subcommands about parsers."""
 
-from __future__ import annotations
-
 import argparse
 import json
 
@@ -18,35 +16,23 @@ _LABELS = {
 }
 
 
-def add_commands(subparsers: argparse._SubParsersAction[CommandParser]) -> None:
-    score = subparsers.add_parser(
-        "score-parser",
-        help="score a parser on the raw text of a CoNLL-U file",
-        description="Score a parser on the raw text of a CoNLL-U file. The scores are F1 in "
-        "percent, as in CoNLL 2018. The speed is that of one thread, without loading.",
-    )
+def add_commands(parser: CommandParser) -> None:
+    score = parser.add_command("score-parser", _score_parser)
     score.add_argument("file", metavar="FILE", help="gold trees in CoNLL-U")
     score.add_argument("--parser", choices=PARSERS, default="spacy", help="(default: spacy)")
     score.add_argument(
         "--model", metavar="NAME|PATH", help="the parser's model (default: the embedded one)"
     )
     score.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="(default: cpu)")
-    score.add_argument("--json", action="store_true", help="print one JSON object")
-    score.set_defaults(run=_score_parser)
-
-    install = subparsers.add_parser(
-        "install-trankit",
-        help="build the environment that --parser trankit runs in",
-        description="Build the Python environment that --parser trankit runs in, with pip. It "
-        "goes under $STEP_CACHE, or else under ~/.cache/step.",
-    )
+    score.add_json_flag()
+    install = parser.add_command("install-trankit", _install_trankit)
     install.add_argument(
         "--python", metavar="PATH", help="Python 3.11 or 3.12 to build it from (default: this one)"
     )
-    install.set_defaults(run=_install_trankit)
 
 
 def _score_parser(flags: argparse.Namespace) -> None:
+    """Score a parser on the raw text of a CoNLL-U file, by CoNLL 2018's F1 in percent."""
     from step_datagen.parsers.scoring import score_parser
     from step_datagen.parsers.treebank import read_treebank
 
@@ -67,6 +53,7 @@ def _score_parser(flags: argparse.Namespace) -> None:
 
 
 def _install_trankit(flags: argparse.Namespace) -> None:
+    """Build the Python environment of --parser trankit, under $STEP_CACHE or ~/.cache/step."""
     from step_datagen.parsers.trankit_environment import install
 
     print(install(flags.python))

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from tqdm import tqdm
-
+from step_datagen.console.progress import with_progress
 from step_datagen.parsers import Parser
 from step_datagen.parsers.treebank import Sentence
 from treeops import Tree
@@ -36,14 +35,10 @@ class Report(NamedTuple):
 
 def score_parser(parser: Parser, gold: Sequence[Sentence]) -> Report:
     """Parse the treebank's raw text. The speed counts gold words, so that parsers compare."""
-    texts = list(paragraphs(gold))
-    items: list[Tree | str] = []
-    with tqdm(total=len(texts), unit=" paragraphs", delay=2, disable=None) as progress:
-        started = time.perf_counter()
-        for call in _calls(texts):
-            items += parser.parse(call)
-            progress.update(len(call))
-        seconds = time.perf_counter() - started
+    calls = list(_calls(list(paragraphs(gold))))
+    started = time.perf_counter()
+    items = [i for c in with_progress(calls, "parse", "part", len(calls)) for i in parser.parse(c)]
+    seconds = time.perf_counter() - started
     return Report(
         score([item for item in items if isinstance(item, Tree)], gold),
         sum(len(sentence.tree) for sentence in gold) / seconds,

@@ -18,7 +18,7 @@ from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.pieces import pieces
 from step_datagen.parsers.trankit_environment import installed_python
-from step_datagen.storage.cache_folder import cache_folder
+from step_datagen.storage.paths import cache_folder
 from treeops import Tree
 
 _DEFAULT_LANGUAGE = "english"
@@ -106,5 +106,5 @@ def _model_folder(model: str | None) -> Path:
 
 
 def _is_complete(folder: Path) -> bool:
-    """Without this marker trankit tries a download, even for a model of the user's own."""
+    """Whether the model has the marker without which trankit tries to download it."""
     return (folder / f"{folder.name}.downloaded").exists()

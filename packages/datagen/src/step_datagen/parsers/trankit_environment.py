@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from step_datagen.errors import StepError
-from step_datagen.storage.cache_folder import cache_folder
+from step_datagen.storage.paths import cache_folder
 
 # trankit declares torch 2.0.1 or older, yet runs on these. So it goes in without its own list.
 _TRANKIT = "trankit==1.1.2"

@@ -12,7 +12,7 @@ from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.pieces import pieces
-from step_datagen.storage.cache_folder import cache_folder
+from step_datagen.storage.paths import cache_folder
 from treeops import Tree
 
 _DEFAULT_LANGUAGE = "en"

@@ -92,12 +92,10 @@ class Folder:
         """Many small files; an object store is asked for them side by side."""
         paths = [self._at(name) for name in names]
         with reporting_read_errors(self.url):
-            return (
-                list(self._files.cat_ranges(paths, None, None, on_error="raise")) if paths else []
-            )
+            return [*self._files.cat_ranges(paths, None, None, on_error="raise")] if paths else []
 
     def write(self, name: str, data: bytes, *, only_if_new: bool = False) -> None:
-        """With `only_if_new`, an object store raises `FileExistsError` if the file is there."""
+        """Write a whole file. With `only_if_new`, an object store raises `FileExistsError`."""
         try:
             if self.local:
                 _replace(self._at(name), data)

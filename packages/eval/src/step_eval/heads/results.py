@@ -71,6 +71,9 @@ class Comparison(Struct, frozen=True):
     changes: dict[Condition, dict[str, Summary]]
     """A condition is missing if there are no heads to mask, or too few to draw it from."""
 
+    def change(self, condition: Condition, measure: str) -> Summary | None:
+        return self.changes.get(condition, {}).get(measure)
+
     def masked(self, measure: str) -> float:
         change = self.changes["masked"][measure].mean if self.changes else 0.0
         # Rounded, so that losing every right answer gives 0 and not -1e-15.
@@ -91,6 +94,9 @@ class MaskResult(Result, frozen=True, kw_only=True, tag="mask"):
     coverage: Coverage
     overall: Comparison
     relations: dict[str, RelationResult]
+
+    def by_relation(self) -> dict[str, Comparison]:
+        return {name: r.comparison for name, r in self.relations.items() if r.comparison}
 
 
 class NearRule(Struct, frozen=True):
@@ -127,6 +133,10 @@ class SyntheticResult(Result, frozen=True, kw_only=True, tag="synthetic"):
     """Of the test sentences."""
     tasks: list[SyntheticTask]
 
+    def by_task(self) -> dict[str, Comparison]:
+        numbered = enumerate((task.comparison for task in self.tasks), 1)
+        return {f"Task {number}": compared for number, compared in numbered if compared.heads}
+
 
 class MaskedRun(Struct, frozen=True):
     task: str
@@ -137,6 +147,12 @@ class MaskedRun(Struct, frozen=True):
 class TasksResult(Result, frozen=True, kw_only=True, tag="tasks"):
     runs: dict[str, MaskedRun]
     """By a fingerprint of the fine-tuned model and its test set."""
+
+    def runs_by_task(self) -> dict[str, list[Comparison]]:
+        tasks: dict[str, list[Comparison]] = {}
+        for run in self.runs.values():
+            tasks.setdefault(run.task, []).append(run.comparison)
+        return tasks
 
 
 class ShowResult(Result, frozen=True, kw_only=True, tag="show"):

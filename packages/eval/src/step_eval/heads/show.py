@@ -3,15 +3,14 @@
 import base64
 import os
 from collections.abc import Mapping
-from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 
-import jinja2
 import torch
 from torch import Tensor
 
 from step_datagen import EMBEDDED_PIPELINE, StepError, read_trees
+from step_datagen.console.pages import render_template
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
 from step_eval.heads.prefix import reading_of
@@ -168,10 +167,5 @@ def _render(
         "lookUp": look_up_relations,
         "percent": base64.b64encode(percent.numpy().tobytes()).decode(),
     }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    template = files(__package__).joinpath("show.html").read_text(encoding="utf-8")
-    return (
-        environment.from_string(template)
-        .render(generator=GENERATOR, style=STYLE, result=result, tree=draw(tree), view=view)
-        .encode()
-    )
+    values = {"generator": GENERATOR, "style": STYLE, "result": result, "tree": draw(tree)}
+    return render_template(__package__, "show.html", view=view, **values).encode()

@@ -1,13 +1,11 @@
 """A held-out result as a table and a figure."""
 
-import os
-from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.stored_json import write_json
-from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, read_held_out
+from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult
 from step_eval.metrics.statistics import T_INTERVALS
 from step_eval.report.plots import COLOURS, figure, svg_of
 from step_eval.report.section import Block, Cell, Plot, Section, Table, in_unit
@@ -25,14 +23,9 @@ _MEASURES = {
 }
 
 
-def held_out_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
-    """A section for each result at any depth under these folders."""
-    paths = sorted({path.resolve() for top in folders for path in Path(top).rglob(RESULT_FILE)})
-    sections = []
-    for result in map(read_held_out, paths):
-        blocks: list[Block] = [table_of(result), *filter(None, [_curve(result)])]
-        sections.append(Section(f"Pre-training: {result.model}", blocks))
-    return sections
+def held_out_section(result: HeldOutResult) -> Section:
+    blocks: list[Block] = [table_of(result), *filter(None, [_curve(result)])]
+    return Section(f"Pre-training: {result.model}", blocks)
 
 
 def save(result: HeldOutResult, folder: Path) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from importlib.resources import files
 
-import jinja2
 from markupsafe import Markup
 
+from step_datagen.console.pages import render_template
 from step_eval.report.section import Mistake, Section
 from step_eval.report.table_formats import cell_parts, is_text_column
 
@@ -18,11 +18,9 @@ Stretches = list[tuple[str, bool]]
 
 
 def render_page(title: str, sections: Sequence[Section]) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return render_template(
+        __package__,
+        "page.html",
         title=title,
         sections=sections,
         style=STYLE,

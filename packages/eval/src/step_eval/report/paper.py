@@ -59,7 +59,7 @@ _SPECIALISTS = {
 
 
 def published(task: str, score: str) -> dict[str, Summary]:
-    """By the paper's name of each model; empty where it has no such figure."""
+    """The paper's figures, by its name for each model; empty where it has none."""
     cells = [cell.split("±") for cell in _ROWS.get((task, score), "").split()]
     summaries = (Summary(float(mean), float(deviation)) for mean, deviation in cells)
     figures = dict(zip(MODEL_OF_KIND.values(), summaries, strict=False))

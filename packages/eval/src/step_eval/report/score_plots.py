@@ -57,6 +57,6 @@ def accuracy_at_length(records: Sequence[Record], low: int, high: int) -> Summar
     for record in records:
         lengths = np.array(record.lengths)
         if (inside := (low <= lengths) & (lengths <= high)).any():
-            marks = [np.frombuffer(epoch.correct.encode(), "S1") for epoch in record.epochs]
-            accuracies.append(100 * np.mean(np.stack(marks)[:, inside] == b"1"))
+            flags = [np.frombuffer(epoch.correct.encode(), "S1") for epoch in record.epochs]
+            accuracies.append(100 * np.mean(np.stack(flags)[:, inside] == b"1"))
     return summarize(accuracies) if accuracies else None

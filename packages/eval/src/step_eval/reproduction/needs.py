@@ -10,6 +10,7 @@ import step_eval
 import step_trainer
 from step_datagen import ParseSettings, StepError
 from step_eval.reproduction.scale import SAMPLE_TEXT, Scale
+from step_trainer.analysis import choose_device
 from treeops import TreeopsError
 
 
@@ -40,7 +41,7 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
     devices = {scale.pretrain[1].device, *(analysis.device for analysis in analyses if analysis)}
     devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
-        yield f"the device {device}", partial(_require_device, device)
+        yield f"the device {device}", partial(choose_device, device)
     for run in scale.runs:
         without_models = partial(
             step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
@@ -55,9 +56,3 @@ def _require_parser(scale: Scale, with_embedded_parser: ParseSettings) -> None:
     except StepError:  # A missing corpus must not hide a missing parser.
         inputs, settings = (str(SAMPLE_TEXT),), replace(settings, input_format=None)
     step_datagen.check(inputs, settings)
-
-
-def _require_device(device: str) -> None:
-    from step_trainer.analysis import choose_device
-
-    choose_device(device)

@@ -43,9 +43,8 @@ def run_grid(
     changes, options = validate(changes), validate(options)
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because runs are locked there.")
-    named = _resolve(
-        [tasks] if isinstance(tasks, Task) else one_or_many(tasks), options, pair_format
-    )
+    asked = [tasks] if isinstance(tasks, Task) else one_or_many(tasks)
+    named = _resolve(asked, options, pair_format)
     if options.search:
         _check_search(named, changes)
     sources = label_models([os.fspath(model) for model in one_or_many(models)])

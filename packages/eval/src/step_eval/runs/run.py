@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import torch
 from msgspec.structs import asdict
 
 import step_trainer
@@ -29,10 +29,8 @@ from step_eval.runs.records import (
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
-from step_trainer import FinetuneSettings, RunSettings
-
-if TYPE_CHECKING:
-    from step_trainer import Model
+from step_trainer import FinetuneSettings, Model, RunSettings
+from step_trainer.analysis import choose_precision
 
 
 @dataclass(frozen=True)
@@ -74,15 +72,14 @@ class Run:
         counted = range(protocol.epochs - protocol.scored_epochs + 1, protocol.epochs + 1)
         # Holds the trainer's checkpoints and the finished epochs, so a stopped run loses neither.
         unfinished = self.folder / "unfinished"
-        dev_file, test_file = "dev-{}.json".format, "test-{}.json".format
 
-        def after_epoch(number: int, model: "Model") -> float | None:
+        def after_epoch(number: int, model: Model) -> float | None:
             if dev:
                 accuracy = self._test(number, model, dev).scores["accuracy"]
-                write_json(unfinished / dev_file(number), accuracy)
+                write_json(unfinished / f"dev-{number}.json", accuracy)
                 return accuracy
             if number in counted:
-                write_json(unfinished / test_file(number), self._test(number, model, test))
+                write_json(unfinished / f"test-{number}.json", self._test(number, model, test))
             return None
 
         tuned = step_trainer.finetune(
@@ -96,11 +93,11 @@ class Run:
             after_epoch=after_epoch,
         )
         dev_epochs = range(1, protocol.epochs + 1) if dev else ()
-        dev_accuracies = [read_json(unfinished / dev_file(number), float) for number in dev_epochs]
+        dev_accuracies = [read_json(unfinished / f"dev-{n}.json", float) for n in dev_epochs]
         if dev:
             epochs = [self._test(dev_accuracies.index(max(dev_accuracies)) + 1, tuned, test)]
         else:
-            epochs = [read_json(unfinished / test_file(number), Epoch) for number in counted]
+            epochs = [read_json(unfinished / f"test-{number}.json", Epoch) for number in counted]
         if options.keep_models:
             tuned.save(unfinished / MODEL_FOLDER)
             shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
@@ -135,7 +132,7 @@ class Run:
     def _keeps_predictions(self) -> bool:
         return self.options.keep_slog_predictions or not self.task.secret
 
-    def _test(self, number: int, model: "Model", examples: Sequence[Example]) -> Epoch:
+    def _test(self, number: int, model: Model, examples: Sequence[Example]) -> Epoch:
         sources, golds, cases = zip(*examples, strict=True)
         predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
         scores = score(self.task.metric, golds, predictions)
@@ -147,11 +144,7 @@ class Run:
         return Epoch(number, values, correct, predictions if self._keeps_predictions else None)
 
 
-def _environment(model: "Model", precision: Precision) -> dict[str, str]:
-    import torch
-
-    from step_trainer.analysis import choose_precision
-
+def _environment(model: Model, precision: Precision) -> dict[str, str]:
     # This package is installed under one of the first two names.
     libraries = ("step-eval", "step-toolkit", "torch", "transformers", "sacrebleu")
     on_gpu = model.device.type == "cuda"

@@ -41,7 +41,7 @@ def trial_protocol(protocol: Protocol, trial: int) -> Protocol:
 
 
 def steadiest_epoch(trial: Record) -> tuple[int, float]:
-    """The first epoch at which the last five accuracies' mean less their deviation is highest.
+    """The first epoch at which the last five accuracies' mean minus standard deviation peaks.
 
     The paper asks for "the highest accuracy that was most stable" and gives no formula.
     """

@@ -20,6 +20,8 @@ FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
 
 @dataclass(frozen=True)
 class Task:
+    """A benchmark: its data, its metric and its protocol."""
+
     name: str
     title: str
     load: Callable[[DataFiles], Splits]

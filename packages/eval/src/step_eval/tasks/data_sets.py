@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from step_datagen import StepError
-from step_datagen.storage.cache_folder import cache_folder
+from step_datagen.storage.paths import cache_folder
 from step_datagen.storage.text_files import decode, read_text
 
 ORIGIN = "https://raw.githubusercontent.com"

@@ -22,7 +22,7 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Splits:
-    """Without a test split, each draw is tested on the examples that it does not train on."""
+    """A task's examples. Without `test`, a draw is tested on those that it does not train on."""
 
     train: Sequence[Example]
     test: Sequence[Example] = ()

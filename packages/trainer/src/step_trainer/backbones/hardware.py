@@ -10,8 +10,6 @@ from step_datagen import StepError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 
 def choose_device(name: str) -> torch.device:
     """The device that `--device` names, once it is known to work."""
@@ -49,17 +47,6 @@ def has_bf16(device: torch.device) -> bool:
             return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed tensors, for the rest of this process.
-
-    It would hand them back to the system after each micro-batch, and fault them in again.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
-        libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
 
 
 def release_freed_memory() -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,7 +10,6 @@ from torch.nn import functional
 LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 """Tokens whose logits exist at one time."""
 
-_DROPOUT_LEVELS = 1 << 16
 # torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's AVX-512.
 _PREFER_ONEDNN = (
     "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
@@ -25,28 +23,6 @@ def linear(inputs: Tensor, weight: Tensor) -> Tensor:
     if _suits_onednn(inputs) and torch.is_grad_enabled():
         return _apply(_Linear, inputs, weight)
     return _matmul(inputs, weight)
-
-
-def dropout(inputs: Tensor, rate: float) -> Tensor:
-    if not rate:
-        return inputs
-    if not inputs.is_cpu:
-        return functional.dropout(inputs, rate)
-    keep, scale = dropout_mask(inputs, rate)
-    return (inputs * keep).mul_(scale)
-
-
-def dropout_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """Which elements to keep, as bytes, and the factor that restores the mean.
-
-    On a CPU torch draws a double for each element. Here one 64-bit draw serves four, so the rate
-    is rounded to a multiple of 1/65536. The seed comes from torch, so seeding torch is enough.
-    """
-    count, dropped = like.numel(), round(rate * _DROPOUT_LEVELS)
-    generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
-    draws = generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
-    keep = torch.from_numpy((draws >= dropped).view(np.uint8)).view(like.shape)
-    return keep, _DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped)
 
 
 def reorder(rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None = None) -> Tensor:

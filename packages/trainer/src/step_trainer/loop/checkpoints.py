@@ -23,7 +23,7 @@ _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
 
 
 class ResumeState(msgspec.Struct, kw_only=True):
-    """With the weights and the optimizers, all that resuming needs."""
+    """What resuming needs, beside the weights and the optimizers."""
 
     version: int = VERSION
     step: int = 0

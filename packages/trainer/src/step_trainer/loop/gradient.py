@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from step_datagen import StepError
-from step_trainer.backbones.hardware import DTYPES, is_out_of_memory, keep_freed_memory
+from step_trainer.backbones.hardware import DTYPES, is_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch, example_of_lengths
 from step_trainer.loop.budget import Budget, MicroBatchPlan
 from step_trainer.loop.processes import Processes
@@ -57,8 +57,6 @@ class Gradient:
         for parameter, gradient in zip(trained, gradients, strict=True):
             parameter.grad = gradient.view_as(parameter)
         self._set_halvings(halvings)
-        if model.device.type == "cpu":
-            keep_freed_memory()
 
     def prepare(self, examples: Sequence[EncodedExample]) -> PreparedBatch:
         """Cut and collate a step's batch. This needs no device, and so can be done ahead."""

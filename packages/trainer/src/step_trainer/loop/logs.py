@@ -21,11 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class TrainingLog:
-    def __init__(
-        self, folder: Path | None, done: int, steps: int, *, tensorboard: bool, quiet: bool
-    ) -> None:
+    def __init__(self, folder: Path | None, done: int, steps: int, tensorboard: bool) -> None:
         """Forgets what a killed run wrote after step `done`, as those steps are taken again."""
-        self._folder, self._steps, self._quiet = folder, steps, quiet
+        self._folder, self._steps = folder, steps
         self._interval = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
         self._step_times: deque[float] = deque(maxlen=200)
@@ -75,7 +73,7 @@ class TrainingLog:
         )
         seconds = sum(row["seconds"] for row in rows)
         left = (self._steps - step) * (times[-1] - times[0]) / (len(times) - 1)
-        self._say(
+        log.info(
             f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
             f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "
             f"attention padding {sum(row['padding'] for row in rows) / len(rows):.0%} | "
@@ -87,15 +85,11 @@ class TrainingLog:
     def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
         self._write(_HELD_OUT_FILE, step, objective, scores)
         shown = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
-        self._say(f"step {step} | held-out {objective}: {shown}")
+        log.info(f"step {step} | held-out {objective}: {shown}")
 
     def close(self) -> None:
         if self._board:
             self._board.close()
-
-    def _say(self, line: str) -> None:
-        if not self._quiet:
-            log.info("%s", line)
 
     def _write(self, name: str, step: int, objective: str, row: Mapping[str, float]) -> None:
         if self._folder:

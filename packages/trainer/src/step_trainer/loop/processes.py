@@ -1,5 +1,6 @@
 """The processes that train together under `torchrun`, and the signals that stop them."""
 
+import logging
 import os
 import signal
 import threading
@@ -39,6 +40,8 @@ def process_group(device: torch.device) -> Iterator[Processes]:
         backend = "nccl" if device.type == "cuda" else "gloo"
         # The others wait while the first process decodes a dev set.
         distributed.init_process_group(backend, timeout=timedelta(hours=2))
+    if distributed.get_rank():
+        logging.getLogger("step_trainer").setLevel(logging.WARNING)
     try:
         yield Processes(distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -71,9 +71,7 @@ class Training:
             model, self.state.precision, settings.dropout, run, processes, self.state.halvings
         )
         path = self.folder.path if self.folder else None
-        self.log = TrainingLog(
-            path, self.state.step, steps, tensorboard=run.tensorboard, quiet=not self._is_main
-        )
+        self.log = TrainingLog(path, self.state.step, steps, run.tensorboard)
 
     def train(self, review: Callable[[int], None]) -> None:
         """Take the remaining steps. `review` is called with 0 before the first, and after each."""
@@ -103,7 +101,7 @@ class Training:
                     since_save.restart()
                 if stopping:
                     self._processes.wait()
-                    self._say("stopped after step %d; the same command goes on from there", step)
+                    log.info("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
 
     def _prefetch(
@@ -134,9 +132,9 @@ class Training:
     def _before_first_step(self, review: Callable[[int], None]) -> None:
         done, device = self.state.step, self.model.device
         if done == self._steps:
-            self._say("all %d steps were taken already", done)
+            log.info("all %d steps were taken already", done)
             return
-        self._say(
+        log.info(
             "training steps %d to %d on %s in %s, with %.3g GB for each micro-batch",
             *(done + 1, self._steps, device, self.state.precision),
             self.gradient.budget.activation_bytes / 1e9,
@@ -164,16 +162,12 @@ class Training:
                 for group, named in (groups | {_BEST: self.best_weights}).items()
                 for name, tensor in named.items()
             }
-            self._say("saved %s", self.folder.save(self.model, self.state, tensors, self._run.keep))
+            log.info("saved %s", self.folder.save(self.model, self.state, tensors, self._run.keep))
 
     def _diverged(self, problem: str) -> NoReturn:
         kept = self.folder.newest() if self.folder else None
         last = f" The last good checkpoint is {kept}; start a new run from it." if kept else ""
         raise StepError(f"{problem}.{last} Try a lower --learning-rate, or --precision fp32.")
-
-    def _say(self, message: str, *values: object) -> None:
-        if self._is_main:
-            log.info(message, *values)
 
 
 @contextmanager

@@ -147,7 +147,7 @@ def _loss(scores: Scores, rows: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _greedy_las(network: TorchNetwork, documents: list[Document], settings: Settings) -> float:
-    """With gold words and with subtypes, and without making trees."""
+    """A quick LAS, with gold words and with subtypes, of each word's best head."""
     network.eval()
     rows = pack(documents, settings.row_length, hidden_breaks=0)
     scores = _scores(network, rows)

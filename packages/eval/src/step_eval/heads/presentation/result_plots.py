@@ -1,21 +1,12 @@
 """Which figures each result gets, with their captions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from step_eval.heads.presentation import figures
-from step_eval.heads.presentation.changes import (
-    CONDITIONS,
-    INTERVALS,
-    MEASURES,
-    by_relation,
-    by_task,
-    change_in,
-    changes_in,
-    runs_by_task,
-)
 from step_eval.heads.results import (
     AnyResult,
     Comparison,
+    Condition,
     FindResult,
     MaskResult,
     PrefixResult,
@@ -26,6 +17,18 @@ from step_eval.heads.results import (
 from step_eval.report.plots import dot_plot
 from step_eval.report.section import Plot
 
+CONDITIONS: dict[Condition, str] = {
+    "masked": "Look-up heads",
+    "random": "Random heads",
+    "other": "Other look-up heads",  # last, so that no colour changes where it is missing
+}
+MEASURES = {"accuracy": "accuracy", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
+INTERVALS = "95% intervals over the instances and, for a control, also over its draws."
+
+
+def changes_in(compared: Iterable[Comparison], condition: Condition, measure: str) -> list[float]:
+    return [change.mean for c in compared if (change := c.change(condition, measure))]
+
 
 def figures_of(result: AnyResult) -> dict[str, Plot]:
     """A result's figures by name. A result with nothing to draw has none."""
@@ -34,14 +37,14 @@ def figures_of(result: AnyResult) -> dict[str, Plot]:
             caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
             return {"heads": Plot(figures.head_map(result), caption)}
         case MaskResult():
-            return _change_plots(by_relation(result), "each relation's")
+            return _change_plots(result.by_relation(), "each relation's")
         case SyntheticResult():
-            return _change_plots(by_task(result), "each task's")
+            return _change_plots(result.by_task(), "each task's")
         case PrefixResult():
             caption = "The rule nearest to each vector of the prefix."
             return {"rules": Plot(figures.prefix_bars(result.reading), caption)}
         case TasksResult():
-            return _distribution_plots(runs_by_task(result))
+            return _distribution_plots(result.runs_by_task())
         case ShowResult():
             caption = (
                 f"Layer {result.head[0]}, head {result.head[1]}, which attends most to "
@@ -61,7 +64,7 @@ def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, P
     plots = {}
     for measure in ("accuracy", "loss") if compared else ():
         series = {
-            name: [change_in(each, condition, measure) for each in compared.values()]
+            name: [each.change(condition, measure) for each in compared.values()]
             for condition, name in CONDITIONS.items()
         }
         drawn = {name: values for name, values in series.items() if any(values)}

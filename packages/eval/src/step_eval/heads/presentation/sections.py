@@ -1,23 +1,16 @@
 """Each result in words and tables, for the terminal and for the report."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from step_eval.heads.presentation.changes import (
+from step_eval.heads.presentation.result_plots import (
     CONDITIONS,
     INTERVALS,
     MEASURES,
-    by_relation,
-    by_task,
-    change_in,
     changes_in,
-    runs_by_task,
+    figures_of,
 )
-from step_eval.heads.presentation.result_plots import figures_of
 from step_eval.heads.results import (
-    SUFFIX,
     AnyResult,
     Comparison,
     Condition,
@@ -29,7 +22,6 @@ from step_eval.heads.results import (
     ShowResult,
     SyntheticResult,
     TasksResult,
-    read_result,
 )
 from step_eval.heads.settings import FindSettings
 from step_eval.metrics.statistics import Summary, summarize
@@ -40,15 +32,11 @@ _NEAR_MISSES = 5
 _TOO_FEW = "A control is left out where there are too few other look-up heads to draw it from."
 
 
-def head_sections(folders: Sequence[str | os.PathLike[str]]) -> list[Section]:
-    """A section for each analysis at any depth under these folders."""
-    paths = sorted({path.resolve() for top in folders for path in Path(top).rglob(f"*{SUFFIX}")})
-    order = list(_DESCRIPTIONS)
-    sections = []
-    for result in sorted(map(read_result, paths), key=lambda result: order.index(type(result))):
+def head_sections(results: Iterable[AnyResult]) -> Iterator[Section]:
+    """A section for each result, with its figures."""
+    for result in sorted(results, key=lambda result: list(_DESCRIPTIONS).index(type(result))):
         section = section_of(result)
-        sections.append(Section(section.title, [*section.blocks, *figures_of(result).values()]))
-    return sections
+        yield Section(section.title, [*section.blocks, *figures_of(result).values()])
 
 
 def section_of(result: AnyResult) -> Section:
@@ -112,12 +100,12 @@ def _mask(result: MaskResult) -> list[Block]:
     ]
     if result.masked == "look-up" and not overall.heads:
         blocks.insert(0, "This model has no look-up heads, so nothing was masked.")
-    if compared := by_relation(result):
+    if compared := result.by_relation():
         exposed: list[Cell] = [result.relations[name].coverage.not_held_out for name in compared]
         title = f"Masking each relation's look-up heads in {result.model}"
         draws, more = result.settings["control_draws"], {"Not held out": exposed}
         blocks.append(_change_table(title, "Relation", compared, draws, more))
-        blocks.append(_mean_changes(f"Over all relations of {result.model}", compared))
+        blocks.append(_mean_changes(f"Over all relations of {result.model}", "Relations", compared))
     if absent := [name for name in result.relations if name not in compared]:
         blocks.append(f"Not tested, since no usable sentence has them: {', '.join(absent)}.")
     return blocks
@@ -149,24 +137,18 @@ def _synthetic(result: SyntheticResult) -> list[Block]:
             ],
         ),
     ]
-    compared = by_task(result)
+    compared = result.by_task()
     if not compared:
         subject = (
             "The relations of these tasks have" if result.settings["heads"] else "This model has"
         )
         return [*blocks, f"{subject} no look-up heads, so nothing was masked."]
-    means = "; ".join(
-        f"{name.lower()} {summarize(values).mean:z.1f}"
-        + (f" (drawn for {len(values)} of them)" if len(values) < len(compared) else "")
-        for condition, name in CONDITIONS.items()
-        if (values := changes_in(compared.values(), condition, "accuracy"))
-    )
     title = f"Masking each synthetic task's look-up heads in {result.model}"
     return [
         *blocks,
-        f"The relations of {len(compared)} of the {len(readings)} tasks have look-up heads. Mean "
-        f"change in accuracy under masking: {means}. The paper has -30 for the look-up heads, and "
-        "a drop of under 1 for other look-up heads.",
+        f"The relations of {len(compared)} of the {len(readings)} tasks have look-up heads. In the "
+        "paper, masking them costs 30 points, and masking other look-up heads under 1.",
+        _mean_changes(f"Over all tasks of {result.model}", "Tasks", compared),
         _change_table(title, "Task", compared, result.settings["control_draws"], {}),
     ]
 
@@ -193,7 +175,7 @@ def _prefix(result: PrefixResult) -> list[Block]:
 def _tasks(result: TasksResult) -> list[Block]:
     conditions: list[Condition] = ["masked", "random"]
     rows: list[list[Cell]] = []
-    for task, runs in runs_by_task(result).items():
+    for task, runs in result.runs_by_task().items():
         for measure in (measure for measure in MEASURES if measure in runs[0].unmasked):
             unmasked = summarize(run.unmasked[measure] for run in runs)
             changes = (changes_in(runs, condition, measure) for condition in conditions)
@@ -266,14 +248,14 @@ def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str
     return Table(title, ["Relation", "Layer", "Head", "Cases", "Hits (%)"], rows, [note])
 
 
-def _mean_changes(title: str, compared: Mapping[str, Comparison]) -> Table:
+def _mean_changes(title: str, kind: str, compared: Mapping[str, Comparison]) -> Table:
     rows: list[list[Cell]] = [
         [name, len(changes), summarize(changes)]
         for condition, name in CONDITIONS.items()
         if (changes := changes_in(compared.values(), condition, "accuracy"))
     ]
-    note = "Mean ± standard deviation [95% interval] over the relations."
-    return Table(title, ["Masked", "Relations", "Change in accuracy"], rows, [note])
+    note = f"Mean ± standard deviation [95% interval] over the {kind.lower()}."
+    return Table(title, ["Masked", kind, "Change in accuracy"], rows, [note])
 
 
 def _change_table(
@@ -288,7 +270,7 @@ def _change_table(
             *(name, len(each.heads), each.instances),
             *(column[row] for column in more.values()),
             each.unmasked["accuracy"],
-            *(change_in(each, condition, "accuracy") for condition in CONDITIONS),
+            *(each.change(condition, "accuracy") for condition in CONDITIONS),
         ]
         for row, (name, each) in enumerate(compared.items())
     ]

@@ -13,7 +13,7 @@ class Mask(NamedTuple):
     """The seed of random positions, which are masked in the place of the prefix."""
 
     def positions(self, instance: int, prefix_length: int, length: int) -> Sequence[int]:
-        """For the instance of this number, whose `length` runs from prefix to end-of-sequence."""
+        """The masked positions of an instance whose `length` includes its prefix."""
         if self.scatter is None:
             return range(prefix_length)
         return Random(f"{self.scatter} {instance}").sample(range(length - 1), prefix_length)

@@ -17,11 +17,8 @@ log = logging.getLogger(__name__)
 def name_of(source: str | os.PathLike[str]) -> str:
     path = Path(os.path.abspath(source))
     # Every model that `step-eval run` keeps has the same name, under TASK/MODEL/DRAW.
-    return (
-        "/".join(path.parts[-4:-1])
-        if path.name == MODEL_FOLDER and (path.parent / RECORD_FILE).is_file()
-        else path.name
-    )
+    of_a_run = path.name == MODEL_FOLDER and (path.parent / RECORD_FILE).is_file()
+    return "/".join(path.parts[-4:-1]) if of_a_run else path.name
 
 
 def load_step_model(source: str | os.PathLike[str], device: str) -> Model:
