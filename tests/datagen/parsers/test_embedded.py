@@ -14,7 +14,7 @@ from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
-from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Model
+from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, ParserModel
 from step_datagen.parsers.scoring import score_parser
 from step_datagen.storage.text_files import read_lines
 from tests.datagen.parsers.contract import (
@@ -164,7 +164,7 @@ def test_a_model_of_another_format_is_refused(tmp_path):
     lexicon = json.loads((EMBEDDED_PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
     (tmp_path / LEXICON_FILE).write_text(json.dumps(lexicon | {"version": 2}))
     with pytest.raises(StepError, match="has format 2"):
-        Model(tmp_path)
+        ParserModel(tmp_path)
 
 
 def test_needs_neither_spacy_nor_torch():

@@ -38,7 +38,7 @@ def fast(model, examples, precision="fp32", dropout=0.0, budget=None, seed=0, **
     gradient.budget = dataclasses.replace(gradient.budget, **(budget or {}))
     batch = gradient.prepare(examples)
     gradient.compute(batch, seed)
-    return gradient.outcome().loss, gradients_of(model), len(batch.parts)
+    return gradient.outcome()[0], gradients_of(model), len(batch.parts)
 
 
 def assert_same(found, expected, tolerance=2e-5):
@@ -160,7 +160,7 @@ def test_out_of_memory_halves_the_budget_and_repeats_the_step(monkeypatch):
     gradient = Gradient(model, "fp32", 0.0, RunSettings())
     first_budget, batch = gradient.budget.activation_bytes, gradient.prepare(examples)
     gradient.compute(batch, 0)
-    assert_same((gradient.outcome().loss, gradients_of(model)), expected)
+    assert_same((gradient.outcome()[0], gradients_of(model)), expected)
     assert gradient.budget.activation_bytes == first_budget / 2**gradient.halvings < first_budget
 
 

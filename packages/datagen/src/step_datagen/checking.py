@@ -11,7 +11,7 @@ from step_datagen.tokens.text_encoder import TextEncoder
 
 
 def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:
-    """Raise what would stop `parse` at its start or, with `GenerateSettings`, `generate`.
+    """Check the inputs, the parser and, with `GenerateSettings`, the tokenizer. Start no job.
 
     It fetches the models that the job would, and reads no input.
     """

@@ -17,8 +17,10 @@ from step_trainer.loop.scoring import score_held_out
 from step_trainer.loop.training import Objective, copy_for_training, open_run
 from step_trainer.model.card import ModelCard
 from step_trainer.model.model import Model
-from step_trainer.settings import BATCH_SIZES, PretrainSettings, RunSettings, pretraining_steps
+from step_trainer.settings import PretrainSettings, RunSettings
 
+BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
+_EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
 _PREFIX_SAMPLE = 512
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,9 @@ def pretrain(
     batch_size = settings.batch_size or BATCH_SIZES[main.objective]
     sizes = batch_size, settings.denoise_batch_size
     sources = [shard_source(f, sizes[n], (settings.seed, n)) for n, f in enumerate(folders)]
-    steps = pretraining_steps(settings, main.objective, sources[0].steps_per_epoch)
+    steps = (settings.epochs or _EPOCHS[main.objective]) * sources[0].steps_per_epoch
+    if settings.max_steps:
+        steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
 
     resume_settings = msgspec.structs.asdict(settings) | {
         "command": "pretrain",

@@ -16,9 +16,6 @@ from step_datagen.console.setting_types import (
     flag,
 )
 
-BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
-_EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
-
 Seed = Annotated[int, flag("decides the order of the data and the dropout", ge=0)]
 Dropout = Annotated[
     Annotated[float, Meta(ge=0, le=0.99)] | None,
@@ -52,13 +49,6 @@ class PretrainSettings(Struct, frozen=True, kw_only=True):
     seed: Seed = 0
     eval_every: Annotated[Count, flag("steps between held-out measurements")] = 1000
     eval_instances: Annotated[int, flag("most dev instances in a held-out measurement", ge=0)] = 512
-
-
-def pretraining_steps(settings: PretrainSettings, objective: str, steps_per_epoch: int) -> int:
-    steps = (settings.epochs or _EPOCHS[objective]) * steps_per_epoch
-    if settings.max_steps and not settings.epochs:
-        return settings.max_steps
-    return min(steps, settings.max_steps or steps)
 
 
 class FinetuneSettings(Struct, frozen=True, kw_only=True):
@@ -108,7 +98,7 @@ class DecodeSettings(Struct, frozen=True, kw_only=True):
 
 
 class PairFormat(Struct, frozen=True, kw_only=True):
-    """What a fine-tuning file may leave ambiguous."""
+    """The columns and the quoting of a fine-tuning file, where it leaves them ambiguous."""
 
     source_column: Annotated[
         str | None,

@@ -35,8 +35,5 @@ class Interval:
         """True once in each interval."""
         if time.monotonic() - self._last < self._seconds:
             return False
-        self.restart()
-        return True
-
-    def restart(self) -> None:
         self._last = time.monotonic()
+        return True

@@ -92,7 +92,7 @@ class _ShardWriter:
 
 
 class Job(ResumableFolder):
-    """Its settings are the draft of the manifest, and its finished parts are receipts."""
+    """A resumable `parse` or `generate`. The manifest's draft holds its settings."""
 
     settings_file = MANIFEST
 
@@ -237,8 +237,8 @@ def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
             return
         job.require_no_other_files()
     with job.claim(_identity(asked)):
-        job.load_progress()
         try:
+            job.load_progress()
             yield job
         finally:
             if job.finished or not job.has_progress():

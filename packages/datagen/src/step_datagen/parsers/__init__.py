@@ -1,7 +1,5 @@
 """Parsers turn paragraphs into trees. Each back end imports its library only when it is used."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterator, Sequence
 from typing import Protocol, cast, get_args

@@ -58,12 +58,12 @@ class ResumableFolder:
         if not self.work.has(self.settings_file) and self.has_other_files():
             raise StepError(f"{self._shown} holds other files. Give --out a new or empty folder.")
 
-    def keep(self, name: str, part: object) -> None:
+    def save_part(self, name: str, part: object) -> None:
         """Store a finished part, whole or not at all."""
         self.work.write(f"{name}.json", msgspec.json.encode(part))
 
-    def recall(self, name: str, kind: type[Part]) -> Part | None:
-        """The part that `keep` stored under this name, if any."""
+    def load_part(self, name: str, kind: type[Part]) -> Part | None:
+        """The part that `save_part` stored under this name, if any."""
         file = f"{name}.json"
         if not self.work.has(file):
             return None

@@ -19,7 +19,7 @@ class ControlTokenError(StepError):
 
 
 class TextEncoder:
-    """A Hugging Face name, a model's folder, or a `tokenizer.json` or `spiece.model` file.
+    """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file.
 
     The tokenizer must encode each word by itself, because instances are joined from the ids of
     their words. Any other is refused.

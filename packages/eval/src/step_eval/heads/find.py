@@ -19,7 +19,7 @@ from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name
 from step_eval.heads.results import Evidence, FindResult
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import FindSettings
-from step_trainer.analysis import AttentionProbe
+from step_trainer.analysis import AttentionProbe, EncodedExample
 
 
 class _Counts(Struct):
@@ -45,9 +45,9 @@ def find_heads(
         asked = resume_settings(
             settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint()
         )
+        if isinstance(earlier := stored_result(out, "find", asked), FindResult):
+            return earlier
         with resume_analysis(out, "find", asked) as parts:
-            if isinstance(earlier := stored_result(out, "find", asked), FindResult):
-                return earlier
             counts = _count(probe, sample, settings.focus, parts)
             heads: dict[str, list[Evidence]] = {}
             near_misses: dict[str, list[Evidence]] = {}
@@ -76,19 +76,23 @@ def find_heads(
 def _count(probe: AttentionProbe, sample: Sample, focus: float, parts: ResumableFolder) -> _Counts:
     relations = len(probe.model.card.relations)
     nothing = torch.zeros(relations, probe.layers, probe.heads_per_layer, 2, dtype=torch.long)
-    counts = parts.recall("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
+    counts = parts.load_part("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
     with progress_bar("finding heads", " instances", len(sample), counts.done) as bar:
         ordered = (instance for _, instance in roughly_sorted(sample, _encoder_length))
-        for group in probe.batches(islice(ordered, counts.done, None), lambda i: i.example):
+        for group in probe.batches(islice(ordered, counts.done, None), _source_of):
             tokens, focused = _count_batch(probe, group, focus)
             counts = _Counts(
                 counts.done + len(group),
                 (torch.tensor(counts.tokens) + tokens).tolist(),
                 (torch.tensor(counts.focused) + focused).tolist(),
             )
-            parts.keep("counts", counts)
+            parts.save_part("counts", counts)
             bar.update(len(group))
     return counts
+
+
+def _source_of(instance: AlignedInstance) -> EncodedExample:
+    return instance.example._replace(target_ids=())
 
 
 def _encoder_length(instance: AlignedInstance) -> int:
@@ -115,5 +119,5 @@ def _count_batch(
         found = torch.stack([cases, cases & (place == rules[:, None])], -1)
         focused[:, layer].index_add_(0, relations, found.long())
 
-    probe.watch([instance.example for instance in group], watch)
+    probe.watch(list(map(_source_of, group)), watch)
     return relations.bincount(minlength=known).cpu(), focused.cpu()

@@ -55,9 +55,9 @@ def mask_heads(
             trees=[sample.fingerprint() for sample in samples],
             heads=masked if found is None else [chosen, relation_heads],
         )
+        if isinstance(earlier := stored_result(out, "mask", asked), MaskResult):
+            return earlier
         with resume_analysis(out, "mask", asked) as parts:
-            if isinstance(earlier := stored_result(out, "mask", asked), MaskResult):
-                return earlier
             mixed, *singles = samples
             masks = draw_masks(chosen, (), (), 0, "")
             overall = compare(probe, mixed.examples(), len(mixed), masks, parts, "0", "all rules")

@@ -9,7 +9,7 @@ from torch.nn import functional
 from step_datagen import StepError
 from step_eval.heads.probing.step_models import load_step_model, name_of
 from step_eval.heads.results import NearRule, PrefixResult, Reading
-from step_eval.heads.resuming import resume_analysis, save_result, stored_result
+from step_eval.heads.resuming import save_result, stored_result
 from step_trainer import Model
 
 
@@ -27,8 +27,7 @@ def read_prefix(
     reading = reading_of(loaded, rules or {})
     asked = {"model_weights": loaded.fingerprint(), "rules": reading.rules}
     result = PrefixResult(model=name_of(model), settings=asked, reading=reading)
-    with resume_analysis(out, "prefix", asked):
-        stored_result(out, "prefix", asked)
+    if not stored_result(out, "prefix", asked):
         save_result(result, out, "prefix")
     return result
 

@@ -66,7 +66,7 @@ def _models_of(
     """The kept models that come from the heads' checkpoint, loaded one at a time."""
     left_out: Counter[str] = Counter()
     for folder, record in runs:
-        if record.model.kind != "step":
+        if record.model.kind != "step" or not record.protocol.prefix_length:
             left_out["of a model without a prefix"] += 1
         elif record.golds is None:
             left_out["with a secret test set"] += 1
@@ -110,9 +110,9 @@ def _mask_run(
     scores = {}
     with progress_bar(f"{label}, decoding", " masks", len(distinct_masks(masks))) as bar:
         for number, mask in enumerate(distinct_masks(masks)):
-            if (values := parts.recall(f"{key}-{number}", dict[str, float])) is None:
+            if (values := parts.load_part(f"{key}-{number}", dict[str, float])) is None:
                 values = _decoded_scores(probe, examples, [gold for _, gold in pairs], mask, record)
-                parts.keep(f"{key}-{number}", values)
+                parts.save_part(f"{key}-{number}", values)
             scores[mask] = values
             bar.update()
     return _with_scores(comparison, masks, scores)
@@ -137,7 +137,7 @@ def _decoded_scores(
 def _with_scores(
     comparison: Comparison, masks: Masks, scores: dict[Mask, dict[str, float]]
 ) -> Comparison:
-    """The task's values metrics, whose accuracy replaces the teacher-forced one."""
+    """Add the task's decoded scores. Their accuracy replaces the teacher-forced one."""
     unmasked = scores[NO_MASK]
     changes = {
         condition: comparison.changes[condition]

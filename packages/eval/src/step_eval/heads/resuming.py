@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,20 @@ from step_eval.heads.settings import AnalysisSettings
 Out = str | os.PathLike[str] | None
 
 
+class _AnalysisFolder(ResumableFolder):
+    def has_progress(self) -> bool:
+        # A training folder within it guards its own settings.
+        return any(name.endswith(".json") for name in self.work.sizes().keys() - {"settings.json"})
+
+
 @contextmanager
 def resume_analysis(out: Out, name: str, settings: dict[str, Any]) -> Iterator[ResumableFolder]:
     """The folder for an analysis's finished parts. Without `out`, it is a temporary one."""
-    path = Path(tempfile.mkdtemp()) if out is None else Path(out, f"unfinished-{name}")
-    parts, finished = ResumableFolder(path, out), False
-    with parts.claim(settings):
-        try:
+    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as top:
+        path = Path(top, f"unfinished-{name}")
+        with (parts := _AnalysisFolder(path, top)).claim(settings):
             yield parts
-            finished = True
-        finally:
-            if finished or out is None or not parts.has_progress():
-                shutil.rmtree(path)
+        shutil.rmtree(path)
 
 
 def resume_settings(settings: AnalysisSettings, **inputs: object) -> dict[str, Any]:

@@ -32,6 +32,8 @@ class SentenceSettings(AnalysisSettings, frozen=True, kw_only=True):
 
 
 class FindSettings(SentenceSettings, frozen=True, kw_only=True):
+    """What counts as a look-up head, and on how many instances."""
+
     limit: Annotated[Count, flag("instances")] = 1000
     focus: Annotated[
         float,
@@ -45,6 +47,8 @@ class FindSettings(SentenceSettings, frozen=True, kw_only=True):
 
 
 class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
+    """The instances and the controls of `mask_heads`."""
+
     limit: Annotated[Count, flag("instances, and again for each relation")] = 1000
     control_draws: Draws = 20
     relation: Annotated[
@@ -54,6 +58,8 @@ class MaskSettings(SentenceSettings, frozen=True, kw_only=True):
 
 
 class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
+    """How `synthetic_tasks` draws its tasks, and fine-tunes on them."""
+
     tasks: Annotated[int, flag("tasks to draw", ge=1, le=1000)] = 10
     rule_count: Annotated[int, flag("a task's rules, and its prefix", ge=1, le=20)] = 5
     frequent: Annotated[Count, flag("draw the rules for this many most frequent relations")] = 15
@@ -65,6 +71,8 @@ class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
 
 
 class RealTaskSettings(AnalysisSettings, frozen=True, kw_only=True):
+    """The examples and the controls of `mask_real_tasks`."""
+
     limit: Annotated[Count | None, flag("test examples a run (default: all)")] = None
     control_draws: Draws = 20
     decode: Annotated[

@@ -61,12 +61,12 @@ def synthetic_tasks(
         trees=fingerprint,
         heads={relation: found.heads_of(relation) for relation in found.heads},
     )
+    if isinstance(earlier := stored_result(out, "synthetic", asked), SyntheticResult):
+        return earlier
     with resume_analysis(out, "synthetic", asked) as parts:
-        if isinstance(earlier := stored_result(out, "synthetic", asked), SyntheticResult):
-            return earlier
         finished = []
         for number, rules in enumerate(tasks, 1):
-            if (task := parts.recall(f"task-{number}", SyntheticTask)) is None:
+            if (task := parts.load_part(f"task-{number}", SyntheticTask)) is None:
                 pairs = _pairs(maker, train, rules), _pairs(maker, test, rules)
                 task = _tune_and_mask(loaded, found, number, rules, *pairs, settings, parts)
             finished.append(task)
@@ -164,6 +164,6 @@ def _tune_and_mask(
     label = f"task {number} of {settings.tasks}"
     comparison = compare(probe, examples, len(test), masks, parts, f"masks-{number}", label)
     task = SyntheticTask(reading_of(tuned, rules), comparison)
-    parts.keep(f"task-{number}", task)
+    parts.save_part(f"task-{number}", task)
     parts.work.remove(training)
     return task

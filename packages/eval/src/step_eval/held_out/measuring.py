@@ -37,15 +37,15 @@ def measure_held_out(
 ) -> HeldOutResult:
     """Score a pre-trained model on the test split of the instances in the folder `data`."""
     settings, instances, loaded = validate(settings), Instances(data), load(model, settings.device)
-    _require_fit(loaded, instances, model, data)
+    _require_matching_data(loaded, instances, model, data)
     asked = resume_settings(
         settings, model_weights=loaded.fingerprint(), data=instances.fingerprint
     )
+    if out is not None and (path := Path(out, RESULT_FILE)).exists():
+        earlier = read_held_out(path)
+        require_same(earlier.settings, asked, out)
+        return earlier
     with resume_analysis(out, "held-out", asked) as parts:
-        if out is not None and (path := Path(out, RESULT_FILE)).exists():
-            earlier = read_held_out(path)
-            require_same(earlier.settings, asked, out)
-            return earlier
         sample = instances.sample("test", settings.limit)
         # A baseline's source starts with the sentinel that names its task.
         sentences = [tuple(i.source_ids[instances.objective != "step" :]) for i in sample]
@@ -89,7 +89,7 @@ def derangement(count: int, seed: int) -> list[int]:
     return [follower[number] for number in range(count)]
 
 
-def _require_fit(model: Model, instances: Instances, name: object, data: object) -> None:
+def _require_matching_data(model: Model, instances: Instances, name: object, data: object) -> None:
     card = model.card
     kind = "fine-tuned" if card.finetuned else card.kind
     if kind != instances.objective:
@@ -117,12 +117,12 @@ def _score(
 ) -> list[ExampleScore]:
     """Each example's score. A batch is kept under the number of examples before it."""
     scores: dict[int, ExampleScore] = {}
-    while kept := parts.recall(f"{condition}-{len(scores)}", dict[int, ExampleScore]):
+    while kept := parts.load_part(f"{condition}-{len(scores)}", dict[int, ExampleScore]):
         scores |= kept
     with progress_bar(f"{condition} rules", " instances", len(examples), len(scores)) as bar:
         for batch in probe.batches(examples, skip=len(scores)):
             scored = dict(zip(batch.numbers, probe.score(batch), strict=True))
-            parts.keep(f"{condition}-{len(scores)}", scored)
+            parts.save_part(f"{condition}-{len(scores)}", scored)
             scores |= scored
             bar.update(len(scored))
     return [scores[number] for number in range(len(examples))]
@@ -145,7 +145,7 @@ def _summaries(
 
 
 def _by_sentence(sentences: Sequence[object], parts: Sequence[tuple[float, int]]) -> Summary:
-    """The sum of the values over that of their units. One sentence's instances are one draw."""
+    """The ratio of summed values to summed counts, with its interval over the sentences."""
     groups = defaultdict(list)
     for sentence, part in zip(sentences, parts, strict=True):
         if part[1]:

@@ -18,6 +18,8 @@ Condition = Literal["own", "other", "copy"]
 
 
 class HeldOutSettings(AnalysisSettings, frozen=True, kw_only=True):
+    """How many instances `measure_held_out` scores, and where."""
+
     limit: Annotated[Count, flag("test instances, evenly spread")] = 2000
 
 

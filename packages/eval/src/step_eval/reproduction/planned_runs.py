@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from step_datagen import StepError
 from step_eval.tasks.catalog import TASKS
-from step_eval.tasks.protocol import DECIDE_THE_DRAWS, GridOptions, ProtocolChanges
+from step_eval.tasks.protocol import SAMPLING_FIELDS, GridOptions, ProtocolChanges
 from step_trainer import PairFormat
 
 
@@ -37,7 +37,7 @@ def require_agreement(grids: Sequence[PlannedRuns]) -> None:
                 for grid in (first, second)
             )
             same_model = set(first.models) & set(second.models)
-            for key in ours if same_model else DECIDE_THE_DRAWS:
+            for key in ours if same_model else SAMPLING_FIELDS:
                 if ours[key] != theirs[key]:
                     raise StepError(
                         f"two [[run]] tables have {min(tasks)}, and differ in "

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.runs.records import VERSION, ModelIdentity
 from step_eval.tasks.catalog import Task
-from step_eval.tasks.protocol import DECIDE_THE_DRAWS, Protocol
+from step_eval.tasks.protocol import SAMPLING_FIELDS, Protocol
 from step_eval.tasks.splits import Splits
 from step_trainer import FinetuneSettings
 
@@ -28,7 +28,7 @@ def claim_model_folder(
     of_model = asdict(protocol)
     del of_model["draws"]
     # What decides the draws binds every model of the task; the rest may differ between models.
-    of_task = {name: of_model.pop(name) for name in DECIDE_THE_DRAWS}
+    of_task = {name: of_model.pop(name) for name in SAMPLING_FIELDS}
     of_task |= {"version": VERSION, "data": splits.fingerprint, "metric": task.metric}
     of_model |= {"version": VERSION, "model_weights": model.fingerprint, "precision": precision}
     defaults = {name: v for name, v in asdict(FinetuneSettings()).items() if name in of_model}

@@ -105,7 +105,7 @@ def _check_search(tasks: Sequence[Task], changes: ProtocolChanges) -> None:
 
 def _load(task: Task, files: DataFiles, changes: ProtocolChanges) -> Splits:
     splits = task.load(files)
-    require_enough(splits, changes.applied_to(task.protocol), task.title)
+    require_enough(splits, validate(changes.applied_to(task.protocol)), task.title)
     for examples in (splits.test_pool, splits.dev):
         for number, example in enumerate(examples, start=1):
             if fault := gold_fault(task.metric, example.target):

@@ -14,6 +14,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from itertools import repeat
 
+import torch
+
 from step_datagen import StepError
 from step_datagen.console.command import show_logs
 from step_datagen.storage.lock import FolderBusy
@@ -56,7 +58,8 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
 
 def _start_worker(workers: int) -> None:
     show_logs()
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // workers)))
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, (os.cpu_count() or 1) // workers))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

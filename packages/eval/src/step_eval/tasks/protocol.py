@@ -9,7 +9,7 @@ from step_eval.metrics import MetricName
 from step_trainer import FinetuneSettings
 
 MAX_DRAWS = 999
-DECIDE_THE_DRAWS = ("shots", "test_size", "seed")
+SAMPLING_FIELDS = ("shots", "test_size", "seed")
 
 
 class Protocol(FinetuneSettings, frozen=True, kw_only=True):
@@ -32,7 +32,7 @@ class Protocol(FinetuneSettings, frozen=True, kw_only=True):
         ours, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(paper)
 
         def show(name: str, value: object) -> str:
-            unset = "all" if name in DECIDE_THE_DRAWS else "automatic"
+            unset = "all" if name in SAMPLING_FIELDS else "automatic"
             return unset if value is None else f"{value:g}" if type(value) is float else str(value)
 
         return [

@@ -14,6 +14,8 @@ from step_eval.tasks.protocol import Protocol
 
 
 class Example(NamedTuple):
+    """A source with its right answer."""
+
     source: str
     target: str
     case: str = ""

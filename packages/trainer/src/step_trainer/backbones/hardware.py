@@ -16,7 +16,10 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
-        _limit_onednn_caches()
+        # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding
+        # every micro-batch has shapes of its own. One layer uses fewer than this many.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
         return torch.device("cpu")
     kind, colon, number = name.partition(":")
     if kind != "cuda" or (colon and not number.isdecimal()):
@@ -58,13 +61,6 @@ def release_freed_memory() -> None:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Whether torch failed to allocate, on a GPU or on the CPU."""
     return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-
-
-def _limit_onednn_caches() -> None:
-    # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding every
-    # micro-batch has shapes of its own. One layer uses fewer than this many.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 def _require_kernels(index: int) -> None:

@@ -121,14 +121,13 @@ def _tab_rows(text: str, quotes: str) -> list[_Row]:
         quoted = _quoted_rows(text, "\t")
     except _Unreadable:
         return literal
-    if _is_regular(quoted) != _is_regular(literal):
-        return quoted if _is_regular(quoted) else literal
-    if any('"' in cell and not cell.startswith('"') for _, cell in cells) and _is_regular(literal):
+    if not _is_regular(literal):
+        return quoted
+    if not _is_regular(quoted) or any('"' in c and not c.startswith('"') for _, c in cells):
         return literal
-    doubled = any('""' in cell for _, cell in cells)
-    # Excel quotes exactly the cells that hold a comma; other programs quote all of them.
+    # Excel quotes exactly the cells that hold a comma or a quote; other programs quote all.
     as_excel = all(cell.startswith('"') == ("," in cell) for _, cell in cells)
-    if doubled or as_excel or len(opening) == len(cells) or not _is_regular(literal):
+    if as_excel or len(opening) == len(cells) or any('""' in cell for _, cell in cells):
         return quoted
     raise _Unreadable(
         opening[0],

@@ -41,7 +41,7 @@ class _RunFile(msgspec.Struct):
 
 
 class TrainingFolder(ResumableFolder):
-    """Its finished parts are checkpoints."""
+    """A training run's settings and checkpoints."""
 
     settings_file, lock_file = "run.json", "run.lock"
 

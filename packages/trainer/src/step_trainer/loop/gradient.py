@@ -25,12 +25,6 @@ class PreparedBatch(NamedTuple):
     budget: Budget
 
 
-class StepOutcome(NamedTuple):
-    loss: float
-    stop: bool
-    """Whether any process was asked to stop."""
-
-
 class Gradient:
     """Every `.grad` is a view of one buffer, so that one all-reduce carries a whole step.
 
@@ -71,12 +65,12 @@ class Gradient:
         self._status[2 + self._processes.rank].fill_(self.halvings)
         self._processes.sum(self._buffer)
 
-    def outcome(self) -> StepOutcome:
-        """Read back the result of the last `compute`, in the step's one wait for the device."""
+    def outcome(self) -> tuple[float, bool]:
+        """The last step's loss, and whether any process is to stop. Waits for the device."""
         loss, stop, *halvings = self._status.tolist()
         if max(halvings) > self.halvings:
             self._set_halvings(int(max(halvings)))
-        return StepOutcome(loss, stop > 0)
+        return loss, stop > 0
 
     def try_longest(self, longest: tuple[int, int], batch_size: int) -> None:
         """Run the fullest micro-batch of the longest example, so that a run fails now or never."""

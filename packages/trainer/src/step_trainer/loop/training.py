@@ -98,7 +98,7 @@ class Training:
                 by_step = step % self._run.save_every == 0 or step == self._steps
                 if stopping or by_step or since_save.due():
                     self._save()
-                    since_save.restart()
+                    since_save = Interval(60 * self._run.save_minutes)
                 if stopping:
                     self._processes.wait()
                     log.info("stopped after step %d; the same command goes on from there", step)

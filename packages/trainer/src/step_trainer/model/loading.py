@@ -20,7 +20,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 
 
 def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
-    """Any T5 by name or path, a checkpoint, or the newest model of a training folder."""
+    """Load a T5 by name or path, a checkpoint, or the newest model of a training folder."""
     place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
     model = Model(_load_network(place), TextEncoder(place), _tokenizer_files(place), card)
     if Path(place, CARD_FILE).is_file():

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class Model(nn.Module):
-    """Made by `load`, `pretrain` and `finetune`. `predict`, `save` and `t5` are public."""
+    """A network with its tokenizer and prefix. `predict`, `save` and `t5` are public."""
 
     def __init__(
         self,

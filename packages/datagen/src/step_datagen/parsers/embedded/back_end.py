@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.embedded.model import Model, Spelling
+from step_datagen.parsers.embedded.model import ParserModel, Spelling
 from step_datagen.parsers.embedded.tokenizer import split_run
 from step_datagen.parsers.fingerprint import fingerprint
 from treeops import Tree
@@ -27,11 +27,11 @@ def load(model: None, gpu: bool) -> "EmbeddedParser":
             "The embedded parser runs on the CPU only. Ask for no GPU, or choose a parser that "
             "uses one: trankit, or a spaCy pipeline given by --model."
         )
-    return EmbeddedParser(Model(EMBEDDED_PIPELINE / COMPONENT))
+    return EmbeddedParser(ParserModel(EMBEDDED_PIPELINE / COMPONENT))
 
 
 class EmbeddedParser:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ParserModel) -> None:
         self._model = model
 
     def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:

@@ -44,7 +44,7 @@ class Analysis(NamedTuple):
     tags: list[str]
 
 
-class Model:
+class ParserModel:
     def __init__(self, folder: Path) -> None:
         lexicon = msgspec.json.decode((folder / LEXICON_FILE).read_bytes(), type=Lexicon)
         if lexicon.version != FORMAT_VERSION:

@@ -12,7 +12,7 @@ from spacy.util import DummyTokenizer, registry
 from spacy.vocab import Vocab
 
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE, spellings
-from step_datagen.parsers.embedded.model import Model
+from step_datagen.parsers.embedded.model import ParserModel
 
 
 class UDTokenizer(DummyTokenizer):
@@ -36,7 +36,7 @@ class StepParser:
         self.from_disk(EMBEDDED_PIPELINE / COMPONENT)
 
     def from_disk(self, path: Path, exclude: object = ()) -> "StepParser":
-        self._folder, self._model = path, Model(path)
+        self._folder, self._model = path, ParserModel(path)
         return self
 
     def to_disk(self, path: Path, exclude: object = ()) -> None:

@@ -30,7 +30,7 @@ def compare(
     label: str,
 ) -> Comparison:
     """One teacher-forced pass for each distinct mask. The sums are kept after every batch."""
-    tally = parts.recall(key, _Tally) or _Tally(
+    tally = parts.load_part(key, _Tally) or _Tally(
         {
             condition: {measure: RatioSums([0.0] * len(draws)) for measure in ("accuracy", "loss")}
             for condition, draws in masks.items()
@@ -44,7 +44,7 @@ def compare(
                 masks,
                 {mask: _score(probe, batch, mask) for mask in distinct_masks(masks)},
             )
-            parts.keep(key, tally)
+            parts.save_part(key, tally)
             bar.update(len(batch.examples))
     return Comparison(
         tally.done,
