@@ -14,7 +14,7 @@ from transformers import AutoModelForSeq2SeqLM, T5Config
 from benchmarks.yardsticks import train_baseline
 from step_trainer import Model, PretrainSettings
 from step_trainer.data.examples import EncodedExample
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, open_run
 from step_trainer.model.card import ModelCard
 
@@ -71,7 +71,7 @@ def trainer_rate(model, batches, run, longest=(1, 1)):
         batch=lambda step: batches[step - 1], batch_size=len(batches[0]), longest=longest
     )
     settings, ends = PretrainSettings(), []
-    optimizer = adafactor((list(model.parameters()), settings.learning_rate))
+    optimizer = make_optimizer("adafactor", model.parameters(), settings.learning_rate)
     objective = Objective("step", source, optimizer)
     with open_run(model, [objective], len(batches), settings, run, None, {}) as training:
         training.train(lambda step: ends.append(time.perf_counter()))

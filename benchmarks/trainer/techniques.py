@@ -18,7 +18,7 @@ from step_trainer.backbones import kernels
 from step_trainer.data.micro_batches import Shape
 from step_trainer.loop import gradient
 from step_trainer.loop.budget import MicroBatchPlan
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 from tests.trainer.small_models import embed_padded
 
 INSTANCES = 48
@@ -30,7 +30,7 @@ def in_sixteens(examples):
 
 def padded_rate(model, batches):
     """The yardstick's way."""
-    optimizer = adafactor((list(model.parameters()), 3e-4))
+    optimizer = make_optimizer("adafactor", model.parameters(), 3e-4)
     for batch in batches:
         start = time.perf_counter()
         for part in in_sixteens(batch):

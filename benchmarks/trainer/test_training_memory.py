@@ -10,7 +10,7 @@ from step_trainer import RunSettings
 from step_trainer.backbones import kernels
 from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 
 # The objective, its batch, and the longest source and target. None is EWT's longest.
 CASES = {
@@ -43,7 +43,7 @@ def test_the_worst_step_fits(benchmark, monkeypatch, ewt_instances, t5, case):
             batch = gradient.prepare([example_of_lengths(*lengths)] * batch_size)
             # The other micro-batches are the same again, or smaller.
             gradient.compute(batch._replace(parts=batch.parts[:1]), seed=0)
-            adafactor((list(model.parameters()), 3e-4)).step()
+            make_optimizer("adafactor", model.parameters(), 3e-4).step()
         return tensors.peak, batch.parts[0][0]
 
     peak, cut = benchmark.pedantic(step, rounds=1)

@@ -11,7 +11,7 @@ from step_trainer import RunSettings
 from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.budget import Budget, fixed_bytes
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
 
 
@@ -41,7 +41,7 @@ def test_the_model_of_memory_is_a_near_upper_bound(
         gradient = Gradient(model, precision, 0.1, run)
         batch = gradient.prepare(examples)
         gradient.compute(batch, 0)
-        adafactor((list(model.parameters()), 1e-3)).step()
+        make_optimizer("adafactor", model.parameters(), 1e-3).step()
     ((plan, _),) = batch.parts
     backbone = gradient.budget.backbone
     estimate = fixed_bytes(model, backbone) + backbone.activation_bytes(plan.shape, plan.recompute)

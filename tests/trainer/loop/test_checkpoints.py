@@ -6,7 +6,7 @@ from pathlib import Path
 
 from step_trainer import load
 from step_trainer.loop.checkpoints import TrainingFolder
-from step_trainer.loop.optimizers import adafactor, restore_optimizer
+from step_trainer.loop.optimizers import make_optimizer, restore_optimizer
 
 STORED = Path(__file__).parent / "version_1"
 
@@ -22,7 +22,7 @@ def test_a_version_1_run_can_be_taken_up(tmp_path):
     folder, model = TrainingFolder(shutil.copytree(STORED, tmp_path / "run")), load(STORED)
     with folder.open(json.loads((STORED / "run.json").read_text())["settings"]):
         state, tensors = folder.restore(model)
-    optimizer = adafactor(([model.prefix], 1.0))
+    optimizer = make_optimizer("adafactor", [model.prefix], 1.0)
     restore_optimizer(optimizer, model, {n.partition("/")[2]: t for n, t in tensors.items()})
     assert state.step == optimizer.state[model.prefix]["step"] == 150
     assert optimizer.state[model.prefix]["exp_avg_sq_col"].shape == (12,)

@@ -9,7 +9,7 @@ from step_datagen import StepError
 from step_trainer import RunSettings
 from step_trainer.backbones import kernels, t5_layers
 from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.scoring import score_held_out
 from tests.trainer.small_models import ARCHITECTURES, embed_one, random_examples, small_model
 
@@ -128,7 +128,7 @@ def test_a_step_reads_no_value_back_from_the_device():
     batch = gradient.prepare(random_examples(8))
     with Operators():
         gradient.compute(batch, 0)
-        adafactor((list(model.parameters()), 1e-3)).step()
+        make_optimizer("adafactor", model.parameters(), 1e-3).step()
     assert len(seen) > 20 and not [operator for operator, waits in seen.items() if waits]
 
 
@@ -137,7 +137,7 @@ def test_the_first_update_has_the_size_of_the_learning_rate():
     weight = model.t5.encoder.final_layer_norm.weight
     before = weight.detach().clone()
     fast(model, random_examples(8))
-    adafactor((list(model.parameters()), 0.01)).step()
+    make_optimizer("adafactor", model.parameters(), 0.01).step()
     assert (weight - before).square().mean().sqrt().item() == pytest.approx(0.01, rel=1e-3)
 
 

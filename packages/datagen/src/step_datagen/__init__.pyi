@@ -9,6 +9,7 @@ from .parsers.embedded.back_end import EMBEDDED_PIPELINE
 from .parsers.embedded.tokenizer import split_words
 from .parsing import parse
 from .reading import read_trees
+from .sentences import Sentences
 from .settings import GenerateSettings, ParseSettings
 from .tokens.text_encoder import TextEncoder
 
@@ -18,6 +19,7 @@ __all__ = [
     "Instance",
     "Instances",
     "ParseSettings",
+    "Sentences",
     "StepError",
     "TextEncoder",
     "Trees",

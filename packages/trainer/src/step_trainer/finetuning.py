@@ -14,7 +14,7 @@ from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import fingerprint, pair_source
-from step_trainer.loop.optimizers import adafactor
+from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, Training, copy_for_training, open_run
 from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, RunSettings
@@ -60,9 +60,9 @@ def finetune(
     for unused in model.relation_embeddings, model.operation_embeddings:
         if unused is not None:
             unused.requires_grad_(False)
-    optimizer = adafactor(
-        (model.network.parameters(), settings.learning_rate),
-        ([model.prefix], settings.prefix_learning_rate),
+    prefix = model.prefix, settings.prefix_learning_rate
+    optimizer = make_optimizer(
+        settings.optimizer, model.network.parameters(), settings.learning_rate, prefix
     )
     objective = Objective("finetune", source, optimizer)
     steps = settings.epochs * source.steps_per_epoch

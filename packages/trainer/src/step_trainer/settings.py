@@ -21,13 +21,38 @@ Dropout = Annotated[
     Annotated[float, Meta(ge=0, le=0.99)] | None,
     flag("dropout rate (default: the model's own, 0.1 for T5)"),
 ]
+OptimizerName = Annotated[
+    Literal["adafactor", "adamw", "scaled-adam"],
+    flag("scaled-adam multiplies the learning rate by each tensor's initial RMS"),
+]
+WarmupSteps = Annotated[int, flag("steps in which the learning rate rises linearly", ge=0)]
+DecayShare = Annotated[
+    float, flag("the last share of the steps, in which it falls linearly to 0", ge=0, le=1)
+]
+MaxGradNorm = Annotated[
+    Annotated[float, Meta(gt=0)] | None, flag("scale a longer gradient down to this norm")
+]
 Embeddings = Annotated[
     Literal["auto", "frozen", "trained"],
     flag("the token embeddings; auto freezes them for STEP only"),
 ]
 
 
-class PretrainSettings(Struct, frozen=True, kw_only=True):
+class OptimizerSettings(Struct, frozen=True, kw_only=True):
+    """How a gradient becomes an update, in pre-training and fine-tuning alike."""
+
+    optimizer: OptimizerName = "adafactor"
+    warmup_steps: WarmupSteps = 0
+    decay_share: DecayShare = 0.0
+    max_grad_norm: MaxGradNorm = None
+
+    @property
+    def depends_on_length(self) -> bool:
+        """Whether a step depends on how many there are in all, so that no more can be added."""
+        return self.decay_share > 0
+
+
+class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
     """What pre-training computes. The defaults are the paper's."""
 
     max_steps: Annotated[
@@ -51,7 +76,7 @@ class PretrainSettings(Struct, frozen=True, kw_only=True):
     eval_instances: Annotated[int, flag("most dev instances in a held-out measurement", ge=0)] = 512
 
 
-class FinetuneSettings(Struct, frozen=True, kw_only=True):
+class FinetuneSettings(OptimizerSettings, frozen=True, kw_only=True):
     """What fine-tuning computes. The defaults are the paper's for 100 examples."""
 
     epochs: Epochs = 80

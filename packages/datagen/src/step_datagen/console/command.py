@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
 from step_datagen.errors import StepError
 from treeops import TreeopsError
@@ -32,9 +33,17 @@ class CommandParser(argparse.ArgumentParser):
         summary = (run.__doc__ or "").partition("\n")[0]
         command = self.commands.add_parser(name, help=summary, description=run.__doc__)
         command.set_defaults(run=run)
+        command.add_argument(
+            "--config", metavar="FILE", help="a TOML file whose keys are these flags; a flag wins"
+        )
         for struct in settings:
             add_flags(command, struct)
         return command
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self.get_default("run"):
+            args = with_config(self, args)
+        return super().parse_known_args(args, namespace)
 
     def require(self, flag: str, metavar: str, description: str, **options: Any) -> None:
         self.add_argument(flag, required=True, metavar=metavar, help=description, **options)
@@ -51,9 +60,9 @@ def show_logs() -> None:
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
     """Call the chosen subcommand's `run` with the flags, and return the exit status."""
-    flags = parser.parse_args(argv)
     show_logs()
     try:
+        flags = parser.parse_args(argv)
         status = flags.run(flags)
         sys.stdout.flush()
     except BrokenPipeError:

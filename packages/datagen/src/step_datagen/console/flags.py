@@ -16,29 +16,35 @@ Settings = TypeVar("Settings", bound=msgspec.Struct)
 _METAVARS = {inspect.IntType: (int, "N"), inspect.FloatType: (float, "X")}
 
 
-def add_flags(parser: argparse.ArgumentParser, settings: type[msgspec.Struct]) -> None:
-    """Give `parser` one flag for each field.
+def add_flags(
+    parser: argparse._ActionsContainer,
+    settings: type[msgspec.Struct],
+    without: Collection[str] = (),
+) -> None:
+    """Give `parser` one flag for each field but those named in `without`.
 
     The help is the field's `Meta(description=...)`. `Meta(extra={...})` goes to `add_argument`.
     A tuple or list is a flag that can be repeated.
     """
     struct = inspect.type_info(settings)
     assert isinstance(struct, inspect.StructType)
-    for field in struct.fields:
+    defaults = msgspec.structs.asdict(settings())
+    for field in (field for field in struct.fields if field.name not in without):
+        default = defaults[field.name]
         kind, description, extra = _unwrap(field.type)
-        options: dict[str, Any] = {"default": argparse.SUPPRESS, "required": field.required}
+        options: dict[str, Any] = {"default": argparse.SUPPRESS}
         if isinstance(kind, inspect.VarTupleType | inspect.ListType):
             options["action"] = "append"
             kind = _unwrap(kind.item_type)[0]
         if isinstance(kind, inspect.BoolType):
-            negatable = field.default is not False
+            negatable = default is not False
             options["action"] = argparse.BooleanOptionalAction if negatable else "store_true"
         elif isinstance(kind, inspect.LiteralType):
             options["choices"] = kind.values
         elif type(kind) in _METAVARS:
             options["type"], options["metavar"] = _METAVARS[type(kind)]
-        if type(field.default) in (int, float, str) or field.default is True:
-            description += f" (default: {field.default})"
+        if type(default) in (int, float, str) or default is True:
+            description += f" (default: {default})"
         parser.add_argument(
             flag_of(field.name), help=description.replace("%", "%%"), **(options | extra)
         )

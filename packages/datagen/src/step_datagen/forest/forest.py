@@ -79,6 +79,14 @@ class Forest:
         strings = np.array(self.strings, object)[column].tolist()
         return (strings[words] for words in self._slices())
 
+    def tree(self, number: int) -> Tree:
+        words = slice(self.starts[number], self.starts[number] + self.lengths[number])
+        forms, relations, lemmas = (
+            [self.strings[n] for n in column[words].tolist()]
+            for column in (self.forms, self.relations, self.lemmas)
+        )
+        return Tree(forms, self.heads[words].tolist(), relations, lemmas)
+
     def trees(self) -> Iterator[Tree]:
         all_heads = self.heads.tolist()
         heads = (all_heads[words] for words in self._slices())

@@ -60,6 +60,29 @@ def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tup
     return known
 
 
+def usable_sentences(
+    forest: Forest, table: WordTable, settings: GenerateSettings, counts: Counts
+) -> Array:
+    """Which sentences are used. They are the same for all three objectives."""
+    fewest, most, lengths = settings.min_words, settings.max_words, forest.lengths
+    tokens = row_sums(table.lengths[forest.forms], lengths)
+    control = table.control[forest.forms] | table.control[forest.lemmas]
+    control |= table.control[forest.relations]
+    usable = np.ones(len(forest), bool)
+    for reason, unusable in {
+        f"under {fewest} words": lengths < (fewest or 0),
+        f"over {most} words": lengths > (most or np.inf),
+        "spells a control token": row_sums(control, lengths) > 0,
+        f"source over {MOST_SOURCE_TOKENS} tokens": (
+            np.maximum(tokens, lengths) > MOST_SOURCE_TOKENS
+        ),
+        "no tokens": tokens == 0,
+    }.items():
+        counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
+        usable &= ~unusable
+    return usable
+
+
 class _Draws(NamedTuple):
     operation_of: Array
     """For each word of each instance."""
@@ -78,7 +101,7 @@ class TreeInstanceMaker:
         forest = unit.read()
         table = self._words.table(forest.strings + self._evaluator.literals)
         shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
-        usable = self._usable(forest, table, counts)
+        usable = usable_sentences(forest, table, self.settings, counts)
 
         relation_ids = np.zeros(len(forest.strings), int)
         for position in np.flatnonzero(np.bincount(forest.relations)):
@@ -117,26 +140,6 @@ class TreeInstanceMaker:
         if self.settings.objective == "dep-parse":
             return ForestEvaluator([_LINEARIZE])
         return ForestEvaluator([*self.operations, _CONCAT])
-
-    def _usable(self, forest: Forest, table: WordTable, counts: Counts) -> Array:
-        """Which sentences are used. They are the same for all three objectives."""
-        fewest, most, lengths = self.settings.min_words, self.settings.max_words, forest.lengths
-        tokens = row_sums(table.lengths[forest.forms], lengths)
-        control = table.control[forest.forms] | table.control[forest.lemmas]
-        control |= table.control[forest.relations]
-        usable = np.ones(len(forest), bool)
-        for reason, unusable in {
-            f"under {fewest} words": lengths < (fewest or 0),
-            f"over {most} words": lengths > (most or np.inf),
-            "spells a control token": row_sums(control, lengths) > 0,
-            f"source over {MOST_SOURCE_TOKENS} tokens": (
-                np.maximum(tokens, lengths) > MOST_SOURCE_TOKENS
-            ),
-            "no tokens": tokens == 0,
-        }.items():
-            counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
-            usable &= ~unusable
-        return usable
 
     def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
         if self.settings.objective != "step":

@@ -40,7 +40,14 @@ class Budget:
     tuned_prefix: int
 
     @classmethod
-    def of(cls, model: Model, dtype: torch.dtype, run: RunSettings, halvings: int = 0) -> "Budget":
+    def of(
+        cls,
+        model: Model,
+        dtype: torch.dtype,
+        run: RunSettings,
+        halvings: int = 0,
+        reserved_bytes: int = 0,
+    ) -> "Budget":
         backbone, device = model.backbone(dtype), model.device
         if run.preset == "cpu" or (run.preset == "auto" and device.type == "cpu"):
             free, padding = _CPU_ACTIVATION_BYTES, _CPU_PADDING
@@ -50,7 +57,7 @@ class Budget:
                 if run.preset == "auto"
                 else int(run.preset.removesuffix("gb"))
             )
-            free = _TENSOR_SHARE * gigabytes * 1e9 - fixed_bytes(model, backbone)
+            free = _TENSOR_SHARE * gigabytes * 1e9 - fixed_bytes(model, backbone) - reserved_bytes
             free, padding = max(free, _LEAST_ACTIVATION_BYTES), int(gigabytes * _PADDING_PER_GB)
         return cls(
             backbone, free / 2**halvings, padding, run.activation_checkpointing, model.prefix_length

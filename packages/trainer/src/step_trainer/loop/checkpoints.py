@@ -52,10 +52,10 @@ class TrainingFolder(ResumableFolder):
         super().__init__(self.path.absolute(), self.path)
 
     @contextmanager
-    def open(self, settings: Settings) -> Iterator[None]:
+    def open(self, settings: Settings, defaults: Settings | None = None) -> Iterator[None]:
         """Claim the folder for a run with these settings, and clear away half-written saves."""
         self.require_no_other_files()
-        with self.claim(settings):
+        with self.claim(settings, defaults):
             if self.has_progress() and not self.newest():
                 raise StepError(
                     f"{self.path} holds a finished model and no checkpoint to go on from. "

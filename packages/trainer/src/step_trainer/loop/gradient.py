@@ -40,10 +40,11 @@ class Gradient:
         run: RunSettings,
         processes: Processes = Processes(),
         halvings: int = 0,
+        optimizer_bytes: int = 0,
     ) -> None:
         self._model, self._run, self._processes = model, run, processes
         self.dtype = DTYPES[precision]
-        self._dropout = dropout
+        self._dropout, self._optimizer_bytes = dropout, optimizer_bytes
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in trained] + [2 + processes.size]
         self._buffer = torch.zeros(sum(sizes), device=model.device)
@@ -64,6 +65,11 @@ class Gradient:
         self._status[1].fill_(stop)
         self._status[2 + self._processes.rank].fill_(self.halvings)
         self._processes.sum(self._buffer)
+
+    def clip(self, max_norm: float) -> None:
+        """Scale the gradient down to `max_norm`, if it is longer."""
+        trained = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        torch.nn.utils.clip_grad_norm_(trained, max_norm, foreach=True)
 
     def outcome(self) -> tuple[float, bool]:
         """The last step's loss, and whether any process is to stop. Waits for the device."""
@@ -138,4 +144,4 @@ class Gradient:
 
     def _set_halvings(self, halvings: int) -> None:
         self.halvings = halvings
-        self.budget = Budget.of(self._model, self.dtype, self._run, halvings)
+        self.budget = Budget.of(self._model, self.dtype, self._run, halvings, self._optimizer_bytes)

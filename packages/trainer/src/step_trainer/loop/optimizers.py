@@ -1,4 +1,4 @@
-"""The optimizers, and their state as the tensors of a checkpoint."""
+"""The optimizers, their learning rate over time, and their state as the tensors of a checkpoint."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,19 +8,51 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from transformers.optimization import Adafactor
 
+from step_trainer.settings import OptimizerSettings
 
-def adafactor(*groups: tuple[Iterable[nn.Parameter | None], float]) -> Optimizer:
-    """The paper's optimizer, for (parameters, learning rate) groups. torch's Adafactor differs."""
+_SMALLEST_RMS = 1e-3
+
+
+def make_optimizer(
+    name: str,
+    parameters: Iterable[nn.Parameter],
+    learning_rate: float,
+    prefix: tuple[nn.Parameter | None, float] = (None, 0.0),
+) -> Optimizer:
+    """The optimizer that `--optimizer` names. A tuned `prefix` has a learning rate of its own."""
+    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    groups: list[dict[str, Any]] = [{"params": trained, "peak_lr": learning_rate}]
+    if name == "scaled-adam":
+        # T5's tensors differ in scale by orders of magnitude, so no one step size suits them all.
+        groups = [{"params": [p], "peak_lr": learning_rate * _rms(p)} for p in trained]
+    if prefix[0] is not None:
+        groups.append({"params": [prefix[0]], "peak_lr": prefix[1], "weight_decay": 0.0})
+    groups = [group | {"lr": group["peak_lr"]} for group in groups]
+    if name == "adamw":
+        return torch.optim.AdamW(groups, fused=True)
+    if name == "scaled-adam":
+        return torch.optim.Adam(groups, betas=(0.9, 0.98), eps=1e-12, fused=True)
+    # The paper's optimizer. torch's own Adafactor is another algorithm.
     make: Any = Adafactor
-    optimizer: Optimizer = make(
-        [
-            {"params": [p for p in parameters if p is not None and p.requires_grad], "lr": rate}
-            for parameters, rate in groups
-        ],
-        scale_parameter=False,
-        relative_step=False,
-    )
-    return optimizer
+    adafactor: Optimizer = make(groups, scale_parameter=False, relative_step=False)
+    return adafactor
+
+
+def state_bytes(optimizer: Optimizer) -> int:
+    """The memory of the optimizer's state. Adafactor's is too small to count."""
+    weights = sum(p.numel() for group in optimizer.param_groups for p in group["params"])
+    return 0 if isinstance(optimizer, Adafactor) else 8 * weights
+
+
+def set_learning_rate(
+    optimizer: Optimizer, settings: OptimizerSettings, step: int, steps: int
+) -> None:
+    """Set the learning rate of a step, counted from 1."""
+    share = min(1.0, step / max(1, settings.warmup_steps))
+    if settings.decay_share:
+        share = min(share, (steps - step + 1) / (settings.decay_share * steps))
+    for group in optimizer.param_groups:
+        group["lr"] = share * group["peak_lr"]
 
 
 def optimizer_state(optimizer: Optimizer, model: nn.Module) -> dict[str, Tensor]:
@@ -38,5 +70,12 @@ def restore_optimizer(optimizer: Optimizer, model: nn.Module, state: dict[str, T
     for path, value in state.items():
         name, key = path.split("/")
         parameter = parameters[name]
-        restored = int(value) if key == "step" else value.to(parameter.device, copy=True)
+        # Adafactor counts its steps in an int, and Adam in a float tensor.
+        restored = (
+            value.to(parameter.device, copy=True) if value.is_floating_point() else int(value)
+        )
         optimizer.state[parameter][key] = restored
+
+
+def _rms(tensor: Tensor) -> float:
+    return max(_SMALLEST_RMS, float(tensor.detach().square().mean().sqrt()))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
+from msgspec.structs import asdict
 from torch import Tensor
 
 from step_datagen import StepError
@@ -21,11 +22,16 @@ from step_trainer.data.sources import BatchSource
 from step_trainer.loop.checkpoints import ResumeState, TrainingFolder
 from step_trainer.loop.gradient import Gradient, PreparedBatch
 from step_trainer.loop.logs import TrainingLog
-from step_trainer.loop.optimizers import optimizer_state, restore_optimizer
+from step_trainer.loop.optimizers import (
+    optimizer_state,
+    restore_optimizer,
+    set_learning_rate,
+    state_bytes,
+)
 from step_trainer.loop.processes import Processes, deferred_stop, process_group
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model
-from step_trainer.settings import FinetuneSettings, PretrainSettings, RunSettings
+from step_trainer.settings import FinetuneSettings, OptimizerSettings, PretrainSettings, RunSettings
 
 _BEST = "best/weights"
 
@@ -54,7 +60,7 @@ class Training:
         processes: Processes,
     ) -> None:
         self.model, self._objectives, self._steps = model, objectives, steps
-        self._seed, self._run, self._processes = settings.seed, run, processes
+        self._settings, self._run, self._processes = settings, run, processes
         self._is_main, self._can_resume = processes.rank == 0, folder is not None
         self.folder = folder if self._is_main else None
         self.state, tensors = folder.restore(model) if folder else (ResumeState(), {})
@@ -68,7 +74,13 @@ class Training:
         self.best_weights = _under(_BEST, tensors)
         self._choose_precision_and_preset(folder)
         self.gradient = Gradient(
-            model, self.state.precision, settings.dropout, run, processes, self.state.halvings
+            model,
+            self.state.precision,
+            settings.dropout,
+            run,
+            processes,
+            self.state.halvings,
+            sum(state_bytes(objective.optimizer) for objective in objectives),
         )
         path = self.folder.path if self.folder else None
         self.log = TrainingLog(path, self.state.step, steps, run.tensorboard)
@@ -82,7 +94,7 @@ class Training:
                 for number, objective in enumerate(self._objectives):
                     start, batch = time.perf_counter() - waited, batches[number]
                     self.gradient.compute(batch, self._step_seed(step, number), request.number > 0)
-                    objective.optimizer.step()
+                    self._update(objective.optimizer, step)
                     loss, stopping = self.gradient.outcome()
                     if not math.isfinite(loss):
                         self._diverged(f"the {objective.name} loss is {loss} at step {step}")
@@ -103,6 +115,12 @@ class Training:
                     self._processes.wait()
                     log.info("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
+
+    def _update(self, optimizer: torch.optim.Optimizer, step: int) -> None:
+        if self._settings.max_grad_norm:
+            self.gradient.clip(self._settings.max_grad_norm)
+        set_learning_rate(optimizer, self._settings, step, self._steps)
+        optimizer.step()
 
     def _prefetch(
         self, ahead: ThreadPoolExecutor
@@ -147,7 +165,9 @@ class Training:
             review(0)
 
     def _step_seed(self, step: int, objective: int) -> int:
-        sequence = np.random.SeedSequence([self._seed, step, objective, self._processes.rank])
+        sequence = np.random.SeedSequence(
+            [self._settings.seed, step, objective, self._processes.rank]
+        )
         return int(sequence.generate_state(1, np.uint64)[0])
 
     def _save(self) -> None:
@@ -185,10 +205,12 @@ def open_run(
     On a normal exit, `model` as it is then goes to the top of the folder.
     """
     folder = None if out is None else TrainingFolder(out)
+    if settings.depends_on_length:
+        resume_settings = resume_settings | {"steps": steps}
     with ExitStack() as stack:
         processes = stack.enter_context(process_group(model.device))
         if folder and processes.rank == 0:
-            stack.enter_context(folder.open(resume_settings))
+            stack.enter_context(folder.open(resume_settings, _added_defaults(settings)))
         gpus = [model.device] if model.device.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
         stack.enter_context(torch.enable_grad())
@@ -206,6 +228,12 @@ def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -
     if not isinstance(model, Model):
         return load(model, run.device)
     return model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
+
+
+def _added_defaults(settings: PretrainSettings | FinetuneSettings) -> dict[str, Any]:
+    """The values, in a run that does not store them, of settings newer than the format."""
+    recipe = {"recipe": "paper"} if isinstance(settings, PretrainSettings) else {}
+    return asdict(OptimizerSettings()) | recipe
 
 
 def _under(group: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,0 +1,103 @@
+"""`Sentences`: the trees that `generate` would use, for transforming them on the fly."""
+
+import os
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from step_datagen.console.flags import convert, validate
+from step_datagen.console.progress import with_progress
+from step_datagen.corpus.inputs import TreeFolder, find_inputs
+from step_datagen.corpus.units import cut_trees
+from step_datagen.errors import StepError
+from step_datagen.forest.forest import Forest
+from step_datagen.forest.ragged import row_sums
+from step_datagen.formats.counts import Counts
+from step_datagen.formats.manifest import SPLITS, Split
+from step_datagen.generation import with_defaults
+from step_datagen.objectives.from_trees import choose_operations, usable_sentences
+from step_datagen.objectives.splits import split_of
+from step_datagen.parsing import parse, require_documents
+from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.storage.folder import Folder
+from step_datagen.storage.paths import Paths
+from step_datagen.tokens.text_encoder import TextEncoder
+from step_datagen.tokens.word_cache import WordCache
+from treeops import Tree
+
+
+class Sentences:
+    """The sentences of `inputs` that `generate` would use, by shard and split.
+
+    Inputs that are files are first parsed into the folder `parse_to`, as by `parse`.
+    """
+
+    def __init__(
+        self, inputs: Paths, settings: GenerateSettings, parse_to: str | os.PathLike[str]
+    ) -> None:
+        self.settings = settings = with_defaults(validate(settings))
+        if settings.objective == "denoise":
+            raise StepError("denoising does not transform trees. Generate it, and pass --denoise.")
+        self.encoder = TextEncoder(settings.tokenizer)
+        self.operations = choose_operations(settings, self.encoder)
+        parsed, files = find_inputs(inputs, settings.input_format, Folder(parse_to))
+        if parsed:
+            require_documents(settings, parsed[0].folder)
+        if files:
+            urls = [file.url for file in files]
+            trees = parse(urls, parse_to, convert(asdict(settings), ParseSettings))
+            parsed.append(TreeFolder(Folder(parse_to), trees._manifest))
+        self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
+        self._units = list(cut_trees(parsed, settings.max_sentences))
+        self._words = WordCache(self.encoder)
+        self.counts = Counts()
+        """What was skipped, and why."""
+        self.longest_source = 0
+        """The most tokens of a sentence, without end-of-sequence."""
+        self._sizes = []
+        for unit in with_progress(self._units, "count", "shard", len(self._units)):
+            splits = self._splits(unit.read(), self.counts)
+            self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the trees, and of the settings that decide how they are transformed."""
+        trees = [(unit.shard.sha256, unit.limit) for unit in self._units]
+        chosen = self.settings.objective, self.settings.dialect, self.settings.held_out
+        lengths = self.settings.min_words, self.settings.max_words
+        operations = [(operation.name, operation.template) for operation in self.operations]
+        return sha256(repr((trees, chosen, lengths, operations)).encode()).hexdigest()
+
+    def shard_counts(self, split: Split) -> list[int]:
+        """How many sentences of `split` each shard has."""
+        return [sizes[split] for sizes in self._sizes]
+
+    def read_shard(self, index: int, split: Split) -> Sequence[Tree]:
+        """One shard's sentences. They stay packed until one is asked for."""
+        forest = self._units[index].read()
+        return _PackedTrees(forest.take(self._splits(forest, Counts()) == split))
+
+    def _splits(self, forest: Forest, counts: Counts) -> Any:
+        """Each sentence's split, or an empty name if it is skipped."""
+        table = self._words.table(forest.strings)
+        usable = usable_sentences(forest, table, self.settings, counts)
+        kept = forest.take(usable)
+        longest = row_sums(table.lengths[kept.forms], kept.lengths).max(initial=0)
+        self.longest_source = max(self.longest_source, int(longest))
+        splits = np.zeros(len(forest), "U5")
+        splits[usable] = [split_of(f, self.settings.held_out) for f in kept.texts(kept.forms)]
+        return splits
+
+
+class _PackedTrees(Sequence[Tree]):
+    def __init__(self, forest: Forest) -> None:
+        self._forest = forest
+
+    def __len__(self) -> int:
+        return len(self._forest)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._forest.tree(index)
