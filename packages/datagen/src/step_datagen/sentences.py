@@ -16,7 +16,7 @@ from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import row_sums
 from step_datagen.formats.counts import Counts
-from step_datagen.formats.manifest import SPLITS, Split
+from step_datagen.formats.manifest import SPLITS
 from step_datagen.generation import with_defaults
 from step_datagen.objectives.from_trees import choose_operations, usable_sentences
 from step_datagen.objectives.splits import split_of
@@ -32,16 +32,21 @@ from treeops import Tree
 class Sentences:
     """The sentences of `inputs` that `generate` would use, by shard and split.
 
-    Inputs that are files are first parsed into the folder `parse_to`, as by `parse`.
+    Inputs that are files are first parsed into the folder `parse_to`, as by `parse`. An `encoder`
+    takes the place of the settings' tokenizer.
     """
 
     def __init__(
-        self, inputs: Paths, settings: GenerateSettings, parse_to: str | os.PathLike[str]
+        self,
+        inputs: Paths,
+        settings: GenerateSettings,
+        parse_to: str | os.PathLike[str],
+        encoder: TextEncoder | None = None,
     ) -> None:
         self.settings = settings = with_defaults(validate(settings))
         if settings.objective == "denoise":
             raise StepError("denoising does not transform trees. Generate it, and pass --denoise.")
-        self.encoder = TextEncoder(settings.tokenizer)
+        self.encoder = encoder or TextEncoder(settings.tokenizer)
         self.operations = choose_operations(settings, self.encoder)
         parsed, files = find_inputs(inputs, settings.input_format, Folder(parse_to))
         if parsed:
@@ -71,11 +76,11 @@ class Sentences:
         operations = [(operation.name, operation.template) for operation in self.operations]
         return sha256(repr((trees, chosen, lengths, operations)).encode()).hexdigest()
 
-    def shard_counts(self, split: Split) -> list[int]:
+    def shard_counts(self, split: str) -> list[int]:
         """How many sentences of `split` each shard has."""
         return [sizes[split] for sizes in self._sizes]
 
-    def read_shard(self, index: int, split: Split) -> Sequence[Tree]:
+    def read_shard(self, index: int, split: str) -> Sequence[Tree]:
         """One shard's sentences. They stay packed until one is asked for."""
         forest = self._units[index].read()
         return _PackedTrees(forest.take(self._splits(forest, Counts()) == split))

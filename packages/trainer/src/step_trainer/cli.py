@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import step_trainer
 import treeops
+from step_datagen import GenerateSettings, StepError
 from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import add_rule_flag, from_flags
+from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
 from step_trainer.model.card import read_card
 from step_trainer.settings import (
     DecodeSettings,
@@ -16,6 +17,9 @@ from step_trainer.settings import (
     PretrainSettings,
     RunSettings,
 )
+
+# The model that is trained decides these.
+_NOT_OF_TREES = ("model", "tokenizer", "seed")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.require("--model", "NAME|PATH", "a T5's name, a checkpoint or a training folder")
     for command in pretrain, finetune:
         command.require("--out", "DIR", "the training folder; the same command again resumes it")
-    pretrain.require("--data", "DIR", "generated instances")
+    data = pretrain.add_mutually_exclusive_group(required=True)
+    data.add_argument("--data", metavar="DIR", help="generated instances")
+    data.add_argument(
+        "--trees", nargs="+", metavar="INPUT", help="parsed folders, CoNLL-U or text, to transform"
+    )
+    with_trees = pretrain.add_argument_group("with --trees, as for step-datagen generate")
+    add_flags(with_trees, GenerateSettings, without=_NOT_OF_TREES)
+    with_trees.add_argument("--parser-model", metavar="NAME|PATH", help="generate's --model")
     pretrain.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
     finetune.require("--train", "FILE", "TSV, CSV or JSON lines")
     finetune.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
@@ -43,11 +54,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _pretrain(flags: argparse.Namespace) -> None:
-    """Train on generated instances, alternating with denoising."""
+    """Train on generated instances or on trees, and on denoising if it is given."""
     settings, run = from_flags(PretrainSettings, flags), from_flags(RunSettings, flags)
-    step_trainer.pretrain(
-        flags.model, flags.data, flags.out, settings, denoise=flags.denoise, run=run
-    )
+    names = set(GenerateSettings.__struct_fields__) - {*_NOT_OF_TREES}
+    given = {name: value for name, value in vars(flags).items() if name in names}
+    if flags.data and (unused := [*given, *["parser_model"] * bool(flags.parser_model)]):
+        raise StepError(f"{flag_of(unused[0])} is for --trees. With --data, give it to generate.")
+    from_trees = flags.trees and convert(given | {"model": flags.parser_model}, GenerateSettings)
+    options = {"denoise": flags.denoise, "run": run, "from_trees": from_trees}
+    step_trainer.pretrain(flags.model, flags.trees or flags.data, flags.out, settings, **options)
 
 
 def _finetune(flags: argparse.Namespace) -> None:

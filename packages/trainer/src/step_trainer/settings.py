@@ -1,8 +1,9 @@
 """Every setting, declared once. The flags and their help follow from these structs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct
+from msgspec.structs import asdict, force_setattr
 
 from step_datagen.console.setting_types import (
     Count,
@@ -52,9 +53,29 @@ class OptimizerSettings(Struct, frozen=True, kw_only=True):
         return self.decay_share > 0
 
 
-class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
-    """What pre-training computes. The defaults are the paper's."""
+_RECIPES: dict[str, dict[str, object]] = {
+    "paper": asdict(OptimizerSettings()) | {"rule_scale": 1.0},
+    "fast": {
+        "optimizer": "scaled-adam",
+        "warmup_steps": 15,
+        "decay_share": 0.6,
+        "batch_size": 24,
+        "dropout": 0.0,
+        "rule_scale": 16.0,
+    },
+}
+_BY_RECIPE: Any = UNSET
 
+
+class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
+    """What pre-training computes. A setting that is not given takes its value from the recipe."""
+
+    recipe: Annotated[
+        Literal["paper", "fast"], flag("fast needs far fewer steps; it changes the defaults")
+    ] = "paper"
+    optimizer: OptimizerName = _BY_RECIPE
+    warmup_steps: WarmupSteps = _BY_RECIPE
+    decay_share: DecayShare = _BY_RECIPE
     max_steps: Annotated[
         Count | None,
         flag("steps of the main objective; without --epochs, the data is cycled"),
@@ -67,13 +88,27 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
         flag("instances a step (default: step 80, simple-step 30, dep-parse 48)"),
     ] = None
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
-    learning_rate: LearningRate = 3e-4
+    learning_rate: LearningRate | None = None
     dropout: Dropout = None
-    rule_scale: Annotated[NonNegative, flag("standard deviation of new rule embeddings")] = 1.0
+    rule_scale: Annotated[NonNegative, flag("standard deviation of new rule embeddings")] = (
+        _BY_RECIPE
+    )
     embeddings: Embeddings = "auto"
     seed: Seed = 0
     eval_every: Annotated[Count, flag("steps between held-out measurements")] = 1000
     eval_instances: Annotated[int, flag("most dev instances in a held-out measurement", ge=0)] = 512
+
+    def __post_init__(self) -> None:
+        for name, value in _RECIPES[self.recipe if self.recipe in _RECIPES else "paper"].items():
+            if getattr(self, name) in (UNSET, None):
+                force_setattr(self, name, value)
+        # That of scaled-adam depends on the number of steps.
+        if self.learning_rate is None and self.optimizer != "scaled-adam":
+            force_setattr(self, "learning_rate", 3e-4)
+
+    @property
+    def depends_on_length(self) -> bool:
+        return self.decay_share > 0 or self.recipe == "fast"
 
 
 class FinetuneSettings(OptimizerSettings, frozen=True, kw_only=True):

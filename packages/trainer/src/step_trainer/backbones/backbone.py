@@ -1,7 +1,7 @@
 """The seam between the trainer and a model family. A new family implements `Backbone`."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
@@ -15,6 +15,20 @@ It is called after the softmax, and may change the weights in place.
 """
 PrefixVectors = Callable[[MicroBatch], Tensor | None]
 """Gives the vectors that stand before the sources, end to end, if there are any."""
+
+
+class TrainingPass(NamedTuple):
+    """What one micro-batch gives."""
+
+    loss: Tensor
+    """The cross-entropy, summed over the target tokens."""
+    encoded: Tensor
+    """The last hidden state at each source position, end to end."""
+    guided_heads: dict[str, Tensor]
+    """[example, query, key] of the heads that guides train, if the micro-batch has guides.
+
+    `rule` and `head` are in the encoder, and `source` goes from the target to the source.
+    """
 
 
 class Decoder(Protocol):
@@ -42,8 +56,13 @@ class Backbone(Protocol):
     attention_heads: tuple[int, int]
     """The layers that an `AttentionHook` sees, and the heads in each."""
 
-    def loss(self, micro: MicroBatch, recompute: bool = False) -> Tensor:
-        """The cross-entropy, summed over the target tokens. `recompute` saves memory."""
+    def train_on(
+        self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
+    ) -> TrainingPass:
+        """The forward pass of training. `recompute` saves memory.
+
+        With a sorted `vocabulary`, which holds the targets, the softmax has only those tokens.
+        """
         ...
 
     def logits(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Iterator[Tensor]:
@@ -65,7 +84,7 @@ class Backbone(Protocol):
         ...
 
     def activation_bytes(self, shape: Shape, recompute: bool) -> int:
-        """An upper bound on the memory that `loss` keeps for the backward pass."""
+        """An upper bound on the memory that `train_on` keeps for the backward pass."""
         ...
 
     def decoding_bytes(self, shape: Shape, beams: int) -> int:

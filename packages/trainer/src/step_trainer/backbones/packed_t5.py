@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from step_trainer.backbones import kernels, t5_memory
-from step_trainer.backbones.backbone import AttentionHook, Decoder, PrefixVectors
+from step_trainer.backbones.backbone import AttentionHook, Decoder, PrefixVectors, TrainingPass
 from step_trainer.backbones.t5_decoder import CachedT5Decoder
 from step_trainer.backbones.t5_layers import T5Layers
 from step_trainer.data.examples import MicroBatch, Padding
 from step_trainer.data.micro_batches import Shape
+
+_Hooks = dict[tuple[str, int], Callable[[Tensor], None]]
+"""By the kind of attention, `encoder` or `cross`, and its layer."""
 
 
 class PackedT5:
@@ -33,11 +36,34 @@ class PackedT5:
         self.token_embeddings: nn.Embedding = t5.shared
         self.attention_heads: tuple[int, int] = t5.config.num_layers, t5.config.num_heads
 
-    def loss(self, micro: MicroBatch, recompute: bool = False) -> Tensor:
-        return self._layers.summed_loss(self._teacher_force(micro, recompute), micro.target_ids)
+    def train_on(
+        self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
+    ) -> TrainingPass:
+        heads: dict[str, Tensor] = {}
+
+        def keep(name: str, head: int, weights: Tensor) -> None:
+            # Recomputing comes here again, and its tensors must not be held.
+            heads.setdefault(name, weights[:, head])
+
+        hooks: _Hooks = {}
+        if len(micro.source_guides):
+            # A word's head is found halfway up, and its rule above that.
+            depth, last_head = self._config.num_layers, self._config.num_heads - 1
+            hooks["encoder", max(0, min(depth // 2, depth - 2))] = partial(
+                keep, "head", min(1, last_head)
+            )
+            hooks["encoder", 2 * depth // 3] = partial(keep, "rule", 0)
+            hooks["cross", self._config.num_decoder_layers // 2] = partial(keep, "source", 0)
+        if not len(micro.target_ids):
+            tokens = self.token_embeddings(micro.source_ids)
+            encoded = self._encode(micro, tokens, self._layout(micro.source), recompute, hooks)
+            return TrainingPass(encoded.new_zeros((), dtype=torch.float32), encoded, heads)
+        encoded, decoded = self._teacher_force(micro, recompute, hooks)
+        loss = self._layers.summed_loss(decoded, micro.target_ids, vocabulary)
+        return TrainingPass(loss, encoded, heads)
 
     def logits(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Iterator[Tensor]:
-        decoded = self._teacher_force(micro, hook=hook)
+        _, decoded = self._teacher_force(micro, False, self._on_each_layer(hook))
         for rows in torch.split(decoded, kernels.LOGIT_ROWS[decoded.device.type]):
             yield self._layers.logits(rows).float()
 
@@ -50,7 +76,9 @@ class PackedT5:
 
     def encode(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Tensor:
         tokens = self.token_embeddings(micro.source_ids)
-        return self._encode(micro, tokens, self._layout(micro.source), False, hook)
+        return self._encode(
+            micro, tokens, self._layout(micro.source), False, self._on_each_layer(hook)
+        )
 
     def workspace_bytes(self) -> int:
         dtype = self._layers.dtype
@@ -65,10 +93,14 @@ class PackedT5:
     def decoding_bytes(self, shape: Shape, beams: int) -> int:
         return t5_memory.decoding_bytes(self._config, shape, beams)
 
+    def _on_each_layer(self, hook: AttentionHook | None) -> _Hooks:
+        layers = range(self._config.num_layers)
+        return {("encoder", layer): partial(hook, layer) for layer in layers} if hook else {}
+
     def _teacher_force(
-        self, micro: MicroBatch, recompute: bool = False, hook: AttentionHook | None = None
-    ) -> Tensor:
-        """The decoder's last hidden state at each target token."""
+        self, micro: MicroBatch, recompute: bool, hooks: _Hooks
+    ) -> tuple[Tensor, Tensor]:
+        """The last hidden states of the encoder and of the decoder."""
         firsts = micro.target.token_of_slot[:: micro.target.real.shape[1]]
         start = self._config.decoder_start_token_id
         shifted = micro.target_ids.roll(1).index_fill_(0, firsts, start)
@@ -76,24 +108,25 @@ class PackedT5:
         tokens = self.token_embeddings(torch.cat([micro.source_ids, shifted]))
         sources, targets = tokens.split([len(micro.source_ids), len(shifted)])
         layers, source, target = self._layers, *map(self._layout, (micro.source, micro.target))
-        encoded = self._encode(micro, sources, source, recompute, hook)
+        encoded = self._encode(micro, sources, source, recompute, hooks)
 
         # Padding follows a sequence's tokens, so the causal mask hides it too.
         bias = layers.position_bias(self._t5.decoder, target.length)
         bias = bias + bias.new_full(bias.shape[2:], -torch.inf).triu(1)
 
-        def cross_attend(attention: Any, normed: Tensor) -> Tensor:
+        def cross_attend(number: int, attention: Any, normed: Tensor) -> Tensor:
             query = target.split(layers.linear(attention.q, normed))
             key, value = (
                 source.split(layers.linear(p, encoded)) for p in (attention.k, attention.v)
             )
-            return target.join(layers.attend(query, key, value, source.key_mask))
+            hook = hooks.get(("cross", number))
+            return target.join(layers.attend(query, key, value, source.key_mask, hook))
 
         def run_block(number: int, block: Any, hidden: Tensor) -> Tensor:
             attend = partial(self._self_attend, target, bias, None)
-            return layers.block(block, hidden, attend, cross_attend)
+            return layers.block(block, hidden, attend, partial(cross_attend, number))
 
-        return self._run_stack(self._t5.decoder, run_block, targets, recompute)
+        return encoded, self._run_stack(self._t5.decoder, run_block, targets, recompute)
 
     def _encode(
         self,
@@ -101,14 +134,14 @@ class PackedT5:
         tokens: Tensor,
         source: "_HeadLayout",
         recompute: bool,
-        hook: AttentionHook | None,
+        hooks: _Hooks,
     ) -> Tensor:
         if (prefixes := self._prefix_vectors(micro)) is not None:
             tokens = torch.cat([prefixes, tokens]).index_select(0, micro.source_order)
         bias = self._layers.position_bias(self._t5.encoder, source.length) + source.key_mask
 
         def run_block(number: int, block: Any, hidden: Tensor) -> Tensor:
-            attend = partial(self._self_attend, source, bias, hook and partial(hook, number))
+            attend = partial(self._self_attend, source, bias, hooks.get(("encoder", number)))
             return self._layers.block(block, hidden, attend)
 
         return self._run_stack(self._t5.encoder, run_block, tokens, recompute)

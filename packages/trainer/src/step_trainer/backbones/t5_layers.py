@@ -67,8 +67,10 @@ class T5Layers:
     def logits(self, decoded: Tensor) -> Tensor:
         return self.linear(self.t5.lm_head, self._scale_output(decoded))
 
-    def summed_loss(self, decoded: Tensor, labels: Tensor) -> Tensor:
+    def summed_loss(self, decoded: Tensor, labels: Tensor, vocabulary: Tensor | None) -> Tensor:
         weight = self._weight(self.t5.lm_head)
+        if vocabulary is not None:
+            weight, labels = weight[vocabulary], torch.searchsorted(vocabulary, labels)
         return kernels.summed_cross_entropy(self._scale_output(decoded), weight, labels)
 
     def linear(self, module: Any, inputs: Tensor) -> Tensor:

@@ -23,6 +23,25 @@ class EncodedExample(NamedTuple):
         return (tuned_prefix or len(self.rule_ids)) + len(self.source_ids), len(self.target_ids)
 
 
+class Guides(NamedTuple):
+    """What the tree says about an example's positions, for the fast recipe's auxiliary losses.
+
+    The rules, the words and end-of-sequence are the source's *items*, numbered from 1.
+    """
+
+    source: Sequence[tuple[int, int, int, int, int]]
+    """For each source position: its item and, for a word's token, the items of its rule and its
+    head, its relation id + 1 and its operation id + 1. A 0 stands for none."""
+    target: Sequence[int]
+    """For each target token, the item that it comes from, or 0."""
+
+
+class GuidedExample(EncodedExample):
+    """An example with guides. They are no field, since stored fingerprints hash the fields."""
+
+    guides: Guides
+
+
 class Padding(NamedTuple):
     """Maps between sequences end to end and the slots of a padded [sequence, position] matrix."""
 
@@ -45,6 +64,9 @@ class MicroBatch(NamedTuple):
     target_ids: Tensor
     source: Padding
     target: Padding
+    source_guides: Tensor
+    """[source positions, 5], and `target_guides` is [target tokens]. Both may be empty."""
+    target_guides: Tensor
 
     def to(self, device: torch.device) -> "MicroBatch":
         return self._map(lambda tensor: tensor.to(device, non_blocking=True))
@@ -67,6 +89,8 @@ def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch
     in_prefix = positions < np.repeat(prefixes, sources)
     order = np.where(in_prefix, in_prefix.cumsum(), prefixes.sum() + (~in_prefix).cumsum()) - 1
     rules = _array(number for e in examples for rule in e.rule_ids for number in rule)
+    guides = [e.guides for e in examples if isinstance(e, GuidedExample)]
+    source_guides = _array(number for g in guides for row in g.source for number in row)
     return MicroBatch(
         rule_ids=torch.from_numpy(rules.reshape(-1, 2)),
         source_ids=torch.from_numpy(_array(chain.from_iterable(e.source_ids for e in examples))),
@@ -74,6 +98,8 @@ def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch
         target_ids=torch.from_numpy(_array(chain.from_iterable(e.target_ids for e in examples))),
         source=_padding(sources),
         target=_padding(_array(len(e.target_ids) for e in examples)),
+        source_guides=torch.from_numpy(source_guides.reshape(-1, 5)),
+        target_guides=torch.from_numpy(_array(chain.from_iterable(g.target for g in guides))),
     )
 
 

@@ -19,6 +19,7 @@ from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
 from step_trainer.model.loading import load, read_tensors
 from step_trainer.model.model import Model
 
+TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
 
 
@@ -64,6 +65,12 @@ class TrainingFolder(ResumableFolder):
             for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
                 shutil.rmtree(left_over)
             yield
+
+    def has_other_files(self) -> bool:
+        # `pretrain --trees` parses its text here before it claims the folder.
+        return super().has_other_files() and not all(
+            name in (TREES_FOLDER, TREES_LOCK, self.lock_file) for name in self.work.sizes()
+        )
 
     def has_progress(self) -> bool:
         return bool(self.newest()) or (self.path / CARD_FILE).exists()

@@ -4,12 +4,16 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from step_datagen import StepError
 from step_trainer.backbones.hardware import DTYPES, is_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch, example_of_lengths
 from step_trainer.loop.budget import Budget, MicroBatchPlan
+from step_trainer.loop.guidance import GuidedTokens, guidance_loss
 from step_trainer.loop.processes import Processes
 from step_trainer.model.model import Model
 from step_trainer.settings import RunSettings
@@ -23,6 +27,8 @@ class PreparedBatch(NamedTuple):
     examples: Sequence[EncodedExample]
     parts: list[tuple[MicroBatchPlan, MicroBatch]]
     budget: Budget
+    vocabulary: Tensor | None = None
+    """The tokens of the softmax, if it is not to have all."""
 
 
 class Gradient:
@@ -53,11 +59,20 @@ class Gradient:
             parameter.grad = gradient.view_as(parameter)
         self._set_halvings(halvings)
 
-    def prepare(self, examples: Sequence[EncodedExample]) -> PreparedBatch:
-        """Cut and collate a step's batch. This needs no device, and so can be done ahead."""
+    def prepare(
+        self, examples: Sequence[EncodedExample], sampled_tokens: NDArray[np.int64] | None = None
+    ) -> PreparedBatch:
+        """Cut and collate a step's batch. This needs no device, and so can be done ahead.
+
+        With `sampled_tokens`, the softmax has only those and the batch's own.
+        """
         rank, size = self._processes
         by_length = sorted(examples, key=lambda e: len(e.source_ids) + len(e.target_ids))
-        return self._collate(examples, by_length[rank::size])
+        batch = self._collate(examples, by_length[rank::size])
+        if sampled_tokens is None:
+            return batch
+        in_batch = [token for e in examples for token in (*e.source_ids, *e.target_ids)]
+        return batch._replace(vocabulary=torch.from_numpy(np.union1d(sampled_tokens, in_batch)))
 
     def compute(self, batch: PreparedBatch, seed: int, stop: bool = False) -> None:
         """Leave the gradient of the batch's mean token loss in `.grad`. Waits for no device."""
@@ -98,7 +113,7 @@ class Gradient:
         while True:
             if batch.budget is not self.budget:
                 share = [example for plan, _ in batch.parts for example in plan.examples]
-                batch = self._collate(batch.examples, share)
+                batch = self._collate(batch.examples, share)._replace(vocabulary=batch.vocabulary)
             torch.manual_seed(seed)
             failed = self._accumulate(batch)
             if failed is None:
@@ -110,12 +125,19 @@ class Gradient:
         """Add up the gradients. Returns the micro-batch that ran out of memory, if one did."""
         model = self._model
         self._buffer.zero_()
-        tokens = sum(len(example.target_ids) for example in batch.examples)
+        tokens = max(1, sum(len(example.target_ids) for example in batch.examples))
+        guided, vocabulary = GuidedTokens.of(batch.examples), batch.vocabulary
+        if vocabulary is not None:
+            vocabulary = vocabulary.to(model.device, non_blocking=True)
         backbone = model.backbone(self.dtype, self._dropout, self._run.compile)
         for plan, micro in batch.parts:
             try:
-                loss = backbone.loss(micro.to(model.device), plan.recompute) / tokens
-                torch.autograd.backward(loss)
+                micro = micro.to(model.device)
+                passed = backbone.train_on(micro, plan.recompute, vocabulary)
+                loss = total = passed.loss / tokens
+                if guided.source:
+                    total = loss + guidance_loss(model, micro, passed, guided)
+                torch.autograd.backward(total)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     return plan
@@ -123,7 +145,7 @@ class Gradient:
                     reason = str(error).partition("\n")[0]
                     raise StepError(f"--compile fails here ({reason}). Leave it out.") from None
                 raise
-            self._status[0].add_(loss.detach())
+            self._status[0].add_((loss if len(micro.target_ids) else total).detach())
         return None
 
     def _halve_budget(self, failed: MicroBatchPlan) -> None:

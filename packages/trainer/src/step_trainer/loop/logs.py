@@ -57,7 +57,8 @@ class TrainingLog:
             "data_wait": round(waited, 6),
         }
         self._write(_STEPS_FILE, step, objective, row)
-        self._recent.setdefault(objective, []).append(row)
+        name = objective if batch.examples[0].target_ids else "encoder only"
+        self._recent.setdefault(name, []).append(row)
         if not self._step_times:
             self._step_times.append(time.monotonic() - seconds)
 

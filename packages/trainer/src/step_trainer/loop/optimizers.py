@@ -1,6 +1,6 @@
 """The optimizers, their learning rate over time, and their state as the tensors of a checkpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -18,13 +18,19 @@ def make_optimizer(
     parameters: Iterable[nn.Parameter],
     learning_rate: float,
     prefix: tuple[nn.Parameter | None, float] = (None, 0.0),
+    factors: Mapping[nn.Parameter, float] | None = None,
 ) -> Optimizer:
-    """The optimizer that `--optimizer` names. A tuned `prefix` has a learning rate of its own."""
-    trained = [parameter for parameter in parameters if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [{"params": trained, "peak_lr": learning_rate}]
-    if name == "scaled-adam":
+    """The optimizer that `--optimizer` names.
+
+    A tuned `prefix` has a learning rate of its own. `factors` multiply some parameters' rates.
+    """
+    by_rate: dict[float, list[nn.Parameter]] = {}
+    for parameter in (parameter for parameter in parameters if parameter.requires_grad):
         # T5's tensors differ in scale by orders of magnitude, so no one step size suits them all.
-        groups = [{"params": [p], "peak_lr": learning_rate * _rms(p)} for p in trained]
+        scale = _rms(parameter) if name == "scaled-adam" else 1
+        rate = learning_rate * scale * (factors or {}).get(parameter, 1)
+        by_rate.setdefault(rate, []).append(parameter)
+    groups: list[dict[str, Any]] = [{"params": p, "peak_lr": rate} for rate, p in by_rate.items()]
     if prefix[0] is not None:
         groups.append({"params": [prefix[0]], "peak_lr": prefix[1], "weight_decay": 0.0})
     groups = [group | {"lr": group["peak_lr"]} for group in groups]
@@ -45,10 +51,10 @@ def state_bytes(optimizer: Optimizer) -> int:
 
 
 def set_learning_rate(
-    optimizer: Optimizer, settings: OptimizerSettings, step: int, steps: int
+    optimizer: Optimizer, settings: OptimizerSettings, step: int, steps: int, restart: int = 0
 ) -> None:
-    """Set the learning rate of a step, counted from 1."""
-    share = min(1.0, step / max(1, settings.warmup_steps))
+    """Set the learning rate of a step, counted from 1. After step `restart` it warms up again."""
+    share = min(1.0, (step - restart if step > restart else step) / max(1, settings.warmup_steps))
     if settings.decay_share:
         share = min(share, (steps - step + 1) / (settings.decay_share * steps))
     for group in optimizer.param_groups:

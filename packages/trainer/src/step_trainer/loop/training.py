@@ -18,6 +18,7 @@ from step_datagen import StepError
 from step_datagen.console.progress import Interval
 from step_datagen.storage.resuming import require_same
 from step_trainer.backbones.hardware import choose_device, choose_precision, has_bf16
+from step_trainer.data.fast_recipe import FastSchedule
 from step_trainer.data.sources import BatchSource
 from step_trainer.loop.checkpoints import ResumeState, TrainingFolder
 from step_trainer.loop.gradient import Gradient, PreparedBatch
@@ -44,6 +45,7 @@ class Objective(NamedTuple):
     name: str
     source: BatchSource
     optimizer: torch.optim.Optimizer
+    schedule: FastSchedule | None = None
 
 
 class Training:
@@ -94,7 +96,7 @@ class Training:
                 for number, objective in enumerate(self._objectives):
                     start, batch = time.perf_counter() - waited, batches[number]
                     self.gradient.compute(batch, self._step_seed(step, number), request.number > 0)
-                    self._update(objective.optimizer, step)
+                    self._update(objective, step)
                     loss, stopping = self.gradient.outcome()
                     if not math.isfinite(loss):
                         self._diverged(f"the {objective.name} loss is {loss} at step {step}")
@@ -116,19 +118,27 @@ class Training:
                     log.info("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
 
-    def _update(self, optimizer: torch.optim.Optimizer, step: int) -> None:
+    def _update(self, objective: Objective, step: int) -> None:
         if self._settings.max_grad_norm:
             self.gradient.clip(self._settings.max_grad_norm)
-        set_learning_rate(optimizer, self._settings, step, self._steps)
-        optimizer.step()
+        restart = objective.schedule.encoder_only_steps if objective.schedule else 0
+        set_learning_rate(objective.optimizer, self._settings, step, self._steps, restart)
+        objective.optimizer.step()
 
     def _prefetch(
         self, ahead: ThreadPoolExecutor
     ) -> Iterator[tuple[int, list[PreparedBatch], float]]:
         """Each step's batches, made during the step before, and the seconds waited for them."""
 
+        size = self.model.backbone().token_embeddings.num_embeddings
+
         def prepare(step: int) -> list[PreparedBatch]:
-            return [self.gradient.prepare(o.source.batch(step)) for o in self._objectives]
+            return [
+                self.gradient.prepare(
+                    o.source.batch(step), o.schedule and o.schedule.sampled_tokens(step, size)
+                )
+                for o in self._objectives
+            ]
 
         coming = None
         for step in range(self.state.step + 1, self._steps + 1):

@@ -1,7 +1,7 @@
 import weakref
 
 from step_trainer.data.examples import EncodedExample
-from step_trainer.data.sources import WINDOW_SHARDS, ShuffledShards
+from step_trainer.data.shuffling import WINDOW_SHARDS, ShuffledShards
 
 COUNTS = [50, 0, 7, 61] * 12
 
@@ -15,7 +15,7 @@ def read(shard):
 
 
 def shuffled(read_shard, seed):
-    return ShuffledShards(COUNTS, read_shard, 80, [seed], (1, 1), "")
+    return ShuffledShards(COUNTS, read_shard, 80, [seed])
 
 
 def places(examples):

@@ -1,0 +1,52 @@
+"""`--recipe fast` over time: what changes as a run goes on. docs/training.md gives the reasons."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAST_STEPS = 1000
+"""The length of a run on a small corpus, unless a flag sets it."""
+RULE_RATE_FACTOR = 3.0
+"""New rule embeddings learn this much faster than the weights."""
+NAME_SIMILARITY = 0.7
+"""The cosine of a new rule embedding with the mean embedding of its name's tokens."""
+
+_LEARNING_RATE, _TUNED_STEPS = 8e-3, 1000
+_ENCODER_ONLY_SHARE = 0.45
+_ALL_RULES_FROM = 0.9
+_WHOLE_VOCABULARY_FROM = 0.9
+_COMMON_TOKENS = _RANDOM_TOKENS = 600
+
+
+def learning_rate(steps: int) -> float:
+    """Lower in long runs, so that noise moves the weights no further than in a short one."""
+    return _LEARNING_RATE * min(1.0, math.sqrt(_TUNED_STEPS / steps))
+
+
+class FastSchedule(NamedTuple):
+    steps: int
+    guided: bool
+    """Whether the examples have guides. Without them the encoder cannot be trained alone."""
+
+    @property
+    def encoder_only_steps(self) -> int:
+        return int(_ENCODER_ONLY_SHARE * self.steps) if self.guided else 0
+
+    def idle_rule_share(self, step: int) -> float:
+        """How many to keep of the rules for relations that the sentence lacks."""
+        return min(1.0, self._progress(step) / _ALL_RULES_FROM) ** 4
+
+    def sampled_tokens(self, step: int, vocabulary_size: int) -> NDArray[np.int64] | None:
+        """The tokens that the softmax has beside the batch's own, or None for all of them."""
+        if self._progress(step) > _WHOLE_VOCABULARY_FROM:
+            return None
+        # SentencePiece numbers its pieces by frequency.
+        common = np.arange(min(_COMMON_TOKENS, vocabulary_size))
+        drawn = np.random.default_rng(step).integers(vocabulary_size, size=_RANDOM_TOKENS)
+        return np.concatenate([common, drawn])
+
+    def _progress(self, step: int) -> float:
+        """From 0 to 1, over the steps that train the whole model."""
+        return max(0, step - self.encoder_only_steps) / (self.steps - self.encoder_only_steps)

@@ -1,0 +1,164 @@
+import json
+import weakref
+
+import pytest
+from msgspec.structs import replace
+
+from step_datagen import GenerateSettings, ParseSettings, Sentences, StepError, generate, parse
+from step_trainer import PretrainSettings, RunSettings, load, pretrain
+from step_trainer.cli import main
+from step_trainer.data.shuffling import WINDOW_SHARDS
+from step_trainer.data.transforming import TreeTransformer
+from step_trainer.data.tree_source import TreeSource
+from step_trainer.loop.logs import TrainingLog
+from tests.trainer.small_models import json_lines, same_weights
+from treeops import Tree, to_conllu
+
+SHORT = PretrainSettings(max_steps=6, batch_size=3, eval_instances=2)
+FAST = PretrainSettings(recipe="fast", max_steps=6, batch_size=3, eval_instances=2)
+
+
+@pytest.fixture(scope="module")
+def trees(sample_text, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parsed") / "trees"
+    parse(sample_text, folder, ParseSettings(unit_kb=1), workers=1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def asked(tiny_t5):
+    return GenerateSettings(tokenizer=str(tiny_t5), min_words=4, max_words=14, held_out=0.15)
+
+
+def all_of(sentences, split):
+    shards = range(len(sentences.shard_counts(split)))
+    return [tree for index in shards for tree in sentences.read_shard(index, split)]
+
+
+@pytest.mark.parametrize("objective", ["step", "simple-step", "dep-parse"])
+def test_sentences_splits_and_ids_are_those_of_generate(trees, asked, tmp_path, objective):
+    asked = replace(asked, objective=objective, dialect="released")
+    stored, sentences = (
+        generate(trees, tmp_path / "a", asked),
+        Sentences(trees, asked, tmp_path / "b"),
+    )
+    assert (sentences.relations, sentences.operations) == (stored.relations, stored.operations)
+    transformer = TreeTransformer(sentences.encoder, stored.relations, stored.operations)
+    for split in "train", "dev", "test":
+        by_text = {" ".join(tree.forms): tree for tree in all_of(sentences, split)}
+        seen = set()
+        for instance in stored.read(split):
+            seen.add(text := instance.source.partition("> ")[2] or instance.source)
+            tree = by_text[text]
+            if objective == "step":
+                ours = transformer.step(tree, instance.rules)
+                assert transformer.guided_step(tree, instance.rules, True) == ours
+            elif objective == "dep-parse":
+                ours = transformer.dep_parse(tree)
+            else:
+                number = sentences.encoder.sentinel_ids.index(instance.source_ids[0])
+                ours = transformer.simple_step(tree, stored.operations[number].name)
+            assert ours == (instance.rule_ids, instance.source_ids, instance.target_ids)
+        assert seen == by_text.keys() and len(seen) > 3
+
+
+def test_a_batch_follows_from_the_seed_and_the_step_and_never_repeats(trees, asked, tmp_path):
+    sentences = Sentences(trees, asked, tmp_path)
+    source, count = TreeSource(sentences, 7, 0), sum(sentences.shard_counts("train"))
+    examples = [example for step in range(1, count + 1) for example in source.batch(step)]
+    for step in 1, 9, count:
+        assert TreeSource(sentences, 7, 0).batch(step) == examples[7 * step - 7 : 7 * step]
+    assert TreeSource(sentences, 7, 1).batch(1) != examples[:7]
+    assert len(set(map(repr, examples))) > 0.99 * len(examples)
+    train = sorted(
+        [*sentences.encoder.encode(" ".join(t.forms)), 1] for t in all_of(sentences, "train")
+    )
+    for start in 0, count:
+        assert sorted(example.source_ids for example in examples[start : start + count]) == train
+
+
+def test_one_window_of_shards_is_in_memory(treebank, asked, tmp_path, monkeypatch):
+    (tmp_path / "in.conllu").write_bytes(treebank.read_bytes() * 100)
+    sentences = Sentences(tmp_path / "in.conllu", replace(asked, unit_kb=1), tmp_path / "trees")
+    read, opened, alive = sentences.read_shard, [], []
+
+    def watched(index, split):
+        opened.append(weakref.ref(shard := read(index, split)))
+        alive.append(sum(reference() is not None for reference in opened))
+        return shard
+
+    monkeypatch.setattr(sentences, "read_shard", watched)
+    TreeSource(sentences, sum(sentences.shard_counts("train")), 0).batch(1)
+    assert max(alive) <= WINDOW_SHARDS < len(opened) / 2
+
+
+def test_no_target_is_longer_than_generate_allows(asked, tmp_path):
+    long = Tree(["cat"] * 60, [0] + [1] * 59, ["root"] + ["nmod:poss"] * 59)
+    (tmp_path / "in.conllu").write_text(to_conllu(long))
+    sentences = Sentences(
+        tmp_path / "in.conllu", replace(asked, max_words=None, held_out=0), tmp_path / "t"
+    )
+    lengths = [len(example.target_ids) for example in TreeSource(sentences, 30, 0).batch(1)]
+    assert len(lengths) == 30 and max(lengths) <= 180
+
+
+@pytest.mark.parametrize(("settings", "stop_at"), [(SHORT, 3), (FAST, 2), (FAST, 5)])
+def test_a_stopped_run_resumes_exactly(
+    plain_model, trees, asked, tmp_path, monkeypatch, settings, stop_at
+):
+    def train(name):
+        run = RunSettings(save_every=1, keep=1)
+        return pretrain(plain_model, trees, tmp_path / name, settings, run=run, from_trees=asked)
+
+    def stopping(log, step):
+        if step == stop_at:
+            raise KeyboardInterrupt
+
+    whole = train("whole")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TrainingLog, "end_step", stopping)
+        train("parts")
+    assert same_weights(train("parts"), whole)
+    with pytest.raises(StepError, match="data was"):
+        pretrain(
+            plain_model, trees, tmp_path / "parts", settings, from_trees=replace(asked, held_out=0)
+        )
+
+
+def test_text_to_model_is_one_command(tiny_t5, sample_text, tmp_path, capsys):
+    flags = "--max-steps 4 --recipe fast --max-words 8 --held-out 0.1 --eval-instances 5"
+    flags += " --operation rev --operation bracket"
+    command = ["pretrain", "--trees", str(sample_text), "--model", str(tiny_t5), *flags.split()]
+    for _ in "train", "find it finished":
+        assert main([*command, "--out", str(tmp_path)]) == 0
+    model = load(tmp_path)
+    assert [operation.name for operation in model.card.operations] == ["rev", "bracket"]
+    assert (model.card.held_out, len(model.card.prefix_sample)) == (0.1, 512)
+    assert [row["instances"] for row in json_lines(tmp_path / "held_out.jsonl")] == [5, 5]
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["optimizer"] == "scaled-adam"
+    assert main([*command, "--out", str(tmp_path), "--max-steps", "8"]) == 1
+    assert "steps was 4 and is now 8" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("objective", ["simple-step", "dep-parse"])
+def test_the_baselines_train_from_trees(plain_model, trees, asked, tmp_path, objective):
+    model = pretrain(
+        plain_model, trees, tmp_path, FAST, from_trees=replace(asked, objective=objective)
+    )
+    first, last = (row["loss"] for row in json_lines(tmp_path / "held_out.jsonl"))
+    assert model.card.kind == objective and last < first
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--data {data} --max-words 9", "--max-words is for --trees"),
+        ("--trees {data}", "holds instances"),
+        ("--trees {treebank} --min-words 90", "12 (sentence: under 90 words)"),
+        ("--trees {treebank} --objective denoise", "pass --denoise"),
+    ],
+)
+def test_a_mistake_is_named(tiny_t5, data, treebank, tmp_path, capsys, flags, message):
+    flags = flags.format(data=data["step"], treebank=treebank).split()
+    assert main(["pretrain", "--model", str(tiny_t5), "--out", str(tmp_path), *flags]) == 1
+    assert message in capsys.readouterr().err
