@@ -1,101 +1,89 @@
 """From text to a T5 that transforms sentences, in a few minutes: `make demo [CORPUS=FILE]`."""
 
-import json
 import shlex
 import subprocess
 import sys
-import textwrap
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
+from random import Random
 
-from step_datagen import Instances, Trees
+from step_datagen import Trees, split_of
+from treeops import Tree, transform
 
 MODEL = "google-t5/t5-small"
-INSTANCES = 6000
+TEXT = "examples/short-sentences.txt"
+OPERATIONS = "rev", "bracket", "ignore-dep"
+STEPS, MOST_WORDS, HELD_OUT, TESTS = 300, 8, 0.08, 100
 
 
 def main() -> None:
-    corpus = sys.argv[1] if len(sys.argv) > 1 else "examples/sample.txt"
+    texts = [TEXT, *sys.argv[1:]]
     # Each corpus has a folder of its own, so that a second call resumes.
-    changed = Path(corpus).stat().st_mtime_ns if Path(corpus).exists() else 0
-    out = "runs/demo-" + sha256(f"{corpus} {changed}".encode()).hexdigest()[:6]
-    trees, step, denoise, model = (
-        f"{out}/{name}" for name in ("trees", "step", "denoise", "model")
+    changed = [Path(text).stat().st_mtime_ns if Path(text).exists() else 0 for text in texts[1:]]
+    out = "runs/demo" + f"-{sha256(repr((texts, changed)).encode()).hexdigest()[:6]}" * bool(
+        changed
+    )
+    trees, model = f"{out}/trees", f"{out}/model"
+    print(
+        f"This is a small task: sentences of up to {MOST_WORDS} words, and {len(OPERATIONS)} of "
+        f"the paper's 14 operations ({', '.join(OPERATIONS)})."
     )
 
     heading("1. Parse the text")
-    run("step-datagen parse --max-sentences 20000", corpus, "--out", trees)
+    run("step-datagen parse --max-sentences 20000", *texts, "--out", trees)
 
-    heading("2. Transform its short sentences at random, and corrupt spans for denoising")
-    per_sentence = min(100, max(2, INSTANCES // len(Trees(trees))))
-    generate = f"step-datagen generate --tokenizer {MODEL}"
+    heading("2. Transform its trees at random, and pre-train T5 to do the same")
     run(
-        f"{generate} --max-words 8 --held-out 0.05 --per-sentence {per_sentence}",
-        trees,
-        "--out",
-        step,
-    )
-    run(f"{generate} --objective denoise --max-sentences 2000", trees, "--out", denoise)
-    run("step-datagen show --limit 3", step)
-
-    heading("3. Pre-train T5, with faster settings than the paper's")
-    run(
-        f"step-train pretrain --model {MODEL} --max-steps 200 --batch-size 32 "
-        "--denoise-batch-size 4 --learning-rate 1e-3 --rule-scale 16 --dropout 0 "
-        "--eval-every 40 --eval-instances 192",
-        *("--data", step, "--denoise", denoise, "--out", model),
+        f"step-train pretrain --model {MODEL} --recipe fast --max-steps {STEPS} --batch-size 16 "
+        f"--max-words {MOST_WORDS} --held-out {HELD_OUT} --eval-instances 0",
+        *(word for name in OPERATIONS for word in ("--operation", name)),
+        *("--trees", trees, "--out", model),
     )
 
-    heading("4. The loss")
-    show_losses(Path(model))
+    heading("3. Sentences that it has never seen, each with one or two rules")
+    show_test(model, [tree for tree in Trees(trees) if is_held_out(tree)])
 
-    heading("5. The model's output beside the true one")
-    show_outputs(Instances(step), model)
-    print(
-        "The paper trains on 650 times as many instances, so expect mistakes. Try your own:\n"
-        f"  echo 'Mary saw a cat .' | .venv/bin/step-train predict --model {model} --rule obj=rev"
-    )
+    heading("4. The README's example, which should give: Mary saw ( obj cat a )")
+    predict = f"step-train predict --model {model} --rule obj=bracket --rule det=rev"
+    run(predict, given="Mary saw a cat")
 
 
 def heading(text: str) -> None:
     print(f"\n=== {text} ===\n", flush=True)
 
 
-def run(command: str, *paths: str) -> None:
-    program, *arguments = *command.split(), *paths
-    print("$", shlex.join([program, *arguments]), flush=True)
-    if status := subprocess.call([Path(sys.executable).with_name(program), *arguments]):
+def run(command: str, *more: str, given: str = "") -> None:
+    program, *arguments = *command.split(), *more
+    path = Path(sys.executable).with_name(program)
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    pipe = f"echo {shlex.quote(given)} | " if given else ""
+    print(f"$ {pipe}{shlex.join([str(shown), *arguments])}", flush=True)
+    if status := subprocess.run([path, *arguments], input=given.encode()).returncode:
         sys.exit(status)
 
 
-def show_losses(model: Path) -> None:
-    """On held-out sentences, unless the corpus is too small to have any."""
-    held_out = model / "held_out.jsonl"
-    file = held_out if held_out.exists() else model / "metrics.jsonl"
-    rows = [json.loads(line) for line in file.read_text().splitlines()]
-    rows = [row for row in rows if row["objective"] == "step"]
-    print("step ", "held-out loss" if file == held_out else "training loss")
-    for row in rows[:: max(1, len(rows) // 10)]:
-        bar = "#" * round(40 * row["loss"] / max(other["loss"] for other in rows))
-        print(f"{row['step']:4}  {row['loss']:5.2f} {bar}")
+def is_held_out(tree: Tree) -> bool:
+    return 2 <= len(tree) <= MOST_WORDS and split_of(tree.forms, HELD_OUT) != "train"
 
 
-def show_outputs(instances: Instances, folder: str) -> None:
+def show_test(folder: str, trees: list[Tree]) -> None:
+    """Every rule is for a relation that its sentence has, so copying is never enough."""
     from step_trainer import load
 
-    model = load(folder)
-    split = "dev" if instances.count("dev") else "train"
-    most_rules_first = sorted(instances.read(split), key=lambda instance: -len(instance.rule_ids))
-    by_sentence = {instance.source: instance for instance in most_rules_first}
-    print(f"Sentences of the {split} split, each under its shortest transformation:\n")
-    for instance in islice(by_sentence.values(), 6):
-        (output,) = model.predict([instance.source], instance.rules, max_tokens=64)
-        rules = " ".join(f"{relation}={name}" for relation, name in instance.rules.items())
-        rows = {"source": instance.source, "rules": rules, "true": instance.target, "model": output}
-        for label, text in rows.items():
-            print(textwrap.fill(text, 100, initial_indent=f"{label:8}", subsequent_indent=" " * 8))
-        print()
+    model, random, right = load(folder), Random(0), 0
+    random.shuffle(trees)
+    for number in range(TESTS):
+        tree = trees[number % len(trees)]
+        relations = sorted(set(tree.relations) - {"root"})
+        chosen = random.sample(relations, min(len(relations), 1 + number % 2))
+        rules = {relation: random.choice(OPERATIONS) for relation in chosen}
+        source, target = " ".join(tree.forms), " ".join(transform(tree, rules))
+        (output,) = model.predict([source], rules, max_tokens=64)
+        right += output == target
+        if number < 6:
+            print(f"{source}   +   {' '.join(map('='.join, rules.items()))}")
+            print(f"    {output}   ({'right' if output == target else f'should be: {target}'})")
+    print(f"\n{right} of {TESTS} are exactly right.")
 
 
 if __name__ == "__main__":

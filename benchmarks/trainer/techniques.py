@@ -42,7 +42,7 @@ def padded_rate(model, batches):
     return len(batch) / (time.perf_counter() - start)
 
 
-def unsorted(self, examples):
+def unsorted(self, examples, sampled_tokens=None):
     cuts = [MicroBatchPlan(part, Shape(), False) for part in in_sixteens(examples)]
     return gradient.PreparedBatch(
         examples, [(c, self._model.collate(c.examples)) for c in cuts], self.budget
