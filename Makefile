@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench test-wheel test-installs test-trankit
+.PHONY: demo test lint bench test-wheel test-installs test-trankit test-ray-start fuzz
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py $${CORPUS:+"$$CORPUS"}
@@ -28,6 +28,13 @@ test-installs: $(INSTALLED)
 
 test-trankit: $(INSTALLED)
 	$(BIN)/pytest -m trankit tests/datagen/parsers
+
+test-ray-start: $(INSTALLED)
+	$(BIN)/pytest -m namespaces tests/datagen/jobs
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet atheris
+	for reader in conllu pairs codec; do $(BIN)/python -m tests.fuzz $$reader -max_total_time=300 || exit; done
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -48,3 +48,17 @@ def tiny_t5(tmp_path_factory):
         T5ForConditionalGeneration(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def web(monkeypatch):
+    """A misbehaving server, with short waits between our attempts."""
+    from step_datagen.storage import network
+    from tests.datagen.storage.web_server import serving
+
+    monkeypatch.setattr(network, "FIRST_WAIT_SECONDS", 0.001)
+    for name in "http_proxy", "https_proxy", "all_proxy", "no_proxy":
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with serving() as server:
+        yield server

@@ -16,7 +16,16 @@ from tests.commands import MAINS, arguments_of, parser_of
 ROOT = Path(__file__).parent.parent
 README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r"(<!-- flags only -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-OTHER_PROGRAMS_FLAGS = {"--head", "--port", "--address", "--standalone", "--nproc-per-node"}
+OTHER_PROGRAMS_FLAGS = {
+    "--generate",
+    "--long",
+    "--node-ip-address",
+    "--head",
+    "--port",
+    "--address",
+    "--standalone",
+    "--nproc-per-node",
+}
 
 
 def text_of(page):

@@ -34,6 +34,8 @@ def test_each_figure_with_an_uncertainty_is_in_the_report(page, tables):
 def test_the_records_are_those_of_the_laptop_scale():
     def agrees(stored, settings, *free):
         asked = {name: value for name, value in asdict(settings).items() if name not in free}
+        # A record that lacks a newer setting ran with its default.
+        stored = asdict(type(settings)()) | stored
         return asked == {name: stored[name] for name in asked}
 
     pretraining, (grid,) = SCALE.pretrain[0], SCALE.runs

@@ -74,5 +74,5 @@ def trainer_rate(model, batches, run, longest=(1, 1)):
     optimizer = make_optimizer("adafactor", model.parameters(), settings.learning_rate)
     objective = Objective("step", source, optimizer)
     with open_run(model, [objective], len(batches), settings, run, None, {}) as training:
-        training.train(lambda step: ends.append(time.perf_counter()))
+        training.train(lambda step: ends.append(time.perf_counter()), lambda step: True)
     return sum(map(len, batches[1:])) / (ends[-1] - ends[1])

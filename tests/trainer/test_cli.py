@@ -1,5 +1,8 @@
+import os
+import select
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -11,9 +14,9 @@ from step_trainer.model.card import read_card
 
 @pytest.fixture
 def predict(step_folder, tmp_path, capsys):
-    def run(text, *flags, model=step_folder):
-        (tmp_path / "input").write_bytes(text.encode())
-        status = main(["predict", "--model", str(model), *flags, str(tmp_path / "input")])
+    def run(text, *flags, model=step_folder, name="input"):
+        (tmp_path / name).write_bytes(text.encode())
+        status = main(["predict", "--model", str(model), *flags, str(tmp_path / name)])
         return status, *capsys.readouterr()
 
     return run
@@ -76,3 +79,57 @@ def test_finetune_then_predict(predict, step_folder, tmp_path):
     assert read_card(out).finetuned
     assert predict("a b", "--max-tokens", "3", model=out)[0] == 0
     assert "only pre-trained STEP" in predict("a b", "--rule", "obj=rev", model=out)[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("a.jsonl", '{"source": "a b", "target": "x"}\n{"target": "y", "source": "c"}', ""),
+        ("a.json", '[{"input": "a b"},\n{"input": "c"}]', ""),
+        ("a.tsv", "a b\tx\nc\ty\n", ""),
+        ("a.tsv", "source\na b\nc\n", ""),
+        ("a.csv", "id;source\n1;a b\n2;c\n", ""),
+        ("a.csv", "p,q\na,b\n,c\n", "--source-column p --source-column q"),
+        (
+            "piped",
+            '{"en": {"text": "a b"}}\n{"en": {"text": "c"}}',
+            "--input-format json --source-column en.text",
+        ),
+        ("a.txt", "a\rb\nc\n", ""),
+    ],
+)
+def test_predict_takes_the_sources_of_a_file_of_pairs(predict, echo, name, text, flags):
+    assert predict(text, *flags.split(), name=name)[:2] == (0, "a b\nc\n")
+
+
+@pytest.mark.parametrize("text", ['{"source": "a"}\n', "a\tb\n"])
+def test_pairs_that_are_read_as_text_give_a_warning(predict, echo, caplog, text):
+    predict(text)
+    assert "--input-format tsv or json" in caplog.text
+
+
+def test_a_message_counts_blank_lines_too(predict, echo):
+    status, out, error = predict("a\n\n" * 600 + "word " * 5000)
+    assert status == 1 and "input, line 1201 has more than 4096 tokens" in error
+    assert out.startswith("a\n\na\n")
+
+
+@pytest.mark.parametrize(
+    "given", ["a b\n", '{"source": "a b"}\n', treeops.to_conllu(treeops.Tree("ab", [0, 1], "xy"))]
+)
+def test_predict_answers_while_its_pipe_is_open(step_folder, echo, monkeypatch, given):
+    (ours, theirs), (answers, answer) = os.pipe(), os.pipe()
+    command = ["predict", "--model", str(step_folder), *["--input-format", "json"] * ("{" in given)]
+    with open(ours) as stdin, open(answer, "w") as stdout:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        monkeypatch.setattr(sys, "stdout", stdout)
+        predicting = threading.Thread(target=main, args=[command])
+        predicting.start()
+        try:
+            for _ in range(2):
+                os.write(theirs, given.encode())
+                assert select.select([answers], [], [], 60)[0] and os.read(answers, 99) == b"a b\n"
+        finally:
+            os.close(theirs)
+            predicting.join()
+            os.close(answers)

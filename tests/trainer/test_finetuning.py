@@ -112,3 +112,28 @@ def test_training_leaves_the_callers_random_numbers_alone(plain_model):
 def test_a_text_past_the_limit_is_refused_and_not_cut(plain_model):
     with pytest.raises(StepError, match="target of training pair 2 has more than 4096 tokens"):
         finetune(plain_model, [PAIRS[0], ("a", "word " * 5000)])
+
+
+def test_a_plain_model_gets_a_prefix_only_on_request(plain_model, tmp_path, caplog):
+    def tune(out=None, **settings):
+        return finetune(
+            plain_model, [("a b", "b a")], FinetuneSettings(epochs=1, **settings), out=out
+        )
+
+    assert tune(tmp_path / "without", prefix_learning_rate=1.0).prefix is None
+    assert "--prefix-learning-rate has no effect without a prefix" in caplog.text
+    tuned, untuned = (
+        tune(tmp_path / "with", prefix_length=10),
+        tune(prefix_length=10, prefix_learning_rate=0),
+    )
+    assert load(tmp_path / "with").prefix.shape == (10, 16)
+    assert not torch.equal(tuned.prefix, untuned.prefix)
+    with pytest.raises(StepError, match="other settings: plain-prefix"):
+        tune(tmp_path / "without", prefix_length=10, prefix_learning_rate=1.0)
+
+
+def test_a_script_that_the_tokenizer_lacks_gives_a_warning(plain_model, caplog):
+    finetune(plain_model, [("{ a }", "< a >")], FinetuneSettings(epochs=1))
+    assert "Warning" not in caplog.text
+    finetune(plain_model, [("καλημέρα", "good morning")], FinetuneSettings(epochs=1))
+    assert "lacks many letters" in caplog.text

@@ -205,3 +205,10 @@ def test_a_damaged_or_newer_model_is_named(step_folder, tmp_path):
         (tmp_path / name).write_text(content)
         with pytest.raises(StepError, match=message):
             load(tmp_path)
+
+
+def test_flags_without_effect_are_named(plain_model, data, tmp_path, caplog):
+    unused = {"denoise_batch_size": 3, "rule_scale": 2.0, "eval_every": 5}
+    settings = PretrainSettings(max_steps=1, batch_size=1, eval_instances=0, **unused)
+    pretrain(plain_model, data["dep-parse"], tmp_path, settings)
+    assert all(f"--{name.replace('_', '-')} has no effect" in caplog.text for name in unused)

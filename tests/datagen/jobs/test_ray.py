@@ -184,4 +184,22 @@ def test_the_cluster_config_fits_rays_schema():
     config = yaml.safe_load((root / "deploy/aws.yaml").read_text())
     schema = Path(find_spec("ray").origin).with_name("autoscaler") / "ray-schema.json"
     jsonschema.validate(config, json.loads(schema.read_text()))
-    assert all((root / folder).is_dir() for folder in config["file_mounts"].values())
+    mounted = config["file_mounts"]
+    assert mounted.pop("~/.ray/auth_token") and all((root / f).is_dir() for f in mounted.values())
+    nodes = [node["node_config"] for node in config["available_node_types"].values()]
+    assert all({"ImageId", "IamInstanceProfile"} <= node.keys() for node in nodes)
+
+
+@pytest.mark.parametrize("workers", ["1", "2", "of a cluster"])
+def test_sigterm_ends_a_job_with_one_line(cluster, files, tmp_path, workers):
+    where = ("--workers", workers) if workers.isdigit() else ("--ray-address", cluster.address)
+    flags = "--unit-kb", UNIT_KB, "--out", tmp_path / "out", *where
+    with driver("parse", files, *flags, log=tmp_path / "log") as process:
+        wait_until(lambda: list(tmp_path.glob("out/work/*.receipt")))
+        children = descendants(process)
+        process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 143
+    log = (tmp_path / "log").read_text()
+    assert log.endswith("step-datagen: terminated\n")
+    assert "SIGTERM" not in log and "Traceback" not in log
+    wait_until(lambda: not any(map(title, children)))

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen.parsers.embedded.tokenizer import split_words
+from step_datagen.parsers.characters import without_invisible
+from step_datagen.parsers.embedded.tokenizer import split_run, split_words
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,15 @@ from step_datagen.parsers.embedded.tokenizer import split_words
         ("See https://example.org/a-b?c=1.", "See https://example.org/a-b?c=1 ."),
         ("<jo.b@example.org> and/or example.com", "< jo.b@example.org > and / or example.com"),
         ("Wait... what?! :) no--yes—maybe", "Wait ... what ?! :) no -- yes — maybe"),
-        ("cafe\u0301s in R&D", "cafe\u0301s in R&D"),
+        ("cafe\u0301s in R&D", "caf\xe9s in R&D"),
+        ("by \u200eOla Lund\u200e, \u202a in\u200bdoors", "by Ola Lund , indoors"),
+        ("a hand\xadbook, \u2066yes\u2069!", "a handbook , yes !"),
+        ("(धन्यवाद) שָׁלוֹם, น้ำ.", "( धन्यवाद ) שָׁלוֹם , น้ำ ."),
+        ("می\u200cروم.", "می\u200cروم ."),
+        ("a👨\u200d🍳🇳🇴👍🏽!", "a 👨\u200d🍳 🇳🇴 👍🏽 !"),
+        ("Boʼs cat wonʼt, dogsʼ too", "Bo ʼs cat wo nʼt , dogs ʼ too"),
+        ("I‘m sure it isn′t, we＇ll see", "I ‘m sure it is n′t , we ＇ll see"),
+        ("‘Hawaiʻi’ at 5′", "‘ Hawaiʻi ’ at 5 ′"),
         (" \n", ""),
     ],
 )
@@ -30,4 +39,5 @@ def test_splits_as_ud_does(text, words):
 def test_loses_no_character(text):
     words = split_words(text)
     assert all(words)
-    assert "".join(words) == "".join(text.split())
+    assert "".join(words) == "".join(without_invisible(text)[0].split())
+    assert all("".join(split_run(run)) == run for run in text.split())

@@ -8,7 +8,7 @@ import spacy_udpipe
 from ufal import udpipe
 
 from step_datagen import StepError
-from step_datagen.parsers import load_parser, prepare_parser
+from step_datagen.parsers import load_parser, prepare_parser, udpipe_back_end
 from tests.datagen.parsers.contract import AWKWARD, assert_ignores_history, assert_keeps_text
 from treeops import Tree
 
@@ -89,9 +89,7 @@ def published(tmp_path, monkeypatch):
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(
-            spacy_udpipe.utils, "BASE_URL", f"http://127.0.0.1:{server.server_port}"
-        )
+        monkeypatch.setattr(udpipe_back_end, "MODELS_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr(spacy_udpipe.utils, "MODELS_DIR", str(tmp_path / "none"))
         monkeypatch.setenv("STEP_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -1,12 +1,10 @@
-"""Inputs and outputs on an S3 server and a web server, both on loopback."""
+"""Inputs and outputs on an S3 server on loopback."""
 
 import gzip
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pytest
+import s3fs
 import zstandard
 from moto.server import ThreadedMotoServer
 
@@ -15,7 +13,7 @@ from step_datagen.formats.manifest import TreesManifest
 from step_datagen.jobs.job import open_job
 from step_datagen.storage import lock
 from step_datagen.storage.folder import Folder
-from tests.datagen.cluster import PATIENCE_SECONDS, driver, free_port
+from tests.datagen.cluster import PATIENCE_SECONDS, driver
 from tests.datagen.folders import contents
 
 
@@ -38,18 +36,6 @@ def s3(corpus):
         yield files
         files.clear_instance_cache()
         server.stop()
-
-
-@pytest.fixture
-def web(corpus, tmp_path):
-    """This server does not answer requests for a range."""
-    (tmp_path / "a.json").write_bytes(corpus.read_bytes())
-    (tmp_path / "a.json.gz").write_bytes(gzip.compress(corpus.read_bytes()))
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_from_s3_to_s3(s3, run, parsed, tmp_path):
@@ -102,13 +88,40 @@ def test_what_is_not_on_s3(s3, refused, treebank, tmp_path):
     assert "s3://no-bucket/out" in refused("parse", treebank, "--out", "s3://no-bucket/out")
 
 
-@pytest.mark.parametrize("name", ["a.json", "a.json.gz?token=secret"])
-def test_from_a_web_server(web, parsed, tmp_path, name):
-    trees = parse(f"{web}/{name}", tmp_path / "out", ParseSettings(unit_kb=2))
-    assert list(trees) == list(Trees(parsed))
-    assert "secret" not in (tmp_path / "out/manifest.json").read_text()
+def make_folder_as_the_console_does(s3, key):
+    s3.call_s3("put_object", Bucket="bucket", Key=key, Body=b"")
 
 
-def test_what_is_not_on_the_web(web, refused, tmp_path):
-    for url in f"{web}/no.txt", f"http://127.0.0.1:{free_port()}/a.txt":
-        assert refused("parse", url, "--out", tmp_path / "out").startswith(f"{url}: no such file")
+def test_the_key_of_a_folder_is_no_file(s3, run, treebank):
+    for key in "empty/", "banks/", "banks/old/":
+        make_folder_as_the_console_does(s3, key)
+    s3.pipe("bucket/banks/a.conllu", treebank.read_bytes())
+    flags = "--input-format", "conllu", "--out", "s3://bucket/empty"
+    assert run("parse", "s3://bucket/banks", *flags).status == 0
+    assert len(Trees("s3://bucket/empty")) == 12
+
+
+@pytest.mark.parametrize("code", ["PreconditionFailed", "412", "ConditionalRequestConflict"])
+def test_a_lock_is_taken_over_however_the_store_says_that_it_exists(
+    s3, run, treebank, monkeypatch, code
+):
+    translate = s3fs.core.translate_boto_error
+
+    def as_other_stores_say_it(error, *rest, **options):
+        if getattr(error, "response", {}).get("Error", {}).get("Code") == "PreconditionFailed":
+            error.response["Error"] = {"Code": code}
+        return translate(error, *rest, **options)
+
+    monkeypatch.setattr(s3fs.core, "translate_boto_error", as_other_stores_say_it)
+    monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.05)
+    s3.pipe(f"bucket/{code}/work/lock", b"left by a killed job")
+    assert run("parse", treebank, "--out", f"s3://bucket/{code}").status == 0
+
+
+def test_a_killed_export_to_s3_leaves_nothing_for_good(s3, run, parsed):
+    s3.pipe("bucket/exports/a.jsonl.4711.partial", b"half")
+    assert (
+        run("export", parsed, "--format", "jsonl", "--out", "s3://bucket/exports/a.jsonl").status
+        == 0
+    )
+    assert s3.find("bucket/exports") == ["bucket/exports/a.jsonl"]

@@ -167,3 +167,16 @@ def test_what_would_stop_a_later_stage_is_found_first(tiny_t5, treebank, tmp_pat
     assert "--min-words is above" in refusal("[generate]\nmin-words = 5\nmax-words = 4")
     shutil.copytree(tiny_t5, tmp_path / "t5", ignore=shutil.ignore_patterns("*.safetensors"))
     assert "the weights of" in refusal("", model=tmp_path / "t5")
+
+
+def test_finished_stages_need_no_remote_input(web, tiny_t5, treebank, sample_text, tmp_path):
+    web.files = {"a.conllu": treebank.read_bytes(), "b.txt": sample_text.read_bytes()}
+    corpus = f"[corpus]\ninputs = ['{web.url}/a.conllu']\ndenoise-inputs = ['{web.url}/b.txt']\n"
+    text = SMALL.format(model=tiny_t5, steps=1).replace("denoise = false", "") + corpus
+    scale, out = written(tmp_path, text.replace("[heads.find]\nlimit = 4", "")), tmp_path / "out"
+    step_eval.reproduce(scale, out).unlink()
+    web.fault, web.requests = lambda request: 401, []
+    assert step_eval.reproduce(scale, out).exists() and not web.requests
+    min(out.glob("trees/*.zst")).unlink()
+    with pytest.raises(StepError, match=r"the corpus: .*401"):
+        step_eval.reproduce(scale, out)

@@ -1,5 +1,6 @@
 """The grid from end to end, with a tiny T5."""
 
+import multiprocessing
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -256,3 +257,35 @@ def test_a_mistake_is_refused_before_anything_is_written(
     assert main(["run", f"--model=m={tiny_t5}", "--out=out", "--data=.", *arguments]) == 1
     assert message in capsys.readouterr().err
     assert not (pairs.parent / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("splits", "message"),
+    [
+        (Splits([Example("a", "b")] * 3), "has no test set"),
+        (Splits([], [Example("a", "b")]), "no training"),
+    ],
+)
+def test_a_task_that_leaves_nothing_to_train_or_test_on_is_refused_at_once(
+    tmp_path, splits, message
+):
+    task = Task("mine", "Mine", lambda files: splits, protocol=Protocol(draws=1))
+    with pytest.raises(StepError, match=message):
+        run_grid([task], ["no model is loaded"], tmp_path)
+
+
+def test_on_several_devices_a_loader_may_be_a_lambda_and_an_error_ends_all(tiny_t5, tmp_path):
+    splits = Splits([Example(*pair) for pair in PAIRS])
+    task = Task("mine", "Mine", lambda files: splits)
+    endless = replace(SMALL, epochs=1_000_000)
+    with pytest.raises(StepError, match="no cuda:99"):
+        run_grid([task], [tiny_t5], tmp_path, endless, replace(CPU, device=("cpu", "cuda:99")))
+    assert not multiprocessing.active_children()
+
+
+def test_flags_without_effect_are_named(tiny_t5, pairs, tmp_path, caplog):
+    changes, options = replace(SMALL, draws=1, prefix_length=3), replace(CPU, trials=2)
+    run_grid([pairs], [tiny_t5], tmp_path / "out", changes, options)
+    assert (
+        "--prefix-length has no effect" in caplog.text and "--trials has no effect" in caplog.text
+    )

@@ -49,6 +49,12 @@ SAVED = {
     "joined.csv": table([HEADER, *PAIRS[:1], HEADER, *PAIRS[1:]]),
     "reordered.csv": table([("id", "output", "input"), *(("1", t, s) for s, t in PAIRS)]),
     "objects.jsonl": "\n\n".join(json.dumps({"id": 1, "target": t, "source": s}) for s, t in PAIRS),
+    "array.json": json.dumps([{"source": s, "target": t} for s, t in PAIRS], indent=2),
+    "one-line.json": json.dumps(PAIRS),
+    "wrapped.json": json.dumps({"data": [{"src": s, "tgt": t} for s, t in PAIRS]}, indent=1),
+    "notes.csv": table([(*HEADER, "notes"), *((*pair, "#N/A") for pair in PAIRS)]),
+    "between.tsv": raw([("source", "score", "target"), *((s, "#DIV/0!", t) for s, t in PAIRS)]),
+    "stray-cr.tsv": raw(PAIRS).replace("cat saw", "cat\rsaw"),
     "arrays.jsonl": "\r\n".join(map(json.dumps, PAIRS)),
 }
 
@@ -96,6 +102,9 @@ REFUSED = [
     ("a.jsonl", '{"source": "a", "target": 1.10}', "line 1: expected two strings"),
     ("a.jsonl", '{"question": "a", "answer": "b"}', "among question, answer"),
     ("a.jsonl", '["a", "b"]\n["c"', "line 2: .*one JSON object on each line"),
+    ("a.json", '[{"source": "a", "target": "b"},\n{"source": "c"}]', "record 2: no source and"),
+    ("a.json", '[{"source": "a",\n"target"', "one array of them"),
+    ("a.jsonl", '{"pair": {"en": "a", "cy": "b"}}', "among pair.en, pair.cy"),
     ("a.xlsx", b"PK", "Save the sheet as CSV"),
 ]
 
@@ -117,3 +126,62 @@ def test_the_benchmarks_files_are_read_as_they_stand(shared):
     for path in (shared / "data").glob("[sa]*/*/*.tsv"):
         lines = [line.split("\t") for line in path.read_text().splitlines()]
         assert read_pairs(path) == [(source.strip(), target.strip()) for source, target in lines]
+
+
+TASKS = [("Ask.", "owls hunt", "do owls hunt"), ("Deny.", "owls hunt", "owls do not hunt")]
+
+
+@pytest.mark.parametrize("column", ["instruction", "Context"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_a_part_of_the_source_is_never_dropped_without_a_word(tmp_path, caplog, name, column):
+    def saved(rows):
+        header = column, "input", "output"
+        records = (json.dumps(dict(zip(header, row, strict=True))) for row in rows)
+        return table([header, *rows]) if name == "a.csv" else "\n".join(records)
+
+    with pytest.raises(
+        StepError, match=f"only the column {column} tells.*--source-column {column}"
+    ):
+        read(tmp_path, name, saved(TASKS))
+    rows = [*TASKS, ("Greet.", "", "hello")]
+    assert read(tmp_path, name, saved(rows), source_column=(column, "input")) == [
+        ("Ask. owls hunt", "do owls hunt"),
+        ("Deny. owls hunt", "owls do not hunt"),
+        ("Greet.", "hello"),
+    ]
+    assert len(read(tmp_path, name, saved(TASKS), source_column="input")) == 2
+    assert not caplog.text.count("WARNING")
+    assert read(tmp_path, name, saved(TASKS[:1])) == [TASKS[0][1:]]
+    assert f"Warning: the column {column}" in caplog.text
+
+
+def test_any_unused_column_is_named(tmp_path, caplog):
+    read(tmp_path, "a.csv", "style,source,target\nformal,hi,hello")
+    assert "not using the columns style" in caplog.text
+
+
+def test_a_misspelt_part_of_the_source_is_refused(tmp_path):
+    with pytest.raises(StepError, match="no record has the column tsak"):
+        read(
+            tmp_path,
+            "a.jsonl",
+            '{"task": "a", "in": "b", "output": "c"}',
+            source_column=("tsak", "in"),
+        )
+
+
+def test_nested_values_have_dotted_names(tmp_path):
+    record = json.dumps({"pair": {"en": "good", "cy": "da"}, "turns": [{"text": "hi"}]})
+    flags = {"source_column": ("turns.0.text", "pair.en"), "target_column": "pair.cy"}
+    assert read(tmp_path, "a.jsonl", record, **flags) == [("hi good", "da")]
+
+
+@pytest.mark.parametrize("content", ['a b\tc\n"Oh, no."\t"O, na."\n', '"Go."\t"Dos."\n'])
+def test_quotes_that_may_be_text_are_not_removed_in_silence(tmp_path, caplog, content):
+    assert '"' not in read(tmp_path, "a.tsv", content)[-1][0]
+    assert "pass --quotes literal" in caplog.text
+
+
+def test_a_flag_without_effect_is_named(tmp_path, caplog):
+    read(tmp_path, "a.csv", "a b,b a", quotes="literal")
+    assert "--quotes has no effect on CSV" in caplog.text

@@ -1,19 +1,26 @@
 """Real processes: killed, signalled, and two at a time."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
 
 import pytest
+import torch
 from torch.distributed import TCPStore
 
-from step_trainer import load
+from step_datagen import StepError
+from step_trainer import FinetuneSettings, finetune, load
 from step_trainer.cli import main
+from step_trainer.loop import processes
 from step_trainer.loop.logs import TrainingLog
 from step_trainer.model.card import checkpoints_in
-from tests.trainer.small_models import json_lines, same_weights
+from tests.trainer.small_models import cut, json_lines, same_weights, zero_half
 
 # Kills itself in a call that is made once for each checkpoint or optimizer step.
 KILLED = """
@@ -84,9 +91,77 @@ def test_a_signal_saves_and_exits(command, unbroken, tmp_path, monkeypatch, numb
     assert same_weights(load(tmp_path), load(unbroken))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_two_processes_match_one(command, tiny_t5, tmp_path):
-    exact = ["--precision", "fp32", "--dropout", "0"]
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("model.safetensors", zero_half),
+        ("model.safetensors", cut),
+        ("resume.safetensors", zero_half),
+        ("resume.json", lambda path: path.write_text(path.read_text().replace("6", "5"))),
+        ("tokenizer.json", Path.unlink),
+    ],
+)
+def test_a_run_goes_on_from_the_newest_sound_checkpoint(
+    command, unbroken, tmp_path, caplog, file, damage
+):
+    out = shutil.copytree(unbroken, tmp_path / "run")
+    damage(checkpoints_in(out)[-1] / file)
+    assert main([*command, str(out)]) == 0
+    assert "Going back past a damaged checkpoint" in caplog.text and "steps 5 to 6" in caplog.text
+    assert same_weights(load(out), load(unbroken)) and losses(out) == losses(unbroken)
+    assert (out / "checkpoints/step-00000006.damaged").is_dir()
+
+
+def test_a_cut_checkpoint_without_checksums_is_passed_over_too(command, unbroken, tmp_path):
+    out = shutil.copytree(unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("checksums.*"))
+    cut(checkpoints_in(out)[-1] / "resume.safetensors")
+    assert main([*command, str(out)]) == 0
+    assert same_weights(load(out), load(unbroken))
+
+
+def test_a_run_without_a_sound_checkpoint_is_refused(command, unbroken, tmp_path, capsys):
+    out = shutil.copytree(unbroken, tmp_path / "run")
+    for checkpoint in checkpoints_in(out):
+        zero_half(checkpoint / "model.safetensors")
+    assert main([*command, str(out)]) == 1
+    assert "has no sound checkpoint" in capsys.readouterr().err
+    assert len(checkpoints_in(out)) == 3
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "config.json", "step.json"])
+def test_an_empty_final_model_is_written_again(command, unbroken, tmp_path, caplog, file):
+    out = shutil.copytree(unbroken, tmp_path / "run")
+    (out / file).write_bytes(b"")
+    assert main([*command, str(out)]) == 0
+    assert "Writing the final model again" in caplog.text
+    assert same_weights(load(out), load(unbroken))
+
+
+@pytest.mark.parametrize("stopped_in", [2, 3], ids=["the best epoch", "the last epoch"])
+def test_a_signal_does_not_wait_for_the_dev_set(plain_model, tmp_path, stopped_in):
+    def tune(out, stop=None):
+        def score(epoch, model):
+            if epoch == stop:
+                signal.raise_signal(signal.SIGTERM)
+                pytest.fail("the scoring went on")
+            return -abs(epoch - 2)
+
+        settings = FinetuneSettings(epochs=3)
+        return finetune(plain_model, [("a b", "b a")], settings, out=out, after_epoch=score)
+
+    with pytest.raises(SystemExit):
+        tune(tmp_path / "stopped", stopped_in)
+    assert checkpoints_in(tmp_path / "stopped")[-1].name == f"step-{stopped_in:08}"
+    resumed, whole = tune(tmp_path / "stopped"), tune(tmp_path / "whole")
+    assert resumed.card.epoch == 2 and same_weights(resumed, whole)
+    scores = [json_lines(tmp_path / name / "held_out.jsonl") for name in ("stopped", "whole")]
+    assert scores[0] == scores[1]
+
+
+@contextmanager
+def two_processes(*arguments):
+    if sys.platform != "linux":
+        pytest.skip("names Linux's loopback interface")
     # torch's own rendezvous would listen on every interface, so the test hosts it on loopback.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
@@ -105,14 +180,58 @@ def test_two_processes_match_one(command, tiny_t5, tmp_path):
         "GLOO_SOCKET_IFNAME": "lo",
         "WORLD_SIZE": "2",
     }
-    arguments = [sys.executable, "-m", "step_trainer", *command, tmp_path / "two", *exact]
-    workers = [subprocess.Popen(arguments, env=environment | {"RANK": rank}) for rank in "01"]
+    command = [sys.executable, *arguments]
+    workers = [subprocess.Popen(command, env=environment | {"RANK": rank}) for rank in "01"]
     try:
-        assert main([*command, str(tmp_path / "one"), *exact]) == 0
-        assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
+        yield workers
     finally:
         for worker in workers:
             worker.kill()
+
+
+# Fine-tunes twice: to the end, and until the first process alone is signalled.
+TUNING = """
+import os, signal, sys, torch
+from step_trainer import FinetuneSettings, finetune
+def tune(score, out=None):
+    pairs = [("a b", "b a"), ("c d", "d c")]
+    return finetune(sys.argv[1], pairs, FinetuneSettings(epochs=3), after_epoch=score, out=out)
+torch.distributed.init_process_group("gloo")
+tune(lambda epoch, model: -abs(epoch - 2)).save(f"{sys.argv[2]}/rank-{os.environ['RANK']}")
+try:
+    tune(lambda epoch, model: signal.raise_signal(signal.SIGTERM), f"{sys.argv[2]}/stopped")
+except SystemExit as stop:
+    torch.distributed.destroy_process_group()
+    sys.exit(stop.code)
+"""
+
+
+def test_every_process_gets_the_best_epoch_and_all_stop_together(tiny_t5, tmp_path):
+    with two_processes("-c", TUNING, tiny_t5, tmp_path) as workers:
+        assert [worker.wait(timeout=300) for worker in workers] == [143, 143]
+    first, second = load(tmp_path / "rank-0"), load(tmp_path / "rank-1")
+    assert first.card.epoch == second.card.epoch == 2 and same_weights(first, second)
+    assert checkpoints_in(tmp_path / "stopped")[-1].name == "step-00000001"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_group_is_not_ended_after_an_error(monkeypatch, fails):
+    """Under NCCL, ending it would wait for the processes that wait for this one."""
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with mock.patch.object(processes, "distributed") as distributed:
+        distributed.is_initialized.return_value = False
+        distributed.get_rank.return_value = 0
+        with suppress(StepError), processes.process_group(torch.device("cpu")):
+            if fails:
+                raise StepError("a mistake")
+    assert distributed.destroy_process_group.called != fails
+
+
+def test_two_processes_match_one(command, tiny_t5, tmp_path):
+    exact = ["--precision", "fp32", "--dropout", "0"]
+    with two_processes("-m", "step_trainer", *command, tmp_path / "two", *exact) as workers:
+        assert main([*command, str(tmp_path / "one"), *exact]) == 0
+        assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
 
     expected = [(*row, pytest.approx(loss, rel=1e-5)) for *row, loss in losses(tmp_path / "one")]
     assert losses(tmp_path / "two") == expected

@@ -1,11 +1,11 @@
-import re
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import AutoTokenizer
 
-from step_datagen import TextEncoder
+from step_datagen import StepError, TextEncoder
 from step_trainer.model.text_codec import TextCodec
+from tests.readers import check_round_trip
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +32,7 @@ PIECES = [
 
 @given(st.text() | st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_comes_back_and_is_no_control_token(codec, text):
-    *ids, last = codec.encode(text)
-    tokenizer = codec.tokenizer
-    assert codec.decode([*ids, last]) == re.sub(" +", " ", text).strip(" ")
-    assert last == tokenizer.eos_id
-    assert {0, last, tokenizer.unknown_id, *tokenizer.sentinel_ids}.isdisjoint(ids)
+    check_round_trip(codec, text)
 
 
 @pytest.mark.parametrize(
@@ -56,3 +52,41 @@ def test_only_what_the_tokenizer_would_lose_is_escaped(codec, text, escaped):
 @pytest.mark.parametrize("output", ["&#9999999;", "&#55296;", "&#;"])
 def test_a_number_that_is_no_character_stays_as_the_model_wrote_it(codec, output):
     assert codec.decode(codec.tokenizer.encode(output)) == output
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f", "\u3000", " \u2009"])
+def test_a_space_of_any_width_is_a_space(codec, space):
+    assert codec.encode(f"{space}ten{space}miles") == codec.encode("ten miles")
+
+
+def with_added(folder, words, special=()):
+    tokenizer = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    tokenizer.add_tokens(list(words))
+    tokenizer.add_tokens(list(special), special_tokens=True)
+    tokenizer.save_pretrained(folder)
+    return TextCodec(TextEncoder(folder)), tokenizer
+
+
+@pytest.fixture(scope="module")
+def extended(tmp_path_factory):
+    return with_added(tmp_path_factory.mktemp("added"), ["mRNA", "mRNAs", "{", "<b>"], ["<sep>"])
+
+
+def test_added_tokens_give_the_ids_that_transformers_gives(extended):
+    codec, tokenizer = extended
+    text = "the mRNA dose <b> { mRNAs <sep> two"
+    assert codec.encode(text) == tokenizer(text).input_ids
+    assert codec.tokenizer.decode(codec.encode(text)) == text
+
+
+@given(st.lists(st.sampled_from([*PIECES, "mRNA", "s", "{", "<b>", "<sep>", "&#;"])).map("".join))
+def test_any_text_comes_back_and_uses_the_added_tokens(extended, text):
+    codec, tokenizer = extended
+    check_round_trip(codec, text)
+    assert codec.encode(text).count(tokenizer.convert_tokens_to_ids("<b>")) == text.count("<b>")
+
+
+def test_added_tokens_that_would_change_a_text_are_refused(tmp_path):
+    codec, _ = with_added(tmp_path, ["#60;x"])
+    with pytest.raises(StepError, match=r"added tokens .* break up '<x'"):
+        codec.encode("<x")

@@ -32,8 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     show, export, stats = add("show", _show), add("export", _export), add("stats", _stats)
     for command in show, export, stats, add("verify", _verify):
         command.add_argument("folder", metavar="DIR", help="a folder that parse or generate wrote")
-    for command in show, export:
-        command.add_argument("--split", choices=SPLITS, help="only this split")
+    which = export.add_mutually_exclusive_group()
+    for group in show, which:
+        group.add_argument("--split", choices=SPLITS, help="only this split")
+    which.add_argument(
+        "--by-split", action="store_true", help="--out is a folder, with a file for each"
+    )
     show.add_argument("--json", action="store_true", help="one object a line")
     show.add_argument(
         "--limit", type=int, metavar="N", help=f"default: {_DEFAULT_LIMIT}, or all with --json"
@@ -97,9 +101,12 @@ def _show(flags: argparse.Namespace) -> None:
 
 def _export(flags: argparse.Namespace) -> None:
     """Write a folder's contents as CoNLL-U, JSON lines or Parquet."""
-    from step_datagen.inspection.export import export
+    from step_datagen.inspection.export import export, export_by_split
 
-    export(flags.folder, flags.format, flags.out, flags.split, flags.overwrite)
+    if flags.by_split:
+        export_by_split(flags.folder, flags.format, flags.out, flags.overwrite)
+    else:
+        export(flags.folder, flags.format, flags.out, flags.split, flags.overwrite)
 
 
 def _stats(flags: argparse.Namespace) -> None:

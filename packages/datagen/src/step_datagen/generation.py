@@ -12,7 +12,13 @@ from step_datagen.corpus.units import Unit, cut_trees, input_records
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts, total
 from step_datagen.formats.instances import Instances
-from step_datagen.formats.manifest import InstancesManifest, TokenizerRecord, TreesManifest
+from step_datagen.formats.manifest import (
+    InstancesManifest,
+    TokenizerRecord,
+    TreesManifest,
+    read_manifest,
+)
+from step_datagen.inspection.quality import warn_about
 from step_datagen.jobs.job import STAGING, Job, ShardMaker, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
@@ -79,12 +85,15 @@ def generate(
     ):
         text_units = list(plan_files(texts, settings, pool, len(parsed) + bool(unparsed)))
         records = input_records([*cut_trees(parsed), *text_units])
-        if job.finished:
+        if job.stored:
             planned = plan_files(unparsed, settings, pool)
             needed = islice(planned, job.units_needed(len(records)))
             job.require_inputs(records + input_records(needed))
+        else:
+            job.require_inputs(records)
+        if job.finished:
+            warn_about(job.finished.counts)
             return Instances(out)
-        job.require_inputs(records)
         staged_records, of_parsing = [], Counts()
         if unparsed:
             staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
@@ -110,6 +119,7 @@ def generate(
             ),
             tokenizer.vocabulary,
         )
+    warn_about(read_manifest(folder).counts)
     return Instances(out)
 
 

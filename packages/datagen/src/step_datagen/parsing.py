@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from step_datagen.console.flags import validate
 from step_datagen.corpus.documents import parser_sized, read_documents
 from step_datagen.corpus.inputs import InputFile, find_inputs
-from step_datagen.corpus.units import FileUnit, UnitReader, input_records
+from step_datagen.corpus.units import BadInput, FileUnit, UnitReader, input_records
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
-from step_datagen.formats.counts import Counts, total
+from step_datagen.forest.ragged import Array, row_sums
+from step_datagen.formats.counts import NO_FORMS, NOT_ENGLISH, Counts, total
 from step_datagen.formats.manifest import TreesManifest
 from step_datagen.formats.shards import TreeShard
 from step_datagen.formats.trees import Trees
+from step_datagen.inspection.quality import looks_foreign, warn_about
 from step_datagen.jobs.job import Job, Receipt, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
@@ -57,6 +59,8 @@ def parse(
         job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
     ):
         parse_files(job, draft, files, pool, gpus_per_worker > 0)
+    assert job.finished
+    warn_about(job.finished.counts)
     return Trees(out)
 
 
@@ -158,6 +162,13 @@ def _with_full_model_path(settings: ParseSettings) -> ParseSettings:
     return settings
 
 
+def _lacks_text(forest: Forest) -> Array:
+    """Which sentences have `_` for every word, as in a treebank whose text is licensed apart."""
+    blank = forest.strings.index("_") if "_" in forest.strings else -1
+    lacking: Array = (row_sums(forest.forms != blank, forest.lengths) == 0) & (forest.lengths > 1)
+    return lacking
+
+
 @dataclass
 class _TreeMaker:
     settings: ParseSettings
@@ -167,9 +178,12 @@ class _TreeMaker:
     def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
         data, counts = self.reader.read(unit), Counts()
         if unit.format == "conllu":
-            forest = unit.conllu_forest(data)
+            forest = self._read_treebank(unit, data, counts)
         else:
             forest = Forest.of_trees(self._parse_text(unit, data, counts))
+            embedded = self.settings.parser == "spacy" and self.settings.model is None
+            if embedded and looks_foreign(forest.counts_of(forest.forms)):
+                counts.note(NOT_ENGLISH, len(forest.forms))
         counts.sentences, counts.words = len(forest), len(forest.forms)
         counts.relations = forest.relation_counts()
         return TreeShard.of(forest), counts
@@ -177,6 +191,19 @@ class _TreeMaker:
     @cached_property
     def _parser(self) -> Parser:
         return load_parser(self.settings.parser, self.settings.model, gpu=self.gpu)
+
+    def _read_treebank(self, unit: FileUnit, data: bytes, counts: Counts) -> Forest:
+        try:
+            forest = unit.conllu_forest(data, counts if self.settings.skip_bad_lines else None)
+        except BadInput as fault:
+            raise BadInput(f"{str(fault).removesuffix('.')}. Or pass --skip-bad-lines.") from None
+        if not _lacks_text(forest).any():
+            return forest
+        # The limit counts only the sentences that are kept.
+        forest = replace(unit, limit=None).conllu_forest(data, Counts()) if unit.limit else forest
+        empty = _lacks_text(forest)
+        counts.skip(NO_FORMS, int(empty.sum()))
+        return Forest.of_trees(forest.take(~empty).first(unit.limit).trees())
 
     def _parse_text(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[Tree]:
         kept = 0

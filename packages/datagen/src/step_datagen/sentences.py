@@ -15,15 +15,17 @@ from step_datagen.corpus.units import cut_trees
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import row_sums
-from step_datagen.formats.counts import Counts
+from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.generation import with_defaults
+from step_datagen.inspection.quality import warn_about
 from step_datagen.objectives.from_trees import choose_operations, usable_sentences
 from step_datagen.objectives.splits import split_of
 from step_datagen.parsing import parse, require_documents
 from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.storage.finished import make_once, needs_no_input
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.paths import Paths
+from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache
 from treeops import Tree
@@ -48,13 +50,9 @@ class Sentences:
             raise StepError("denoising does not transform trees. Generate it, and pass --denoise.")
         self.encoder = encoder or TextEncoder(settings.tokenizer)
         self.operations = choose_operations(settings, self.encoder)
-        parsed, files = find_inputs(inputs, settings.input_format, Folder(parse_to))
-        if parsed:
-            require_documents(settings, parsed[0].folder)
-        if files:
-            urls = [file.url for file in files]
-            trees = parse(urls, parse_to, convert(asdict(settings), ParseSettings))
-            parsed.append(TreeFolder(Folder(parse_to), trees._manifest))
+        parsed = _tree_folders(
+            one_or_many(inputs), convert(asdict(settings), ParseSettings), parse_to
+        )
         self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
         self._units = list(cut_trees(parsed, settings.max_sentences))
         self._words = WordCache(self.encoder)
@@ -62,10 +60,11 @@ class Sentences:
         """What was skipped, and why."""
         self.longest_source = 0
         """The most tokens of a sentence, without end-of-sequence."""
-        self._sizes = []
+        self._sizes: list[dict[str, int]] = []
         for unit in with_progress(self._units, "count", "shard", len(self._units)):
             splits = self._splits(unit.read(), self.counts)
             self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
+        warn_about(self.counts)
 
     @property
     def fingerprint(self) -> str:
@@ -90,11 +89,30 @@ class Sentences:
         table = self._words.table(forest.strings)
         usable = usable_sentences(forest, table, self.settings, counts)
         kept = forest.take(usable)
+        counts.words += len(kept.forms)
+        counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[kept.forms].sum()))
         longest = row_sums(table.lengths[kept.forms], kept.lengths).max(initial=0)
         self.longest_source = max(self.longest_source, int(longest))
         splits = np.zeros(len(forest), "U5")
         splits[usable] = [split_of(f, self.settings.held_out) for f in kept.texts(kept.forms)]
         return splits
+
+
+def _tree_folders(
+    inputs: Sequence[str | os.PathLike[str]], settings: ParseSettings, out: str | os.PathLike[str]
+) -> list[TreeFolder]:
+    """The inputs that are parsed already, and then `out` with the trees of the others."""
+    if needs_no_input(out, inputs, settings):
+        return find_inputs(out, None)[0]
+    parsed, files = find_inputs(inputs, settings.input_format, Folder(out))
+    if parsed:
+        require_documents(settings, parsed[0].folder)
+    if not files:
+        return parsed
+    urls = [file.url for file in files]
+    # With parsed folders among the inputs, `out` alone does not stand for them all.
+    make_once(out, urls if parsed else inputs, settings, lambda: parse(urls, out, settings))
+    return parsed + find_inputs(out, None)[0]
 
 
 class _PackedTrees(Sequence[Tree]):

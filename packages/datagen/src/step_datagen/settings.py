@@ -34,7 +34,7 @@ class ParseSettings(Struct, frozen=True, kw_only=True):
     ] = None
     max_sentences: Annotated[Count | None, flag("use only the first N sentences")] = None
     skip_bad_lines: Annotated[
-        bool, flag("count and skip lines that are not UTF-8, not JSON or without `text`")
+        bool, flag("count and skip faulty lines, and the CoNLL-U sentences that have one")
     ] = False
     unit_kb: Annotated[
         int, flag("text in one unit of work; 8 times this for CoNLL-U", ge=1, le=16384)

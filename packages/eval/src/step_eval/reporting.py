@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from step_datagen import StepError
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import write_file
 from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.heads.presentation.sections import head_sections
 from step_eval.heads.results import SUFFIX, read_result
@@ -66,5 +66,5 @@ def write_report(
         if start and GENERATOR.encode() not in start and not overwrite:
             raise StepError(f"{path} is not a report. Choose another --out, or pass --overwrite.")
     for path, text in texts.items():
-        Folder(path.parent).write(path.name, text.encode())
+        write_file(path, text.encode())
     return list(texts)

@@ -3,12 +3,14 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import get_args
 
 import step_trainer
 import treeops
 from step_datagen import GenerateSettings, StepError
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
+from step_datagen.console.setting_types import Preset
 from step_trainer.model.card import read_card
 from step_trainer.settings import (
     DecodeSettings,
@@ -40,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_flags(with_trees, GenerateSettings, without=_NOT_OF_TREES)
     with_trees.add_argument("--parser-model", metavar="NAME|PATH", help="generate's --model")
     pretrain.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
-    finetune.require("--train", "FILE", "TSV, CSV or JSON lines")
+    finetune.require("--train", "FILE", "TSV, CSV, JSON or JSON lines")
     finetune.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     predict.add_argument("file", nargs="?", default="-", metavar="FILE|-", help="the inputs")
     add_rule_flag(predict, "a rule for a pre-trained model")
@@ -48,6 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--split-words",
         action="store_true",
         help='split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."',
+    )
+    add_flags(predict, PairFormat, without=["target_column"])
+    predict.add_argument(
+        "--input-format",
+        choices=("text", "conllu", "tsv", "csv", "json"),
+        help="default: by the extension, or else CoNLL-U or one input a line",
+    )
+    predict.add_argument(
+        "--preset", choices=get_args(Preset), default="auto", help="the memory to plan for"
     )
     predict.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
     return run_command(parser, argv)
@@ -75,12 +86,15 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 
 def _predict(flags: argparse.Namespace) -> None:
-    """Print the model's output for each line or CoNLL-U sentence."""
+    """Print the model's output for each line, pair or CoNLL-U sentence."""
     settings = from_flags(DecodeSettings, flags)
     # Checked before torch and the weights are loaded, so that a typo is reported at once.
     rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
     from step_trainer.predicting import predict_file
 
     model = step_trainer.load(flags.model, flags.device)
-    for output in predict_file(model, flags.file, rules, settings, flags.split_words):
-        sys.stdout.buffer.write(f"{output}\n".encode())
+    model.preset = flags.preset
+    reading = flags.split_words, flags.input_format, from_flags(PairFormat, flags)
+    for outputs in predict_file(model, flags.file, rules, settings, *reading):
+        sys.stdout.buffer.write("".join(f"{output}\n" for output in outputs).encode())
+        sys.stdout.flush()

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from step_datagen import StepError
-from step_datagen.console.flags import validate
+from step_datagen.console.flags import validate, warn_of_no_effect
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import fingerprint, pair_source
 from step_trainer.loop.optimizers import make_optimizer
@@ -20,6 +20,10 @@ from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, RunSettings
 
 Pairs = Sequence[tuple[str, str]]
+
+_PREFIX_LENGTH = 10
+_COMMON_TOKENS = 5000
+_MANY_ESCAPES = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +53,16 @@ def finetune(
     _report_escapes(model, pairs)
     source = pair_source(examples, settings.batch_size, settings.seed)
     resume_settings = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
+    length = _prefix_length(model, settings)
+    # Runs without `plain_prefix` store the default length also where they have no prefix.
+    plain_prefix = model.card.kind != "step" and length > 0
+    stored_length = length if length or settings.prefix_length == 0 else _PREFIX_LENGTH
+    resume_settings |= {"prefix_length": stored_length, "plain_prefix": plain_prefix}
     if out is not None:
         resume_settings |= {"model": model.fingerprint(), "train": source.fingerprint}
         resume_settings |= {"dev": fingerprint(dev_examples) if dev else None}
 
-    _set_prefix(model, settings.prefix_length)
+    _set_prefix(model, length, settings.seed)
     longest_target = source.longest[1]
     model.card = msgspec.structs.replace(model.card, finetuned=True, longest_target=longest_target)
     model.choose_trained(settings.embeddings)
@@ -70,9 +79,7 @@ def finetune(
     with open_run(model, [objective], steps, settings, run, out, resume_settings) as training:
 
         def review(step: int) -> None:
-            epoch, within = divmod(step, source.steps_per_epoch)
-            if epoch == 0 or within:
-                return
+            epoch = step // source.steps_per_epoch
             model.card = msgspec.structs.replace(model.card, epoch=epoch)
             score = after_epoch(epoch, model) if after_epoch else None
             name = "score"
@@ -82,13 +89,17 @@ def finetune(
                 training.log.held_out(step, objective.name, {"epoch": epoch, name: float(score)})
                 _keep_if_best(training, epoch, float(score))
 
-        training.train(review)
+        training.train(review, lambda step: step > 0 and step % source.steps_per_epoch == 0)
         if training.best_weights:
             model.load_state_dict(training.best_weights, strict=False)
             model.card = msgspec.structs.replace(model.card, epoch=training.state.best_epoch)
             log.info(
                 "kept epoch %d, which scored %.4g", model.card.epoch, training.state.best_score
             )
+        # Only the first process has reviewed the epochs.
+        kept = torch.tensor(model.card.epoch or 0, device=model.device)
+        training.processes.share([kept, *(parameter.data for parameter in model.parameters())])
+        model.card = msgspec.structs.replace(model.card, epoch=int(kept))
     return model
 
 
@@ -106,27 +117,41 @@ def _encode(model: Model, pairs: Pairs, name: str) -> list[EncodedExample]:
 def _report_escapes(model: Model, pairs: Pairs) -> None:
     """Log the characters that are escaped, since each costs several tokens."""
     counts = Counter(character for pair in pairs for text in pair for character in text)
-    escaped = [
-        f"{character!r} ({count})"
-        for character, count in counts.most_common()
-        if character != " " and model.codec.escape(character) != character
-    ]
+    escaped = Counter({c: n for c, n in counts.items() if model.codec.escape(c) not in (c, "")})
+    shown = ", ".join(f"{character!r} ({count})" for character, count in escaped.most_common(8))
     if escaped:
-        log.info(
-            "characters that T5 lacks are written as numbers, most often %s",
-            ", ".join(escaped[:8]),
+        log.info("characters that T5 lacks are written as numbers, most often %s", shown)
+    if sum(n for c, n in escaped.items() if c.isalpha()) > _MANY_ESCAPES * counts.total():
+        log.warning(
+            "Warning: the tokenizer lacks many letters of this text. A model that knows the "
+            "script, such as google/mt5-base, will learn far better."
         )
 
 
-@torch.no_grad()
-def _set_prefix(model: Model, length: int) -> None:
-    """Start the tuned prefix, at each position, as the mean of the pre-training prefixes."""
+def _prefix_length(model: Model, settings: FinetuneSettings) -> int:
+    length = settings.prefix_length
+    if length is None:
+        length = model.prefix_length or _PREFIX_LENGTH * (model.card.kind == "step")
     if model.prefix is not None and len(model.prefix) != length:
         raise StepError(
             f"the model has a tuned prefix of {len(model.prefix)} vectors already. "
             f"Go on with --prefix-length {len(model.prefix)}."
         )
-    if model.card.kind != "step" or model.prefix is not None or length == 0:
+    if not length:
+        where = "without a prefix; see --prefix-length"
+        warn_of_no_effect(settings, FinetuneSettings(), ["prefix_learning_rate"], where)
+    return length
+
+
+@torch.no_grad()
+def _set_prefix(model: Model, length: int, seed: int) -> None:
+    """Start the tuned prefix as the mean of the pre-training prefixes, or else as common tokens."""
+    if model.prefix is not None or length == 0:
+        return
+    if model.card.kind != "step":
+        rows = model.backbone().token_embeddings.weight[:_COMMON_TOKENS]
+        drawn = torch.randint(len(rows), [length], generator=torch.Generator().manual_seed(seed))
+        model.prefix = nn.Parameter(rows[drawn.to(model.device)])
         return
     sample = model.card.prefix_sample
     means = []
@@ -151,9 +176,10 @@ def _exact_match(model: Model, examples: Sequence[EncodedExample]) -> float:
 def _keep_if_best(training: Training, epoch: int, score: float) -> None:
     state = training.state
     if not math.isnan(score) and (state.best_score is None or score > state.best_score):
-        state.best_epoch, state.best_score = epoch, score
         training.best_weights = {
             name: parameter.detach().to("cpu", copy=True)
             for name, parameter in training.model.named_parameters()
             if parameter.requires_grad
         }
+        # Last, since a stop may break off a review at any point.
+        state.best_epoch, state.best_score = epoch, score

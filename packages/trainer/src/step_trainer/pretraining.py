@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict
 
 from step_datagen import GenerateSettings, Instances, Sentences, StepError
-from step_datagen.console.flags import validate
+from step_datagen.console.flags import validate, warn_of_no_effect
 from step_datagen.storage.lock import lock
 from step_datagen.storage.paths import Paths
 from step_trainer.data import fast_recipe
@@ -64,6 +64,7 @@ def pretrain(
     kind, steps = main.card.kind, _count_steps(settings, main)
     if settings.eval_instances and not main.dev:
         log.warning("The data has no dev sentences, so there is no held-out loss.")
+    _warn_of_unused(settings, kind, denoise is not None)
     resume_settings = _resume_settings(settings, model, main)
     _adapt(model, main.card, settings)
 
@@ -83,11 +84,11 @@ def pretrain(
         def review(step: int) -> None:
             gradient = training.gradient
             for name, examples in dev.items():
-                if examples and (step % settings.eval_every == 0 or step == steps):
+                if examples:
                     scores = score_held_out(model, examples, gradient.dtype, gradient.budget)
                     training.log.held_out(step, name, scores)
 
-        training.train(review)
+        training.train(review, lambda step: step % settings.eval_every == 0 or step == steps)
     return model
 
 
@@ -150,6 +151,16 @@ def _open_trees(
         prefix_sample=tuple(tuple(example.rule_ids) for example in sample if example.rule_ids),
     )
     return _Data(source, source.sample("dev", settings.eval_instances), card)
+
+
+def _warn_of_unused(settings: PretrainSettings, kind: str, denoises: bool) -> None:
+    usual = PretrainSettings(recipe=settings.recipe)
+    if not denoises:
+        warn_of_no_effect(settings, usual, ["denoise_batch_size"], "without --denoise")
+    if kind != "step":
+        warn_of_no_effect(settings, usual, ["rule_scale"], f"on {kind}, which has no rules")
+    if not settings.eval_instances:
+        warn_of_no_effect(settings, usual, ["eval_every"], "with --eval-instances 0")
 
 
 def _count_steps(settings: PretrainSettings, data: _Data) -> int:

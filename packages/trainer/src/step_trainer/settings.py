@@ -33,6 +33,7 @@ DecayShare = Annotated[
 MaxGradNorm = Annotated[
     Annotated[float, Meta(gt=0)] | None, flag("scale a longer gradient down to this norm")
 ]
+PrefixLength = Annotated[int, Meta(ge=0, le=512)]
 Embeddings = Annotated[
     Literal["auto", "frozen", "trained"],
     flag("the token embeddings; auto freezes them for STEP only"),
@@ -119,8 +120,8 @@ class FinetuneSettings(OptimizerSettings, frozen=True, kw_only=True):
     learning_rate: LearningRate = 1e-4
     prefix_learning_rate: PrefixLearningRate = 10.0
     prefix_length: Annotated[
-        int, flag("tunable vectors before a STEP model's input", ge=0, le=512)
-    ] = 10
+        PrefixLength | None, flag("tunable vectors before the input (default: 10 for STEP, else 0)")
+    ] = None
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
     seed: Seed = 0
@@ -161,8 +162,11 @@ class PairFormat(Struct, frozen=True, kw_only=True):
     """The columns and the quoting of a fine-tuning file, where it leaves them ambiguous."""
 
     source_column: Annotated[
-        str | None,
-        flag("its name, or its number from 1", "COLUMN"),
+        tuple[str, ...] | str | None,
+        flag(
+            "its name, as in `text` or `pair.en`, or its number from 1; repeat it to join several",
+            "COLUMN",
+        ),
     ] = None
     target_column: Annotated[
         str | None,

@@ -10,6 +10,8 @@ from treeops.errors import TreeError, TreeopsError
 from treeops.tree import Tree
 
 _COLUMNS = 10
+_NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
+_COLUMNS_COMMENT = re.compile(r"#[ \t]*global\.columns[ \t]*=(.*)")
 _NO_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A multiword range or an empty node.
 _HEAD = re.compile("-?[0-9]{1,9}")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -31,18 +33,20 @@ def parse_conllu(
 ) -> Iterator[Tree]:
     """The trees of CoNLL-U text or lines. Errors give `name`, and count from `first_line`.
 
-    Comments, multiword ranges and empty nodes are passed over.
+    Comments, multiword ranges and empty nodes are passed over. In CoNLL-U Plus, the comment
+    `# global.columns` says which columns there are.
     """
     block: list[str] = []
+    names = _NAMES.copy()
     for line in text.split("\n") if isinstance(text, str) else text:
         if line and not line.isspace():
             block.append(line)
             continue
-        if block and (tree := _tree(block, name, first_line)):
+        if block and (tree := _tree(block, name, first_line, names)):
             yield tree
         first_line += len(block) + 1
         block = []
-    if block and (tree := _tree(block, name, first_line)):
+    if block and (tree := _tree(block, name, first_line, names)):
         yield tree
 
 
@@ -56,21 +60,29 @@ def to_conllu(tree: Tree) -> str:
     return f"# text = {' '.join(tree.forms)}\n{''.join(lines)}\n"
 
 
-def _tree(block: list[str], name: str, first_line: int) -> Tree | None:
-    """The tree of one sentence's lines; none if they are all comments."""
+def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tree | None:
+    """The tree of one sentence's lines; none if they are all comments, which may change `names`."""
     forms: list[str] = []
+    usual = names == _NAMES
     lemmas, heads, relations, places = [], [], [], []
     for place, line in enumerate(block, first_line):
         line = line.removeprefix("\ufeff")
         if not line.isascii() and _UNDECODED.search(line):
             raise TreeopsError(f"{name}, line {place}: this is not UTF-8. Save the file as UTF-8.")
         if line.startswith("#") or not line.strip():
+            if comment := _COLUMNS_COMMENT.match(line):
+                names[:] = comment[1].upper().split()
+                usual = names == _NAMES
             continue
         columns = line.split("\t")
+        if not usual:
+            columns = _usual_columns(columns, names, f"{name}, line {place}")
+            line = "\t".join(columns)
         if len(columns) < _COLUMNS or "".join(columns[_COLUMNS:]).strip():
             raise TreeopsError(
                 f"{name}, line {place}: CoNLL-U has {_COLUMNS} columns with tabs between them, "
-                f"but this line has {len(columns)}"
+                f"but this line has {len(columns)}. Name any other columns in a first line, as in "
+                "`# global.columns = ID FORM HEAD DEPREL`."
             )
         if _NO_WORD.match(line):
             continue
@@ -95,3 +107,15 @@ def _tree(block: list[str], name: str, first_line: int) -> Tree | None:
         return Tree(forms, heads, relations, lemmas) if forms else None
     except TreeError as error:
         raise TreeError(f"{name}, line {places[(error.word or 1) - 1]}: {error}") from None
+
+
+def _usual_columns(columns: list[str], names: list[str], place: str) -> list[str]:
+    """The ten columns of CoNLL-U, from a line of CoNLL-U Plus."""
+    if missing := [name for name in ("ID", "FORM", "HEAD", "DEPREL") if name not in names]:
+        raise TreeopsError(f"{place}: a tree needs {missing[0]}, which `global.columns` lacks")
+    if len(columns) < len(names) or "".join(columns[len(names) :]).strip():
+        raise TreeopsError(
+            f"{place}: `global.columns` names {len(names)} columns, and this has {len(columns)}"
+        )
+    by_name = dict(zip(names, columns, strict=False))
+    return [by_name.get(name, "_").rstrip("\r\n") for name in _NAMES]

@@ -1,8 +1,10 @@
 """Running a command: its argument parser, its log, and one way to report a user's mistake."""
 
 import argparse
+import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -12,7 +14,8 @@ from msgspec import Struct
 
 from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
-from step_datagen.errors import StepError
+from step_datagen.console.signals import handling_signals
+from step_datagen.errors import StepError, without_secrets
 from treeops import TreeopsError
 
 
@@ -61,18 +64,33 @@ def show_logs() -> None:
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
     """Call the chosen subcommand's `run` with the flags, and return the exit status."""
     show_logs()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A path need not be UTF-8.
+        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         flags = parser.parse_args(argv)
-        status = flags.run(flags)
+        with handling_signals([signal.SIGTERM], _terminate):
+            status = flags.run(flags)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has enough. Python would flush again at exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (StepError, TreeopsError, OSError) as error:
-        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        print(f"{parser.prog}: error: {without_secrets(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted", file=sys.stderr)
         return 130
+    except _Terminated:
+        print(f"{parser.prog}: terminated", file=sys.stderr)
+        return 143
     return status if isinstance(status, int) else 0
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _terminate(number: int, frame: object) -> None:
+    """Unwind the command as Ctrl-C does, so that workers and locks are let go."""
+    raise _Terminated

@@ -1,8 +1,9 @@
 """Command-line flags made from a settings struct, and the check of their bounds."""
 
 import argparse
+import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ from step_datagen.errors import StepError
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 _METAVARS = {inspect.IntType: (int, "N"), inspect.FloatType: (float, "X")}
+
+logger = logging.getLogger(__name__)
 
 
 def add_flags(
@@ -65,6 +68,15 @@ def validate(settings: Settings) -> Settings:
 
 def flag_of(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def warn_of_no_effect(
+    settings: Settings, usual: Settings, names: Iterable[str], where: str
+) -> None:
+    """Warn of each of these settings that differs from the usual one."""
+    for name in names:
+        if getattr(settings, name) != getattr(usual, name):
+            logger.warning("Warning: %s has no effect %s.", flag_of(name), where)
 
 
 def add_rule_flag(parser: argparse.ArgumentParser, meaning: str) -> None:

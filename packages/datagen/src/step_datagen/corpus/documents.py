@@ -1,33 +1,36 @@
 """From a unit's bytes to documents of clean paragraphs, with all that is left out counted."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
+from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, BadInput, FileUnit
 from step_datagen.errors import StepError
-from step_datagen.formats.counts import Counts
+from step_datagen.formats.counts import BAD_LINE, Counts
+from step_datagen.parsers.characters import without_invisible
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.text_files import decode
 
 LONGEST_PARAGRAPH = 100_000
 
-# Control characters that are not white space, halves of surrogate pairs, and zero-width spaces.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufeff]")
+# Control characters that are not white space, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]")
 
 
 def read_documents(
     unit: FileUnit, data: bytes, settings: ParseSettings, counts: Counts
 ) -> Iterator[list[str]]:
     """Each document's paragraphs. The caller counts the documents that it keeps."""
+    contains, _ = without_invisible(settings.contains or "")
     for text in _texts(unit, data, settings.skip_bad_lines, counts):
-        if settings.contains and settings.contains not in text:
+        visible, removed = without_invisible(text)
+        if settings.contains and not (settings.contains in text or contains in visible):
             counts.skip("document: lacks the text of --contains")
             continue
-        text, replaced = _UNPRINTABLE.subn(" ", text)
+        text, replaced = _UNPRINTABLE.subn(" ", visible)
         counts.note("control characters replaced by a space", replaced)
+        counts.note("invisible characters removed", removed)
         paragraphs = [" ".join(words) for line in text.splitlines() if (words := line.split())]
         if paragraphs:
             yield paragraphs
@@ -49,11 +52,9 @@ def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
 
 
 def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) -> Iterator[str]:
-    if unit.offset == 0 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        decode(data, unit.url)  # Raises. Skipping lines would only make nonsense of this file.
     for number, raw in _records(unit, data):
         try:
-            text = decode(raw, unit.url, number)
+            text = decode(raw, unit.url, number, cr_ends=True)
             if not text.strip():
                 continue
             if unit.format == "jsonl":
@@ -62,14 +63,16 @@ def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) ->
                 text = text.replace("\n", " ")
         except StepError as error:
             if not skip_bad_lines:
-                raise StepError(f"{error} Or pass --skip-bad-lines.") from None
-            counts.skip("document: bad line")
+                raise BadInput(f"{error} Or pass --skip-bad-lines.") from None
+            counts.skip(BAD_LINE)
         else:
             yield text
 
 
 def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, bytes]]:
-    lines = enumerate(data.splitlines(keepends=True), unit.first_line)
+    # Within a line of JSON, a CR is white space or part of the text.
+    by_lf = unit.format == "jsonl" and data.count(b"\r") <= 2 * data.count(b"\n")
+    lines = enumerate(data.split(b"\n") if by_lf else data.splitlines(True), unit.first_line)
     if unit.format != "wrapped":
         yield from lines
         return

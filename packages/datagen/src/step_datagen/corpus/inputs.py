@@ -1,5 +1,6 @@
 """From the paths, globs, folders and URLs that a user names to the inputs of a job."""
 
+import glob
 import logging
 import os
 import posixpath
@@ -10,9 +11,10 @@ from step_datagen.errors import StepError
 from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.formats.shards import SUFFIX
 from step_datagen.settings import InputFormat
-from step_datagen.storage.folder import Folder, file_system, is_local, is_web, reporting_read_errors
+from step_datagen.storage.folder import Folder, file_system, is_local, open_web_file
+from step_datagen.storage.network import is_web, reporting_read_errors, with_retries
 from step_datagen.storage.paths import Paths, one_or_many
-from step_datagen.storage.text_files import compression_of, without_query
+from step_datagen.storage.text_files import compression_of, extension_of
 
 _FORMATS: dict[str, InputFormat] = {
     ".json": "jsonl",
@@ -22,6 +24,7 @@ _FORMATS: dict[str, InputFormat] = {
     ".text": "text",
     ".conllu": "conllu",
     ".conll": "conllu",
+    ".conllup": "conllu",
 }
 _COMPRESSION_RATIO = 3
 
@@ -46,10 +49,11 @@ def find_inputs(
     """The folders of trees and the files, in the order given; by name within a glob or folder."""
     found: list[TreeFolder | InputFile] = []
     for path in one_or_many(paths):
-        with reporting_read_errors(os.fspath(path)):
-            matches = list(_expand(os.fspath(path), input_format, out))
+        url = os.fspath(path)
+        with reporting_read_errors(url):
+            matches = list(_expand(url, input_format, out))
         if not matches:
-            raise StepError(f"{os.fspath(path)}: found no input file there")
+            raise StepError(f"{url}: found no input file there")
         found += matches
     if not found:
         raise StepError("name at least one input")
@@ -62,22 +66,19 @@ def find_inputs(
 def _expand(
     url: str, input_format: InputFormat | None, out: Folder | None
 ) -> Iterator[TreeFolder | InputFile]:
-    files, path = file_system(url)
     if is_web(url):  # A web server lists nothing, and `?` in its addresses is no wildcard.
-        yield _file(url, files.info(path).get("size") or 1 << 30, input_format)
+        with open_web_file(url) as file:
+            file.connect()
+            yield _file(url, int(file.headers.get("Content-Length") or 1 << 30), input_format)
         return
-    if files.exists(path):
-        entries = {path: files.info(path)}
-    elif any(wildcard in path for wildcard in "*?["):
-        entries = files.glob(path, detail=True)
-    else:
-        raise StepError(f"{url}: no such file or folder")
+    files, path = file_system(url)
+    entries = with_retries(url, lambda: _matches(files, path))
     for match, entry in sorted(entries.items()):
         if _is_within(match, out):
             if match == path:
                 raise StepError(f"{url} lies within --out. Give --out a new or empty folder.")
             continue
-        if not files.isdir(match):
+        if entry["type"] != "directory":
             yield _file(_url(files, match), entry["size"], input_format)
             continue
         folder = Folder(_url(files, match))
@@ -90,13 +91,58 @@ def _expand(
             yield from _files_in(files, match, input_format, out)
 
 
+def _matches(files: Any, path: str) -> dict[str, Any]:
+    """The entry of this name or, if there is none, those of this pattern."""
+    try:
+        return {path: _entry(files, path)}
+    except FileNotFoundError:
+        if not any(wildcard in path for wildcard in "*?["):
+            raise
+    if not is_local(files):
+        return dict(files.glob(path, detail=True))
+    # fsspec leaves out the folders that are symbolic links. A file that two reach counts once.
+    matches = sorted(glob.glob(path, recursive=True, include_hidden=True), key=len, reverse=True)
+    places = {(os.path.realpath(os.path.dirname(m)), os.path.basename(m)): m for m in matches}
+    return {match: _entry(files, match) for (_, name), match in places.items() if name}
+
+
+def _entries_under(files: Any, folder: str) -> dict[str, Any]:
+    """The files in a folder, at any depth."""
+    if not is_local(files):
+        url = _url(files, folder)
+        return dict(with_retries(url, lambda: files.find(folder, detail=True)))
+    entries: dict[str, Any] = {}
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if os.path.realpath(parent) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
+        paths = (f"{parent}/{name}" for name in names if not name.startswith("."))
+        entries |= {path: _entry(files, path) for path in paths}
+    return entries
+
+
+def _entry(files: Any, path: str) -> dict[str, Any]:
+    if not is_local(files):
+        return dict(files.info(path))
+    if os.path.islink(path) and not os.path.exists(path):
+        raise StepError(f"{path} is a link to {os.readlink(path)}, which does not exist")
+    return {"type": "directory" if os.path.isdir(path) else "file", "size": os.path.getsize(path)}
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
 def _files_in(
     files: Any, folder: str, input_format: InputFormat | None, out: Folder | None
 ) -> Iterator[InputFile]:
     unknown = []
     by_format: dict[InputFormat, str] = {}
-    for path, entry in sorted(files.find(folder, detail=True).items()):
-        if "/." in path[len(folder) :] or _is_within(path, out):
+    for path, entry in sorted(_entries_under(files, folder).items()):
+        if "/." in path[len(folder) :] or path.endswith("/") or _is_within(path, out):
             continue
         if path.endswith(SUFFIX):
             raise StepError(
@@ -132,8 +178,7 @@ def _file(url: str, size: int, input_format: InputFormat | None) -> InputFile:
 
 
 def _format_of(url: str) -> InputFormat | None:
-    name = without_query(url).lower().removesuffix(compression_of(url))
-    return _FORMATS.get(posixpath.splitext(name)[1])
+    return _FORMATS.get(extension_of(url))
 
 
 def _url(files: Any, path: str) -> str:

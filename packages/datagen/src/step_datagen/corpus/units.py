@@ -4,6 +4,8 @@ A unit only says where its input lies. The worker reads it there, so no text pas
 driver, and doing a unit twice is harmless.
 """
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
@@ -12,19 +14,39 @@ from io import BufferedIOBase
 from msgspec import Struct
 
 from step_datagen.corpus.inputs import InputFile, TreeFolder
-from step_datagen.errors import StepError
-from step_datagen.forest.conllu import read_forest
+from step_datagen.errors import StepError, without_secrets
+from step_datagen.forest.conllu import read_forest, read_sound_sentences
 from step_datagen.forest.forest import Forest
+from step_datagen.formats.counts import BAD_SENTENCE, Counts
 from step_datagen.formats.manifest import InputRecord, ShardRecord
 from step_datagen.formats.shards import TreeShard, read_shard
 from step_datagen.settings import InputFormat, ParseSettings
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.text_files import DAMAGE, damaged_file, decode, open_bytes
+from step_datagen.storage.text_files import (
+    DAMAGE,
+    damaged_file,
+    decode,
+    open_bytes,
+    require_text,
+    skip_to,
+    with_lf_ends,
+    without_query,
+)
+from treeops import TreeopsError
 
 LONGEST_DOCUMENT_BYTES = 16 << 20
 
 _CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
 _CHUNK_BYTES = 1 << 20
+_COLUMNS_COMMENT = re.compile(
+    rb"^(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)", re.MULTILINE
+)
+
+
+class BadInput(StepError):
+    """A fault in a unit's text, which the user may mend in place before resuming."""
+
+    unit: "Unit"
 
 
 class _Unit(Struct, frozen=True, kw_only=True):
@@ -50,11 +72,22 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     documents: int
     oversized: bool
     """The range is followed by a document that is too long to be read."""
+    columns: str = ""
+    """The comment `# global.columns` of CoNLL-U Plus, if one stands before the range."""
 
-    def conllu_forest(self, data: bytes) -> Forest:
-        """The trees in this unit's bytes."""
-        text = decode(data, self.url, self.first_line)
-        return read_forest(text, self.url, self.first_line, self.limit)
+    def conllu_forest(self, data: bytes, bad: Counts | None = None) -> Forest:
+        """The trees in this unit's bytes. Faulty sentences are counted in `bad`, or refused."""
+        comment, name = self.columns and f"{self.columns}\n", without_secrets(self.url)
+        if bad is not None:
+            text = comment + with_lf_ends(data.decode("utf-8-sig", "surrogateescape"))
+            forest, faulty = read_sound_sentences(text, self.limit)
+            bad.skip(BAD_SENTENCE, faulty)
+            return forest
+        try:
+            text = comment + decode(data, name, self.first_line)
+            return read_forest(text, name, self.first_line - bool(comment), self.limit)
+        except (StepError, TreeopsError) as error:
+            raise BadInput(str(error)) from None
 
 
 class TreeUnit(_Unit, frozen=True, kw_only=True):
@@ -112,8 +145,10 @@ def input_records(units: Iterable[Unit]) -> list[InputRecord]:
         by_input.setdefault(unit.input, []).append(unit)
     return [
         InputRecord(
-            # A web address may carry a secret after its `?`.
-            name=parts[0].url.partition("?")[0].rpartition("/")[2],
+            # A web address may carry a secret after its `?`, and a name need not be UTF-8.
+            name=os.fsencode(without_query(parts[0].url))
+            .decode(errors="replace")
+            .rpartition("/")[2],
             units=len(parts),
             fingerprint=sha256("".join(part.fingerprint for part in parts).encode()).hexdigest(),
         )
@@ -137,34 +172,26 @@ class UnitReader:
         self._url, self._offset = "", 0
 
     def read(self, unit: FileUnit) -> bytes:
-        if self._stream and self._url == unit.url and self._offset <= unit.offset:
-            try:
-                return self._read(self._stream, unit)
-            except StepError:
-                pass  # A server may have hung up while the last unit was at work.
-        self.close()
-        self._stream = self._open.enter_context(open_bytes(unit.url))
-        self._url, self._offset = unit.url, 0
-        return self._read(self._stream, unit)
+        try:
+            if self._stream and self._url == unit.url and self._offset <= unit.offset:
+                skip_to(self._stream, self._offset, unit.offset)
+            else:
+                self.close()
+                self._stream = self._open.enter_context(open_bytes(unit.url, unit.offset))
+            data = self._stream.read(unit.length)
+            if sha256(data).hexdigest() != unit.fingerprint:
+                raise changed_input(unit.url)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, DAMAGE):
+                raise changed_input(unit.url) from None
+            raise
+        self._url, self._offset = unit.url, unit.offset + unit.length
+        return data
 
     def close(self) -> None:
         self._stream = None
         self._open.close()
-
-    def _read(self, stream: BufferedIOBase, unit: FileUnit) -> bytes:
-        try:
-            if stream.seekable():
-                stream.seek(unit.offset)
-            else:
-                for at in range(self._offset, unit.offset, _CHUNK_BYTES):
-                    stream.read(min(_CHUNK_BYTES, unit.offset - at))
-            data = stream.read(unit.length)
-        except DAMAGE:
-            data = b""
-        self._offset = unit.offset + unit.length
-        if sha256(data).hexdigest() != unit.fingerprint:
-            raise changed_input(unit.url)
-        return data
 
 
 def _cut_file(
@@ -172,7 +199,7 @@ def _cut_file(
 ) -> Iterator[FileUnit]:
     if file.format == "conllu":
         unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
-    number, offset, line = 0, 0, 1
+    number, offset, line, columns = 0, 0, 1, ""
     with open_bytes(file.url) as stream:
         while documents_left != 0:
             parts: list[bytes] = []
@@ -199,6 +226,8 @@ def _cut_file(
             if not length and not skipped_bytes:
                 return
             data = b"".join(parts)
+            if not offset:
+                require_text(data, file.url)
             if skipped_bytes and file.format == "conllu":
                 raise StepError(
                     f"{file.url}, after line {line}: a sentence is over "
@@ -215,7 +244,11 @@ def _cut_file(
                 first_line=line,
                 documents=documents,
                 oversized=bool(skipped_bytes),
+                columns=columns,
             )
+            if file.format == "conllu" and b"global.columns" in data:
+                for comment in _COLUMNS_COMMENT.findall(data):
+                    columns = comment.decode(errors="replace")
             number += 1
             offset += length + skipped_bytes
             line += data.count(b"\n") + skipped_lines

@@ -5,18 +5,21 @@ regular goes to treeops, which either reads it or names the line at fault.
 """
 
 import re
-from itertools import islice
+from contextlib import suppress
+from itertools import groupby, islice
 
 import numpy as np
 
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, path_sums, ranges, row_sums, starts_of
-from treeops import parse_conllu
+from treeops import Tree, TreeopsError, parse_conllu
 
 _TAB, _NEWLINE, _HASH, _ZERO = b"\t\n#0"
 _COLUMNS, _MOST_DIGITS = 10, 3
 _ID, _FORM, _LEMMA, _HEAD, _RELATION = 0, 1, 2, 6, 7
 _NO_WORDS = re.compile(rb"(?:[0-9]+[-.][0-9]+\t)*")  # Multiword ranges and empty nodes.
+COLUMN_NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
+COLUMNS_COMMENT = re.compile(r"^\ufeff?#[ \t]*global\.columns[ \t]*=(.*)", re.MULTILINE)
 
 
 class _Irregular(Exception):
@@ -32,7 +35,31 @@ def read_forest(text: str, name: str, first_line: int, limit: int | None) -> For
     return forest.first(limit)
 
 
+def read_sound_sentences(text: str, limit: int | None) -> tuple[Forest, int]:
+    """As `read_forest`, without the faulty sentences. Also returns how many those were."""
+    with suppress(_Irregular, UnicodeEncodeError):
+        return regular_forest(text).first(limit), 0
+    trees: list[Tree] = []
+    comment: list[str] = []
+    faulty = 0
+    for blank, group in groupby(text.split("\n"), lambda line: not line.strip()):
+        if len(trees) == limit:
+            break
+        if not blank:
+            lines = list(group)
+            try:
+                trees += parse_conllu([*comment, *lines])
+            except TreeopsError:
+                faulty += 1
+            comment = [*comment, *filter(COLUMNS_COMMENT.match, lines)][-1:]
+    return Forest.of_trees(trees), faulty
+
+
 def regular_forest(text: str) -> Forest:
+    if "global.columns" in text:
+        _require(
+            all(names.upper().split() == COLUMN_NAMES for names in COLUMNS_COMMENT.findall(text))
+        )
     data = np.frombuffer(text.encode() + b"\n" * _MOST_DIGITS, np.uint8)
     # Every cell ends in a tab or a newline. Cell n runs from edges[n] + 1 to edges[n + 1].
     edges = np.concatenate(([-1], np.flatnonzero(data <= _NEWLINE)))

@@ -71,7 +71,11 @@ class Forest:
         return self if limit is None or limit >= len(self) else self.take(np.arange(limit))
 
     def relation_counts(self) -> dict[str, int]:
-        counts = np.bincount(self.relations)
+        return self.counts_of(self.relations)
+
+    def counts_of(self, column: Array) -> dict[str, int]:
+        """How often each string stands in `column`."""
+        counts = np.bincount(column)
         return {self.strings[n]: int(counts[n]) for n in np.flatnonzero(counts)}
 
     def texts(self, column: Array) -> Iterator[list[str]]:

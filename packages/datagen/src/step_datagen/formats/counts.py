@@ -6,6 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
+BAD_LINE, BAD_SENTENCE = "document: bad line", "sentence: bad line"
+NO_FORMS = "sentence: every form is _"
+NOT_ENGLISH = "words in text that does not look like English"
+UNKNOWN_TOKENS = "unknown tokens in the "
+
 
 class Counts(Struct):
     """`documents`, `sentences`, `words` and `instances` are those that were kept."""

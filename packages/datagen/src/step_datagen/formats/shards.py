@@ -106,7 +106,7 @@ def pack(shard: TreeShard | InstanceShard) -> bytes:
 
 
 def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:
-    cure = "Copy the folder again, or make it anew."
+    cure = "Delete the shard if it is there, and run the command that made the folder again."
     try:
         data = folder.read(record.name)
     except FileNotFoundError:

@@ -1,6 +1,7 @@
 """`show` and `export`: a folder's contents, for people and for other programs."""
 
 import gzip
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -14,13 +15,15 @@ import zstandard
 from step_datagen.console.progress import with_progress
 from step_datagen.errors import StepError
 from step_datagen.formats.instances import Instance, Instances
-from step_datagen.formats.manifest import TreesManifest, read_manifest
+from step_datagen.formats.manifest import SPLITS, TreesManifest, read_manifest
 from step_datagen.formats.trees import Trees
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
 from step_datagen.storage.text_files import compression_of
 from treeops import Tree, draw, to_conllu
 
 _ROWS_IN_A_GROUP = 20_000
+
+logger = logging.getLogger(__name__)
 
 
 def show(folder: str, as_json: bool, limit: int | None, split: str | None) -> None:
@@ -39,6 +42,11 @@ def export(
         )
     if file_format == "parquet" and out is None and sys.stdout.isatty():
         raise StepError("Parquet is binary. Give --out FILE.")
+    if not of_trees and split is None and count > Instances(folder).count("train"):
+        logger.warning(
+            "Dev and test are in the same file as train, told apart by the column `split`. "
+            "--by-split writes a file for each."
+        )
     items = with_progress(items, "export", "row", count)
     with nullcontext(sys.stdout.buffer) if out is None else new_file(out, overwrite) as output:
         if file_format == "parquet":
@@ -49,6 +57,17 @@ def export(
                 output.write(to_conllu(item).encode())
             else:
                 output.write(_json_line(_table_row(item)))
+
+
+def export_by_split(folder: str, file_format: str, out: str | None, overwrite: bool) -> None:
+    """Write one file for each split into the folder `out`, which `datasets` loads as such."""
+    if out is None:
+        raise StepError("--by-split writes several files. Give --out a folder.")
+    for split in SPLITS:
+        if _contents(folder, split)[1]:
+            export(
+                folder, file_format, f"{out.rstrip('/')}/{split}.{file_format}", split, overwrite
+            )
 
 
 def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance], int, bool]:
@@ -119,6 +138,8 @@ def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
         raise StepError(f"{url} is a folder. Name a file.")
     if files.exists(path) and not overwrite:
         raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
+    folder, _, name = (path if is_local(files) else url).rpartition("/")
+    Folder(folder or "/").remove_partials(name)
     partial = f"{path}.{os.getpid()}{PARTIAL_SUFFIX}"
     try:
         if is_local(files):

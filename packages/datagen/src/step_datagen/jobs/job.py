@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from step_datagen.console.progress import progress_bar
-from step_datagen.corpus.units import FileUnit, Unit, changed_input
+from step_datagen.corpus.units import BadInput, Unit, changed_input
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts
 from step_datagen.formats.manifest import (
@@ -34,7 +34,6 @@ from step_datagen.jobs.workers import InProcess, Workers, open_workers
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
 from step_datagen.storage.resuming import ResumableFolder, Settings, require_same
 from step_datagen.tokens.vocabulary import Vocabulary
-from treeops import TreeopsError
 
 STAGING = "trees"
 """The subfolder of `work/` in which `generate` parses its files."""
@@ -57,12 +56,6 @@ class Receipt(Struct):
     longest_target: int = 0
 
 
-class BadInput(StepError):
-    """A fault in a unit's text, which the user may mend in place before resuming."""
-
-    unit: Unit
-
-
 @dataclass
 class _ShardWriter:
     """What a worker does with a unit."""
@@ -73,12 +66,9 @@ class _ShardWriter:
     def __call__(self, unit: Unit) -> Receipt:
         try:
             shard, counts = self.make(unit)
-        except (StepError, TreeopsError) as error:
-            if not isinstance(unit, FileUnit):
-                raise
-            fault = BadInput(str(error))
+        except BadInput as fault:
             fault.unit = unit
-            raise fault from None
+            raise
         data = pack(shard)
         described = unit.name + SUFFIX, sha256(data).hexdigest(), len(data)
         if isinstance(shard, TreeShard):
@@ -99,7 +89,11 @@ class Job(ResumableFolder):
     def __init__(self, out: Folder, asked: Manifest) -> None:
         super().__init__(out / WORK, out)
         self.out, self._draft = out, asked
+        self.stored: Manifest | None = None
+        """The manifest of an earlier call that came to its end."""
         self.finished: Manifest | None = None
+        """The manifest, once the folder holds every file that it lists."""
+        self._sound_shards: dict[str, ShardRecord] = {}
         self._earlier_inputs: list[InputRecord] = []
         self._receipts: dict[str, Receipt] = {}
 
@@ -112,11 +106,15 @@ class Job(ResumableFolder):
     def load_progress(self) -> None:
         """Read what earlier calls left: the manifest, or else the draft and the receipts."""
         if self.out.has(MANIFEST):
-            self.finished = read_manifest(self.out)
-            require_same(_identity(self.finished), _identity(self._draft), self.out)
-            self._earlier_inputs = self.finished.inputs
+            self.stored = stored = read_manifest(self.out)
+            require_same(_identity(stored), _identity(self._draft), self.out)
+            self._earlier_inputs, sizes = stored.inputs, self.out.sizes()
+            self._sound_shards = {s.name: s for s in stored.shards if sizes.get(s.name) == s.size}
+            if len(self._sound_shards) == len(stored.shards) and self._has_vocabulary(stored):
+                self.finished = stored
         else:
             self._earlier_inputs = read_manifest(self.work).inputs
+        if not self.finished:
             self._load_receipts()
 
     def workers(
@@ -153,6 +151,9 @@ class Job(ResumableFolder):
         """
         waiting = []
         for unit in units:
+            if shard := self._sound_shards.get(unit.name + SUFFIX):
+                counts = Counts(sentences=shard.count)
+                self._receipts[unit.name] = Receipt(unit.fingerprint, unit.limit, shard, counts)
             receipt = self._receipts.get(unit.name)
             if receipt and receipt.fingerprint != unit.fingerprint:
                 raise changed_input(unit.url)
@@ -173,6 +174,9 @@ class Job(ResumableFolder):
         return [self._receipts[unit.name] for unit in units]
 
     def finish(self, manifest: Manifest, vocabulary: Vocabulary | None = None) -> None:
+        if self.stored:
+            self._require_stored_shards(self.stored, manifest)
+            manifest = self.stored
         if not any(shard.count for shard in manifest.shards):
             self._discard()
             skipped = ", ".join(f"{n:,} ({why})" for why, n in manifest.counts.skipped.items())
@@ -193,6 +197,23 @@ class Job(ResumableFolder):
     def has_progress(self) -> bool:
         folders = self.out, self.work, self.work / STAGING, self.work / STAGING / WORK
         return any(name.endswith((_RECEIPT, SUFFIX)) for f in folders for name in f.sizes())
+
+    def _has_vocabulary(self, manifest: Manifest) -> bool:
+        if isinstance(manifest, InstancesManifest):
+            try:
+                Vocabulary.read(self.out, manifest.tokenizer.fingerprint)
+            except StepError:
+                return False
+        return True
+
+    def _require_stored_shards(self, stored: Manifest, remade: Manifest) -> None:
+        """The counts of a manifest hold only for the very shards that it lists."""
+        if remade.shards != stored.shards:
+            self._remove_shards_but(set(self._sound_shards))
+            raise StepError(
+                f"{self.out} lacks a shard, which comes out differently on this machine or with "
+                "this release. Restore it from a copy, or choose another --out."
+            )
 
     def _allow_mending(self, faulty: Unit, units: Sequence[Unit]) -> None:
         """Mending a line may move the cuts after it. The receipts before it still guard theirs."""
@@ -233,9 +254,11 @@ def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
     if not job.work.has(MANIFEST):
         if out.has(MANIFEST):  # A finished folder may be read-only, so it is not locked.
             job.load_progress()
+        if job.finished:
             yield job
             return
-        job.require_no_other_files()
+        if not job.stored:
+            job.require_no_other_files()
     with job.claim(_identity(asked)):
         try:
             job.load_progress()

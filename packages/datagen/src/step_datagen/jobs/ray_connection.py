@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 
+from step_datagen.console.signals import handling_signals
 from step_datagen.errors import StepError
 
 # Under `uv run`, Ray would otherwise ship the whole working folder to each worker.
@@ -58,7 +60,8 @@ def _joined(address: str) -> Iterator[None]:
         import ray
 
     try:
-        ray.init(address, logging_level=logging.WARNING)
+        with _keeping_sigterm():
+            ray.init(address, logging_level=logging.WARNING)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise StepError(f"cannot join the Ray cluster at {address}: {error}") from None
     alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
@@ -81,7 +84,7 @@ def _local(cpus: int | None) -> Iterator[None]:
         # Ray read this setting when it was first imported, which a program may have done before.
         setting, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
         try:
-            with _environment({"HOME": home}):
+            with _environment({"HOME": home}), _keeping_sigterm():
                 ray.init(
                     address="local",
                     num_cpus=cpus,
@@ -95,6 +98,11 @@ def _local(cpus: int | None) -> Iterator[None]:
         finally:
             ray.shutdown()
             ray_constants.ENABLE_RAY_CLUSTER = setting
+
+
+def _keeping_sigterm() -> AbstractContextManager[None]:
+    """`ray.init` installs a handler of its own, which prints a C++ stack."""
+    return handling_signals([signal.SIGTERM])
 
 
 @contextmanager

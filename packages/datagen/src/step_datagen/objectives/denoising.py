@@ -11,7 +11,7 @@ import numpy as np
 
 from step_datagen.corpus.documents import LONGEST_PARAGRAPH, read_documents
 from step_datagen.corpus.units import TreeUnit, Unit, UnitReader
-from step_datagen.formats.counts import Counts
+from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.formats.shards import InstanceShard
 from step_datagen.objectives.splits import split_of
@@ -50,7 +50,7 @@ class DenoisingMaker:
             else:
                 kept += 1
                 counts.words += len(text)
-                counts.note("unknown tokens in the text", int(table.unknown[words].sum()))
+                counts.note(f"{UNKNOWN_TOKENS}text", int(table.unknown[words].sum()))
                 self._add(
                     shard, ids.tobytes(), SPLITS.index(split_of(text, self.settings.held_out))
                 )

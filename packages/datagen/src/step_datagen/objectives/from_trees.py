@@ -14,7 +14,7 @@ from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, row_sums, starts_of
 from step_datagen.forest.recursion import depth_counts
 from step_datagen.forest.sampling import NO_RULE, below, columns_needed, random_rows, sample_rules
-from step_datagen.formats.counts import Counts
+from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
 from step_datagen.objectives.splits import split_of
@@ -128,7 +128,7 @@ class TreeInstanceMaker:
         shard.depths = depth_counts(forest)
         counts.sentences, counts.words = len(forest), len(forest.forms)
         counts.instances, counts.relations = len(shard.target_lengths), forest.relation_counts()
-        counts.note("unknown tokens in the sentences", int(table.unknown[forest.forms].sum()))
+        counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[forest.forms].sum()))
         return shard, counts
 
     @cached_property

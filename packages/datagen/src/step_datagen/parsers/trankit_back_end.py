@@ -1,13 +1,15 @@
 """trankit, the paper's parser, as a child process in an environment of its own."""
 
+import io
 import json
 import logging
 import os
 import subprocess
 import tempfile
 import weakref
+import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +21,10 @@ from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.pieces import pieces
 from step_datagen.parsers.trankit_environment import installed_python
 from step_datagen.storage.paths import cache_folder
+from step_datagen.storage.text_files import open_bytes
 from treeops import Tree
+
+MODELS_URL = "hf://uonlp/trankit/models/v1.0.0"
 
 _DEFAULT_LANGUAGE = "english"
 _ENCODERS = ("xlm-roberta-base", "xlm-roberta-large")
@@ -35,11 +40,28 @@ def prepare(model: str | None) -> str:
 
 def load(model: str | None, gpu: bool) -> "TrankitParser":
     folder, python = _model_folder(model), installed_python()
-    missing = not _is_complete(folder)
-    if missing:
-        logging.getLogger(__name__).info("Downloading trankit's %s model", folder.name)
-    with FileLock(cache_folder("trankit") / "download.lock") if missing else nullcontext():
+    if _is_complete(folder):
         return TrankitParser(python, folder, gpu)
+    # Under the lock, trankit also fetches its encoder.
+    with FileLock(cache_folder("trankit") / "download.lock"):
+        if not _is_complete(folder):
+            download_model(folder)
+        return TrankitParser(python, folder, gpu)
+
+
+def download_model(folder: Path) -> None:
+    """Fetch a language from trankit's repository on the Hub. The host that 1.1.2 asks is down."""
+    logging.getLogger(__name__).info("Downloading trankit's %s model", folder.name)
+    url = f"{MODELS_URL}/{folder.parent.name}/{folder.name}.zip"
+    try:
+        with open_bytes(url) as stream, zipfile.ZipFile(io.BytesIO(stream.read())) as archive:
+            archive.extractall(folder)
+    except (StepError, zipfile.BadZipFile) as error:
+        raise StepError(
+            f"cannot fetch trankit's model {folder.name} ({error}). Name a language as trankit "
+            "does, such as english or german."
+        ) from None
+    (folder / f"{folder.name}.downloaded").touch()
 
 
 class TrankitParser:

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from step_datagen.errors import StepError
+from step_datagen.forest.conllu import COLUMN_NAMES, COLUMNS_COMMENT
 from step_datagen.storage.text_files import read_lines
 from treeops import Tree, parse_conllu
 
@@ -32,10 +33,23 @@ def read_treebank(path: str | os.PathLike[str]) -> list[Sentence]:
     trees = list(parse_conllu(lines, os.fspath(path)))
     if not trees:
         raise StepError(f"{path} has no sentence. Give a CoNLL-U file with gold trees.")
-    return [_sentence(tree, block) for tree, block in zip(trees, _blocks(lines), strict=True)]
+    blocks = _blocks(_with_usual_columns(lines))
+    return [_sentence(tree, block) for tree, block in zip(trees, blocks, strict=True)]
 
 
-def _blocks(lines: Sequence[str]) -> Iterator[list[str]]:
+def _with_usual_columns(lines: Iterable[str]) -> Iterator[str]:
+    """CoNLL-U Plus as CoNLL-U."""
+    names = COLUMN_NAMES
+    for line in lines:
+        if comment := COLUMNS_COMMENT.match(line):
+            names = comment[1].upper().split()
+        elif names != COLUMN_NAMES and _is_filled(line) and not line.startswith("#"):
+            by_name = dict(zip(names, line.split("\t"), strict=False))
+            line = "\t".join(by_name.get(name, "_") for name in COLUMN_NAMES)
+        yield line
+
+
+def _blocks(lines: Iterable[str]) -> Iterator[list[str]]:
     """Each sentence's lines. Comments that stand alone go with the next sentence."""
     block: list[str] = []
     for filled, group in groupby((line.lstrip("\ufeff") for line in lines), _is_filled):

@@ -17,6 +17,8 @@ from treeops import Tree
 
 _DEFAULT_LANGUAGE = "en"
 _TIMEOUT_SECONDS = 60
+# spacy-udpipe's own address of these files leads to a web page.
+MODELS_URL = "https://lindat.mff.cuni.cz/repository/server/api/core/bitstreams/handle/11234/1-3131"
 
 
 def prepare(model: str | None) -> str:
@@ -76,7 +78,7 @@ def _model_file(model: str) -> Path:
     name: str = published.LANGUAGES[model]
     if (installed := Path(published.MODELS_DIR, name)).is_file():
         return installed
-    return _download(f"{published.BASE_URL}/{name}", name)
+    return _download(f"{MODELS_URL}/{name}", name)
 
 
 def _download(url: str, name: str) -> Path:

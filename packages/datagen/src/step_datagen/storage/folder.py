@@ -2,14 +2,23 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from step_datagen.errors import StepError
+from step_datagen.storage.network import (
+    WebFile,
+    is_streamed,
+    is_web,
+    reporting_read_errors,
+    with_retries,
+)
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -20,14 +29,14 @@ def file_system(url: str) -> tuple[Any, str]:
     """The fsspec file system of a path or URL, and the path within it."""
     import fsspec
 
+    if "://" not in url:  # fsspec would take `::` in a name for a chain of file systems.
+        files = fsspec.filesystem("file")
+        return files, files._strip_protocol(url)
     # Other processes write where we read, so a remembered listing would be stale.
     options: dict[str, Any] = {"use_listings_cache": False}
+    if is_web(url):
+        options["client_kwargs"] = {"trust_env": True}  # For the proxy variables.
     try:
-        if is_web(url):
-            from aiohttp import ClientTimeout
-
-            # aiohttp would give up on any download after five minutes.
-            options["client_kwargs"] = {"timeout": ClientTimeout(sock_connect=60, sock_read=300)}
         files, path = fsspec.core.url_to_fs(url, **options)
     except ImportError as error:
         raise StepError(f"{url}: {error}. step-datagen has the extras `http` and `s3`.") from None
@@ -36,22 +45,23 @@ def file_system(url: str) -> tuple[Any, str]:
     return files, path
 
 
-def is_web(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
+def open_web_file(url: str) -> WebFile:
+    """The bytes of an `http://`, `https://` or `hf://` file, as its server stores them."""
+    # Without being asked for gzip, some servers unpack a `.gz` on the way.
+    encoding = "gzip" if url.partition("?")[0].lower().endswith(".gz") else "identity"
+    if is_web(url):
+        return WebFile(url, url, {"Accept-Encoding": encoding})
+    from huggingface_hub import get_token, hf_hub_url
 
-
-@contextmanager
-def reporting_read_errors(url: str) -> Iterator[None]:
-    """Raise any failure as a `StepError`. Each remote file system has exceptions of its own."""
-    try:
-        yield
-    except StepError:
-        raise
-    except FileNotFoundError as error:
-        cause = f" ({error.__cause__})" if "://" in url and error.__cause__ else ""
-        raise StepError(f"{url}: no such file{cause}") from None
-    except Exception as error:
-        raise StepError(f"cannot read {url}: {str(error) or type(error).__name__}") from error
+    files, path = file_system(url)
+    at = with_retries(url, lambda: files.resolve_path(path))
+    if hasattr(at, "repo_id"):  # `files.url` would cost two more requests.
+        place = {"repo_type": at.repo_type, "revision": at.revision, "endpoint": files.endpoint}
+        address = hf_hub_url(at.repo_id, at.path_in_repo, **place)
+    else:
+        address = with_retries(url, lambda: files.url(path))
+    login = {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
+    return WebFile(url, address, login | {"Accept-Encoding": encoding})
 
 
 def is_local(files: Any) -> bool:
@@ -75,18 +85,30 @@ class Folder:
         return Folder(f"{self.url}/{name}")
 
     def has(self, name: str) -> bool:
-        with reporting_read_errors(self.url):
-            return bool(self._files.exists(self._at(name)))
+        # Not `exists`, which takes any failure for a missing file.
+        with reporting_read_errors(self.url), suppress(FileNotFoundError, NotADirectoryError):
+            return bool(with_retries(self.url, lambda: self._files.info(self._at(name))))
+        return False
 
     def sizes(self) -> dict[str, int]:
         """The name and size of each entry; none if the folder does not exist."""
         entries = []
         with reporting_read_errors(self.url), suppress(FileNotFoundError):
-            entries = self._files.ls(self.path, detail=True)
-        return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
+            entries = with_retries(self.url, lambda: self._files.ls(self.path, detail=True))
+        return {
+            entry["name"].rstrip("/").rpartition("/")[2]: entry["size"]
+            for entry in entries
+            if entry["name"] != f"{self.path}/"  # The key by which S3's console shows a folder.
+        }
 
     def read(self, name: str) -> bytes:
-        return bytes(self._files.cat_file(self._at(name)))
+        """A whole file. Raises `FileNotFoundError` if there is none."""
+        url = f"{self.url}/{name}"
+        with reporting_read_errors(url, keep_missing=True):
+            if not is_streamed(url):
+                return bytes(self._files.cat_file(self._at(name)))
+            with open_web_file(url) as file:
+                return file.readall()
 
     def read_all(self, names: Iterable[str]) -> list[bytes]:
         """Many small files; an object store is asked for them side by side."""
@@ -103,8 +125,9 @@ class Folder:
                 mode = "create" if only_if_new else "overwrite"
                 self._files.pipe_file(self._at(name), data, mode=mode)
         except Exception as error:  # Each remote file system has exceptions of its own.
-            if only_if_new and isinstance(error, FileExistsError):
-                raise
+            # Stores differ in how they say that the file exists.
+            if only_if_new and (isinstance(error, FileExistsError) or self.has(name)):
+                raise FileExistsError(name) from None
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise StepError(
                     f"cannot write {self}/{name}: the disk is full. Finished work is kept: "
@@ -125,8 +148,21 @@ class Folder:
             else:
                 os.unlink(path)
 
+    def remove_partials(self, name: str) -> None:
+        """Remove what killed writers of the file `name` have left."""
+        pattern = re.compile(rf"{re.escape(name)}\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)}")
+        for left_over in filter(pattern.fullmatch, self.sizes()):
+            self.remove(left_over)
+
     def _at(self, name: str) -> str:
         return f"{self.path}/{name}"
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Write a local file that has one writer at a time, whole or not at all."""
+    folder = Folder(path.parent)
+    folder.remove_partials(path.name)
+    folder.write(path.name, data)
 
 
 def _replace(path: str, data: bytes) -> None:

@@ -6,9 +6,13 @@ from typing import TypeVar
 import msgspec
 
 from step_datagen.errors import StepError
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import write_file
 
 Stored = TypeVar("Stored")
+
+
+class NewerFormat(StepError):
+    """A later release wrote the file. It is not damaged."""
 
 
 class _Header(msgspec.Struct):
@@ -16,7 +20,7 @@ class _Header(msgspec.Struct):
 
 
 def write_json(path: Path, value: object) -> None:
-    Folder(path.parent).write(path.name, msgspec.json.encode(value))
+    write_file(path, msgspec.json.encode(value))
 
 
 def read_json(path: Path, kind: type[Stored]) -> Stored:
@@ -29,7 +33,7 @@ def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
 
 def decode_versioned(data: bytes, kind: type[Stored], newest: int, place: object) -> Stored:
     if (version := decode_json(data, _Header, place).version) > newest:
-        raise StepError(
+        raise NewerFormat(
             f"{place} has format version {version}, and this release reads up to {newest}. "
             "Upgrade to read it."
         )

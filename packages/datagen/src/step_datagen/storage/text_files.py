@@ -6,40 +6,72 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import zstandard
 
-from step_datagen.errors import StepError
-from step_datagen.storage.folder import file_system, is_web, reporting_read_errors
+from step_datagen.errors import StepError, without_secrets
+from step_datagen.storage.folder import file_system, is_local, open_web_file
+from step_datagen.storage.network import WebFile, is_streamed, is_web, reporting_read_errors
 
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError)
 """What reading a cut or corrupt compressed file raises."""
 
 _BUFFER_BYTES = 1 << 16
+_LONGEST_LINE_BYTES = 1 << 28
+_ZSTD_WINDOW_BYTES = 1 << 31  # That of `zstd --long=31`.
+_SIGNATURES = {
+    b"\xff\xfe": "UTF-16",
+    b"\xfe\xff": "UTF-16",
+    b"PAR1\x15": "Parquet",
+    b"PK\x03\x04": "a zip archive or an Office document",
+    b"%PDF-": "a PDF",
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zXZ": "xz",
+}
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """A whole file, or standard input for `-`, with `\\n` line ends and no byte-order mark."""
     name = os.fspath(path)
-    if name == "-":
-        return decode(sys.stdin.buffer.read(), "standard input")
-    with open_bytes(name) as stream:
-        try:
-            return decode(stream.read(), name)
-        except DAMAGE as error:
-            raise damaged_file(name, error) from None
+    with _open_or_stdin(name) as stream:
+        data = stream.read()
+    require_text(data, shown_name(name))
+    return decode(data, shown_name(name))
 
 
 def read_lines(path: str | os.PathLike[str]) -> list[str]:
     """The lines of `read_text`, without their ends. Blank lines are kept."""
-    text = read_text(path)
-    return text.removesuffix("\n").split("\n") if text else []
+    return _lines(read_text(path))
 
 
-def decode(data: bytes, name: str, first_line: int = 1) -> str:
-    """The text of `data`, which starts at `first_line` of the file `name`."""
+def read_line_groups(name: str) -> Iterator[list[str]]:
+    """The lines of `read_lines` in flat memory. Those of a pipe come as soon as they are there."""
+    shown, number, rest = shown_name(name), 1, bytearray()
+    with _open_or_stdin(name) as stream:
+        while data := stream.read1(_BUFFER_BYTES):
+            if number == 1 and not rest:
+                require_text(data, shown)
+            whole, newline, tail = data.rpartition(b"\n")
+            if newline:
+                lines = _lines(decode(bytes(rest) + whole + newline, shown, number, cr_ends=False))
+                number += len(lines)
+                rest.clear()
+                yield lines
+            rest += tail
+            if len(rest) > _LONGEST_LINE_BYTES:
+                raise StepError(f"{shown}, line {number} has over {_LONGEST_LINE_BYTES >> 20} MB")
+    if rest:
+        yield _lines(decode(bytes(rest), shown, number, cr_ends=number == 1))
+
+
+def decode(data: bytes, name: str, first_line: int = 1, cr_ends: bool | None = None) -> str:
+    """The text of `data`, which starts at `first_line` of the file `name`.
+
+    A lone CR is a space, unless `cr_ends` the lines. By default it does if most lines end so.
+    """
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -49,11 +81,38 @@ def decode(data: bytes, name: str, first_line: int = 1) -> str:
         raise StepError(
             f"{name}, line {line}, byte {column}: this is not UTF-8. Save the file as UTF-8."
         ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return with_lf_ends(text, cr_ends)
+
+
+def with_lf_ends(text: str, cr_ends: bool | None = None) -> str:
+    if "\r" not in text:
+        return text
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+    if cr_ends is None:
+        cr_ends = text.count("\r") > text.count("\n")
+    return text.replace("\r", "\n" if cr_ends else " ")
+
+
+def require_text(start: bytes, name: str) -> None:
+    """Refuse a file whose first bytes show another format. Skipping lines would not mend it."""
+    for signature, kind in _SIGNATURES.items():
+        if start.startswith(signature):
+            cures = {"gzip": "End its name in .gz", "zstd": "End its name in .zst"}
+            cure = cures.get(kind, "Save the file as UTF-8")
+            raise StepError(f"{name}, line 1: this is not UTF-8 text, but {kind}. {cure}.")
 
 
 def damaged_file(place: str, error: Exception) -> StepError:
+    if "Not a gzipped file" in str(error) or "Unknown frame descriptor" in str(error):
+        return StepError(
+            f"{place}: the file is not compressed as its name says, or is corrupt. If it has been "
+            "unpacked, take the extension off its name."
+        )
     return StepError(f"{place}: the file is cut short or corrupt ({error}). Fetch it again.")
+
+
+def shown_name(name: str) -> str:
+    return "standard input" if name == "-" else without_secrets(name)
 
 
 def without_query(url: str) -> str:
@@ -66,26 +125,64 @@ def compression_of(url: str) -> str:
     return suffix if suffix in (".gz", ".zst", ".zstd") else ""
 
 
+def extension_of(url: str) -> str:
+    """The extension that names the format, before that of any compression."""
+    return os.path.splitext(without_query(url).lower().removesuffix(compression_of(url)))[1]
+
+
 @contextmanager
-def open_bytes(url: str) -> Iterator[io.BufferedIOBase]:
-    """The decompressed bytes of a file. Reading may raise any of `DAMAGE`."""
-    files, path = file_system(url)
-    # One streamed request: not every web server answers for a range.
-    options = {"block_size": 0} if is_web(url) else {}
+def open_bytes(url: str, start: int = 0) -> Iterator[io.BufferedIOBase]:
+    """The decompressed bytes of a file, from `start` on. Reading may raise any of `DAMAGE`."""
+    compression = compression_of(url)
     with reporting_read_errors(url):
-        source = files.open(path, "rb", **options)
+        source = open_web_file(url) if is_streamed(url) else _open_stored(url)
     with source:
-        stream = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
-        if compression_of(url) == ".gz":
-            yield gzip.GzipFile(fileobj=stream)
-        elif compression_of(url):
-            yield io.BufferedReader(_Zstd(stream), _BUFFER_BYTES)
-        else:
+        if isinstance(source, WebFile) and not compression:
+            with reporting_read_errors(url):
+                source.seek(start)
+                source.connect()
+            compression = ".gz" if source.headers.get("Content-Encoding") == "gzip" else ""
+            source.seek(0 if compression else start)
+        stream: io.BufferedIOBase = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
+        if compression == ".gz":
+            stream = gzip.GzipFile(fileobj=stream)
+        elif compression:
+            stream = io.BufferedReader(_Zstd(stream), _BUFFER_BYTES)
+        if start:
+            skip_to(stream, 0, start)
+        yield stream
+
+
+def skip_to(stream: io.BufferedIOBase, position: int, later: int) -> None:
+    """Move a stream that stands at `position` forward."""
+    if stream.seekable():
+        stream.seek(later)
+    else:
+        for at in range(position, later, _BUFFER_BYTES):
+            stream.read(min(_BUFFER_BYTES, later - at))
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _open_stored(url: str) -> Any:
+    files, path = file_system(url)
+    # Unbuffered, so that a read from a named pipe returns what is there.
+    return open(path, "rb", buffering=0) if is_local(files) else files.open(path, "rb")
+
+
+@contextmanager
+def _open_or_stdin(name: str) -> Iterator[Any]:
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open_bytes(name) as stream:
             yield stream
+    except DAMAGE as error:
+        raise damaged_file(name, error) from None
 
 
 class _Stored(io.RawIOBase):
-    """An fsspec file as a raw stream, so that it gets a buffer's fast `readline`."""
+    """A file as a raw stream whose failures name it, and which a buffer gives a fast `readline`."""
 
     def __init__(self, source: Any, url: str) -> None:
         self._source, self._url = source, url
@@ -94,7 +191,7 @@ class _Stored(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return not is_web(self._url) and bool(self._source.seekable())
+        return bool(self._source.seekable())
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return int(self._source.seek(offset, whence))
@@ -104,9 +201,7 @@ class _Stored(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with reporting_read_errors(self._url):
-            data = self._source.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+            return int(self._source.readinto(buffer))
 
 
 class _Zstd(io.RawIOBase):
@@ -114,6 +209,7 @@ class _Zstd(io.RawIOBase):
 
     def __init__(self, source: io.BufferedIOBase) -> None:
         self._source = source
+        self._decompressor = zstandard.ZstdDecompressor(max_window_size=_ZSTD_WINDOW_BYTES)
         self._frame: Any = None
         self._ready = io.BytesIO()
 
@@ -130,6 +226,6 @@ class _Zstd(io.RawIOBase):
                     return 0
                 raise EOFError("the zstd stream ends early")
             if between_frames:
-                self._frame = zstandard.ZstdDecompressor().decompressobj()
+                self._frame = self._decompressor.decompressobj()
             self._ready = io.BytesIO(self._frame.decompress(data))
         return count

@@ -43,7 +43,14 @@ class TextEncoder:
         added = self._backend.get_added_tokens_decoder()
         special = {token_id for token_id, token in added.items() if token.special}
         self._control_ids = special - {self.unknown_id}
-        self._control_ids |= {ids["<pad>"], self.eos_id, *self.sentinel_ids}
+        reserved = {ids["<pad>"], self.eos_id, *self.sentinel_ids}
+        self._control_ids |= reserved
+        self.added_tokens: dict[str, int] = {
+            token.content: token_id
+            for token_id, token in added.items()
+            if token_id not in reserved and token_id != self.unknown_id
+        }
+        """The ids of the tokens that the tokenizer's owner has added, such as `<hl>`."""
         if not self._splits_at_spaces(token.content for token in added.values()):
             raise self._refusal("it does not encode each word by itself, as SentencePiece does")
 

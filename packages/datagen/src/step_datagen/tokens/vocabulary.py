@@ -17,6 +17,7 @@ VOCABULARY = "vocabulary.json.zst"
 WORD_START = "▁"
 
 _SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
+_BYTE = re.compile("<0x([0-9A-F]{2})>")
 
 
 def id_type(id_bytes: int) -> np.dtype[Any]:
@@ -42,17 +43,26 @@ class Vocabulary:
         """The words that `ids` spell, with single spaces. Padding and end-of-sequence vanish."""
         texts, size = self._texts, len(self.pieces)
         # A model has spare rows past the vocabulary, and can predict them.
-        return " ".join("".join([texts[i] if i < size else "<unk>" for i in ids]).split())
+        text = "".join([texts[i] if i < size else "<unk>" for i in ids])
+        if not text.isascii():  # Joins the bytes of byte pieces.
+            text = text.encode(errors="surrogateescape").decode(errors="replace")
+        return " ".join(text.split())
 
     @cached_property
     def _texts(self) -> list[str]:
         def text(piece: str) -> str:
             if piece in ("<pad>", "</s>"):
                 return ""
+            if byte := _BYTE.fullmatch(piece):
+                return bytes.fromhex(byte[1]).decode("ascii", "surrogateescape")
             piece = piece.replace(WORD_START, " ")
             return f" {piece}" if piece.startswith("<extra_id_") else piece
 
-        return list(map(text, self.pieces))
+        # What follows the sentinels was added to the tokenizer later, and stands as a word.
+        end = max(self.sentinel_ids, default=len(self.pieces)) + 1
+        if any(piece.startswith(WORD_START) for piece in self.pieces[end:]):
+            end = len(self.pieces)
+        return [*map(text, self.pieces[:end]), *(f" {piece} " for piece in self.pieces[end:])]
 
     def write(self, folder: Folder) -> None:
         folder.write(VOCABULARY, zstandard.compress(msgspec.json.encode(self.pieces), 6))
@@ -64,5 +74,8 @@ class Vocabulary:
         except (FileNotFoundError, zstandard.ZstdError):
             data = b""
         if sha256(data).hexdigest() != fingerprint:
-            raise StepError(f"{folder}/{VOCABULARY} is missing or damaged. Copy the folder again.")
+            raise StepError(
+                f"{folder}/{VOCABULARY} is missing or damaged. "
+                "Run the command that made the folder again."
+            )
         return cls(msgspec.json.decode(data, type=list[str]))

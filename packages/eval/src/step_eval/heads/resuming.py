@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import write_file
 from step_datagen.storage.resuming import ResumableFolder, require_same
 from step_datagen.storage.stored_json import write_json
 from step_eval.heads.presentation.result_plots import figures_of
@@ -56,5 +56,5 @@ def save_result(result: AnyResult, out: Out, name: str) -> None:
     """Write the figures as `NAME-FIGURE.svg`, then the numbers."""
     if out is not None:
         for figure, plot in figures_of(result).items():
-            Folder(out).write(f"{name}-{figure}.svg", plot.svg.encode())
+            write_file(Path(out, f"{name}-{figure}.svg"), plot.svg.encode())
         write_json(Path(out, f"{name}{SUFFIX}"), result)

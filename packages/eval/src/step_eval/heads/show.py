@@ -11,7 +11,7 @@ from torch import Tensor
 
 from step_datagen import EMBEDDED_PIPELINE, StepError, read_trees
 from step_datagen.console.pages import render_template
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import write_file
 from step_datagen.storage.paths import Paths
 from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
@@ -83,9 +83,7 @@ def show_sentence(
     for relation, evidence in found.heads.items() if found else ():
         for seen in evidence:
             look_up_relations.setdefault(f"{seen.layer} {seen.head}", []).append(relation)
-    Folder(page.parent).write(
-        page.name, _render(result, tree, attention, relations, look_up_relations)
-    )
+    write_file(page, _render(result, tree, attention, relations, look_up_relations))
     save_result(result, page.parent, f"{page.stem}-sentence")
     return result
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import write_file
 from step_datagen.storage.stored_json import write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult
 from step_eval.metrics.statistics import T_INTERVALS
@@ -30,7 +30,7 @@ def held_out_section(result: HeldOutResult) -> Section:
 
 def save(result: HeldOutResult, folder: Path) -> None:
     if plot := _curve(result):
-        Folder(folder).write("held-out-curve.svg", plot.svg.encode())
+        write_file(folder / "held-out-curve.svg", plot.svg.encode())
     write_json(folder / RESULT_FILE, result)
 
 

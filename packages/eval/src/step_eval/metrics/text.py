@@ -1,10 +1,17 @@
 """Exact match, BLEU and TER."""
 
+import logging
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.ter import TER
+
+from step_datagen.console.progress import Interval
+
+_SLOW_WORDS = 300
+
+_log = logging.getLogger(__name__)
 
 
 def same_words(gold: str, prediction: str) -> bool:
@@ -13,7 +20,13 @@ def same_words(gold: str, prediction: str) -> bool:
 
 def bleu_and_ter(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
     """Corpus scores with sacrebleu's defaults."""
-    edits, length = map(sum, zip(*map(_edits, golds, predictions), strict=True))
+    edits = length = 0.0
+    progress = Interval()
+    for number, (gold, prediction) in enumerate(zip(golds, predictions, strict=True), 1):
+        if progress.due():
+            _log.info("TER: answer %d of %d", number, len(golds))
+        own_edits, own_length = _edits(gold, prediction)
+        edits, length = edits + own_edits, length + own_length
     return {
         "bleu": min(_bleu().corpus_score(predictions, [golds]).score, 100.0),  # rounding exceeds it
         "ter": 100 * (edits / length if length else float(edits > 0)),
@@ -35,5 +48,7 @@ def _bleu() -> BLEU:
 # TER is slow, and most answers repeat between epochs and between the strict and the lenient score.
 @lru_cache(maxsize=1 << 16)
 def _edits(gold: str, prediction: str) -> tuple[float, float]:
+    if (words := max(len(gold.split()), len(prediction.split()))) >= _SLOW_WORDS:
+        _log.info("TER of an answer of %d words, which can take a minute", words)
     result = TER().sentence_score(prediction, [gold])
     return result.num_edits, result.ref_length

@@ -1,6 +1,6 @@
 """What a scale needs, checked before its first stage instead of days into it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,12 +13,17 @@ from step_eval.reproduction.scale import SAMPLE_TEXT, Scale
 from step_trainer.analysis import choose_device
 from treeops import TreeopsError
 
+CORPUS, DENOISING_TEXT, PARSER = "the corpus", "the text for denoising", "the parser"
 
-def check_needs(scale: Scale, weights: bool) -> Iterator[tuple[str, str | None]]:
+
+def check_needs(
+    scale: Scale, weights: bool, met: Collection[str] = ()
+) -> Iterator[tuple[str, str | None]]:
     """Each need, and what is wrong with it. Checking the `weights` downloads them."""
     for need, check in _checks(scale, weights):
         try:
-            check()
+            if need not in met:
+                check()
         except (StepError, TreeopsError, OSError) as error:
             yield need, str(error)
         else:
@@ -28,10 +33,10 @@ def check_needs(scale: Scale, weights: bool) -> Iterator[tuple[str, str | None]]
 def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], object]]]:
     parsing, check = scale.parse[0], step_datagen.check
     with_embedded_parser = replace(parsing, parser=ParseSettings().parser, model=None)
-    yield "the corpus", partial(check, scale.corpus.inputs, with_embedded_parser)
+    yield CORPUS, partial(check, scale.corpus.inputs, with_embedded_parser)
     if scale.denoise and scale.corpus.denoise_inputs:
-        yield "the text for denoising", partial(check, scale.corpus.denoise_inputs)
-    yield "the parser", partial(_require_parser, scale, with_embedded_parser)
+        yield DENOISING_TEXT, partial(check, scale.corpus.denoise_inputs)
+    yield PARSER, partial(_require_parser, scale, with_embedded_parser)
     generating = f"[generate], and the tokenizer of {scale.model}"
     yield generating, partial(check, SAMPLE_TEXT, scale.generate[0])
     if weights:

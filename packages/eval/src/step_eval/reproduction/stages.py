@@ -13,7 +13,8 @@ import step_datagen
 import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, StepError
-from step_eval.reproduction.needs import check_needs
+from step_datagen.storage.finished import make_once, needs_no_input
+from step_eval.reproduction.needs import CORPUS, DENOISING_TEXT, PARSER, check_needs
 from step_eval.reproduction.scale import Objective, Scale, read_scale
 
 _REPORT = "report.html"
@@ -37,9 +38,8 @@ def reproduce(
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because training writes there.")
     chosen = read_scale(scale, corpus, data)
-    if missing := [
-        f"{need}: {fault}" for need, fault in check_needs(chosen, weights=True) if fault
-    ]:
+    needs = check_needs(chosen, weights=True, met=set(_met_needs(chosen, Path(out))))
+    if missing := [f"{need}: {fault}" for need, fault in needs if fault]:
         raise StepError("\n  ".join(["No stage was started, for lack of:", *missing]))
     stages = stages_of(chosen, Path(out))
     for number, stage in enumerate(stages, 1):
@@ -76,21 +76,35 @@ def _making_data(scale: Scale, out: Path) -> Iterator[Stage]:
     trees = out / "trees"
     settings, workers = scale.parse
     parse = partial(step_datagen.parse, scale.corpus.inputs, trees, settings, **asdict(workers))
-    yield Stage("parse", parse)
+    yield Stage("parse", partial(make_once, trees, scale.corpus.inputs, settings, parse))
 
-    common, workers = scale.generate
+    workers = scale.generate[1]
     jobs: list[tuple[Sequence[str | Path], GenerateSettings]] = [
         ([trees], _data_settings(scale, objective)) for objective in scale.objectives
     ]
     if scale.denoise:
-        denoising = GenerateSettings(
-            objective="denoise", seed=common.seed, tokenizer=scale.model, held_out=common.held_out
-        )
-        jobs.append((scale.corpus.denoise_inputs or [trees], denoising))
+        jobs.append((scale.corpus.denoise_inputs or [trees], _denoising_settings(scale)))
     for inputs, chosen in jobs:
         folder = out / "data" / chosen.objective
         generate = partial(step_datagen.generate, inputs, folder, chosen, **asdict(workers))
-        yield Stage(f"generate {chosen.objective}", generate)
+        once = partial(make_once, folder, inputs, chosen, generate)
+        yield Stage(f"generate {chosen.objective}", once)
+
+
+def _denoising_settings(scale: Scale) -> GenerateSettings:
+    common = scale.generate[0]
+    return GenerateSettings(
+        objective="denoise", seed=common.seed, tokenizer=scale.model, held_out=common.held_out
+    )
+
+
+def _met_needs(scale: Scale, out: Path) -> Iterator[str]:
+    """The needs of finished stages. Their input may be out of reach by now."""
+    if needs_no_input(out / "trees", scale.corpus.inputs, scale.parse[0]):
+        yield from (CORPUS, PARSER)
+    denoised = out / "data" / "denoise"
+    if needs_no_input(denoised, scale.corpus.denoise_inputs, _denoising_settings(scale)):
+        yield DENOISING_TEXT
 
 
 def _data_settings(scale: Scale, objective: Objective) -> GenerateSettings:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from step_datagen import StepError
-from step_datagen.console.flags import flag_of, validate
+from step_datagen.console.flags import flag_of, validate, warn_of_no_effect
 from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.metrics import gold_fault
 from step_eval.runs.folders import claim_model_folder
@@ -51,6 +51,7 @@ def run_grid(
     files = DataFiles(options.data)
     data = [(task, _load(task, files, changes)) for task in named]
     identities = [identify(label, source) for label, source in sources.items()]
+    _warn_of_unused(named, identities, changes, options, pair_format)
 
     def plan(task: Task, splits: Splits, model: ModelIdentity, protocol: Protocol) -> list[Run]:
         folder = claim_model_folder(Path(out), task, splits, model, protocol, options.precision)
@@ -93,6 +94,27 @@ def _resolve(
             if chosen.setdefault(task.name, task) is not task:
                 raise StepError(f"Two files are called {task.title}. Rename one of them.")
     return [*chosen.values(), *(task for task in tasks if isinstance(task, Task))]
+
+
+def _warn_of_unused(
+    tasks: Sequence[Task],
+    models: Sequence[ModelIdentity],
+    changes: ProtocolChanges,
+    options: GridOptions,
+    pair_format: PairFormat,
+) -> None:
+    if others := [model.name for model in models if model.kind != "step"]:
+        where = f"on {', '.join(others)}: here only STEP models get a prefix"
+        names = "prefix_length", "prefix_learning_rate"
+        warn_of_no_effect(changes, ProtocolChanges(), names, where)
+    if not options.search:
+        warn_of_no_effect(options, GridOptions(), ["trials"], "without --search")
+    if not any(task.secret for task in tasks):
+        warn_of_no_effect(options, GridOptions(), ["keep_slog_predictions"], "without slog")
+    if not any(task.name.startswith("file-") for task in tasks):
+        where = "without a file of your own"
+        warn_of_no_effect(options, GridOptions(), ["metric"], where)
+        warn_of_no_effect(pair_format, PairFormat(), PairFormat.__struct_fields__, where)
 
 
 def _check_search(tasks: Sequence[Task], changes: ProtocolChanges) -> None:

@@ -82,10 +82,13 @@ class Run:
                 write_json(unfinished / f"test-{number}.json", self._test(number, model, test))
             return None
 
+        settings = asdict(protocol) | {"seed": self.seed}
+        if self.model.kind != "step":  # As in the paper, the others get no prefix.
+            del settings["prefix_length"], settings["prefix_learning_rate"]
         tuned = step_trainer.finetune(
             self.model.source,
             [(example.source, example.target) for example in train],
-            convert(asdict(protocol) | {"seed": self.seed}, FinetuneSettings),
+            convert(settings, FinetuneSettings),
             out=unfinished / "training",
             run=RunSettings(
                 device=device, precision=options.precision, preset=options.preset, keep=1

@@ -9,10 +9,10 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from itertools import repeat
+from dataclasses import replace
+from multiprocessing import connection
+from typing import Any, NoReturn, cast
 
 import torch
 
@@ -30,14 +30,7 @@ def finish_runs(runs: Sequence[Run], devices: Sequence[str]) -> None:
     # Draw by draw, so that a grid that is stopped early can already compare its models.
     waiting = sorted((run for run in runs if not run.is_finished()), key=lambda run: run.draw)
     if min(len(devices), len(waiting)) > 1:
-        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-        try:
-            with ProcessPoolExecutor(len(devices), context, _start_worker, (len(devices),)) as pool:
-                list(pool.map(_take_runs, repeat(waiting), devices))
-        except BrokenProcessPool:
-            raise StepError(
-                "A worker was killed, perhaps for lack of memory. The same command resumes."
-            ) from None
+        _take_side_by_side(waiting, devices)
     else:
         _take_runs(waiting, devices[0])
     _take_runs(waiting, devices[0], wait=True)
@@ -56,11 +49,52 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
                 _log.info("%s: accuracy %.1f", run, read_record(run.folder).score("accuracy"))
 
 
-def _start_worker(workers: int) -> None:
+def _take_side_by_side(runs: Sequence[Run], devices: Sequence[str]) -> None:
+    """One process for each device. The first error ends them all; their checkpoints stay."""
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    # The data is loaded already, and a loader such as a lambda cannot be sent.
+    runs = [replace(run, task=replace(run.task, load=_not_loaded)) for run in runs]
+    workers = {}
+    try:
+        for device in devices:
+            answers, answer = context.Pipe(duplex=False)
+            worker = context.Process(target=_work, args=(runs, device, len(devices), answer))
+            worker.start()
+            workers[answers] = worker
+            answer.close()
+        working: list[Any] = list(workers)
+        while working:
+            working.remove(ready := connection.wait(working)[0])
+            if error := cast(Any, ready).recv():
+                raise error
+    except EOFError:
+        raise StepError(
+            "A worker failed, as shown above, or was killed, perhaps for lack of memory. "
+            "The same command resumes."
+        ) from None
+    finally:
+        for worker in workers.values():
+            worker.terminate()  # A run that is training saves first.
+        for worker in workers.values():
+            worker.join()
+
+
+def _not_loaded(files: object) -> NoReturn:
+    raise AssertionError("a run has its splits")
+
+
+def _work(runs: Sequence[Run], device: str, workers: int, answer: Any) -> None:
+    """Send None when the runs are taken, or else the user's mistake."""
     show_logs()
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, (os.cpu_count() or 1) // workers))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        with suppress(KeyboardInterrupt):  # The parent reports it.
+            _take_runs(runs, device)
+        answer.send(None)
+    except (StepError, OSError) as error:
+        answer.send(error)
 
 
 def _exit_with_parent() -> None:

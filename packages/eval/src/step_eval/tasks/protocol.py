@@ -15,6 +15,9 @@ SAMPLING_FIELDS = ("shots", "test_size", "seed")
 class Protocol(FinetuneSettings, frozen=True, kw_only=True):
     """The settings of fine-tuning, and how examples are drawn and scored."""
 
+    prefix_length: Annotated[
+        int, flag("tunable vectors before a STEP model's input", ge=0, le=512)
+    ] = 10
     draws: Annotated[int, flag("draws, or seeds, for each model", ge=1, le=MAX_DRAWS)]
     shots: Annotated[Count | None, flag("training examples of a draw")] = None
     """None is all of them, as for `test_size`."""

@@ -56,6 +56,13 @@ class Duplicates(msgspec.Struct, frozen=True):
 
 
 def require_enough(splits: Splits, protocol: Protocol, task: str) -> None:
+    if not splits.train:
+        raise StepError(f"{task} has no training examples")
+    if not splits.test and protocol.shots is None:
+        raise StepError(
+            f"{task} has no test set, and without shots a draw would train on every example. "
+            "Give --shots, or a test set."
+        )
     most = len(splits.train) - (not splits.test)
     if (protocol.shots or 0) > most:
         raise StepError(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from step_trainer.backbones.backbone import Backbone, Decoder
+from step_trainer.backbones.hardware import tensor_memory
 from step_trainer.data.micro_batches import Shape, split_to_fit
 
 # Dropping rows copies the cache, so it waits until this share of them has finished.
@@ -13,16 +14,25 @@ _MOST_ROWS = {"cpu": 128, "cuda": 1024}
 _CPU_CACHE_BYTES = 2e9
 
 
+def cache_bytes(device: torch.device, preset: str, held_bytes: int) -> float:
+    """The memory for one batch's cache, beside the `held_bytes` of weights and gradients."""
+    if (memory := tensor_memory(device, preset)) is None:
+        return _CPU_CACHE_BYTES
+    # Dropping finished rows holds the cache twice for a moment.
+    return (memory - held_bytes) / 3
+
+
 def decoding_batches(
-    backbone: Backbone, device: torch.device, lengths: Sequence[tuple[int, int]], beams: int
+    backbone: Backbone,
+    device: torch.device,
+    lengths: Sequence[tuple[int, int]],
+    beams: int,
+    room: float,
 ) -> Iterator[list[int]]:
     """The inputs' indices, longest first, in batches whose cache fits even if none stops early.
 
     `lengths` has each input's source positions and its length limit.
     """
-    room = _CPU_CACHE_BYTES
-    if device.type == "cuda":
-        room = torch.cuda.get_device_properties(device).total_memory / 4
 
     def fits(shape: Shape) -> bool:
         few_enough = shape.examples * beams <= _MOST_ROWS[device.type]

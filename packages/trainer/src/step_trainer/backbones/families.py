@@ -1,5 +1,6 @@
 """Which transformers models we can run, and with which backbone."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -17,12 +18,28 @@ BACKBONES: dict[str, BackboneFactory] = {"t5": PackedT5, "mt5": PackedT5}
 """By the `model_type` of the network's config."""
 
 
-def load_network(place: str) -> tuple[Any, list[str]]:
-    """The transformers model of a name or folder, and the weights that its files lack."""
+def load_network(place: str) -> Any:
+    """The transformers model of a name or folder, once its weights are known to fit its config."""
     config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
     if config.model_type not in BACKBONES:
         raise StepError(f"{place} is a {config.model_type} model; name a T5")
+    if getattr(config, "decoder_start_token_id", None) is None:
+        config.decoder_start_token_id = config.pad_token_id or 0  # As in every T5.
+    # For a `.bin` on the Hub, transformers would ask a bot there to convert it.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     network, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-        place, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        place,
+        config=config,
+        dtype=torch.float32,
+        weights_only=True,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
     )
-    return network, sorted(report["missing_keys"])
+    if missing := report["missing_keys"]:
+        raise StepError(f"{place} is not a whole T5: it lacks {min(missing)}")
+    surplus = [key for key in report["unexpected_keys"] if ".block." in key]
+    if unfit := [key for key, *_ in report["mismatched_keys"]] + surplus:
+        raise StepError(f"{place}: the weight {min(unfit)} does not fit config.json")
+    if network.generation_config.decoder_start_token_id is None:
+        network.generation_config.decoder_start_token_id = config.decoder_start_token_id
+    return network

@@ -1,8 +1,12 @@
 """The device, its precision and its memory."""
 
 import ctypes
+import logging
 import os
 import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
@@ -10,11 +14,26 @@ from step_datagen import StepError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The rest of a card is left to the CUDA context and to the allocator's fragments.
+TENSOR_SHARE = 0.8
+_UNUSABLE_DRIVER = (
+    f"torch {torch.__version__} cannot use this machine's GPU. Its driver is probably too old for "
+    f"CUDA {torch.version.cuda}: update it, or install a build of torch for an older CUDA."
+)
+
+log = logging.getLogger(__name__)
+
 
 def choose_device(name: str) -> torch.device:
     """The device that `--device` names, once it is known to work."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+        # The count comes from the driver, even from one that torch cannot use.
+        if name == "cpu" and torch.cuda.device_count():
+            log.warning("Warning: working on the CPU, because %s", _UNUSABLE_DRIVER)
     if name == "cpu":
         # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding
         # every micro-batch has shapes of its own. One layer uses fewer than this many.
@@ -30,6 +49,8 @@ def choose_device(name: str) -> torch.device:
             f"there is no cuda:{index}: torch {torch.__version__} sees {count} GPUs. "
             "Choose another --device, or install a CUDA build of torch."
         )
+    if not torch.cuda.is_available():
+        raise StepError(f"--device {name}: {_UNUSABLE_DRIVER}")
     _require_kernels(index)
     return torch.device("cuda", index)
 
@@ -52,6 +73,47 @@ def has_bf16(device: torch.device) -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
+def tensor_memory(device: torch.device, preset: str) -> float | None:
+    """The bytes that all our tensors may take under `--preset`; None on a CPU without a limit."""
+    asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
+    if preset == "cpu" or device.type == "cpu":
+        return asked and TENSOR_SHARE * asked * 1e9
+    # Other programs may hold a part of the card.
+    ours = (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)) / 2**30
+    return TENSOR_SHARE * min(ours, asked or ours) * 1e9
+
+
+def halving_on_out_of_memory(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], doing: str
+) -> list[Result]:
+    """`work(items)`, or that of each half in turn if memory runs out."""
+    try:
+        return work(items)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    if len(items) == 1:
+        raise _out_of_memory(f"{doing} a single input")
+    torch.cuda.empty_cache()
+    halves = items[: len(items) // 2], items[len(items) // 2 :]
+    return [result for half in halves for result in halving_on_out_of_memory(work, half, doing)]
+
+
+@contextmanager
+def reporting_out_of_memory(doing: str) -> Iterator[None]:
+    """For work that cannot be made smaller."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise _out_of_memory(doing) from None
+        raise
+
+
+def _out_of_memory(doing: str) -> StepError:
+    return StepError(f"out of memory while {doing}. Free the device, or use a smaller model.")
+
+
 def release_freed_memory() -> None:
     """Return the heap's gaps to the system. Batches of ever new sizes leave many."""
     if platform.libc_ver()[0] == "glibc":
@@ -69,5 +131,5 @@ def _require_kernels(index: int) -> None:
     if built and 10 * major + minor < min(map(int, built)):
         raise StepError(
             f"this build of torch has no kernels for the {torch.cuda.get_device_name(index)} "
-            f"(sm_{major}{minor}). Install torch's CUDA 12.6 build, which covers the GTX 1080 Ti."
+            f"(sm_{major}{minor}). The CUDA 12.6 builds of torch<2.15 cover the GTX 1080 Ti."
         )

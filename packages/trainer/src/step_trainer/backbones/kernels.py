@@ -39,6 +39,19 @@ def summed_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor) -> Tens
     return _apply(_CrossEntropy, hidden, weight, labels)
 
 
+def fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, dropout: float
+) -> Tensor:
+    """Unscaled attention, never by cuDNN: it plans anew for every shape, and ours all differ."""
+    cuda: Any = torch.backends.cuda
+    allowed = cuda.cudnn_sdp_enabled()
+    cuda.enable_cudnn_sdp(False)
+    try:
+        return functional.scaled_dot_product_attention(query, key, value, bias, dropout, scale=1.0)
+    finally:
+        cuda.enable_cudnn_sdp(allowed)
+
+
 def _suits_onednn(inputs: Tensor) -> bool:
     return _PREFER_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32
 

@@ -52,9 +52,7 @@ class T5Layers:
             return self.drop(weights.to(value.dtype)) @ value
         if query.device.type in _UNFUSED_TRAINING and (self._dropout or torch.is_grad_enabled()):
             return self.drop((query @ key.mT).add_(bias).softmax(-1)) @ value
-        return functional.scaled_dot_product_attention(
-            query, key, value, bias, self._dropout, scale=1.0
-        )
+        return kernels.fused_attention(query, key, value, bias, self._dropout)
 
     def position_bias(self, stack: Any, length: int, *, last_only: bool = False) -> Tensor:
         """[1, heads, queries, keys], for all `length` queries or for the last."""

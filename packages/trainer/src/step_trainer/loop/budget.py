@@ -7,13 +7,12 @@ from typing import NamedTuple
 import torch
 
 from step_trainer.backbones.backbone import Backbone
+from step_trainer.backbones.hardware import TENSOR_SHARE, tensor_memory
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import Shape, attention_pairs, split_to_fit
 from step_trainer.model.model import Model
 from step_trainer.settings import RunSettings
 
-# The rest of a card is left to the CUDA context and to the allocator's fragments.
-_TENSOR_SHARE = 0.8
 _CPU_ACTIVATION_BYTES = 2e9
 _LEAST_ACTIVATION_BYTES = 1e8
 # Padded query-key pairs that cost about as much time as one more micro-batch does. The figure for
@@ -49,16 +48,12 @@ class Budget:
         reserved_bytes: int = 0,
     ) -> "Budget":
         backbone, device = model.backbone(dtype), model.device
-        if run.preset == "cpu" or (run.preset == "auto" and device.type == "cpu"):
+        if (memory := tensor_memory(device, run.preset)) is None:
             free, padding = _CPU_ACTIVATION_BYTES, _CPU_PADDING
         else:
-            gigabytes = (
-                torch.cuda.get_device_properties(device).total_memory / 2**30
-                if run.preset == "auto"
-                else int(run.preset.removesuffix("gb"))
-            )
-            free = _TENSOR_SHARE * gigabytes * 1e9 - fixed_bytes(model, backbone) - reserved_bytes
-            free, padding = max(free, _LEAST_ACTIVATION_BYTES), int(gigabytes * _PADDING_PER_GB)
+            free = memory - fixed_bytes(model, backbone) - reserved_bytes
+            free = max(free, _LEAST_ACTIVATION_BYTES)
+            padding = round(memory / TENSOR_SHARE / 1e9 * _PADDING_PER_GB)
         return cls(
             backbone, free / 2**halvings, padding, run.activation_checkpointing, model.prefix_length
         )

@@ -1,5 +1,6 @@
 """A training folder: its settings, its checkpoints and, once the run has ended, its model."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -14,13 +15,16 @@ from torch import Tensor
 from step_datagen import StepError
 from step_datagen.storage.folder import PARTIAL_SUFFIX
 from step_datagen.storage.resuming import ResumableFolder, Settings
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.storage.stored_json import NewerFormat, read_versioned
 from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
+from step_trainer.model.checksums import CHECKSUMS_FILE, require_checksums, write_checksums
 from step_trainer.model.loading import load, read_tensors
 from step_trainer.model.model import Model
 
 TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
+
+log = logging.getLogger(__name__)
 
 
 class ResumeState(msgspec.Struct, kw_only=True):
@@ -34,6 +38,8 @@ class ResumeState(msgspec.Struct, kw_only=True):
     """How often the preset's budget was halved for lack of memory."""
     best_epoch: int | None = None
     best_score: float | None = None
+    unreviewed: bool = False
+    """Whether the run was stopped before it had taken the held-out scores of `step`."""
 
 
 class _RunFile(msgspec.Struct):
@@ -86,14 +92,24 @@ class TrainingFolder(ResumableFolder):
         return max(checkpoints_in(self.path), default=None)
 
     def restore(self, model: Model) -> tuple[ResumeState, dict[str, Tensor]]:
-        """Give `model` the newest checkpoint's weights, if there is one."""
-        if not (checkpoint := self.newest()):
-            return ResumeState(), {}
-        state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
-        saved = load(checkpoint, "cpu")
-        model.load_state_dict(saved.state_dict())
-        model.card = saved.card
-        return state, read_tensors(checkpoint / _TENSORS_FILE)
+        """Give `model` the weights of the newest sound checkpoint, if there is one."""
+        checkpoints = checkpoints_in(self.path)
+        for checkpoint in reversed(checkpoints):
+            try:
+                require_checksums(checkpoint)
+                state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
+                saved, tensors = load(checkpoint, "cpu"), read_tensors(checkpoint / _TENSORS_FILE)
+            except NewerFormat:
+                raise
+            except (StepError, FileNotFoundError) as error:
+                if checkpoint == checkpoints[0]:
+                    raise StepError(f"{self.path} has no sound checkpoint: {error}") from None
+                log.warning("Going back past a damaged checkpoint: %s", str(error).split(". ")[0])
+            else:
+                model.load_state_dict(saved.state_dict())
+                model.card = saved.card
+                return state, tensors
+        return ResumeState(), {}
 
     def save(self, model: Model, state: ResumeState, tensors: dict[str, Tensor], keep: int) -> Path:
         """Write a checkpoint, which gets its name only when all of it is on the disk."""
@@ -102,7 +118,12 @@ class TrainingFolder(ResumableFolder):
             model.save(staging)
             safetensors.torch.save_file(tensors, staging / _TENSORS_FILE)
             (staging / _STATE_FILE).write_bytes(msgspec.json.encode(state))
+            write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
             _flush(*staging.iterdir(), staging)
+            # `restore` went back past these. They stay for their owner to look at.
+            for damaged in (c for c in checkpoints_in(self.path) if c >= checkpoint):
+                shutil.rmtree(damaged.with_suffix(".damaged"), ignore_errors=True)
+                damaged.rename(damaged.with_suffix(".damaged"))
             # The model at the top is now out of date. Without its card, `load` takes this one.
             (self.path / CARD_FILE).unlink(missing_ok=True)
             staging.rename(checkpoint)
@@ -114,7 +135,12 @@ class TrainingFolder(ResumableFolder):
     def publish(self, model: Model) -> None:
         """Put the finished model at the top of the folder, its card last."""
         if (self.path / CARD_FILE).exists():
-            return
+            try:
+                load(self.path, "cpu")
+                return
+            except StepError as error:
+                log.warning("Writing the final model again: %s", str(error).split(". ")[0])
+                (self.path / CARD_FILE).unlink()
         with self._staging() as staging:
             model.save(staging)
             _flush(*staging.iterdir())

@@ -21,16 +21,18 @@ log = logging.getLogger(__name__)
 
 
 class TrainingLog:
-    def __init__(self, folder: Path | None, done: int, steps: int, tensorboard: bool) -> None:
-        """Forgets what a killed run wrote after step `done`, as those steps are taken again."""
+    def __init__(
+        self, folder: Path | None, done: int, steps: int, tensorboard: bool, reviewed: int
+    ) -> None:
+        """Forgets what a killed run wrote after the steps that are `done` and `reviewed`."""
         self._folder, self._steps = folder, steps
         self._interval = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
         self._step_times: deque[float] = deque(maxlen=200)
         self._board: Any = None
         if folder:
-            for name in _STEPS_FILE, _HELD_OUT_FILE:
-                _keep_through(folder / name, done or -1)
+            _keep_through(folder / _STEPS_FILE, done)
+            _keep_through(folder / _HELD_OUT_FILE, reviewed if done else -1)
             if tensorboard:
                 self._board = _tensorboard(folder, done)
 

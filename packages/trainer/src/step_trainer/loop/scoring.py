@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from step_trainer.backbones.hardware import halving_on_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch
 from step_trainer.loop.budget import Budget
 from step_trainer.model.model import Model
@@ -31,9 +32,13 @@ def score_held_out(
 ) -> dict[str, float]:
     """The mean loss of a token, and the exact match and token accuracy in percent."""
     backbone, scores = model.backbone(dtype), []
+
+    def score(part: Sequence[EncodedExample]) -> list[ExampleScore]:
+        micro = model.collate(part).to(model.device)
+        return score_examples(backbone.logits(micro), micro)
+
     for plan in budget.plan(examples):
-        micro = model.collate(plan.examples).to(model.device)
-        scores += score_examples(backbone.logits(micro), micro)
+        scores += halving_on_out_of_memory(score, plan.examples, "scoring")
     tokens = sum(score.tokens for score in scores)
     return {
         "loss": sum(score.loss for score in scores) / tokens,

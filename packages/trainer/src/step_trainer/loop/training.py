@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -17,7 +18,12 @@ from torch import Tensor
 from step_datagen import StepError
 from step_datagen.console.progress import Interval
 from step_datagen.storage.resuming import require_same
-from step_trainer.backbones.hardware import choose_device, choose_precision, has_bf16
+from step_trainer.backbones.hardware import (
+    choose_device,
+    choose_precision,
+    has_bf16,
+    reporting_out_of_memory,
+)
 from step_trainer.data.fast_recipe import FastSchedule
 from step_trainer.data.sources import BatchSource
 from step_trainer.loop.checkpoints import ResumeState, TrainingFolder
@@ -62,7 +68,7 @@ class Training:
         processes: Processes,
     ) -> None:
         self.model, self._objectives, self._steps = model, objectives, steps
-        self._settings, self._run, self._processes = settings, run, processes
+        self._settings, self._run, self.processes = settings, run, processes
         self._is_main, self._can_resume = processes.rank == 0, folder is not None
         self.folder = folder if self._is_main else None
         self.state, tensors = folder.restore(model) if folder else (ResumeState(), {})
@@ -85,11 +91,19 @@ class Training:
             sum(state_bytes(objective.optimizer) for objective in objectives),
         )
         path = self.folder.path if self.folder else None
-        self.log = TrainingLog(path, self.state.step, steps, run.tensorboard)
+        reviewed = self.state.step - self.state.unreviewed
+        self.log = TrainingLog(path, self.state.step, steps, run.tensorboard, reviewed)
 
-    def train(self, review: Callable[[int], None]) -> None:
-        """Take the remaining steps. `review` is called with 0 before the first, and after each."""
-        self._before_first_step(review)
+    def train(self, review: Callable[[int], None], is_due: Callable[[int], bool]) -> None:
+        """Take the remaining steps, and `review` the model after those, from 0, that are due.
+
+        A stop does not wait for a review, which is then done when the run is resumed.
+        """
+        self._before_first_step()
+        done = self.state.step
+        if self._is_main and (self.state.unreviewed or done == 0) and is_due(done):
+            review(done)
+        self.state.unreviewed = False
         since_save, stopping = Interval(60 * self._run.save_minutes), False
         with deferred_stop(self._can_resume) as request, ThreadPoolExecutor(1) as ahead:
             for step, batches, waited in self._prefetch(ahead):
@@ -105,16 +119,18 @@ class Training:
                     waited = 0.0
                 self.state.step = step
                 self.log.end_step(step)
-                if self._is_main:
-                    review(step)
+                if is_due(step) and self._is_main:
+                    reviewed = not stopping and request.run_unless_made(partial(review, step))
+                    self.state.unreviewed = not reviewed
                 # Several processes stop only on a request that all of them have heard.
-                stopping |= request.number > 0 and self._processes.size == 1
+                if is_due(step) or self.processes.size == 1:
+                    stopping |= self.processes.any(request.number > 0, self.model.device)
                 by_step = step % self._run.save_every == 0 or step == self._steps
                 if stopping or by_step or since_save.due():
                     self._save()
                     since_save = Interval(60 * self._run.save_minutes)
                 if stopping:
-                    self._processes.wait()
+                    self.processes.wait()
                     log.info("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
 
@@ -123,7 +139,9 @@ class Training:
             self.gradient.clip(self._settings.max_grad_norm)
         restart = objective.schedule.encoder_only_steps if objective.schedule else 0
         set_learning_rate(objective.optimizer, self._settings, step, self._steps, restart)
-        objective.optimizer.step()
+        # Half an update cannot be taken back, so this is no case for a smaller micro-batch.
+        with reporting_out_of_memory("updating the weights"):
+            objective.optimizer.step()
 
     def _prefetch(
         self, ahead: ThreadPoolExecutor
@@ -157,7 +175,7 @@ class Training:
         if state.preset != run.preset:
             state.preset, state.halvings = run.preset, 0
 
-    def _before_first_step(self, review: Callable[[int], None]) -> None:
+    def _before_first_step(self) -> None:
         done, device = self.state.step, self.model.device
         if done == self._steps:
             log.info("all %d steps were taken already", done)
@@ -171,12 +189,10 @@ class Training:
         if device.type == "cuda" or self._run.preset.endswith("gb"):
             for objective in self._objectives:
                 self.gradient.try_longest(objective.source.longest, objective.source.batch_size)
-        if done == 0 and self._is_main:
-            review(0)
 
     def _step_seed(self, step: int, objective: int) -> int:
         sequence = np.random.SeedSequence(
-            [self._settings.seed, step, objective, self._processes.rank]
+            [self._settings.seed, step, objective, self.processes.rank]
         )
         return int(sequence.generate_state(1, np.uint64)[0])
 
@@ -225,7 +241,8 @@ def open_run(
         stack.enter_context(torch.random.fork_rng(gpus))
         stack.enter_context(torch.enable_grad())
         stack.callback(model.zero_grad)
-        training = Training(model, objectives, steps, settings, run, folder, processes)
+        with reporting_out_of_memory("setting up the gradients and the optimizer"):
+            training = Training(model, objectives, steps, settings, run, folder, processes)
         stack.enter_context(closing(training.log))
         yield training
         if training.folder:
@@ -235,15 +252,21 @@ def open_run(
 
 def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -> Model:
     """A copy of the model that training may change, on the run's device."""
-    if not isinstance(model, Model):
-        return load(model, run.device)
-    return model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
+    if isinstance(model, Model):
+        with reporting_out_of_memory("copying the model"):
+            copy = model.copy().to(
+                model.device if run.device == "auto" else choose_device(run.device)
+            )
+    else:
+        copy = load(model, run.device)
+    copy.preset = run.preset
+    return copy
 
 
 def _added_defaults(settings: PretrainSettings | FinetuneSettings) -> dict[str, Any]:
     """The values, in a run that does not store them, of settings newer than the format."""
-    recipe = {"recipe": "paper"} if isinstance(settings, PretrainSettings) else {}
-    return asdict(OptimizerSettings()) | recipe
+    own = {"recipe": "paper"} if isinstance(settings, PretrainSettings) else {"plain_prefix": False}
+    return asdict(OptimizerSettings()) | own
 
 
 def _under(group: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -6,11 +6,12 @@ from typing import Literal
 
 import msgspec
 
+from step_datagen import StepError
 from step_datagen.storage.stored_json import read_versioned
 from treeops import Operation
 
 VERSION = 1
-CARD_FILE = "step.json"
+CARD_FILE, VECTORS_FILE = "step.json", "step.safetensors"
 
 RuleIds = tuple[tuple[int, int], ...]
 
@@ -34,7 +35,14 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
 def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
     """The card of a model, without loading its weights."""
     path = Path(locate(name_or_path), CARD_FILE)
-    return read_versioned(path, ModelCard, VERSION) if path.is_file() else ModelCard()
+    if path.is_file():
+        return read_versioned(path, ModelCard, VERSION)
+    if path.with_name(VECTORS_FILE).exists():
+        raise StepError(
+            f"{path.parent} has {VECTORS_FILE} but no {CARD_FILE}, which says what those vectors "
+            f"are. Restore it or, to use the T5 alone, delete {VECTORS_FILE}."
+        )
+    return ModelCard()
 
 
 def locate(name_or_path: str | os.PathLike[str]) -> str:

@@ -20,20 +20,20 @@ import treeops
 from step_datagen import Instances, StepError, TextEncoder
 from step_datagen.console.flags import suggest, validate
 from step_datagen.console.progress import Interval
-from step_datagen.console.setting_types import Precision
+from step_datagen.console.setting_types import Precision, Preset
 from step_trainer.backbones import decoding
 from step_trainer.backbones.backbone import Backbone
 from step_trainer.backbones.families import BACKBONES
-from step_trainer.backbones.hardware import DTYPES, choose_precision
+from step_trainer.backbones.hardware import DTYPES, choose_precision, halving_on_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch, collate
-from step_trainer.model.card import CARD_FILE, ModelCard, RuleIds
+from step_trainer.model.card import CARD_FILE, VECTORS_FILE, ModelCard, RuleIds
+from step_trainer.model.checksums import write_checksums
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
 
 LONGEST_TEXT = 4096
 """In tokens. Attention's memory grows with the square of this."""
 
-VECTORS_FILE = "step.safetensors"
 _VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
 _LEAST_DEFAULT_LIMIT = 256
 
@@ -58,6 +58,8 @@ class Model(nn.Module):
         self.relation_embeddings: nn.Parameter | None = None
         self.operation_embeddings: nn.Parameter | None = None
         self.prefix: nn.Parameter | None = None
+        self.preset: Preset = "auto"
+        """The memory that decoding keeps to."""
 
     @property
     def network(self) -> Any:
@@ -90,16 +92,27 @@ class Model(nn.Module):
         """
         if isinstance(lines, str):
             raise TypeError("predict takes a list of lines, not one string")
-        rule_ids, sentinels = self._instruction(rules or {})
+        settings = DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision)
+        places = [f"input {number}" for number in range(1, len(lines) + 1)]
+        return self.predict_placed(lines, places, rules or {}, settings)
+
+    def predict_placed(
+        self,
+        lines: Sequence[str],
+        places: Sequence[str],
+        rules: Mapping[str, str],
+        settings: DecodeSettings,
+    ) -> list[str]:
+        """`predict`, whose messages name each line by its entry in `places`."""
+        rule_ids, sentinels = self._instruction(rules)
         inputs = [
-            EncodedExample(rule_ids, sentinels + self.encode(line, f"input {number}"))
-            for number, line in enumerate(lines, 1)
+            EncodedExample(rule_ids, sentinels + self.encode(line, place))
+            for line, place in zip(lines, places, strict=True)
         ]
-        outputs = self.predict_ids(inputs, beams=beams, max_tokens=max_tokens, precision=precision)
-        if cut := [n for n, ids in enumerate(outputs, 1) if ids[-1] != self.tokenizer.eos_id]:
+        outputs = self.predict_ids(inputs, **msgspec.structs.asdict(settings))
+        if cut := [places[n] for n, ids in enumerate(outputs) if ids[-1] != self.tokenizer.eos_id]:
             log.warning(
-                "%d of %d outputs were cut at the length limit (--max-tokens), first that of "
-                "input %d",
+                "%d of %d outputs were cut at the length limit (--max-tokens), first that of %s",
                 len(cut),
                 len(outputs),
                 cut[0],
@@ -123,15 +136,19 @@ class Model(nn.Module):
         lengths = list(zip(sources, limits, strict=True))
         outputs: dict[int, list[int]] = {}
         progress = Interval()
-        for batch in decoding.decoding_batches(backbone, self.device, lengths, beams):
+
+        def decode(batch: Sequence[int]) -> list[list[int]]:
             micro = self.collate([inputs[n] for n in batch]).to(self.device)
             batch_limits = [limits[n] for n in batch]
             decoder = backbone.decoder(micro, beams, max(batch_limits))
             if beams == 1:
-                found = decoding.greedy(decoder, batch_limits)
-            else:
-                found = decoding.beam_search(decoder, batch_limits, beams)
-            del decoder
+                return decoding.greedy(decoder, batch_limits)
+            return decoding.beam_search(decoder, batch_limits, beams)
+
+        held = sum(p.nbytes * (1 if p.grad is None else 2) for p in self.parameters())
+        room = decoding.cache_bytes(self.device, self.preset, held)
+        for batch in decoding.decoding_batches(backbone, self.device, lengths, beams, room):
+            found = halving_on_out_of_memory(decode, batch, "decoding")
             outputs.update(zip(batch, found, strict=True))
             if progress.due():
                 log.info("decoded %d of %d", len(outputs), len(inputs))
@@ -206,6 +223,7 @@ class Model(nn.Module):
             {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
             folder / VECTORS_FILE,
         )
+        write_checksums(folder, [*folder.glob("model*.safetensors"), folder / VECTORS_FILE])
         (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
 
     def copy(self) -> "Model":

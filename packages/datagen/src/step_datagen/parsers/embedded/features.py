@@ -12,7 +12,9 @@ FIRST_PIECE = 4
 
 # The treebank is typewritten, and the web is typeset.
 TYPEWRITER = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u02bc\u00b4", "'")
+    dict.fromkeys(
+        "\u2018\u2019\u201b\u2032\u02b9\u02bb\u02bc\u02bd\u02c8\u055a\ua78c\uff07\u00b4", "'"
+    )
     | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"')
     | dict.fromkeys("\u2010\u2011\u2013\u2212", "-")
     | {"\u2014": "--", "\u2026": "...", "\u2022": "*"}

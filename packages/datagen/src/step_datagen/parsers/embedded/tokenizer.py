@@ -2,6 +2,8 @@
 
 import re
 
+from step_datagen.parsers.characters import graphemes, without_invisible
+
 # A longer run without a space is no language. It stays whole, which keeps the time linear.
 _LONGEST_SPLIT = 200
 
@@ -19,8 +21,6 @@ _ENDINGS = "com|org|net|edu|gov|info|io|co|uk|ca|html?|php|pdf|docx?|xlsx?|pptx?
 _UNITS = r"[ap]m|[ap]\.m\.|k|m|mm|cm|km|kg|mg|g|ml|oz|lbs?|ft|mph|[kmgt]b|[kmg]hz|mins?|hrs?|yrs?"
 _APOSTROPHE = "['\u2019`\u00b4]"
 _CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve))(?!\w)"
-# Combining accents and the soft hyphen are not \w, yet belong to their word.
-_LETTER = r"[\w\u0300-\u036f\u00ad]"
 
 _WORD = re.compile(
     rf"""
@@ -39,11 +39,11 @@ _WORD = re.compile(
          | (?:that|what|there)(?=s\b) | (?:you|they)(?=re\b)
          | (?:do|does|did|is|was|are|ca|wo|could|would|should|have|has|ai)(?=nt\b) )
     | (?i:(?:{_PREFIXES})-)?
-      {_LETTER} (?: (?!{_CLITIC}) (?:{_LETTER} | {_APOSTROPHE}(?=\w) | &(?=[A-Z](?![a-z]))) )*
+      \w (?: (?!{_CLITIC}) (?:\w | {_APOSTROPHE}(?=\w) | &(?=[A-Z](?![a-z]))) )*
     | [:;=]-?[()DP] (?!\w)
     | [.!?\u2026]+
     | (?P<repeated>[-*=_+~#<>$'\u2018\u2019]) (?P=repeated)*
-    | . [\ufe0f\U0001f3fb-\U0001f3ff]?
+    | .
     """,
     re.VERBOSE,
 )
@@ -53,11 +53,16 @@ _MAY_BE_FUSED = ("nt", "not", "na", "ta", "im", "ive", "hats", "heres", "ure", "
 
 def split_words(text: str) -> list[str]:
     """The words of `text` as UD has them: `didn't.` is `did`, `n't` and `.`."""
-    return [word for run in text.split() for word in split_run(run)]
+    return [word for run in without_invisible(text)[0].split() for word in split_run(run)]
 
 
 def split_run(run: str) -> list[str]:
     """The words of a text without spaces. Joined, they are that text again."""
-    if len(run) > _LONGEST_SPLIT or (run.isalpha() and not run.lower().endswith(_MAY_BE_FUSED)):
+    if len(run) > _LONGEST_SPLIT:
+        return [run]
+    if not run.isascii():
+        parts, bases = graphemes(run)
+        return ["".join(parts[match.start() : match.end()]) for match in _WORD.finditer(bases)]
+    if run.isalpha() and not run.lower().endswith(_MAY_BE_FUSED):
         return [run]
     return [match[0] for match in _WORD.finditer(run)]

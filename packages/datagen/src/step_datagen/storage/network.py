@@ -1,0 +1,200 @@
+"""Reading over a network: which failures pass, how they are retried, and web files as streams."""
+
+import io
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from step_datagen.errors import StepError, without_secrets
+
+Result = TypeVar("Result")
+
+ATTEMPTS = 8
+FIRST_WAIT_SECONDS = 1.0
+"""It doubles with each attempt, unless the server asks for another."""
+
+_LONGEST_WAIT_SECONDS = 600
+_TIMEOUT_SECONDS = 60, 300
+_PASSING_STATUSES = 408, 425, 429, 500, 502, 503, 504
+# By name, since the Hub's client has changed its HTTP library more than once.
+_PASSING_ERRORS = {"ConnectionError", "ProtocolError", "Timeout", "TimeoutError", "TransportError"}
+_MISSING = FileNotFoundError, NotADirectoryError
+_SKIPPED_BYTES = 1 << 20
+
+logger = logging.getLogger(__name__)
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def is_streamed(url: str) -> bool:
+    """Whether the file is read by `WebFile`."""
+    return is_web(url) or url.startswith("hf://")
+
+
+def with_retries(url: str, attempt: Callable[[], Result]) -> Result:
+    """What `attempt` returns. It is called again after a failure that may pass."""
+    if not is_streamed(url):  # An object store's own library retries.
+        return attempt()
+    import tenacity
+    from urllib3 import Retry
+    from urllib3.exceptions import InvalidHeader
+
+    def seconds(state: Any) -> float:
+        response = getattr(state.outcome.exception(), "response", None)
+        if response is not None and (asked := response.headers.get("Retry-After")):
+            with suppress(InvalidHeader):
+                return min(Retry().parse_retry_after(asked), _LONGEST_WAIT_SECONDS)
+        return tenacity.wait_exponential(FIRST_WAIT_SECONDS)(state)
+
+    def announce(state: Any) -> None:
+        problem = f"{url}: {_cause(state.outcome.exception())}"
+        logger.warning(
+            "%s. Trying again in %.0f s.", without_secrets(problem), state.upcoming_sleep
+        )
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=seconds,
+        before_sleep=announce,
+        reraise=True,
+    )(attempt)
+
+
+@contextmanager
+def reporting_read_errors(url: str, keep_missing: bool = False) -> Iterator[None]:
+    """Raise any failure as a `StepError`. Each remote file system has exceptions of its own.
+
+    With `keep_missing`, a missing file raises `FileNotFoundError`.
+    """
+    try:
+        yield
+    except StepError:
+        raise
+    except Exception as error:
+        status = _status(error)
+        if status == 404 or (not status and isinstance(error, _MISSING)):
+            kind = FileNotFoundError if keep_missing else StepError
+            raise kind(without_secrets(f"{url}: no such file or folder")) from None
+        cure = ""
+        if status in (401, 403):
+            login = "the name, and log in with `hf auth login`"
+            cure = f". Check {login if url.startswith('hf://') else 'the address and its token'}."
+        elif _may_pass(error):
+            cure = ". Finished work is kept: run the same command again later."
+        # Not chained, since a library's message may show the URL's secrets.
+        raise StepError(f"cannot read {url}: {_cause(error)}{cure}") from None
+
+
+class WebFile(io.RawIOBase):
+    """The stored bytes of a web address, from one request. A dropped one goes on where it ended."""
+
+    def __init__(self, url: str, address: str, headers: Mapping[str, str]) -> None:
+        """`url` is what the user named, and `address` is where its bytes are."""
+        self._url, self._address, self._headers = url, address, headers
+        self._response: Any = None
+        self._position = self._received = 0
+        self.headers: Mapping[str, str] = {}
+        """Those of the first response."""
+
+    def connect(self) -> None:
+        with_retries(self._url, self._request)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        assert whence == io.SEEK_SET
+        if offset < self._received:
+            self._hang_up()
+        self._position = offset
+        return offset
+
+    def readinto(self, buffer: Any) -> int:
+        data = with_retries(self._url, lambda: self._read(len(buffer)))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    def _read(self, most: int) -> bytes:
+        if self._response is None:
+            self._request()
+        try:
+            # Reading on is cheaper than a new request, of which servers allow only so many.
+            while True:
+                gap = min(self._position - self._received, _SKIPPED_BYTES)
+                data: bytes = self._response.raw.read1(gap or most, decode_content=False)
+                self._received += len(data)
+                if not gap or not data:
+                    self._position += len(data)
+                    return data
+        except Exception:
+            self._hang_up()
+            raise
+
+    def _request(self) -> None:
+        import requests
+
+        headers = {
+            **self._headers,
+            **({"Range": f"bytes={self._position}-"} if self._position else {}),
+        }
+        response = requests.get(
+            self._address, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
+        )
+        if not response.ok:
+            response.close()
+            response.raise_for_status()
+        self.headers = self.headers or response.headers
+        if any(response.headers.get(n) != self.headers.get(n) for n in ("ETag", "Last-Modified")):
+            response.close()
+            raise StepError(f"{self._url} changed while it was being read")
+        # A server that knows no ranges sends the whole file.
+        self._response, self._received = response, self._position * (response.status_code == 206)
+
+    def _hang_up(self) -> None:
+        if self._response is not None:
+            self._response.close()
+        self._response, self._received = None, 0
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status behind an error. The Hub's file system turns a 401 into a missing file."""
+    for source in error, error.__cause__:
+        if status := getattr(getattr(source, "response", None), "status_code", None):
+            return int(status)
+    return None
+
+
+def _may_pass(error: BaseException) -> bool:
+    if status := _status(error):
+        return status in _PASSING_STATUSES
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return bool(kinds & _PASSING_ERRORS) and not kinds & {"SSLError", "ProxyError"}
+
+
+def _cause(error: BaseException) -> str:
+    if status := _status(error):
+        phrase = next((known.phrase for known in HTTPStatus if known == status), "")
+        return f"the server answers {status} {phrase}".rstrip()
+    # requests wraps the reason in several layers.
+    while (inner := error.__context__) and _is_wrapper(error):
+        error = inner
+    return str(error) or type(error).__name__
+
+
+def _is_wrapper(error: BaseException) -> bool:
+    return type(error).__module__.startswith(("requests", "urllib3"))

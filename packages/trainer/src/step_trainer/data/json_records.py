@@ -1,0 +1,65 @@
+"""The records of a file of JSON lines, or of one JSON document that lists them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from step_trainer.data.tables import Unreadable
+
+_DEEPEST = 8
+
+
+def read_records(lines: Iterable[str]) -> Iterator[tuple[str, dict[str, Any] | list[Any]]]:
+    """Each record with its place. JSON lines are read one at a time."""
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    for count, (number, line) in enumerate(numbered):
+        if count == 0 and not _is_json(line) and line.lstrip()[:1] in "[{":
+            value = _decode(number, "\n".join(chain([line], (rest for _, rest in numbered))))
+        else:
+            value = _decode(number, line)
+        listed = _listed_records(value) if count == 0 else None
+        places = (f"record {n}" for n, _ in enumerate(listed or (), 1))
+        for place, record in (
+            [(f"line {number}", value)] if listed is None else zip(places, listed, strict=True)
+        ):
+            if not isinstance(record, dict | list):
+                raise Unreadable(
+                    place, 'expected two strings, as in {"source": "a", "target": "b"}'
+                )
+            yield place, dict(_flatten(record, "", 0)) if isinstance(record, dict) else record
+
+
+def _is_json(text: str) -> bool:
+    try:
+        _decode(0, text)
+    except Unreadable:
+        return False
+    return True
+
+
+def _decode(line: int, text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        cure = "Write one JSON object on each line, or one array of them."
+        raise Unreadable(line, f"{error}. {cure}") from None
+
+
+def _listed_records(value: Any) -> list[Any] | None:
+    """The records of `[...]` or of `{"data": [...]}`; None if `value` is a record itself."""
+    if isinstance(value, dict) and list(value) == ["data"]:
+        value = value["data"]
+    if isinstance(value, list) and all(isinstance(item, dict | list) for item in value):
+        return value
+    return None
+
+
+def _flatten(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Each innermost value, named as in `translation.en` or `answers.0`."""
+    if not isinstance(value, dict | list) or depth == _DEEPEST:
+        yield name, value
+        return
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _flatten(inner, f"{name}.{key}" if depth else str(key), depth + 1)

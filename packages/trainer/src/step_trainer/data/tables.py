@@ -1,0 +1,114 @@
+"""The rows of a CSV or TSV file, as programs and spreadsheets save it."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+log = logging.getLogger(__name__)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[int]:
+        """The columns in which the row has text."""
+        return [column for column, cell in enumerate(self.cells) if cell.strip()]
+
+
+class Unreadable(Exception):
+    """A fault at a place, which is a line's number or a name such as `record 3`."""
+
+    def __init__(self, place: int | str, problem: str) -> None:
+        super().__init__(f"{f'line {place}' if isinstance(place, int) else place}: {problem}")
+
+
+def read_rows(text: str, is_csv: bool, quotes: str, is_header: Callable[[Row], bool]) -> list[Row]:
+    """The rows that are not empty."""
+    if hint := re.match(r"sep=([,;|\t])\n", text):
+        return _quoted_rows(text[hint.end() - 1 :], hint[1])
+    if not is_csv:
+        return _tab_rows(text, quotes)
+    # Spreadsheets write semicolons where the comma is the decimal sign.
+    readings, errors = [], []
+    for delimiter in ",;\t":
+        try:
+            readings.append(_quoted_rows(text, delimiter))
+        except Unreadable as error:
+            errors.append(error)
+    headed = [
+        rows for rows in readings if any(len(r.cells) > 1 and is_header(r) for r in rows[:20])
+    ]
+    fitting = headed or [rows for rows in readings if _is_regular(rows)]
+    if len(fitting) > 1:
+        raise Unreadable(
+            fitting[0][0].line,
+            "more than one of comma, semicolon and tab could separate the columns. "
+            "Add a header row that names them source and target.",
+        )
+    if (
+        not fitting
+        and errors
+        and not any(all(len(r.cells) == 1 for r in rs) for rs in readings[:1])
+    ):
+        raise errors[0]
+    return (fitting or sorted(readings, key=lambda rows: sum(len(r.cells) < 2 for r in rows)))[0]
+
+
+def _tab_rows(text: str, quotes: str) -> list[Row]:
+    """Spreadsheets quote the cells of a TSV file as in CSV, and programs mostly do not."""
+    if quotes == "csv":
+        return _quoted_rows(text, "\t")
+    lines = enumerate(text.split("\n"), 1)
+    literal = [Row(number, line.split("\t")) for number, line in lines if line.strip()]
+    cells = [(row.line, cell) for row in literal for cell in row.cells if cell]
+    opening = [line for line, cell in cells if cell.startswith('"')]
+    if quotes == "literal" or not opening:
+        return literal
+    try:
+        quoted = _quoted_rows(text, "\t")
+    except Unreadable:
+        return literal
+    if not _is_regular(literal):
+        return quoted
+    if not _is_regular(quoted) or any('"' in c and not c.startswith('"') for _, c in cells):
+        return literal
+    if any('""' in cell for _, cell in cells):
+        return quoted
+    # Excel quotes exactly the cells that hold a comma or a quote; other programs quote all.
+    if len(opening) == len(cells) or all(c.startswith('"') == ("," in c) for _, c in cells):
+        log.warning(
+            "Warning: the quotes around cells, first in line %d, were taken for a spreadsheet's "
+            "and removed. If they belong to the text, pass --quotes literal.",
+            opening[0],
+        )
+        return quoted
+    raise Unreadable(
+        opening[0],
+        "a cell stands in quotes, which may be part of its text or a spreadsheet's. "
+        "Say which, with --quotes literal or --quotes csv.",
+    )
+
+
+def _quoted_rows(text: str, delimiter: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                rows.append(Row(line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise Unreadable(
+            line, f'{error}. Put a cell that holds a quote in quotes, and write that quote as "".'
+        ) from None
+    return rows
+
+
+def _is_regular(rows: Sequence[Row]) -> bool:
+    widths = {len(row.cells) for row in rows}
+    return len(widths) == 1 and min(widths) >= 2

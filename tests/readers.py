@@ -1,0 +1,52 @@
+"""What must hold of our readers for any input. Hypothesis and the fuzzer both call these."""
+
+import unicodedata
+from contextlib import suppress
+from itertools import groupby
+
+import treeops
+from step_datagen import StepError
+from step_datagen.forest.conllu import read_forest, read_sound_sentences
+from step_datagen.storage.text_files import read_lines
+from step_trainer import PairFormat, read_pairs
+from step_trainer.data.pair_files import format_of, read_sources
+
+
+def check_conllu(text):
+    """Both readers give the same trees or the same error, and skipping keeps sound text whole."""
+    answers = []
+    for read in treeops.parse_conllu, lambda *given: read_forest(*given, None).trees():
+        try:
+            answers.append(list(read(text, "a.conllu", 1)))
+        except treeops.TreeopsError as error:
+            answers.append(str(error))
+    assert answers[0] == answers[1]
+    forest, faulty = read_sound_sentences(text, None)
+    if isinstance(answers[0], list):
+        assert (list(forest.trees()), faulty) == (answers[0], 0)
+    else:
+        assert faulty
+
+
+def check_pair_file(path, data, pair_format=PairFormat()):
+    """Pairs of filled texts or our own error; and `predict` finds no other sources."""
+    path.write_bytes(data)
+    pairs = sources = None
+    with suppress(StepError):
+        pairs = read_pairs(path, pair_format)
+        assert all(text and text == text.strip() for pair in pairs for text in pair)
+    with suppress(StepError):
+        placed = read_sources(read_lines(path), "a", format_of(str(path)), pair_format)
+        sources = [source for _, source in placed]
+    if pairs and sources is not None:
+        assert sources == [source for source, _ in pairs]
+
+
+def check_round_trip(codec, text):
+    """The text comes back, with plain single spaces, and was no control token on the way."""
+    *ids, last = codec.encode(text)
+    runs = groupby(text, lambda character: unicodedata.category(character) == "Zs")
+    assert codec.decode(ids) == "".join(" " if z else "".join(run) for z, run in runs).strip(" ")
+    tokenizer = codec.tokenizer
+    assert last == tokenizer.eos_id
+    assert {0, last, tokenizer.unknown_id, *tokenizer.sentinel_ids}.isdisjoint(ids)
