@@ -99,8 +99,8 @@ def test_dev_accuracy_is_the_default_score(tuned, tmp_path):
 
 def test_escaped_characters_are_reported(plain_model, caplog):
     with caplog.at_level("INFO", "step_trainer"):
-        finetune(plain_model, [("a\xa0b", "< <")], FinetuneSettings(epochs=1))
-    assert "most often '<' (2), '\\xa0' (1)" in caplog.text
+        finetune(plain_model, [("a\xa0½", "< <")], FinetuneSettings(epochs=1))
+    assert "most often '<' (2), '½' (1)" in caplog.text
 
 
 def test_training_leaves_the_callers_random_numbers_alone(plain_model):

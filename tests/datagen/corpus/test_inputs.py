@@ -137,7 +137,7 @@ def test_a_bad_line_can_be_mended_in_place(run, refused, corpus, expected, tmp_p
     [
         ("a.json.gz", lambda data: gzip.compress(data)[:-900]),
         ("a.json.gz", lambda data: gzip.compress(data)[:-8] + bytes(8)),
-        ("a.json.gz", bytes),
+        ("a.json.gz", lambda data: gzip.compress(data)[:200] + bytes(900)),
         ("a.json.zst", lambda data: two_frames(data)[:-9]),
     ],
 )
@@ -148,7 +148,7 @@ def test_a_damaged_file_is_named(name, damage, corpus, tmp_path):
 
 
 def test_utf_16_is_refused(sample_text, tmp_path):
-    with pytest.raises(StepError, match=r"a\.txt, line 1, byte 1: this is not UTF-8"):
+    with pytest.raises(StepError, match=r"a\.txt, line 1: this is not UTF-8 text, but UTF-16"):
         parse_file(
             tmp_path / "a.txt", sample_text.read_text().encode("utf-16"), skip_bad_lines=True
         )
@@ -159,7 +159,10 @@ def test_odd_web_text_is_kept_or_counted(tmp_path):
     data = "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
     trees = parse_file(tmp_path / "a.jsonl", data)
     assert letters(trees) == "Adogbarks.Itruns🐕."
-    assert trees.counts.noted == {"control characters replaced by a space": 4}
+    assert trees.counts.noted == {
+        "control characters replaced by a space": 3,
+        "invisible characters removed": 1,
+    }
     assert trees.counts.skipped == {"document: empty": 2}
 
 

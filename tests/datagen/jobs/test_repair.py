@@ -7,7 +7,7 @@ from tests.datagen.folders import contents
 
 COMMANDS = [
     ("parse",),
-    ("parse", "--max-sentences", 40),
+    ("parse", "--max-sentences", 100),
     ("generate",),
     ("generate", "--objective", "denoise"),
 ]

@@ -14,7 +14,7 @@ NAME_SIMILARITY = 0.7
 """The cosine of a new rule embedding with the mean embedding of its name's tokens."""
 
 _LEARNING_RATE, _TUNED_STEPS = 8e-3, 1000
-_ENCODER_ONLY_SHARE = 0.45
+_ENCODER_ONLY_SHARE, _MOST_ENCODER_ONLY_STEPS = 0.45, 450
 _ALL_RULES_FROM = 0.9
 _WHOLE_VOCABULARY_FROM = 0.9
 _COMMON_TOKENS = _RANDOM_TOKENS = 600
@@ -32,7 +32,8 @@ class FastSchedule(NamedTuple):
 
     @property
     def encoder_only_steps(self) -> int:
-        return int(_ENCODER_ONLY_SHARE * self.steps) if self.guided else 0
+        steps = min(int(_ENCODER_ONLY_SHARE * self.steps), _MOST_ENCODER_ONLY_STEPS)
+        return steps if self.guided else 0
 
     def idle_rule_share(self, step: int) -> float:
         """How many to keep of the rules for relations that the sentence lacks."""

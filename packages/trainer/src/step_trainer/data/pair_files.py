@@ -121,7 +121,7 @@ def _entries(
         return _json_entries(lines, asked)
 
     def is_header(row: Row) -> bool:
-        return _is_header(row, asked)
+        return _is_header(row, asked.needs_target)
 
     rows = read_rows("\n".join(lines) + "\n", file_format == "csv", pair_format.quotes, is_header)
     return _table_entries(rows, asked) if rows else iter(())
@@ -164,7 +164,7 @@ def _table_entries(rows: list[Row], asked: _Asked) -> Iterator[_Entry]:
         names, rows = header, rows[first + 1 :]
     else:
         columns = _unnamed_columns(rows, asked)
-        names = header if _is_header(rows[first], asked) else []
+        names = header if _is_header(rows[first], needs_target=True) else []
     for row in rows:
         if list(map(_name, row.cells)) == list(map(_name, names)):
             continue
@@ -228,9 +228,9 @@ def _report_unused(entries: Sequence[_Entry], name: str, chosen: bool) -> None:
         log.log(level, "%s: not using the columns %s", name, ", ".join(rest[:12]))
 
 
-def _is_header(row: Row, asked: _Asked) -> bool:
+def _is_header(row: Row, needs_target: bool) -> bool:
     names = set(map(_name, row.cells))
-    return bool(names & _SOURCE_NAMES and (names & _TARGET_NAMES or not asked.needs_target))
+    return bool(names & _SOURCE_NAMES and (names & _TARGET_NAMES or not needs_target))
 
 
 def _named_columns(header: Sequence[str], place: int | str, asked: _Asked) -> _Columns | None:

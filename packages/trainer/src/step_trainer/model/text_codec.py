@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 
 from step_datagen import StepError, TextEncoder
@@ -24,10 +24,19 @@ class TextCodec:
     def __init__(self, tokenizer: TextEncoder) -> None:
         self.tokenizer = tokenizer
         self._spell = cache(self._spelling)
-        self._added = tokenizer.added_tokens
-        self._added_by_id = {token_id: token for token, token_id in self._added.items()}
+
+    @property
+    def _added(self) -> dict[str, int]:
+        return self.tokenizer.added_tokens
+
+    @cached_property
+    def _added_by_id(self) -> dict[int, str]:
+        return {token_id: token for token, token_id in self._added.items()}
+
+    @cached_property
+    def _added_pattern(self) -> re.Pattern[str]:
         longest_first = sorted(self._added, key=len, reverse=True)
-        self._added_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
     def encode(self, text: str) -> list[int]:
         """Ids that end in end-of-sequence, and hold no other control token."""
