@@ -39,7 +39,5 @@ def test_the_speedrun(shared, tmp_path):
 
     scores = measure_held_out(fast, data, None, HeldOutSettings(limit=2000)).scores
     exact_match = scores["own"]["exact_match"].mean
-    print(
-        f"\nexact match {exact_match:.1f} in {seconds:.0f} s, {seconds / yardstick:.3f} of the study"
-    )
+    print(f"\nexact match {exact_match:.1f} in {seconds / yardstick:.3f} of the study")
     assert exact_match >= TARGET and seconds <= MOST_OF_THE_TIME * yardstick

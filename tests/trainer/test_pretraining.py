@@ -199,7 +199,7 @@ def test_a_damaged_or_newer_model_is_named(step_folder, tmp_path):
         ("step.json", '{"version": 2}', "format version 2"),
         ("step.json", "{", "step.json is damaged"),
         ("step.safetensors", "x", "step.safetensors is damaged"),
-        ("model.safetensors", "x", "cannot load the model"),
+        ("model.safetensors", "x", "model.safetensors is damaged"),
     ]:
         shutil.copytree(step_folder, tmp_path, dirs_exist_ok=True)
         (tmp_path / name).write_text(content)

@@ -197,7 +197,9 @@ def tune(score, out=None):
     pairs = [("a b", "b a"), ("c d", "d c")]
     return finetune(sys.argv[1], pairs, FinetuneSettings(epochs=3), after_epoch=score, out=out)
 torch.distributed.init_process_group("gloo")
-tune(lambda epoch, model: -abs(epoch - 2)).save(f"{sys.argv[2]}/rank-{os.environ['RANK']}")
+tuned = tune(lambda epoch, model: -abs(epoch - 2))
+with open(f"{sys.argv[2]}/rank-{os.environ['RANK']}", "w") as file:
+    print(tuned.card.epoch, tuned.fingerprint(), file=file)
 try:
     tune(lambda epoch, model: signal.raise_signal(signal.SIGTERM), f"{sys.argv[2]}/stopped")
 except SystemExit as stop:
@@ -209,8 +211,8 @@ except SystemExit as stop:
 def test_every_process_gets_the_best_epoch_and_all_stop_together(tiny_t5, tmp_path):
     with two_processes("-c", TUNING, tiny_t5, tmp_path) as workers:
         assert [worker.wait(timeout=300) for worker in workers] == [143, 143]
-    first, second = load(tmp_path / "rank-0"), load(tmp_path / "rank-1")
-    assert first.card.epoch == second.card.epoch == 2 and same_weights(first, second)
+    first, second = ((tmp_path / f"rank-{rank}").read_text() for rank in "01")
+    assert first == second and first.startswith("2 ")
     assert checkpoints_in(tmp_path / "stopped")[-1].name == "step-00000001"
 
 

@@ -212,6 +212,8 @@ class Model(nn.Module):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `load` opens, and that transformers opens as T5."""
+        if torch.distributed.is_initialized() and torch.distributed.get_rank():
+            return  # transformers writes only in the first process of a group.
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with no_progress_bars():
