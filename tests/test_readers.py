@@ -69,3 +69,9 @@ def test_the_two_conllu_readers_agree(text):
 @given(edited(PAIR_FILES, PAIR_PIECES).map(str.encode) | st.binary(), st.sampled_from(FORMATS))
 def test_a_pair_file_gives_pairs_or_our_error(tmp_path_factory, name, data, pair_format):
     check_pair_file(tmp_path_factory.getbasetemp() / name, data, pair_format)
+
+
+def test_predict_cuts_a_table_where_finetune_does(tmp_path):
+    """Found by the fuzzer: `source` among the cells between tabs made predict take those."""
+    check_pair_file(tmp_path / "a.csv", b",\nource\tsource\t,tagd", PairFormat(quotes="literal"))
+    check_pair_file(tmp_path / "a.csv", b"\tsource\tt\target\na b\tb a\n", FORMATS[2])

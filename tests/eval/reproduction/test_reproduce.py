@@ -173,7 +173,7 @@ def test_finished_stages_need_no_remote_input(web, tiny_t5, treebank, sample_tex
     web.files = {"a.conllu": treebank.read_bytes(), "b.txt": sample_text.read_bytes()}
     corpus = f"[corpus]\ninputs = ['{web.url}/a.conllu']\ndenoise-inputs = ['{web.url}/b.txt']\n"
     text = SMALL.format(model=tiny_t5, steps=1).replace("denoise = false", "") + corpus
-    scale, out = written(tmp_path, text.replace("[heads.find]\nlimit = 4", "")), tmp_path / "out"
+    scale, out = written(tmp_path, text), tmp_path / "out"
     step_eval.reproduce(scale, out).unlink()
     web.fault, web.requests = lambda request: 401, []
     assert step_eval.reproduce(scale, out).exists() and not web.requests

@@ -17,10 +17,10 @@ _INVISIBLE = regex.compile(
 )
 _MAY_BE_INVISIBLE = regex.compile(r"\p{Cf}")
 _GRAPHEME = regex.compile(r"\p{Cf}*+(\X)\p{Cf}*+|\p{Cf}+")
-# These have other uses too, so they count as an apostrophe only within a word.
-_APOSTROPHE = regex.compile(
-    r"\u02bc|\uff07|(?<=\p{L})[\u2018\u201b\u2032\u02b9\u02bb\u02bd\u02c8\u055a\ua78c](?=\p{L})"
-)
+APOSTROPHES = "\u02bc\uff07\u2018\u201b\u2032\u02b9\u02bb\u02bd\u02c8\u055a\ua78c"
+"""What people type in the place of `'`."""
+# All but the first two have other uses too, so they count only within a word.
+_APOSTROPHE = regex.compile(rf"[{APOSTROPHES[:2]}]|(?<=\p{{L}})[{APOSTROPHES}](?=\p{{L}})")
 
 
 def without_invisible(text: str) -> tuple[str, int]:

@@ -119,11 +119,7 @@ def _entries(
         warn_of_no_effect(pair_format, PairFormat(), ["quotes"], f"on {file_format.upper()}")
     if file_format == "json":
         return _json_entries(lines, asked)
-
-    def is_header(row: Row) -> bool:
-        return _is_header(row, asked.needs_target)
-
-    rows = read_rows("\n".join(lines) + "\n", file_format == "csv", pair_format.quotes, is_header)
+    rows = read_rows("\n".join(lines) + "\n", file_format == "csv", pair_format.quotes, _is_header)
     return _table_entries(rows, asked) if rows else iter(())
 
 
@@ -164,7 +160,7 @@ def _table_entries(rows: list[Row], asked: _Asked) -> Iterator[_Entry]:
         names, rows = header, rows[first + 1 :]
     else:
         columns = _unnamed_columns(rows, asked)
-        names = header if _is_header(rows[first], needs_target=True) else []
+        names = header if _is_header(rows[first]) else []
     for row in rows:
         if list(map(_name, row.cells)) == list(map(_name, names)):
             continue
@@ -228,9 +224,9 @@ def _report_unused(entries: Sequence[_Entry], name: str, chosen: bool) -> None:
         log.log(level, "%s: not using the columns %s", name, ", ".join(rest[:12]))
 
 
-def _is_header(row: Row, needs_target: bool) -> bool:
+def _is_header(row: Row) -> bool:
     names = set(map(_name, row.cells))
-    return bool(names & _SOURCE_NAMES and (names & _TARGET_NAMES or not needs_target))
+    return bool(names & _SOURCE_NAMES and names & _TARGET_NAMES)
 
 
 def _named_columns(header: Sequence[str], place: int | str, asked: _Asked) -> _Columns | None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from zlib import crc32
 
+from step_datagen.parsers.characters import APOSTROPHES
+
 HASHED_ROWS = 8192
 FEATURES = 8
 # The table starts with these rows; word pieces follow, then the hashed spellings.
@@ -11,20 +13,26 @@ PARAGRAPH_EDGE, SPACE_AFTER, NO_SPACE_AFTER, UNKNOWN_PIECE = range(4)
 FIRST_PIECE = 4
 
 # The treebank is typewritten, and the web is typeset.
-TYPEWRITER = str.maketrans(
-    dict.fromkeys(
-        "\u2018\u2019\u201b\u2032\u02b9\u02bb\u02bc\u02bd\u02c8\u055a\ua78c\uff07\u00b4", "'"
-    )
+_TYPEWRITER = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u02bc\u00b4", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"')
     | dict.fromkeys("\u2010\u2011\u2013\u2212", "-")
     | {"\u2014": "--", "\u2026": "...", "\u2022": "*"}
 )
+_CLITIC = re.compile(f"(?i)(n?)[{APOSTROPHES}](t|s|m|d|ll|re|ve)")
 _SHAPES = str.maketrans(
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", "x" * 26 + "X" * 26 + "d" * 10
 )
 _LONG_RUN = re.compile(r"(?<=x)x+|(?<=XX)X+|(?<=dddd)d+")
 _LONGEST_PIECE = 18
 _LONGEST_WORD = 32
+
+
+def typewritten(form: str) -> str:
+    """The word with the ASCII signs that the treebank has."""
+    if clitic := _CLITIC.fullmatch(form):
+        return f"{clitic[1]}'{clitic[2]}"
+    return form.translate(_TYPEWRITER)
 
 
 class Features:
@@ -37,7 +45,7 @@ class Features:
     def rows(self, form: str, space_after: bool) -> tuple[int, ...]:
         """The first and last word piece, three affixes, the shape twice over, and the spacing."""
         if not form.isascii():
-            form = form.translate(TYPEWRITER)
+            form = typewritten(form)
         if len(form) > _LONGEST_WORD:
             form = form[: _LONGEST_WORD // 2] + form[-_LONGEST_WORD // 2 :]
         lower = form.lower()

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-from step_datagen.parsers.embedded.features import TYPEWRITER
+from step_datagen.parsers.embedded.features import typewritten
 
 LONGEST_ENDING = 5
 
@@ -23,7 +23,7 @@ class Lemmatizer:
         self._known_words = known_words
 
     def lemma(self, form: str, tag: str) -> str:
-        lower = (form if form.isascii() else form.translate(TYPEWRITER)).lower()
+        lower = (form if form.isascii() else typewritten(form)).lower()
         if exception := self._exceptions[tag].get(lower):
             return exception
         word = form if tag.startswith("PROPN") else form.lower()

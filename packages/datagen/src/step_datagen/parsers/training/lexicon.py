@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-from step_datagen.parsers.embedded.features import FIRST_PIECE, TYPEWRITER, Features
+from step_datagen.parsers.embedded.features import FIRST_PIECE, Features
 from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemmatizer
 from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
 from step_datagen.parsers.treebank import Sentence
@@ -42,7 +42,7 @@ def build_lexicon(sentences: Sequence[Sentence], embeddings: str) -> tuple[Lexic
 
 
 def _plain(form: str) -> str:
-    return form.translate(TYPEWRITER).lower()
+    return typewritten(form).lower()
 
 
 def _pieces(counts: Counter[str], embeddings: str) -> tuple[list[str], torch.Tensor]:
