@@ -133,3 +133,12 @@ def test_predict_answers_while_its_pipe_is_open(step_folder, echo, monkeypatch, 
             os.close(theirs)
             predicting.join()
             os.close(answers)
+
+
+def test_a_table_without_a_header_is_not_cut_in_silence(predict, echo, caplog):
+    status, _, error = predict("Well, he left.\nShe came.\n", name="a.csv")
+    assert status == 1 and "--input-format text" in error
+    assert predict("good\t1\nbad\t0\n", "--source-column", "1", name="a.tsv")[1] == "good\nbad\n"
+    assert "Warning" not in caplog.text
+    predict("a b,x\nc d,y\n", name="a.csv")
+    assert "taken from the first column" in caplog.text

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -128,7 +129,7 @@ def test_a_plain_model_gets_a_prefix_only_on_request(plain_model, tmp_path, capl
     )
     assert load(tmp_path / "with").prefix.shape == (10, 16)
     assert not torch.equal(tuned.prefix, untuned.prefix)
-    with pytest.raises(StepError, match="other settings: plain-prefix"):
+    with pytest.raises(StepError, match="prefix-length was 0 and is now 10"):
         tune(tmp_path / "without", prefix_length=10, prefix_learning_rate=1.0)
 
 
@@ -137,3 +138,17 @@ def test_a_script_that_the_tokenizer_lacks_gives_a_warning(plain_model, caplog):
     assert "Warning" not in caplog.text
     finetune(plain_model, [("καλημέρα", "good morning")], FinetuneSettings(epochs=1))
     assert "lacks many letters" in caplog.text
+
+
+@pytest.mark.parametrize("asked", [None, 5])
+def test_a_run_that_stores_a_prefix_length_and_has_no_prefix_resumes(plain_model, tmp_path, asked):
+    pairs = [("a b", "b a")]
+    finetune(plain_model, pairs, FinetuneSettings(epochs=1), out=tmp_path)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    del stored["settings"]["plain_prefix"]
+    stored["settings"] |= {"prefix_length": 5, "prefix_learning_rate": 1.0}
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    tuned = finetune(
+        plain_model, pairs, FinetuneSettings(epochs=2, prefix_length=asked), out=tmp_path
+    )
+    assert tuned.prefix is None and tuned.card.epoch == 2

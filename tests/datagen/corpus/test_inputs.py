@@ -208,3 +208,18 @@ def test_max_documents_refuses_lines_that_it_cannot_count(tmp_path):
         parse_file(tmp_path / "a.txt", b"Ann swims.\rBo runs.\rCy sings.\r", max_documents=2)
     trees = parse_file(tmp_path / "b.txt", b"Ann swims.\r\nBo runs.\r\nCy sings.", max_documents=2)
     assert letters(trees) == "Annswims.Boruns."
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_json_array_is_a_corpus_too(documents, parsed, tmp_path, indent):
+    data = json.dumps([{"text": text} for text in documents], indent=indent).encode()
+    assert list(parse_file(tmp_path / "a.json.gz", gzip.compress(data))) == list(Trees(parsed))
+    assert parse_file(tmp_path / "b.json", data, max_documents=2).counts.documents == 2
+    with pytest.raises(StepError, match="starts a JSON array, but is none"):
+        parse_file(tmp_path / "c.json", data[:-9])
+    with pytest.raises(StepError, match='record 2: no "text" here'):
+        parse_file(tmp_path / "d.json", b'[{"text": "Owls hunt."}, {}]')
+
+
+def test_colour_codes_are_no_words(tmp_path):
+    assert letters(parse_file(tmp_path / "a.txt", b"\x1b[1;32mOwls\x1b[0m hunt.")) == "Owlshunt."

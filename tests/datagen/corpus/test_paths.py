@@ -21,7 +21,7 @@ def test_any_name_is_a_name(run, treebank, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "given", ["corpus", "corpus/far", "corpus/*/*.conllu", "corpus/**/*.conllu"]
+    "given", ["corpus", "corpus/far", "corpus/*/*.conllu", "corpus/**/*.conllu", "corpus/**"]
 )
 def test_linked_folders_are_read_once(treebank, tmp_path, given):
     for folder in "corpus", "elsewhere":
@@ -46,3 +46,9 @@ def test_the_output_may_be_a_link(run, treebank, tmp_path):
     for _ in range(2):
         assert run("parse", treebank, "--out", tmp_path / "out").status == 0
     assert len(Trees(tmp_path / "disk")) == 12
+
+
+def test_a_link_that_leads_nowhere_and_is_no_input_does_no_harm(treebank, tmp_path):
+    shutil.copy(treebank, tmp_path)
+    (tmp_path / "README").symlink_to("gone")
+    assert len(list(read_trees(tmp_path))) == 12

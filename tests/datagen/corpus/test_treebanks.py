@@ -67,3 +67,8 @@ def test_a_faulty_sentence_is_skipped_and_counted(run, refused, tmp_path, fault)
     assert "a.conll, line 1" in message and "--skip-bad-lines" in message
     assert "1  sentence: bad line" in run(*job, "--skip-bad-lines").out
     assert list(Trees(tmp_path / "out")) == list(treeops.parse_conllu(SOUND * 8))
+
+
+def test_a_stray_cr_is_a_space_to_both_readers(tmp_path):
+    (path := tmp_path / "a.conllu").write_bytes(f"# text = Owls\rhunt\n{SOUND}".encode())
+    assert list(treeops.read_conllu(path)) == list(parse(path, tmp_path / "out")) != []

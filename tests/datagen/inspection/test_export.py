@@ -24,3 +24,14 @@ def test_the_next_export_removes_what_a_killed_one_left(run, parsed, tmp_path):
     (tmp_path / "a.conllu.4711.partial").write_text("half")
     run("export", parsed, "--format", "conllu", "--out", tmp_path / "a.conllu")
     assert [file.name for file in tmp_path.iterdir()] == ["a.conllu"]
+
+
+def test_an_export_by_split_leaves_no_split_of_an_earlier_one(
+    run, refused, parsed, generated, tmp_path
+):
+    flags = "--format", "jsonl", "--by-split", "--out", tmp_path / "table"
+    run("export", generated, *flags)
+    run("generate", parsed, "--held-out", 0, "--out", tmp_path / "all")
+    assert "--overwrite" in refused("export", tmp_path / "all", *flags)
+    run("export", tmp_path / "all", *flags, "--overwrite")
+    assert [file.name for file in (tmp_path / "table").iterdir()] == ["train.jsonl"]

@@ -21,6 +21,7 @@ from step_datagen.parsers.embedded.tokenizer import split_run, split_words
         ("Wait... what?! :) no--yes—maybe", "Wait ... what ?! :) no -- yes — maybe"),
         ("cafe\u0301s in R&D", "caf\xe9s in R&D"),
         ("by \u200eOla Lund\u200e, \u202a in\u200bdoors", "by Ola Lund , indoors"),
+        ("so \ufe0f it is\u034fn\u1fbft \u3164 ❤\ufe0f", "so it is n\u1fbft ❤\ufe0f"),
         ("a hand\xadbook, \u2066yes\u2069!", "a handbook , yes !"),
         ("(धन्यवाद) שָׁלוֹם, น้ำ.", "( धन्यवाद ) שָׁלוֹם , น้ำ ."),
         ("می\u200cروم.", "می\u200cروم ."),

@@ -3,10 +3,12 @@
 import gzip
 import io
 import os
+import shutil
 import subprocess
 import sys
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -41,6 +43,8 @@ def expected(treebank, tmp_path_factory):
         ("a.conllu.gz?token=secret", gzip.compress, None),
         ("a.conllu.gz", gzip.compress, "gzip"),
         ("a.conllu", gzip.compress, "gzip"),
+        ("a.conllu.gz", lambda data: gzip.compress(gzip.compress(data)), "gzip"),
+        ("a.conllu.zst", lambda data: gzip.compress(zstandard.compress(data)), "gzip"),
         ("a.conllu.zst", zstandard.compress, None),
     ],
 )
@@ -138,6 +142,14 @@ def test_other_messages_show_no_secret_either(web, refused, tmp_path, caplog):
     assert "Connection refused" in message
 
 
+@pytest.mark.parametrize(
+    "url", ["https://secret@h/a.txt", "https://me:p@secret@h/a.txt", "https://h/a b.txt?k=secret"]
+)
+def test_no_form_of_secret_gets_into_a_message(url):
+    message = str(StepError(f"{url}, line 3: bad"))
+    assert "secret" not in message and message.endswith(".txt, line 3: bad")
+
+
 def test_a_file_that_changes_between_two_requests_is_refused(web):
     web.files["a.txt"] = b"word " * 1000
 
@@ -173,12 +185,22 @@ def test_a_folder_is_read_from_the_web(web, parsed):
 
 def test_pretraining_resumes_without_its_remote_text(web, treebank, tmp_path):
     web.files["a.conllu"] = treebank.read_bytes()
-    first = Sentences(f"{web.url}/a.conllu?token=old", GenerateSettings(), tmp_path)
+    local = Path(shutil.copy(treebank, tmp_path))
+
+    def fingerprint(name="a.conllu?part=1"):
+        inputs = [f"{web.url}/{name}", local]
+        return Sentences(inputs, GenerateSettings(), tmp_path / "trees").fingerprint
+
+    first = fingerprint()
     web.fault = lambda request: 401
-    again = Sentences(f"{web.url}/a.conllu?token=new", GenerateSettings(), tmp_path)
-    assert again.fingerprint == first.fingerprint
+    assert fingerprint() == first
     with pytest.raises(StepError, match="401"):
-        Sentences(f"{web.url}/b.conllu", GenerateSettings(), tmp_path)
+        fingerprint("a.conllu?part=2")
+    local.write_bytes(treebank.read_bytes() * 2)
+    with pytest.raises(StepError, match="401"):
+        fingerprint()
+    local.unlink()
+    assert fingerprint() == first
 
 
 def from_the_hub(web, path, out):

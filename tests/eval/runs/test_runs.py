@@ -1,6 +1,7 @@
 """The grid from end to end, with a tiny T5."""
 
 import multiprocessing
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,7 @@ PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")
 SMALL = ProtocolChanges(
     draws=2, epochs=3, shots=4, scored_epochs=2, max_tokens=4, learning_rate=0.1
 )
+OLDEST_SETTINGS = {"epochs", "batch_size", "learning_rate", "prefix_learning_rate", "seed"}
 CPU = GridOptions(device=("cpu",), precision="fp32")
 replace = msgspec.structs.replace
 
@@ -289,3 +291,23 @@ def test_flags_without_effect_are_named(tiny_t5, pairs, tmp_path, caplog):
     assert (
         "--prefix-length has no effect" in caplog.text and "--trials has no effect" in caplog.text
     )
+
+
+def test_a_grid_without_the_newer_settings_resumes(tiny_t5, tmp_path, executed):
+    pairs = write_pairs(tmp_path).rename(tmp_path / os.fsdecode(b"caf\xe9.tsv"))
+    ((folder, _),) = run_grid([pairs], [tiny_t5], tmp_path / "out", replace(SMALL, draws=1), CPU)
+    stored = msgspec.json.decode((path := folder.with_name("settings.json")).read_bytes())
+    newer = {*step_trainer.FinetuneSettings.__struct_fields__} - OLDEST_SETTINGS
+    assert {"prefix_length", "optimizer"} <= newer <= stored.keys()
+    path.write_bytes(msgspec.json.encode({key: stored[key] for key in stored.keys() - newer}))
+    run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, CPU)
+    assert executed == ["draw-00", "draw-01"]
+
+
+def test_a_run_with_a_damaged_checkpoint_starts_over(tiny_t5, pairs, tmp_path, monkeypatch, caplog):
+    grid = partial(run_grid, [pairs], [tiny_t5], tmp_path / "out", replace(SMALL, draws=1), CPU)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(run_module, "_environment", lambda *_: 1 / 0)
+        grid()
+    next(tmp_path.rglob("step-*/model.safetensors")).write_bytes(b"")
+    assert len(grid()) == 1 and "over" in caplog.text

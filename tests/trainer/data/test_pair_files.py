@@ -54,6 +54,8 @@ SAVED = {
     "wrapped.json": json.dumps({"data": [{"src": s, "tgt": t} for s, t in PAIRS]}, indent=1),
     "notes.csv": table([(*HEADER, "notes"), *((*pair, "#N/A") for pair in PAIRS)]),
     "between.tsv": raw([("source", "score", "target"), *((s, "#DIV/0!", t) for s, t in PAIRS)]),
+    "long-note.csv": table([(*HEADER, "page"), *((*pair, "word " * 30_000) for pair in PAIRS)]),
+    "nan.jsonl": "\n".join(json.dumps({"src": s, "tgt": t, "x": float("nan")}) for s, t in PAIRS),
     "stray-cr.tsv": raw(PAIRS).replace("cat saw", "cat\rsaw"),
     "arrays.jsonl": "\r\n".join(map(json.dumps, PAIRS)),
 }
@@ -105,6 +107,9 @@ REFUSED = [
     ("a.json", '[{"source": "a", "target": "b"},\n{"source": "c"}]', "record 2: no source and"),
     ("a.json", '[{"source": "a",\n"target"', "one array of them"),
     ("a.jsonl", '{"pair": {"en": "a", "cy": "b"}}', "among pair.en, pair.cy"),
+    ("a.csv", 'source,target\na,b\nc,"d e', "line 3: unexpected end of data"),
+    ("a.json", '[\n\n{"source": "a",\n"target" "b"}]', "line 4: Expecting ':'"),
+    ("a.jsonl", '["a", "\\ud800"]', "half of a surrogate pair"),
     ("a.xlsx", b"PK", "Save the sheet as CSV"),
 ]
 
@@ -176,7 +181,10 @@ def test_nested_values_have_dotted_names(tmp_path):
     assert read(tmp_path, "a.jsonl", record, **flags) == [("hi good", "da")]
 
 
-@pytest.mark.parametrize("content", ['a b\tc\n"Oh, no."\t"O, na."\n', '"Go."\t"Dos."\n'])
+@pytest.mark.parametrize(
+    "content",
+    ['a b\tc\n"Oh, no."\t"O, na."\n', '"Go."\t"Dos."\n', 'Title\nsource\ttarget\n"Go"\tdos\n'],
+)
 def test_quotes_that_may_be_text_are_not_removed_in_silence(tmp_path, caplog, content):
     assert '"' not in read(tmp_path, "a.tsv", content)[-1][0]
     assert "pass --quotes literal" in caplog.text

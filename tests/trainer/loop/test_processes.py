@@ -1,5 +1,6 @@
 """Real processes: killed, signalled, and two at a time."""
 
+import errno
 import os
 import shutil
 import signal
@@ -19,6 +20,7 @@ from step_trainer import FinetuneSettings, finetune, load
 from step_trainer.cli import main
 from step_trainer.loop import processes
 from step_trainer.loop.logs import TrainingLog
+from step_trainer.model import loading
 from step_trainer.model.card import checkpoints_in
 from tests.trainer.small_models import cut, json_lines, same_weights, zero_half
 
@@ -242,3 +244,16 @@ def test_two_processes_match_one(command, tiny_t5, tmp_path):
     )
     for name, weights in one.items():
         assert (two[name] - weights).norm() <= 1e-3 * (weights - start[name]).norm(), name
+
+
+def test_a_fault_that_may_pass_is_no_damage(command, unbroken, tmp_path, monkeypatch, capsys):
+    out, real = shutil.copytree(unbroken, tmp_path / "run"), loading.load_network
+
+    def failing(place):
+        if place.endswith("step-00000006"):
+            raise OSError(errno.EIO, "Input/output error")
+        return real(place)
+
+    monkeypatch.setattr(loading, "load_network", failing)
+    assert main([*command, str(out)]) == 1
+    assert "Input/output error" in capsys.readouterr().err and len(checkpoints_in(out)) == 3

@@ -2,8 +2,8 @@
 
 import re
 
-_PASSWORD = re.compile(r"(?<=://)[^\s/@]+:[^\s/@]*@")
-_QUERY = re.compile(r"(https?://[^\s?]+|url: /[^\s?]*)\?\S*?(?=[,:.')]*(?:\s|$))")
+_LOGIN = re.compile(r"(https?://)[^\s/]*@")
+_QUERY = re.compile(r"(?<=\S)\?(?=[\w=])\S*?(?=[,:.')]*(?:\s|$))")
 
 
 class StepError(Exception):
@@ -15,4 +15,4 @@ class StepError(Exception):
 
 def without_secrets(text: str) -> str:
     """`text` without the passwords and the queries of its URLs, which may hold a token."""
-    return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
+    return _QUERY.sub("", _LOGIN.sub(r"\1", text)) if re.search("https?://", text) else text

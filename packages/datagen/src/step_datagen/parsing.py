@@ -181,8 +181,9 @@ class _TreeMaker:
             forest = self._read_treebank(unit, data, counts)
         else:
             forest = Forest.of_trees(self._parse_text(unit, data, counts))
-            embedded = self.settings.parser == "spacy" and self.settings.model is None
-            if embedded and looks_foreign(forest.counts_of(forest.forms)):
+            if self.settings.model in (None, "en", "english") and looks_foreign(
+                forest.counts_of(forest.forms)
+            ):
                 counts.note(NOT_ENGLISH, len(forest.forms))
         counts.sentences, counts.words = len(forest), len(forest.forms)
         counts.relations = forest.relation_counts()

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from step_datagen.corpus.cutting import cut_files
 from step_datagen.corpus.inputs import find_inputs
-from step_datagen.corpus.units import UnitReader, cut_files
+from step_datagen.corpus.units import UnitReader
 from step_datagen.errors import StepError
 from step_datagen.formats.trees import Trees
 from step_datagen.settings import ParseSettings

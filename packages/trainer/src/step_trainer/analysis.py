@@ -16,6 +16,7 @@ from step_trainer.backbones.hardware import (
     choose_device,
     choose_precision,
     release_freed_memory,
+    reporting_out_of_memory,
 )
 from step_trainer.data.examples import EncodedExample, MicroBatch
 from step_trainer.data.micro_batches import Shape, split_to_fit
@@ -56,23 +57,31 @@ class AttentionProbe:
     ) -> Iterator[list[Item]]:
         """Cut `items`, in their order, into batches that the methods below can take."""
 
+        device, held = self.model.device, sum(weight.nbytes for weight in self.model.parameters())
+        room = decoding.cache_bytes(device, "auto", held + self._backbone.workspace_bytes())
+
         def lengths(item: Item) -> tuple[int, int]:
             return example_of(item).lengths(self.model.prefix_length)
 
         def fits(shape: Shape) -> bool:
             padded = shape.examples * (shape.longest_source + shape.longest_target)
-            return padded <= _BATCH_POSITIONS[self.model.device.type]
+            within_memory = self._backbone.activation_bytes(shape, recompute=True) <= room
+            return padded <= _BATCH_POSITIONS[device.type] and (
+                device.type == "cpu" or within_memory
+            )
 
         for batch, _ in split_to_fit(items, lengths, fits):
             release_freed_memory()
             yield batch
 
     @torch.no_grad()
+    @reporting_out_of_memory("running the model")
     def watch(self, examples: Sequence[EncodedExample], hook: AttentionHook) -> None:
         """Read the sources only, for the sake of the hook."""
         self._backbone.encode(self._collate(examples), hook)
 
     @torch.no_grad()
+    @reporting_out_of_memory("running the model")
     def logits(
         self, examples: Sequence[EncodedExample], hook: AttentionHook | None = None
     ) -> Tensor:
@@ -80,6 +89,7 @@ class AttentionProbe:
         return torch.cat(list(self._backbone.logits(self._collate(examples), hook)))
 
     @torch.no_grad()
+    @reporting_out_of_memory("running the model")
     def score(
         self, examples: Sequence[EncodedExample], hook: AttentionHook | None = None
     ) -> list[ExampleScore]:
@@ -88,6 +98,7 @@ class AttentionProbe:
         return score_examples(self._backbone.logits(micro, hook), micro)
 
     @torch.no_grad()
+    @reporting_out_of_memory("running the model")
     def decode(
         self,
         examples: Sequence[EncodedExample],

@@ -4,7 +4,8 @@ import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 import torch
@@ -14,6 +15,7 @@ from step_datagen import StepError
 from step_datagen.console.flags import validate, warn_of_no_effect
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import fingerprint, pair_source
+from step_trainer.loop.checkpoints import TrainingFolder
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, Training, copy_for_training, open_run
 from step_trainer.model.model import Model
@@ -53,11 +55,9 @@ def finetune(
     _report_escapes(model, pairs)
     source = pair_source(examples, settings.batch_size, settings.seed)
     resume_settings = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
-    length = _prefix_length(model, settings)
-    # Runs without `plain_prefix` store the default length also where they have no prefix.
-    plain_prefix = model.card.kind != "step" and length > 0
-    stored_length = length if length or settings.prefix_length == 0 else _PREFIX_LENGTH
-    resume_settings |= {"prefix_length": stored_length, "plain_prefix": plain_prefix}
+    earlier = TrainingFolder(out).settings_in_force() if out is not None else {}
+    length, prefix_settings = _choose_prefix(model, settings, earlier)
+    resume_settings |= prefix_settings
     if out is not None:
         resume_settings |= {"model": model.fingerprint(), "train": source.fingerprint}
         resume_settings |= {"dev": fingerprint(dev_examples) if dev else None}
@@ -128,8 +128,16 @@ def _report_escapes(model: Model, pairs: Pairs) -> None:
         )
 
 
-def _prefix_length(model: Model, settings: FinetuneSettings) -> int:
-    length = settings.prefix_length
+def _choose_prefix(
+    model: Model, settings: FinetuneSettings, earlier: Mapping[str, Any]
+) -> tuple[int, dict[str, Any]]:
+    """The prefix's length, and the settings that say so in the folder. `earlier` are its own."""
+    length, plain = settings.prefix_length, model.card.kind != "step"
+    if plain and earlier and "plain_prefix" not in earlier:
+        # Such a run stores both settings, and has no prefix whatever they say.
+        names = "prefix_length", "prefix_learning_rate"
+        warn_of_no_effect(settings, FinetuneSettings(), names, "on a run that began without one")
+        return 0, {name: earlier[name] for name in names} | {"plain_prefix": False}
     if length is None:
         length = model.prefix_length or _PREFIX_LENGTH * (model.card.kind == "step")
     if model.prefix is not None and len(model.prefix) != length:
@@ -140,7 +148,7 @@ def _prefix_length(model: Model, settings: FinetuneSettings) -> int:
     if not length:
         where = "without a prefix; see --prefix-length"
         warn_of_no_effect(settings, FinetuneSettings(), ["prefix_learning_rate"], where)
-    return length
+    return length, {"prefix_length": length, "plain_prefix": plain and length > 0}
 
 
 @torch.no_grad()

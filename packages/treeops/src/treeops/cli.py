@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from treeops.conllu import parse_conllu, read_conllu
+from treeops.conllu import parse_conllu, read_conllu, without_cr
 from treeops.errors import TreeopsError, suggestion
 from treeops.evaluation import Evaluator
 from treeops.explanation import explain, table
@@ -131,8 +131,10 @@ def _operations(flags: argparse.Namespace) -> tuple[Operation, ...]:
 def _trees(file: str) -> Iterator[Tree]:
     if file != "-":
         return read_conllu(file)
-    lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="surrogateescape")
-    return parse_conllu(lines, "standard input")
+    lines = io.TextIOWrapper(
+        sys.stdin.buffer, encoding="utf-8-sig", errors="surrogateescape", newline="\n"
+    )
+    return parse_conllu(without_cr(lines), "standard input")
 
 
 def _warn_of_idle_rules(relations: Iterable[str], seen: set[str]) -> None:

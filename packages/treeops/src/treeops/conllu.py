@@ -21,11 +21,22 @@ def read_conllu(path: str | os.PathLike[str]) -> Iterator[Tree]:
     """The trees of a UTF-8 CoNLL-U file, one at a time. A name that ends in `.gz` is unzipped."""
     name = os.fspath(path)
     opener = gzip.open if name.endswith(".gz") else open
-    with opener(name, "rt", encoding="utf-8-sig", errors="surrogateescape") as lines:
+    with opener(name, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="\n") as lines:
         try:
-            yield from parse_conllu(lines, name)
+            yield from parse_conllu(without_cr(lines), name)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise TreeopsError(f"{name}: the file is cut short or corrupt ({error})") from None
+
+
+def without_cr(lines: Iterable[str]) -> Iterator[str]:
+    """A lone CR is a space, unless the file has no other line ends."""
+    for number, line in enumerate(lines):
+        if "\r" not in line:
+            yield line
+        elif number == 0 and not line.endswith("\n"):
+            yield from line.split("\r")
+        else:
+            yield line.rstrip("\r\n").replace("\r", " ")
 
 
 def parse_conllu(

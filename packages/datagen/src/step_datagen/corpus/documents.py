@@ -14,8 +14,10 @@ from step_datagen.storage.text_files import decode
 
 LONGEST_PARAGRAPH = 100_000
 
-# Control characters that are not white space, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]")
+# A terminal's colour codes, control characters that are not white space, and halves of surrogates.
+_UNPRINTABLE = re.compile(
+    "\x1b\\[[0-9;]{0,30}m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]"
+)
 
 
 def read_documents(
@@ -58,7 +60,9 @@ def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) ->
             if not text.strip():
                 continue
             if unit.format == "jsonl":
-                text = _text_field(text, f"{unit.url}, line {number}")
+                text = _text_field(
+                    text, f"{unit.url}, {'record' if unit.is_array else 'line'} {number}"
+                )
             elif unit.format == "wrapped":
                 text = text.replace("\n", " ")
         except StepError as error:
@@ -70,8 +74,12 @@ def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) ->
 
 
 def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, bytes]]:
+    if unit.is_array:
+        items = json.loads(decode(data, unit.url), strict=False)[: unit.documents]
+        yield from enumerate((json.dumps(item).encode() for item in items), 1)
+        return
     # Within a line of JSON, a CR is white space or part of the text.
-    by_lf = unit.format == "jsonl" and data.count(b"\r") <= 2 * data.count(b"\n")
+    by_lf = unit.format == "jsonl" and b"\n" in data
     lines = enumerate(data.split(b"\n") if by_lf else data.splitlines(True), unit.first_line)
     if unit.format != "wrapped":
         yield from lines

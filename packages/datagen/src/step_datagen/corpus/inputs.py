@@ -54,7 +54,11 @@ def find_inputs(
             matches = list(_expand(url, input_format, out))
         if not matches:
             raise StepError(f"{url}: found no input file there")
-        found += matches
+        # `**` matches a folder and then its files, and a link is a second way to a folder.
+        firsts: dict[tuple[str, str], TreeFolder | InputFile] = {}
+        for match in matches:
+            firsts.setdefault(_place(str(match[0])), match)
+        found += firsts.values()
     if not found:
         raise StepError("name at least one input")
     return (
@@ -100,10 +104,14 @@ def _matches(files: Any, path: str) -> dict[str, Any]:
             raise
     if not is_local(files):
         return dict(files.glob(path, detail=True))
-    # fsspec leaves out the folders that are symbolic links. A file that two reach counts once.
-    matches = sorted(glob.glob(path, recursive=True, include_hidden=True), key=len, reverse=True)
-    places = {(os.path.realpath(os.path.dirname(m)), os.path.basename(m)): m for m in matches}
-    return {match: _entry(files, match) for (_, name), match in places.items() if name}
+    # fsspec leaves out the folders that are symbolic links.
+    matches = glob.glob(path, recursive=True, include_hidden=True)
+    return {match.rstrip("/"): _entry(files, match) for match in matches}
+
+
+def _place(url: str) -> tuple[str, str]:
+    folder, _, name = url.rpartition("/")
+    return folder if "://" in url else os.path.realpath(folder), name
 
 
 def _entries_under(files: Any, folder: str) -> dict[str, Any]:
@@ -119,8 +127,8 @@ def _entries_under(files: Any, folder: str) -> dict[str, Any]:
             folders.clear()
             continue
         seen.add(os.path.realpath(parent))
-        paths = (f"{parent}/{name}" for name in names if not name.startswith("."))
-        entries |= {path: _entry(files, path) for path in paths}
+        # A file is looked at only if it is an input: any other may be a link that leads nowhere.
+        entries |= dict.fromkeys(f"{parent}/{name}" for name in names)
     return entries
 
 
@@ -156,7 +164,7 @@ def _files_in(
                     f"{folder} mixes kinds of files, such as {' and '.join(by_format.values())}. "
                     "Name the ones that you mean with a glob."
                 )
-            yield _file(_url(files, path), entry["size"], input_format)
+            yield _file(_url(files, path), (entry or _entry(files, path))["size"], input_format)
         else:
             unknown.append(path)
     if unknown:

@@ -5,7 +5,6 @@ driver, and doing a unit twice is harmless.
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
@@ -13,21 +12,19 @@ from io import BufferedIOBase
 
 from msgspec import Struct
 
-from step_datagen.corpus.inputs import InputFile, TreeFolder
+from step_datagen.corpus.inputs import TreeFolder
 from step_datagen.errors import StepError, without_secrets
 from step_datagen.forest.conllu import read_forest, read_sound_sentences
 from step_datagen.forest.forest import Forest
 from step_datagen.formats.counts import BAD_SENTENCE, Counts
 from step_datagen.formats.manifest import InputRecord, ShardRecord
 from step_datagen.formats.shards import TreeShard, read_shard
-from step_datagen.settings import InputFormat, ParseSettings
+from step_datagen.settings import InputFormat
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.text_files import (
     DAMAGE,
-    damaged_file,
     decode,
     open_bytes,
-    require_text,
     skip_to,
     with_lf_ends,
     without_query,
@@ -35,12 +32,6 @@ from step_datagen.storage.text_files import (
 from treeops import TreeopsError
 
 LONGEST_DOCUMENT_BYTES = 16 << 20
-
-_CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
-_CHUNK_BYTES = 1 << 20
-_COLUMNS_COMMENT = re.compile(
-    rb"^(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)", re.MULTILINE
-)
 
 
 class BadInput(StepError):
@@ -72,6 +63,8 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     documents: int
     oversized: bool
     """The range is followed by a document that is too long to be read."""
+    is_array: bool = False
+    """The range is a whole file of one JSON array, whose first `documents` items count."""
     columns: str = ""
     """The comment `# global.columns` of CoNLL-U Plus, if one stands before the range."""
 
@@ -123,20 +116,6 @@ def cut_trees(
                 first_sentence=before,
             )
             before += shard.count
-
-
-def cut_files(
-    files: Iterable[InputFile], settings: ParseSettings, first_input: int = 0
-) -> Iterator[FileUnit]:
-    """The units of `files`, reading no further than they reach."""
-    documents_left = settings.max_documents
-    for index, file in enumerate(files, first_input):
-        for unit in _cut_file(index, file, settings.unit_kb << 10, documents_left):
-            yield unit
-            if documents_left is not None:
-                documents_left -= unit.documents
-        if documents_left == 0:
-            return
 
 
 def input_records(units: Iterable[Unit]) -> list[InputRecord]:
@@ -192,83 +171,3 @@ class UnitReader:
     def close(self) -> None:
         self._stream = None
         self._open.close()
-
-
-def _cut_file(
-    index: int, file: InputFile, unit_bytes: int, documents_left: int | None
-) -> Iterator[FileUnit]:
-    if file.format == "conllu":
-        unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
-    number, offset, line, columns = 0, 0, 1, ""
-    with open_bytes(file.url) as stream:
-        while documents_left != 0:
-            parts: list[bytes] = []
-            length = documents = skipped_bytes = skipped_lines = 0
-            try:
-                while length < unit_bytes and documents != documents_left and not skipped_bytes:
-                    if file.format == "conllu":  # Too many lines to read them one by one.
-                        parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
-                        length = sum(map(len, parts))
-                    part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
-                    if not part and not skipped_bytes:
-                        break
-                    if documents_left and b"\r" in part.replace(b"\r\n", b"").rstrip():
-                        raise StepError(
-                            f"{file.url} has lines that end in a lone CR, which --max-documents "
-                            "cannot count. Save it with LF or CRLF line ends."
-                        )
-                    parts.append(part)
-                    length += len(part)
-                    documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))
-            except DAMAGE as error:
-                line += sum(part.count(b"\n") for part in parts)
-                raise damaged_file(f"{file.url}, line {line}", error) from None
-            if not length and not skipped_bytes:
-                return
-            data = b"".join(parts)
-            if not offset:
-                require_text(data, file.url)
-            if skipped_bytes and file.format == "conllu":
-                raise StepError(
-                    f"{file.url}, after line {line}: a sentence is over "
-                    f"{LONGEST_DOCUMENT_BYTES >> 20} MB. End each sentence with a blank line."
-                )
-            yield FileUnit(
-                input=index,
-                number=number,
-                url=file.url,
-                fingerprint=sha256(data).hexdigest(),
-                format=file.format,
-                offset=offset,
-                length=length,
-                first_line=line,
-                documents=documents,
-                oversized=bool(skipped_bytes),
-                columns=columns,
-            )
-            if file.format == "conllu" and b"global.columns" in data:
-                for comment in _COLUMNS_COMMENT.findall(data):
-                    columns = comment.decode(errors="replace")
-            number += 1
-            offset += length + skipped_bytes
-            line += data.count(b"\n") + skipped_lines
-            if documents_left is not None:
-                documents_left -= documents
-
-
-def _next_document(stream: BufferedIOBase, input_format: InputFormat) -> tuple[bytes, int, int]:
-    """A line, or the lines up to a blank one. If that is too long: its bytes and lines instead."""
-    one_line = input_format in ("jsonl", "text")
-    parts: list[bytes] = []
-    length = lines = 0
-    at_line_start = True
-    while part := stream.readline(_CHUNK_BYTES):
-        length += len(part)
-        if length <= LONGEST_DOCUMENT_BYTES:
-            parts.append(part)
-        blank = at_line_start and part.isspace()
-        at_line_start = part.endswith(b"\n")
-        lines += at_line_start
-        if at_line_start and (one_line or blank):
-            break
-    return (b"".join(parts), 0, 0) if length <= LONGEST_DOCUMENT_BYTES else (b"", length, lines)

@@ -63,11 +63,16 @@ def export_by_split(folder: str, file_format: str, out: str | None, overwrite: b
     """Write one file for each split into the folder `out`, which `datasets` loads as such."""
     if out is None:
         raise StepError("--by-split writes several files. Give --out a folder.")
-    for split in SPLITS:
-        if _contents(folder, split)[1]:
-            export(
-                folder, file_format, f"{out.rstrip('/')}/{split}.{file_format}", split, overwrite
-            )
+    target, names = Folder(out), {split: f"{split}.{file_format}" for split in SPLITS}
+    filled = [split for split in SPLITS if _contents(folder, split)[1]]
+    for name in filter(target.has, names.values()):
+        if not overwrite:
+            raise StepError(f"{target}/{name} exists. Choose another folder, or pass --overwrite.")
+    for split, name in names.items():
+        if split in filled:
+            export(folder, file_format, f"{target}/{name}", split, overwrite)
+        else:  # An earlier export's would be loaded with ours.
+            target.remove(name)
 
 
 def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance], int, bool]:

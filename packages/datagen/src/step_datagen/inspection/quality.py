@@ -50,8 +50,8 @@ def warn_about(counts: Counts) -> None:
     if noted[NOT_ENGLISH] > _LARGE_SHARE * counts.words:
         logger.warning(
             f"Warning: {noted[NOT_ENGLISH]:,} words are in text that does not look like English, "
-            "and the embedded parser knows no other language. Use --parser udpipe or trankit, with "
-            "the language as its model."
+            "and the parser's model is for English. Use --parser udpipe or trankit, with the "
+            "language as --model."
         )
     unknown = sum(count for what, count in noted.items() if what.startswith(UNKNOWN_TOKENS))
     if unknown > _MANY_UNKNOWN_TOKENS * counts.words:

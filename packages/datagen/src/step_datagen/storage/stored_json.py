@@ -11,8 +11,8 @@ from step_datagen.storage.folder import write_file
 Stored = TypeVar("Stored")
 
 
-class NewerFormat(StepError):
-    """A later release wrote the file. It is not damaged."""
+class Damaged(StepError):
+    """A stored file is not as it was written. Trying again will not help."""
 
 
 class _Header(msgspec.Struct):
@@ -33,7 +33,7 @@ def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
 
 def decode_versioned(data: bytes, kind: type[Stored], newest: int, place: object) -> Stored:
     if (version := decode_json(data, _Header, place).version) > newest:
-        raise NewerFormat(
+        raise StepError(
             f"{place} has format version {version}, and this release reads up to {newest}. "
             "Upgrade to read it."
         )
@@ -44,7 +44,7 @@ def decode_json(data: bytes, kind: type[Stored], place: object) -> Stored:
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise StepError(
+        raise Damaged(
             f"{place} is damaged, or another program's ({error}). "
             "Restore it from a copy, or use another folder."
         ) from None

@@ -70,7 +70,7 @@ def read_line_groups(name: str) -> Iterator[list[str]]:
 def decode(data: bytes, name: str, first_line: int = 1, cr_ends: bool | None = None) -> str:
     """The text of `data`, which starts at `first_line` of the file `name`.
 
-    A lone CR is a space, unless `cr_ends` the lines. By default it does if most lines end so.
+    A lone CR is a space, unless `cr_ends` the lines. By default it does if there is no LF.
     """
     try:
         text = data.decode("utf-8-sig")
@@ -89,7 +89,7 @@ def with_lf_ends(text: str, cr_ends: bool | None = None) -> str:
         return text
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     if cr_ends is None:
-        cr_ends = text.count("\r") > text.count("\n")
+        cr_ends = "\n" not in text
     return text.replace("\r", "\n" if cr_ends else " ")
 
 
@@ -137,15 +137,21 @@ def open_bytes(url: str, start: int = 0) -> Iterator[io.BufferedIOBase]:
     with reporting_read_errors(url):
         source = open_web_file(url) if is_streamed(url) else _open_stored(url)
     with source:
-        if isinstance(source, WebFile) and not compression:
+        encoded = False
+        if isinstance(source, WebFile):
             with reporting_read_errors(url):
-                source.seek(start)
+                source.seek(0 if compression else start)
                 source.connect()
-            compression = ".gz" if source.headers.get("Content-Encoding") == "gzip" else ""
-            source.seek(0 if compression else start)
-        stream: io.BufferedIOBase = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
+            encoded = source.headers.get("Content-Encoding") == "gzip"
+            source.seek(0 if compression or encoded else start)
+        stream: Any = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
+        if encoded:
+            stream = gzip.GzipFile(fileobj=stream, mode="rb")
+            # The header may speak of the `.gz` itself, or of a second layer around it.
+            if compression == ".gz" and not stream.peek(2).startswith(b"\x1f\x8b"):
+                compression = ""
         if compression == ".gz":
-            stream = gzip.GzipFile(fileobj=stream)
+            stream = gzip.GzipFile(fileobj=stream, mode="rb")
         elif compression:
             stream = io.BufferedReader(_Zstd(stream), _BUFFER_BYTES)
         if start:

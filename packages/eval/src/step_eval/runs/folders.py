@@ -10,7 +10,6 @@ from step_eval.runs.records import VERSION, ModelIdentity
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import SAMPLING_FIELDS, Protocol
 from step_eval.tasks.splits import Splits
-from step_trainer import FinetuneSettings
 
 
 class GridFolder(ResumableFolder):
@@ -31,7 +30,7 @@ def claim_model_folder(
     of_task = {name: of_model.pop(name) for name in SAMPLING_FIELDS}
     of_task |= {"version": VERSION, "data": splits.fingerprint, "metric": task.metric}
     of_model |= {"version": VERSION, "model_weights": model.fingerprint, "precision": precision}
-    defaults = {name: v for name, v in asdict(FinetuneSettings()).items() if name in of_model}
+    defaults = {name: v for name, v in asdict(Protocol(draws=1)).items() if name in of_model}
     folder = out / quote(task.name, safe=" +") / quote(model.name, safe=" +")
     with (
         GridFolder(folder.parent).claim(of_task, wait=True),

@@ -1,9 +1,11 @@
 """One run: a model is fine-tuned on one draw of a task and tested in the epochs that count."""
 
+import logging
 import platform
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import step_trainer
 from step_datagen import StepError
 from step_datagen.console.flags import convert
 from step_datagen.console.setting_types import Precision
-from step_datagen.storage.stored_json import read_json, write_json
+from step_datagen.storage.stored_json import Damaged, read_json, write_json
 from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.runs.model_identity import identify
@@ -31,6 +33,8 @@ from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_trainer import FinetuneSettings, Model, RunSettings
 from step_trainer.analysis import choose_precision
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,8 @@ class Run:
         settings = asdict(protocol) | {"seed": self.seed}
         if self.model.kind != "step":  # As in the paper, the others get no prefix.
             del settings["prefix_length"], settings["prefix_learning_rate"]
-        tuned = step_trainer.finetune(
+        tune = partial(
+            step_trainer.finetune,
             self.model.source,
             [(example.source, example.target) for example in train],
             convert(settings, FinetuneSettings),
@@ -95,6 +100,12 @@ class Run:
             ),
             after_epoch=after_epoch,
         )
+        try:
+            tuned = tune()
+        except Damaged as error:  # A run keeps one checkpoint, so there is none to go back to.
+            _log.warning("Starting %s over: %s", self, str(error).split(". ")[0])
+            shutil.rmtree(unfinished, ignore_errors=True)
+            tuned = tune()
         dev_epochs = range(1, protocol.epochs + 1) if dev else ()
         dev_accuracies = [read_json(unfinished / f"dev-{n}.json", float) for n in dev_epochs]
         if dev:

@@ -1,5 +1,6 @@
 """The tasks. Each is data: a loader, a metric and a protocol."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -121,7 +122,8 @@ def tasks_named(name: str, metric: MetricName, pair_format: PairFormat) -> list[
     if not path.is_file():
         raise StepError(f"{name} is neither a file nor a task. The tasks: {', '.join(TASKS)}, all.")
     # The prefix keeps the task's folder apart from a benchmark's, and from the file itself.
-    return [Task(f"file-{path.name}", path.name, partial(_load_pairs, path, pair_format), metric)]
+    title = os.fsencode(path.name).decode(errors="replace")
+    return [Task(f"file-{title}", title, partial(_load_pairs, path, pair_format), metric)]
 
 
 def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits:

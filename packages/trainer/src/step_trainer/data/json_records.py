@@ -1,10 +1,9 @@
 """The records of a file of JSON lines, or of one JSON document that lists them."""
 
+import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
-
-import msgspec
 
 from step_trainer.data.tables import Unreadable
 
@@ -13,10 +12,11 @@ _DEEPEST = 8
 
 def read_records(lines: Iterable[str]) -> Iterator[tuple[str, dict[str, Any] | list[Any]]]:
     """Each record with its place. JSON lines are read one at a time."""
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    remaining = iter(lines)
+    numbered = ((number, line) for number, line in enumerate(remaining, 1) if line.strip())
     for count, (number, line) in enumerate(numbered):
         if count == 0 and not _is_json(line) and line.lstrip()[:1] in "[{":
-            value = _decode(number, "\n".join(chain([line], (rest for _, rest in numbered))))
+            value = _decode(number, "\n".join(chain([line], remaining)))
         else:
             value = _decode(number, line)
         listed = _listed_records(value) if count == 0 else None
@@ -41,10 +41,11 @@ def _is_json(text: str) -> bool:
 
 def _decode(line: int, text: str) -> Any:
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
+        return json.loads(text)  # It takes the NaN that Python and pandas write.
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
         cure = "Write one JSON object on each line, or one array of them."
-        raise Unreadable(line, f"{error}. {cure}") from None
+        raise Unreadable(line - 1 + getattr(error, "lineno", 1), f"{cause}. {cure}") from None
 
 
 def _listed_records(value: Any) -> list[Any] | None:

@@ -30,6 +30,7 @@ _PARTS_OF_A_SOURCE = {
 }
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#ERROR!"}
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _NAME_COLUMNS = "Give --source-column and --target-column"
 
 log = logging.getLogger(__name__)
@@ -154,7 +155,9 @@ def _table_entries(rows: list[Row], asked: _Asked) -> Iterator[_Entry]:
     # A title or a note may stand above the header, in a row with a single cell.
     first = next((n for n, row in enumerate(rows) if len(row.filled) > 1), 0)
     header = rows[first].cells
-    if columns := _named_columns(header, rows[first].line, asked):
+    # A label in the first row must not pass for the header of the column with that number.
+    by_number = not asked.needs_target and _numbered_columns(asked)
+    if not by_number and (columns := _named_columns(header, rows[first].line, asked)):
         if first:
             log.info("skipping what stands above the header, which is line %d", rows[first].line)
         names, rows = header, rows[first + 1 :]
@@ -191,6 +194,8 @@ def _entry(
     for role, text in [("source", source), ("target", target)] * asked.needs_target:
         if not text:
             raise Unreadable(place, f"the {role} is missing. Fill it in, or delete the row.")
+    if _HALF_A_CHARACTER.search(source + target):
+        raise Unreadable(place, "half of a surrogate pair, which is no character. Remove it.")
     named = enumerate(zip(names, cells, strict=False))
     others: dict[str, object] = {
         name: cell for column, (name, cell) in named if column not in columns.used and cell != ""
@@ -284,6 +289,14 @@ def _unnamed_columns(rows: Sequence[Row], asked: _Asked) -> _Columns:
             f"{shown} may be a header or a pair. {_NAME_COLUMNS}: "
             "their names for a header, their numbers for a pair.",
         )
+    if not asked.needs_target:
+        if lone := next((row for row in rows if len(row.cells) <= used[1]), None):
+            raise Unreadable(
+                lone.line,
+                "one cell, where other rows have two. If each line is one input, pass "
+                "--input-format text.",
+            )
+        log.warning("Warning: no header names the source, so it is taken from the first column.")
     return _Columns(used[:1], used[1])
 
 

@@ -34,12 +34,12 @@ def read_rows(text: str, is_csv: bool, quotes: str, is_header: Callable[[Row], b
     if not is_csv:
         return _tab_rows(text, quotes)
     # Spreadsheets write semicolons where the comma is the decimal sign.
-    readings, errors = [], []
+    readings, errors = [], {}
     for delimiter in ",;\t":
         try:
             readings.append(_quoted_rows(text, delimiter))
         except Unreadable as error:
-            errors.append(error)
+            errors[delimiter] = error
     headed = [
         rows for rows in readings if any(len(r.cells) > 1 and is_header(r) for r in rows[:20])
     ]
@@ -50,12 +50,9 @@ def read_rows(text: str, is_csv: bool, quotes: str, is_header: Callable[[Row], b
             "more than one of comma, semicolon and tab could separate the columns. "
             "Add a header row that names them source and target.",
         )
-    if (
-        not fitting
-        and errors
-        and not any(all(len(r.cells) == 1 for r in rs) for rs in readings[:1])
-    ):
-        raise errors[0]
+    # Only a file of one column, cut at commas, may have cells that the other separators break on.
+    if not fitting and errors and ("," in errors or any(len(row.cells) > 1 for row in readings[0])):
+        raise next(iter(errors.values()))
     return (fitting or sorted(readings, key=lambda rows: sum(len(r.cells) < 2 for r in rows)))[0]
 
 
@@ -73,14 +70,18 @@ def _tab_rows(text: str, quotes: str) -> list[Row]:
         quoted = _quoted_rows(text, "\t")
     except Unreadable:
         return literal
-    if not _is_regular(literal):
-        return quoted
-    if not _is_regular(quoted) or any('"' in c and not c.startswith('"') for _, c in cells):
+    uneven = not _is_regular(literal)
+    inner_quotes = any('"' in cell and not cell.startswith('"') for _, cell in cells)
+    if not uneven and (inner_quotes or not _is_regular(quoted)):
         return literal
     if any('""' in cell for _, cell in cells):
         return quoted
     # Excel quotes exactly the cells that hold a comma or a quote; other programs quote all.
-    if len(opening) == len(cells) or all(c.startswith('"') == ("," in c) for _, c in cells):
+    if (
+        uneven
+        or len(opening) == len(cells)
+        or all(c.startswith('"') == ("," in c) for _, c in cells)
+    ):
         log.warning(
             "Warning: the quotes around cells, first in line %d, were taken for a spreadsheet's "
             "and removed. If they belong to the text, pass --quotes literal.",
@@ -97,6 +98,7 @@ def _tab_rows(text: str, quotes: str) -> list[Row]:
 def _quoted_rows(text: str, delimiter: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, line = [], 1
+    usual_limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -106,6 +108,8 @@ def _quoted_rows(text: str, delimiter: str) -> list[Row]:
         raise Unreadable(
             line, f'{error}. Put a cell that holds a quote in quotes, and write that quote as "".'
         ) from None
+    finally:
+        csv.field_size_limit(usual_limit)
     return rows
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from step_datagen import StepError
 from step_datagen.storage.folder import PARTIAL_SUFFIX
 from step_datagen.storage.resuming import ResumableFolder, Settings
-from step_datagen.storage.stored_json import NewerFormat, read_versioned
+from step_datagen.storage.stored_json import Damaged, read_versioned
 from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
 from step_trainer.model.checksums import CHECKSUMS_FILE, require_checksums, write_checksums
 from step_trainer.model.loading import load, read_tensors
@@ -84,6 +84,14 @@ class TrainingFolder(ResumableFolder):
     def read_settings(self) -> Settings:
         return read_versioned(self.path / self.settings_file, _RunFile, VERSION).settings
 
+    def settings_in_force(self) -> Settings:
+        """The settings that resuming must repeat; none for a folder without progress."""
+        return (
+            self.read_settings()
+            if self.work.has(self.settings_file) and self.has_progress()
+            else {}
+        )
+
     def write_settings(self, settings: Settings) -> None:
         content = msgspec.json.encode(_RunFile(VERSION, dict(settings)))
         self.work.write(self.settings_file, msgspec.json.format(content))
@@ -99,12 +107,14 @@ class TrainingFolder(ResumableFolder):
                 require_checksums(checkpoint)
                 state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
                 saved, tensors = load(checkpoint, "cpu"), read_tensors(checkpoint / _TENSORS_FILE)
-            except NewerFormat:
-                raise
-            except (StepError, FileNotFoundError) as error:
+            except (Damaged, FileNotFoundError) as error:
+                cause = str(error).split(". ")[0]
                 if checkpoint == checkpoints[0]:
-                    raise StepError(f"{self.path} has no sound checkpoint: {error}") from None
-                log.warning("Going back past a damaged checkpoint: %s", str(error).split(". ")[0])
+                    raise Damaged(
+                        f"{self.path} has no sound checkpoint: {cause}. Restore one from a copy, "
+                        "or delete the folder to start over."
+                    ) from None
+                log.warning("Going back past a damaged checkpoint: %s", cause)
             else:
                 model.load_state_dict(saved.state_dict())
                 model.card = saved.card
@@ -138,7 +148,7 @@ class TrainingFolder(ResumableFolder):
             try:
                 load(self.path, "cpu")
                 return
-            except StepError as error:
+            except Damaged as error:
                 log.warning("Writing the final model again: %s", str(error).split(". ")[0])
                 (self.path / CARD_FILE).unlink()
         with self._staging() as staging:

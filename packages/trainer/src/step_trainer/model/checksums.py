@@ -6,8 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from step_datagen import StepError
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.storage.stored_json import Damaged, read_versioned
 
 CHECKSUMS_FILE = "checksums.json"
 
@@ -32,7 +31,7 @@ def require_checksums(folder: Path, pattern: str = "*") -> None:
     for name, stored in read_versioned(folder / CHECKSUMS_FILE, _Checksums, _VERSION).crc32.items():
         file = folder / Path(name).name
         if file.match(pattern) and not (file.is_file() and _crc32(file) == stored):
-            raise StepError(
+            raise Damaged(
                 f"{file} is damaged: it differs from its checksum. Restore it from a copy or, if "
                 f"you changed it yourself, delete {CHECKSUMS_FILE}."
             )

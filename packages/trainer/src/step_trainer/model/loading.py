@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
 from step_datagen import StepError, TextEncoder
-from step_datagen.storage.stored_json import decode_json
+from step_datagen.storage.stored_json import Damaged, decode_json
 from step_trainer.backbones.families import load_network
-from step_trainer.backbones.hardware import choose_device, reporting_out_of_memory
+from step_trainer.backbones.hardware import choose_device, is_out_of_memory, reporting_out_of_memory
 from step_trainer.model.card import CARD_FILE, VECTORS_FILE, locate, read_card
 from step_trainer.model.checksums import require_checksums
 from step_trainer.model.model import Model, no_progress_bars
@@ -33,7 +33,7 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
         _set_vectors(model, Path(place, VECTORS_FILE))
     for name, parameter in model.named_parameters():
         if not parameter.detach().sum().isfinite():
-            raise StepError(f"{place} is damaged: {name} is not finite. Restore it from a copy.")
+            raise Damaged(f"{place} is damaged: {name} is not finite. Restore it from a copy.")
         # Loaded weights can be views of their file, which a later run may replace.
         with reporting_out_of_memory("loading the model"):
             parameter.data = parameter.data.to(chosen, copy=True)
@@ -45,12 +45,12 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load_file(path)
     except (safetensors.SafetensorError, FileNotFoundError) as error:
-        raise StepError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+        raise Damaged(f"{path} is damaged ({error}). Restore it from a copy.") from None
 
 
 def _load_network(place: str) -> Any:
     if os.path.exists(place) and not Path(place, "config.json").is_file():
-        raise StepError(f"{place} holds no model: it has no config.json and no checkpoint")
+        raise Damaged(f"{place} holds no model: it has no config.json and no checkpoint")
     if not os.path.exists(place) and (place.count("/") > 1 or place.startswith((".", "/"))):
         raise StepError(f"{place}: no such folder")
     try:
@@ -66,7 +66,14 @@ def _load_network(place: str) -> Any:
             )
         if not os.path.exists(place):
             reason = f"there is no such folder, and fetching it as a name failed ({reason})"
-        raise StepError(f"cannot load the model {place}: {reason}") from None
+        may_pass = (
+            isinstance(error, MemoryError)
+            or getattr(error, "errno", None)
+            or is_out_of_memory(error)
+        )
+        raise (StepError if may_pass else Damaged)(
+            f"cannot load the model {place}: {reason}"
+        ) from None
     if not os.path.exists(place) and _find_file(place, CARD_FILE):
         raise StepError(
             f"{place} is a STEP model, and those load from a folder. "

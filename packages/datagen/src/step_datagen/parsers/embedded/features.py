@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from zlib import crc32
 
-from step_datagen.parsers.characters import APOSTROPHES
+from step_datagen.parsers.characters import CLITIC
 
 HASHED_ROWS = 8192
 FEATURES = 8
@@ -19,7 +19,6 @@ _TYPEWRITER = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2013\u2212", "-")
     | {"\u2014": "--", "\u2026": "...", "\u2022": "*"}
 )
-_CLITIC = re.compile(f"(?i)(n?)[{APOSTROPHES}](t|s|m|d|ll|re|ve)")
 _SHAPES = str.maketrans(
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", "x" * 26 + "X" * 26 + "d" * 10
 )
@@ -30,7 +29,7 @@ _LONGEST_WORD = 32
 
 def typewritten(form: str) -> str:
     """The word with the ASCII signs that the treebank has."""
-    if clitic := _CLITIC.fullmatch(form):
+    if clitic := CLITIC.fullmatch(form):
         return f"{clitic[1]}'{clitic[2]}"
     return form.translate(_TYPEWRITER)
 

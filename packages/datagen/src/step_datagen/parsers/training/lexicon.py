@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-from step_datagen.parsers.embedded.features import FIRST_PIECE, Features
+from step_datagen.parsers.embedded.features import FIRST_PIECE, Features, typewritten
 from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemmatizer
 from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
 from step_datagen.parsers.treebank import Sentence

@@ -1,0 +1,161 @@
+"""Cutting files into units, between documents or sentences."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from io import BufferedIOBase
+from typing import Any
+
+from step_datagen.corpus.inputs import InputFile
+from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
+from step_datagen.errors import StepError
+from step_datagen.settings import InputFormat, ParseSettings
+from step_datagen.storage.text_files import (
+    DAMAGE,
+    damaged_file,
+    decode,
+    open_bytes,
+    require_text,
+)
+
+_CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
+_CHUNK_BYTES = 1 << 20
+_ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
+_COLUMNS_COMMENT = re.compile(
+    rb"^(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)", re.MULTILINE
+)
+
+
+def cut_files(
+    files: Iterable[InputFile], settings: ParseSettings, first_input: int = 0
+) -> Iterator[FileUnit]:
+    """The units of `files`, reading no further than they reach."""
+    documents_left = settings.max_documents
+    for index, file in enumerate(files, first_input):
+        for unit in _cut_file(index, file, settings.unit_kb << 10, documents_left):
+            yield unit
+            if documents_left is not None:
+                documents_left -= unit.documents
+        if documents_left == 0:
+            return
+
+
+def _cut_file(
+    index: int, file: InputFile, unit_bytes: int, documents_left: int | None
+) -> Iterator[FileUnit]:
+    if file.format == "conllu":
+        unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
+    number, offset, line, columns = 0, 0, 1, ""
+    with open_bytes(file.url) as stream:
+        if file.format == "jsonl" and _starts_an_array(stream):
+            yield _array_unit(index, file.url, stream, documents_left)
+            return
+        while documents_left != 0:
+            parts: list[bytes] = []
+            length = documents = skipped_bytes = skipped_lines = 0
+            try:
+                while length < unit_bytes and documents != documents_left and not skipped_bytes:
+                    if file.format == "conllu":  # Too many lines to read them one by one.
+                        parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
+                        length = sum(map(len, parts))
+                    part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
+                    if not part and not skipped_bytes:
+                        break
+                    if documents_left and b"\r" in part.replace(b"\r\n", b"").rstrip():
+                        raise StepError(
+                            f"{file.url} has lines that end in a lone CR, which --max-documents "
+                            "cannot count. Save it with LF or CRLF line ends."
+                        )
+                    parts.append(part)
+                    length += len(part)
+                    documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))
+            except DAMAGE as error:
+                line += sum(part.count(b"\n") for part in parts)
+                raise damaged_file(f"{file.url}, line {line}", error) from None
+            if not length and not skipped_bytes:
+                return
+            data = b"".join(parts)
+            if not offset:
+                require_text(data, file.url)
+            if skipped_bytes and file.format == "conllu":
+                raise StepError(
+                    f"{file.url}, after line {line}: a sentence is over "
+                    f"{LONGEST_DOCUMENT_BYTES >> 20} MB. End each sentence with a blank line."
+                )
+            yield FileUnit(
+                input=index,
+                number=number,
+                url=file.url,
+                fingerprint=sha256(data).hexdigest(),
+                format=file.format,
+                offset=offset,
+                length=length,
+                first_line=line,
+                documents=documents,
+                oversized=bool(skipped_bytes),
+                columns=columns,
+            )
+            if file.format == "conllu" and b"global.columns" in data:
+                for comment in _COLUMNS_COMMENT.findall(data):
+                    columns = comment.decode(errors="replace")
+            number += 1
+            offset += length + skipped_bytes
+            line += data.count(b"\n") + skipped_lines
+            if documents_left is not None:
+                documents_left -= documents
+
+
+def _starts_an_array(stream: Any) -> bool:
+    with suppress(*DAMAGE):  # Reading on reports it.
+        return bool(_ARRAY_START.match(stream.peek(_CHUNK_BYTES)))
+    return False
+
+
+def _array_unit(index: int, url: str, stream: BufferedIOBase, most: int | None) -> FileUnit:
+    """An array cannot be cut without being parsed, so it is one unit."""
+    try:
+        data = stream.read(LONGEST_DOCUMENT_BYTES + 1)
+    except DAMAGE as error:
+        raise damaged_file(url, error) from None
+    cure = "Put one object on each line, as `jq -c '.[]'` does."
+    if len(data) > LONGEST_DOCUMENT_BYTES:
+        raise StepError(
+            f"{url} is one JSON array of over {LONGEST_DOCUMENT_BYTES >> 20} MB. {cure}"
+        )
+    try:
+        count = len(json.loads(decode(data, url), strict=False))
+    except (ValueError, RecursionError) as error:
+        raise StepError(f"{url} starts a JSON array, but is none ({error}). {cure}") from None
+    return FileUnit(
+        input=index,
+        number=0,
+        url=url,
+        fingerprint=sha256(data).hexdigest(),
+        format="jsonl",
+        offset=0,
+        length=len(data),
+        first_line=1,
+        documents=min(count, most or count),
+        oversized=False,
+        is_array=True,
+    )
+
+
+def _next_document(stream: BufferedIOBase, input_format: InputFormat) -> tuple[bytes, int, int]:
+    """A line, or the lines up to a blank one. If that is too long: its bytes and lines instead."""
+    one_line = input_format in ("jsonl", "text")
+    parts: list[bytes] = []
+    length = lines = 0
+    at_line_start = True
+    while part := stream.readline(_CHUNK_BYTES):
+        length += len(part)
+        if length <= LONGEST_DOCUMENT_BYTES:
+            parts.append(part)
+        blank = at_line_start and part.isspace()
+        at_line_start = part.endswith(b"\n")
+        lines += at_line_start
+        if at_line_start and (one_line or blank):
+            break
+    return (b"".join(parts), 0, 0) if length <= LONGEST_DOCUMENT_BYTES else (b"", length, lines)
