@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -104,9 +105,18 @@ def _matches(files: Any, path: str) -> dict[str, Any]:
             raise
     if not is_local(files):
         return dict(files.glob(path, detail=True))
-    # fsspec leaves out the folders that are symbolic links.
-    matches = glob.glob(path, recursive=True, include_hidden=True)
-    return {match.rstrip("/"): _entry(files, match) for match in matches}
+    # fsspec leaves out the folders that are symbolic links, and `glob` runs around their loops.
+    above, recursive, _ = path.partition("**")
+    if not recursive:
+        return {match: _entry(files, match) for match in glob.glob(path, include_hidden=True)}
+    from fsspec.utils import glob_translate
+
+    tops = glob.glob(posixpath.dirname(above), include_hidden=True)
+    below = {file for top in tops if os.path.isdir(top) for file in _entries_under(files, top)}
+    matches = filter(
+        re.compile(glob_translate(path)).match, below | {*map(posixpath.dirname, below)}
+    )
+    return {match: _entry(files, match) for match in matches}
 
 
 def _place(url: str) -> tuple[str, str]:
