@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Python compiles the modules that are used, which is minutes quicker than pip compiling all.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench test-wheel test-installs test-trankit test-ray-start fuzz
 
 demo: $(INSTALLED)
@@ -38,5 +41,5 @@ fuzz: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
