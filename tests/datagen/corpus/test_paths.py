@@ -1,5 +1,6 @@
 """Inputs and outputs behind links, and with unusual names."""
 
+import logging
 import os
 import shutil
 
@@ -9,7 +10,9 @@ from step_datagen import Trees, read_trees
 
 
 @pytest.mark.parametrize("name", ["a::b", "what?", "50%#1", "[x]*", os.fsdecode(b"caf\xe9")])
-def test_any_name_is_a_name(run, treebank, tmp_path, name):
+def test_any_name_is_a_name(run, treebank, tmp_path, monkeypatch, name):
+    # pytest's workers cannot pass on a captured log that is not UTF-8.
+    monkeypatch.setattr(logging.getLogger("step_datagen"), "propagate", False)
     (tmp_path / name).mkdir()
     file = shutil.copy(treebank, tmp_path / name / f"{name}.conllu")
     for number, given in enumerate([file, tmp_path / name]):

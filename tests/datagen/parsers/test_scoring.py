@@ -1,10 +1,8 @@
-import argparse
 import json
 
 import pytest
 
-from step_datagen.console.command import run_command
-from step_datagen.parsers.commands import add_commands
+from step_datagen.cli import main
 from step_datagen.parsers.scoring import Scores, paragraphs, score
 from step_datagen.parsers.treebank import read_treebank
 from treeops import Tree
@@ -102,9 +100,7 @@ def test_a_dropped_sentence_costs_only_its_own_words(gold, dropped):
 
 
 def run(*arguments):
-    parser = argparse.ArgumentParser(prog="step-datagen")
-    add_commands(parser.add_subparsers())
-    return run_command(parser, ["score-parser", *map(str, arguments)])
+    return main(["score-parser", *map(str, arguments)])
 
 
 def test_the_command_prints_a_table_or_json(treebank, capsys):
