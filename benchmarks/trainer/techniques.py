@@ -67,6 +67,7 @@ def main(path):
     without = {
         "Sorted micro-batches": mock.patch.object(gradient.Gradient, "prepare", unsorted),
         "Loss in slices": mock.patch.object(kernels, "summed_cross_entropy", whole_loss),
+        "Dropout from 16-bit draws": mock.patch.object(kernels, "dropout", functional.dropout),
         "oneDNN for fp32 matrix multiplications": mock.patch.object(
             kernels, "_PREFER_ONEDNN", False
         ),

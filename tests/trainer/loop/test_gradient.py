@@ -100,6 +100,13 @@ def test_bf16_stays_near_fp32_and_leaves_the_weights_in_fp32():
     assert {p.dtype for p in model.parameters()} == {torch.float32}
 
 
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = kernels.dropout(torch.ones(1001, 999), 0.1)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.001)
+    assert dropped.max().item() == pytest.approx(1 / 0.9, rel=1e-4)
+
+
 @pytest.mark.parametrize("architecture", ["t5", "t5-1.1"])
 def test_dropout_stands_where_transformers_has_it(monkeypatch, architecture):
     model, examples = small_model(architecture, attn_implementation="eager"), random_examples(1)
@@ -110,6 +117,7 @@ def test_dropout_stands_where_transformers_has_it(monkeypatch, architecture):
         return inputs
 
     monkeypatch.setattr(torch.nn.functional, "dropout", record)
+    monkeypatch.setattr(kernels, "dropout", record)
     one_at_a_time(model.train(), examples)
     expected, sizes = sizes, []
     fast(model, examples, dropout=0.1)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,6 +10,8 @@ from torch.nn import functional
 # Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
 LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 """Tokens whose logits exist at one time."""
+
+_DROPOUT_LEVELS = 1 << 16
 
 # torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's AVX-512.
 _PREFER_ONEDNN = (
@@ -23,6 +26,20 @@ def linear(inputs: Tensor, weight: Tensor) -> Tensor:
     if _suits_onednn(inputs) and torch.is_grad_enabled():
         return _apply(_Linear, inputs, weight)
     return _matmul(inputs, weight)
+
+
+def dropout(inputs: Tensor, rate: float) -> Tensor:
+    """On a CPU torch draws a double for each element, and here one 64-bit draw serves four.
+
+    So the rate is rounded to a multiple of 1/65536. Seeding torch is enough.
+    """
+    if not rate or not inputs.is_cpu:
+        return functional.dropout(inputs, rate)
+    count, dropped = inputs.numel(), round(rate * _DROPOUT_LEVELS)
+    generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
+    draws = generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+    keep = torch.from_numpy((draws >= dropped).view(np.uint8)).view(inputs.shape)
+    return (inputs * keep).mul_(_DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped))
 
 
 def reorder(rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None = None) -> Tensor:

@@ -78,7 +78,7 @@ class T5Layers:
         return self._norm(hidden, module.weight, module.variance_epsilon, self.dtype)
 
     def drop(self, inputs: Tensor) -> Tensor:
-        return functional.dropout(inputs, self._dropout)
+        return kernels.dropout(inputs, self._dropout)
 
     def _attention(self, attention: Any, norm: Any, hidden: Tensor, attend: Attend) -> Tensor:
         mixed = attend(attention, self.norm(norm, hidden))

@@ -21,8 +21,9 @@ def activation_bytes(config: Any, size: int, shape: Shape, recompute: bool) -> i
     decoder = shape.target_tokens * (2 * attention + feed_forward) + shape.examples * (
         (4 * targets + 2 * sources) * inner * size + targets * (targets + sources) * pair
     )
-    # Embeddings and the gradients in flight, then the position biases and their gradients.
-    passing = encoder + 2 * decoder + (8 + 12 * heads) * (sources**2 + targets**2)
+    # A position bias has its buckets, its fp32 values, their cast copy and that one's gradient.
+    biases = (8 + (4 + 2 * size) * heads) * (sources**2 + targets**2)
+    passing = encoder + 2 * decoder + biases  # The first two: embeddings and gradients in flight.
     if recompute:
         passing += max(encoder, decoder)
         encoder, decoder = (4 * config.d_model * n for n in shape[1:3])
