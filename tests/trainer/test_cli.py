@@ -142,3 +142,7 @@ def test_a_table_without_a_header_is_not_cut_in_silence(predict, echo, caplog):
     assert "Warning" not in caplog.text
     predict("a b,x\nc d,y\n", name="a.csv")
     assert "taken from the first column" in caplog.text
+
+
+def test_decomposed_lines_are_composed(predict, echo):
+    assert predict("cafe\u0301\n")[1] == "caf\xe9\n"

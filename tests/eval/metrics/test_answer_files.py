@@ -24,3 +24,10 @@ def test_a_long_answer_is_announced_before_its_ter(caplog):
     with caplog.at_level(logging.INFO):
         score("text", [answer], [answer])
     assert "TER of an answer of 300 words" in caplog.text
+
+
+def test_a_decomposed_answer_equals_the_composed_one(tmp_path):
+    (tmp_path / "gold").write_bytes("caf\xe9".encode())
+    (tmp_path / "pred").write_bytes("cafe\u0301".encode())
+    golds, predictions = read_answers("text", str(tmp_path / "gold"), str(tmp_path / "pred"))
+    assert golds == predictions == ["caf\xe9"]

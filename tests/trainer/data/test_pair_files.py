@@ -56,6 +56,7 @@ SAVED = {
     "between.tsv": raw([("source", "score", "target"), *((s, "#DIV/0!", t) for s, t in PAIRS)]),
     "long-note.csv": table([(*HEADER, "page"), *((*pair, "word " * 30_000) for pair in PAIRS)]),
     "nan.jsonl": "\n".join(json.dumps({"src": s, "tgt": t, "x": float("nan")}) for s, t in PAIRS),
+    "decomposed.tsv": raw(PAIRS).replace("ë", "e\u0308"),
     "stray-cr.tsv": raw(PAIRS).replace("cat saw", "cat\rsaw"),
     "arrays.jsonl": "\r\n".join(map(json.dumps, PAIRS)),
 }

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from unicodedata import normalize
 
 import step_datagen
 import treeops
@@ -98,7 +99,8 @@ def _sources(
 ) -> Iterator[tuple[str, str]]:
     """Each input, after its place."""
     if file_format == "text":
-        return ((f"line {number}", line.strip()) for number, line in enumerate(lines, 1))
+        composed = (normalize("NFC", line.strip()) for line in lines)
+        return ((f"line {number}", line) for number, line in enumerate(composed, 1))
     if file_format == "conllu":
         trees = enumerate(treeops.parse_conllu(lines, name), 1)
         return ((f"sentence {number}", " ".join(tree.forms)) for number, tree in trees)

@@ -1,5 +1,7 @@
 """Files of gold answers and of predictions, one a line."""
 
+from unicodedata import normalize
+
 from step_datagen import StepError
 from step_datagen.storage.text_files import read_lines
 from step_eval.metrics import MetricName, gold_fault
@@ -15,7 +17,10 @@ def read_answers(
     """
     if gold_path == prediction_path == "-":
         raise StepError("Only one of --gold and --pred can be standard input.")
-    gold_lines, lines = read_lines(gold_path), read_lines(prediction_path)
+    gold_lines, lines = (
+        [normalize("NFC", line) for line in read_lines(path)]
+        for path in (gold_path, prediction_path)
+    )
     first, end = _filled_span(gold_lines)
     golds = gold_lines[first:end]
     if not golds:

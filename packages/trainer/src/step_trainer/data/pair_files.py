@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
 from typing import NamedTuple
+from unicodedata import normalize
 
 from step_datagen import StepError
 from step_datagen.console.flags import warn_of_no_effect
@@ -200,7 +201,7 @@ def _entry(
     others: dict[str, object] = {
         name: cell for column, (name, cell) in named if column not in columns.used and cell != ""
     }
-    return _Entry(place, source, target, others)
+    return _Entry(place, normalize("NFC", source), normalize("NFC", target), others)
 
 
 def _report_unused(entries: Sequence[_Entry], name: str, chosen: bool) -> None:
