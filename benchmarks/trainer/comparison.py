@@ -65,14 +65,16 @@ def bare_model(t5, kind="step"):
     return model
 
 
-def trainer_rate(model, batches, run, longest=(1, 1)):
-    """Instances a second in the real training loop. The first batch warms up."""
+def trainer_rate(model, batches, warm_up, run, longest=(1, 1)):
+    """Instances a second in the real training loop, after the batches of `warm_up`."""
+    every = [*warm_up, *batches]
     source = SimpleNamespace(
-        batch=lambda step: batches[step - 1], batch_size=len(batches[0]), longest=longest
+        batch=lambda step: every[step - 1], batch_size=len(every[0]), longest=longest
     )
     settings, ends = PretrainSettings(), []
     optimizer = make_optimizer("adafactor", model.parameters(), settings.learning_rate)
     objective = Objective("step", source, optimizer)
-    with open_run(model, [objective], len(batches), settings, run, None, {}) as training:
-        training.train(lambda step: ends.append(time.perf_counter()), lambda step: True)
-    return sum(map(len, batches[1:])) / (ends[-1] - ends[1])
+    with open_run(model, [objective], len(every), settings, run, None, {}) as training:
+        timed = len(warm_up), len(every)
+        training.train(lambda step: ends.append(time.perf_counter()), timed.__contains__)
+    return sum(map(len, batches)) / (ends[1] - ends[0])

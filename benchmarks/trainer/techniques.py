@@ -61,7 +61,7 @@ def main(path):
     first = padded_rate(model, batches)
 
     def row(name, rate=None, **run):
-        rate = rate or comparison.trainer_rate(model, batches, RunSettings(**run))
+        rate = rate or comparison.trainer_rate(model, batches[1:], batches[:1], RunSettings(**run))
         print(f"| {name} | {rate:.1f} | {rate / first:.1f} |", flush=True)
 
     without = {

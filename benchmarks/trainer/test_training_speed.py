@@ -19,7 +19,8 @@ def test_pretraining_beside_the_yardstick(benchmark, instances_file, yardstick, 
     if precision == "bf16" and not has_bf16(device):
         pytest.skip("this hardware has no bf16 instructions")
     batches = comparison.yardstick_batches(comparison.read_examples(instances_file), STEPS)
-    arguments = comparison.bare_model(MODEL).to(device), batches, RunSettings(precision=precision)
+    model = comparison.bare_model(MODEL).to(device)
+    arguments = model, batches[1:], batches[:1], RunSettings(precision=precision)
     rate = benchmark.pedantic(comparison.trainer_rate, arguments, rounds=1)
     benchmark.extra_info.update(instances_per_second=rate, yardstick=yardstick)
     print(f"\n{precision}: {rate:.2f} instances/s, yardstick {yardstick}, {rate / yardstick:.2f}x")

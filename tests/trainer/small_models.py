@@ -53,7 +53,9 @@ def embed_one(model, example):
     """The encoder's input for one example, written without the trainer's help."""
     rules = [model.relation_embeddings[r] + model.operation_embeddings[o] for r, o in example[0]]
     prefix = rules if model.prefix is None else list(model.prefix)
-    return torch.stack([*prefix, *model.t5.shared(torch.tensor(example[1]))])[None]
+    return torch.stack([*prefix, *model.t5.shared(torch.tensor(example[1], device=model.device))])[
+        None
+    ]
 
 
 def embed_padded(model, examples):

@@ -1,18 +1,15 @@
 import dataclasses
-import json
 
 import pytest
 import torch
-from transformers import T5Config
 
-from benchmarks.trainer import gpu
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
 from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.budget import Budget, fixed_bytes
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer
-from tests.trainer.small_models import VOCABULARY, random_examples, small_model
+from tests.trainer.small_models import random_examples, small_model
 
 
 def test_live_tensors_counts_what_is_alive_at_once():
@@ -57,17 +54,3 @@ def test_a_cut_loses_nothing_and_recomputes_only_what_does_not_fit():
     assert sorted(e for plan in others for e in plan.examples) == sorted(examples[:-1])
     for plan in others:
         assert not plan.recompute and budget.backbone.activation_bytes(plan.shape, False) <= 5e6
-
-
-def test_the_gpu_benchmark_runs_with_a_tiny_model(tmp_path, capsys):
-    rows = [
-        {"rules": {"obj": "rev"}, "source_ids": e.source_ids, "target_ids": e.target_ids}
-        for e in random_examples(90, longest=10)
-    ]
-    (tmp_path / "instances.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
-    config = T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
-    gpu.main([str(tmp_path / "instances.jsonl"), "--steps", "2"], config)
-    result = json.loads(capsys.readouterr().out)
-    assert min(result[f"{side}instances_per_second"] for side in ("", "yardstick_")) > 0
-    assert 0 < result["peak_memory_gb"] < 0.1 and result["utilisation"] > 0

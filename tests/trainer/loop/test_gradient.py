@@ -1,58 +1,15 @@
-import dataclasses
-import shutil
-
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from step_datagen import StepError
 from step_trainer import RunSettings
-from step_trainer.backbones import kernels, t5_layers
+from step_trainer.backbones import kernels, packed_t5, t5_blocks, t5_layers
+from step_trainer.data.micro_batches import rounded_sizes
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.scoring import score_held_out
-from tests.trainer.small_models import ARCHITECTURES, embed_one, random_examples, small_model
-
-
-def gradients_of(model):
-    return {
-        name: torch.zeros_like(p) if p.grad is None else p.grad.clone()
-        for name, p in model.named_parameters()
-    }
-
-
-def one_at_a_time(model, examples):
-    """The loss and the gradients as plain transformers gives them."""
-    model.zero_grad()
-    tokens, total = sum(len(example.target_ids) for example in examples), 0.0
-    for example in examples:
-        labels = torch.tensor([example.target_ids])
-        mean = model.t5(inputs_embeds=embed_one(model, example), labels=labels).loss
-        (mean * labels.numel() / tokens).backward()
-        total += mean.item() * labels.numel() / tokens
-    return total, gradients_of(model)
-
-
-def fast(model, examples, precision="fp32", dropout=0.0, budget=None, seed=0, **run):
-    gradient = Gradient(model, precision, dropout, RunSettings(**run))
-    gradient.budget = dataclasses.replace(gradient.budget, **(budget or {}))
-    batch = gradient.prepare(examples)
-    gradient.compute(batch, seed)
-    return gradient.outcome()[0], gradients_of(model), len(batch.parts)
-
-
-def assert_same(found, expected, tolerance=2e-5):
-    assert found[0] == pytest.approx(expected[0], rel=tolerance)
-    for name, gradient in expected[1].items():
-        assert (found[1][name] - gradient).norm() <= tolerance * gradient.norm(), name
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("prefix", [0, 3])
-def test_loss_and_gradients_equal_those_of_transformers(architecture, prefix):
-    model, examples = small_model(architecture, prefix), random_examples(20, rules=not prefix)
-    expected = one_at_a_time(model, examples)
-    assert_same(fast(model, examples), expected)
+from tests.trainer.gradients import assert_same, fast, gradients_of, loss_of, one_at_a_time
+from tests.trainer.small_models import random_examples, small_model
 
 
 @pytest.mark.parametrize("onednn", [False, True])
@@ -86,18 +43,18 @@ def test_activation_checkpointing_repeats_the_same_dropout():
     assert fast(model, examples, dropout=0.2, seed=1)[0] != pytest.approx(kept[0], rel=1e-4)
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_compiling_leaves_the_gradient_as_it_is():
-    model, examples = small_model("t5-1.1"), random_examples(8)
-    assert_same(fast(model, examples, compile=True), fast(model, examples))
+@pytest.mark.parametrize("checkpointing", ["never", "always"])
+def test_fillers_leave_the_gradient_as_it_is(monkeypatch, checkpointing):
+    monkeypatch.setattr(packed_t5, "run_compiled_block", t5_blocks.run_block)
+    model, examples = small_model(), random_examples(19)
+    filled = fast(model, examples, compile=True, activation_checkpointing=checkpointing)
+    assert_same(filled, fast(model, examples))
 
 
-def test_bf16_stays_near_fp32_and_leaves_the_weights_in_fp32():
-    model, examples = small_model(), random_examples(24)
-    exact, rounded = fast(model, examples), fast(model, examples, "bf16")
-    assert_same(rounded, exact, tolerance=0.1)
-    assert rounded[0] != exact[0]
-    assert {p.dtype for p in model.parameters()} == {torch.float32}
+def test_rounding_leaves_few_sizes_and_little_filler():
+    sizes = {tokens: rounded_sizes(1, tokens, 1)[1] for tokens in range(512, 16384)}
+    assert len(set(sizes.values())) == 20
+    assert all(tokens < size <= 1.25 * tokens for tokens, size in sizes.items())
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -124,20 +81,18 @@ def test_dropout_stands_where_transformers_has_it(monkeypatch, architecture):
     assert sizes == expected and len(sizes) == 4 + 2 * 4 + 3 * 6
 
 
-def test_a_step_reads_no_value_back_from_the_device():
-    class Operators(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-            seen[operator] = bool(waits & set(operator.tags))
-            return operator(*args, **(kwargs or {}))
+@pytest.mark.parametrize(("precision", "allowed"), [("auto", True), ("fp32", False)])
+def test_tf32_is_on_in_a_step_unless_fp32_was_asked_for(monkeypatch, precision, allowed):
+    real, seen = kernels.summed_cross_entropy, []
 
-    model, seen = small_model(), {}
-    gradient = Gradient(model, "fp32", 0.0, RunSettings())
-    batch = gradient.prepare(random_examples(8))
-    with Operators():
-        gradient.compute(batch, 0)
-        make_optimizer("adafactor", model.parameters(), 1e-3).step()
-    assert len(seen) > 20 and not [operator for operator, waits in seen.items() if waits]
+    def watching(*arguments):
+        seen.append(torch.backends.cuda.matmul.allow_tf32)
+        return real(*arguments)
+
+    monkeypatch.setattr(kernels, "summed_cross_entropy", watching)
+    gradient = Gradient(small_model(), "fp32", 0.0, RunSettings(precision=precision))
+    gradient.compute(gradient.prepare(random_examples(2)), 0)
+    assert seen == [allowed] and not torch.backends.cuda.matmul.allow_tf32
 
 
 def test_the_first_update_has_the_size_of_the_learning_rate():
@@ -168,7 +123,7 @@ def test_out_of_memory_halves_the_budget_and_repeats_the_step(monkeypatch):
     gradient = Gradient(model, "fp32", 0.0, RunSettings())
     first_budget, batch = gradient.budget.activation_bytes, gradient.prepare(examples)
     gradient.compute(batch, 0)
-    assert_same((gradient.outcome()[0], gradients_of(model)), expected)
+    assert_same((loss_of(gradient), gradients_of(model)), expected)
     assert gradient.budget.activation_bytes == first_budget / 2**gradient.halvings < first_budget
 
 

@@ -11,7 +11,7 @@ from step_trainer.data.fast_recipe import FastSchedule
 from step_trainer.data.transforming import TreeTransformer
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.loop.gradient import Gradient
-from tests.trainer.loop.test_gradient import assert_same, gradients_of
+from tests.trainer.gradients import assert_same, gradients_of, loss_of
 from tests.trainer.small_models import embed_one, random_examples, small_model
 from treeops import Tree, operations
 
@@ -63,7 +63,7 @@ def test_the_guided_gradient_does_not_depend_on_the_cut(step_model, sentences, s
         gradient.budget = dataclasses.replace(gradient.budget, activation_bytes=activation_bytes)
         batch = gradient.prepare(examples, np.arange(50))
         gradient.compute(batch, 0)
-        return gradient.outcome()[0], gradients_of(model), len(batch.parts)
+        return loss_of(gradient), gradients_of(model), len(batch.parts)
 
     whole, cut = gradient_of(1e9, "never"), gradient_of(1, "always")
     assert_same(cut, whole, tolerance=1e-4)
@@ -82,7 +82,7 @@ def test_a_sampled_softmax_is_the_softmax_over_those_tokens():
     expected = torch.nn.functional.cross_entropy(
         logits.index_fill(1, torch.tensor(absent), -1e9), labels
     )
-    assert len(absent) > 40 and gradient.outcome()[0] == pytest.approx(expected.item(), rel=1e-5)
+    assert len(absent) > 40 and loss_of(gradient) == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_the_recipe_teaches_a_head_to_find_each_words_rule(

@@ -114,3 +114,8 @@ def test_a_given_setting_wins_over_the_recipe():
     assert (paper.optimizer, paper.learning_rate, paper.rule_scale) == ("adafactor", 3e-4, 1)
     assert (paper.warmup_steps, paper.decay_share, paper.dropout) == (0, 0, None)
     assert (fast.optimizer, fast.warmup_steps, fast.dropout) == ("scaled-adam", 0, 0.1)
+
+
+def test_a_trained_model_shares_no_memory_between_its_weights(step_model):
+    weights = list(finetune(step_model, PAIRS, FinetuneSettings(epochs=1)).parameters())
+    assert all(w.untyped_storage().nbytes() == w.nbytes and w.grad is None for w in weights)

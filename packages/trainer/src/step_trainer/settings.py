@@ -137,7 +137,9 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Literal["auto", "always", "never"],
         flag("recompute activations; auto does so for instances that would not fit"),
     ] = "auto"
-    compile: Annotated[bool, flag("fuse the norms with torch.compile")] = False
+    compile: Annotated[
+        bool, flag("compile T5's blocks, and replay them as CUDA graphs on a GPU")
+    ] = False
     save_every: Annotated[Count, flag("steps between checkpoints")] = 2000
     save_minutes: Annotated[NonNegative, flag("most minutes between checkpoints")] = 30.0
     keep: Annotated[Count, flag("checkpoints to keep")] = 3

@@ -120,7 +120,7 @@ def search_table(results: Sequence[Result]) -> Table:
     header = [
         "Model",
         "Trial",
-        "NumberedBatch size",
+        "Batch size",
         "Learning rate",
         "Prefix's",
         "Epochs",

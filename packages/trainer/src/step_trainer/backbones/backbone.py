@@ -56,6 +56,10 @@ class Backbone(Protocol):
     attention_heads: tuple[int, int]
     """The layers that an `AttentionHook` sees, and the heads in each."""
 
+    def side_by_side(self) -> list[nn.Parameter]:
+        """Weights of one shape that it multiplies by at once, if they lie in this order."""
+        ...
+
     def train_on(
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:

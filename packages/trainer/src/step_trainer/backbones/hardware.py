@@ -73,6 +73,22 @@ def has_bf16(device: torch.device) -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
+@contextmanager
+def allowing_tf32(allowed: bool) -> Iterator[None]:
+    """Let a card that has TF32 use it for fp32 matrix multiplications."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    if not allowed or before == "tf32":
+        yield
+        return
+    # torch has two switches for this, and refuses to work if they disagree.
+    matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, matmul.fp32_precision = False, before
+
+
 def tensor_memory(device: torch.device, preset: str) -> float | None:
     """The bytes that all our tensors may take under `--preset`; None on a CPU without a limit."""
     asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None

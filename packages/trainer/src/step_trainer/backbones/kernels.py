@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Logits of over 32 MB get pages of their own from glibc. Smaller ones would fragment its heap.
 LOGIT_ROWS = {"cpu": 320, "cuda": 1024}
 """Tokens whose logits exist at one time."""
 
 _DROPOUT_LEVELS = 1 << 16
+_NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 # torch sends fp32 matrices to MKL, which runs at half of oneDNN's speed on AMD's AVX-512.
 _PREFER_ONEDNN = (
@@ -21,11 +23,20 @@ _PREFER_ONEDNN = (
 )
 
 
-def linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """`inputs @ weight.T`, for two matrices."""
+def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
+    """`inputs @ weight.T`, for a weight matrix in one piece or as blocks of its rows."""
+    if len(weights) > 1:
+        return torch.cat([linear(inputs, weight) for weight in weights], dim=1)
     if _suits_onednn(inputs) and torch.is_grad_enabled():
-        return _apply(_Linear, inputs, weight)
-    return _matmul(inputs, weight)
+        return _apply(_Linear, inputs, weights[0])
+    return _matmul(inputs, weights[0])
+
+
+def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    """torch fuses this on a GPU. On a CPU it takes over twenty operations, and this takes ten."""
+    if _is_eager_on_cpu(hidden):
+        return _apply(_RmsNorm, hidden, weight, epsilon)
+    return functional.rms_norm(hidden, weight.shape, weight, epsilon)
 
 
 def dropout(inputs: Tensor, rate: float) -> Tensor:
@@ -33,7 +44,7 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
 
     So the rate is rounded to a multiple of 1/65536. Seeding torch is enough.
     """
-    if not rate or not inputs.is_cpu:
+    if not rate or not _is_eager_on_cpu(inputs):
         return functional.dropout(inputs, rate)
     count, dropped = inputs.numel(), round(rate * _DROPOUT_LEVELS)
     generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
@@ -45,10 +56,20 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
 def reorder(rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None = None) -> Tensor:
     """`rows[index]`, whose gradient is a second look-up and not a scattered sum.
 
+    A row is a vector along the last dimension, and `inverse` has the shape of the others.
     A row that `index` repeats gets the gradient of the copy that `inverse` names; the other copies
     must have none. `used` is 0 for the rows that `index` leaves out.
     """
     return _apply(_Reorder, rows, index, inverse, used)
+
+
+def output_loss(
+    hidden: Tensor, weight: Tensor, labels: Tensor, vocabulary: Tensor | None
+) -> Tensor:
+    """The summed loss of an output layer, cut down to the sorted `vocabulary` if there is one."""
+    if vocabulary is not None:
+        weight, labels = weight[vocabulary], torch.searchsorted(vocabulary, labels)
+    return summed_cross_entropy(hidden, weight, labels)
 
 
 def summed_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
@@ -60,17 +81,16 @@ def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, dropout: float
 ) -> Tensor:
     """Unscaled attention, never by cuDNN: it plans anew for every shape, and ours all differ."""
-    cuda: Any = torch.backends.cuda
-    allowed = cuda.cudnn_sdp_enabled()
-    cuda.enable_cudnn_sdp(False)
-    try:
+    with sdpa_kernel(_NOT_CUDNN):
         return functional.scaled_dot_product_attention(query, key, value, bias, dropout, scale=1.0)
-    finally:
-        cuda.enable_cudnn_sdp(allowed)
+
+
+def _is_eager_on_cpu(inputs: Tensor) -> bool:
+    return inputs.is_cpu and not torch.compiler.is_compiling()
 
 
 def _suits_onednn(inputs: Tensor) -> bool:
-    return _PREFER_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32
+    return _PREFER_ONEDNN and _is_eager_on_cpu(inputs) and inputs.dtype == torch.float32
 
 
 def _matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -87,7 +107,7 @@ def _weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
     return _matmul(gradient.T, inputs.T)
 
 
-def _apply(function: Any, *arguments: Tensor | None) -> Tensor:
+def _apply(function: Any, *arguments: Tensor | float | None) -> Tensor:
     result: Tensor = function.apply(*arguments)
     return result
 
@@ -104,18 +124,43 @@ class _Linear(torch.autograd.Function):
         return _matmul(gradient, weight.T), _weight_gradient(gradient, inputs)
 
 
+class _RmsNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        norms = torch.linalg.vector_norm(hidden, dim=1, keepdim=True)
+        scales = torch.full_like(norms, epsilon).addcmul_(norms, norms, value=1 / len(weight))
+        context.save_for_backward(hidden, weight, scales.rsqrt_())
+        return (hidden * scales).mul_(weight)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        hidden, weight, scales = context.saved_tensors
+        # Layer norm's fused gradient at a mean of 0, less the term that comes from the mean.
+        means, wanted = torch.zeros_like(scales), [True, True, False]
+        to_hidden, to_weight, _ = torch.ops.aten.native_layer_norm_backward(
+            gradient, hidden, weight.shape, means, scales, weight, None, wanted
+        )
+        to_hidden.addcmul_((gradient @ weight)[:, None], scales, value=1 / len(weight))
+        return to_hidden, to_weight, None
+
+
 class _Reorder(torch.autograd.Function):
     @staticmethod
     def forward(
         context: Any, rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None
     ) -> Tensor:
-        context.inverse, context.used = inverse, used
-        return rows.index_select(0, index)
+        context.save_for_backward(inverse, used)
+        return _look_up(rows, index)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        gradient = gradient.index_select(0, context.inverse)
-        return gradient if context.used is None else gradient.mul_(context.used), None, None, None
+        inverse, used = context.saved_tensors
+        gradient = _look_up(gradient, inverse)
+        return gradient if used is None else gradient.mul_(used), None, None, None
+
+
+def _look_up(rows: Tensor, index: Tensor) -> Tensor:
+    return functional.embedding(index, rows.reshape(-1, rows.shape[-1]))
 
 
 class _CrossEntropy(torch.autograd.Function):

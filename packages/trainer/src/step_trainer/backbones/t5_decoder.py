@@ -1,6 +1,5 @@
 """T5's decoder, one position at a time, with a cache of keys and values."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_trainer.backbones.t5_layers import T5Layers
+from step_trainer.backbones import kernels
+from step_trainer.backbones.t5_layers import T5Layers, T5Weights
 
 _CACHE_GROWTH = 32
 
@@ -18,25 +18,23 @@ class CachedT5Decoder:
 
     def __init__(
         self,
+        t5: Any,
         layers: T5Layers,
-        encoded: Tensor,
-        split_heads: Callable[[Tensor], Tensor],
+        weights: T5Weights,
+        source_cache: list[Tensor],
         source_mask: Tensor,
         beams: int,
         longest: int,
     ) -> None:
-        self._layers, self._stack, config = layers, layers.t5.decoder, layers.t5.config
+        self._t5, self._layers, self._weights, config = t5, layers, weights, t5.config
         self._source_mask, self._beams, self._position = source_mask, beams, 0
         self._head_shape = config.num_heads, config.d_kv
-        self._bias = layers.position_bias(self._stack, longest, last_only=True)
+        self._bias = layers.position_bias(t5.decoder, longest, last_only=True)
         # The beams of one input share the keys and values of its source.
-        attentions = [block.layer[1].EncDecAttention for block in self._stack.block]
-        self._source_cache = [
-            split_heads(layers.linear(p, encoded)) for a in attentions for p in (a.k, a.v)
-        ]
+        self._source_cache = source_cache
         shape = len(source_mask) * beams, config.num_heads, 0, config.d_kv
-        self._target_cache = [encoded.new_empty(shape) for _ in self._source_cache]
-        self.start = torch.full(shape[:1], config.decoder_start_token_id, device=encoded.device)
+        self._target_cache = [cached.new_empty(shape) for cached in source_cache]
+        self.start = torch.full(shape[:1], config.decoder_start_token_id, device=t5.device)
         self.eos_id: int = config.eos_token_id
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -46,12 +44,13 @@ class CachedT5Decoder:
                 growth = max(_CACHE_GROWTH, at // 4)
                 self._target_cache[n] = functional.pad(cached, (0, 0, 0, growth))
         bias = self._bias[..., -at - 1 :].clone()
-        hidden = layers.t5.shared(tokens)
-        for n, block in enumerate(self._stack.block):
+        hidden = self._t5.shared(tokens)
+        for n, block in enumerate(self._weights.decoder):
             attend = partial(self._self_attend, n, bias)
             hidden = layers.block(block, hidden, attend, partial(self._cross_attend, n))
         self._position += 1
-        return layers.logits(layers.norm(self._stack.final_layer_norm, hidden))
+        decoded = layers.norm(self._t5.decoder.final_layer_norm.weight, hidden)
+        return kernels.linear(layers.scale_output(decoded), self._weights.output)
 
     def keep_rows(self, rows: Tensor) -> None:
         for n, cached in enumerate(self._target_cache):
@@ -62,18 +61,15 @@ class CachedT5Decoder:
         for n, cached in enumerate(self._source_cache):
             self._source_cache[n] = cached.index_select(0, inputs)
 
-    def _self_attend(self, block: int, bias: Tensor, attention: Any, normed: Tensor) -> Tensor:
-        query, key, value = (
-            self._layers.linear(p, normed).view(-1, *self._head_shape)
-            for p in (attention.q, attention.k, attention.v)
-        )
+    def _self_attend(self, block: int, bias: Tensor, projected: Tensor) -> Tensor:
+        query, key, value = projected.view(-1, 3, *self._head_shape).unbind(1)
         at = self._position
         keys, values = (c[:, :, : at + 1] for c in self._target_cache[2 * block : 2 * block + 2])
         keys[:, :, at], values[:, :, at] = key, value
-        return self._layers.attend(query[:, :, None], keys, values, bias).reshape(len(normed), -1)
+        return self._layers.attend(query[:, :, None], keys, values, bias).reshape(len(query), -1)
 
-    def _cross_attend(self, block: int, attention: Any, normed: Tensor) -> Tensor:
-        query = self._layers.linear(attention.q, normed).view(-1, self._beams, *self._head_shape)
+    def _cross_attend(self, block: int, queries: Tensor) -> Tensor:
+        query = queries.view(-1, self._beams, *self._head_shape)
         keys, values = self._source_cache[2 * block : 2 * block + 2]
         mixed = self._layers.attend(query.transpose(1, 2), keys, values, self._source_mask)
-        return mixed.transpose(1, 2).reshape(len(normed), -1)
+        return mixed.transpose(1, 2).reshape(len(queries), -1)

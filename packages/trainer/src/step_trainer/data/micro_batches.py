@@ -26,6 +26,12 @@ class Shape(NamedTuple):
             self.real_pairs + attention_pairs(source, target),
         )
 
+    def rounded(self) -> "Shape":
+        """The shape with the fillers that `--compile` adds."""
+        examples, *source = rounded_sizes(self.examples, self.source_tokens, self.longest_source)
+        _, *target = rounded_sizes(self.examples, self.target_tokens, self.longest_target)
+        return Shape(examples, source[0], target[0], source[1], target[1], self.real_pairs)
+
     @property
     def padded_pairs(self) -> int:
         return (
@@ -56,3 +62,14 @@ def split_to_fit(
 def attention_pairs(source: int, target: int) -> int:
     """Query-key pairs in one head of the encoder's, the decoder's and the cross attention."""
     return source * source + target * (target + source)
+
+
+def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:
+    """One of the few sizes that `--compile` runs, with room for a filler sequence and token."""
+    return _round_up(sequences + 1, 2), _round_up(tokens + 1, 64), _round_up(longest, 16)
+
+
+def _round_up(size: int, least_step: int) -> int:
+    """There are four sizes for each doubling, so at most a fifth of a large one is filler."""
+    step = max(least_step, 1 << max(0, size.bit_length() - 3))
+    return -(-size // step) * step

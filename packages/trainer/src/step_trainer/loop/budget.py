@@ -47,7 +47,7 @@ class Budget:
         halvings: int = 0,
         reserved_bytes: int = 0,
     ) -> "Budget":
-        backbone, device = model.backbone(dtype), model.device
+        backbone, device = model.backbone(dtype, compiled=run.compile), model.device
         if (memory := tensor_memory(device, run.preset)) is None:
             free, padding = _CPU_ACTIVATION_BYTES, _CPU_PADDING
         else:
@@ -80,5 +80,5 @@ def fixed_bytes(model: Model, backbone: Backbone) -> int:
     """The memory that training takes whatever the micro-batch: weights, gradients, workspace."""
     weights = sum(parameter.numel() for parameter in model.parameters())
     trained = [parameter.numel() for parameter in model.parameters() if parameter.requires_grad]
-    # Three of the largest gradient: the loss's and the embedding's, or Adafactor's workspace.
+    # Three of the largest gradient: the loss's, a slice's share of that, and the embedding's.
     return 4 * (weights + sum(trained) + 3 * max(trained)) + backbone.workspace_bytes()

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from step_datagen import StepError
-from step_trainer.backbones.hardware import DTYPES, is_out_of_memory
+from step_trainer.backbones.flat_weights import lay_flat, set_apart
+from step_trainer.backbones.hardware import DTYPES, allowing_tf32, is_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch, example_of_lengths
 from step_trainer.loop.budget import Budget, MicroBatchPlan
 from step_trainer.loop.guidance import GuidedTokens, guidance_loss
@@ -34,8 +35,9 @@ class PreparedBatch(NamedTuple):
 class Gradient:
     """Every `.grad` is a view of one buffer, so that one all-reduce carries a whole step.
 
-    The buffer ends in what else the processes tell each other: the loss, a request to stop, and
-    how often each has halved its budget.
+    That buffer ends in what else the processes tell each other: the loss, a request to stop, and
+    how often each has halved its budget. Until `release`, the trained weights are views of
+    another buffer, in the same order.
     """
 
     def __init__(
@@ -51,7 +53,9 @@ class Gradient:
         self._model, self._run, self._processes = model, run, processes
         self.dtype = DTYPES[precision]
         self._dropout, self._optimizer_bytes = dropout, optimizer_bytes
-        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self._trained = trained = _in_flat_order(model)
+        lay_flat(trained)
+        torch.cuda.empty_cache()
         sizes = [parameter.numel() for parameter in trained] + [2 + processes.size]
         self._buffer = torch.zeros(sum(sizes), device=model.device)
         *gradients, self._status = torch.split(self._buffer, sizes)
@@ -76,28 +80,40 @@ class Gradient:
 
     def compute(self, batch: PreparedBatch, seed: int, stop: bool = False) -> None:
         """Leave the gradient of the batch's mean token loss in `.grad`. Waits for no device."""
-        self._accumulate_within_memory(batch, seed)
+        with allowing_tf32(self._run.precision != "fp32"):
+            self._accumulate_within_memory(batch, seed)
         self._status[1].fill_(stop)
         self._status[2 + self._processes.rank].fill_(self.halvings)
         self._processes.sum(self._buffer)
 
     def clip(self, max_norm: float) -> None:
         """Scale the gradient down to `max_norm`, if it is longer."""
-        trained = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
-        torch.nn.utils.clip_grad_norm_(trained, max_norm, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self._trained, max_norm, foreach=True)
 
-    def outcome(self) -> tuple[float, bool]:
-        """The last step's loss, and whether any process is to stop. Waits for the device."""
-        loss, stop, *halvings = self._status.tolist()
+    def status(self) -> Tensor:
+        """What `outcomes` needs of the last step. Waits for no device."""
+        return self._status.clone()
+
+    def outcomes(self, statuses: Sequence[Tensor]) -> tuple[list[float], bool]:
+        """Some steps' losses, and whether any process is to stop. Waits for the device."""
+        rows = torch.stack(list(statuses)).tolist()
+        _, stop, *halvings = rows[-1]
         if max(halvings) > self.halvings:
             self._set_halvings(int(max(halvings)))
-        return loss, stop > 0
+        return [row[0] for row in rows], stop > 0
 
     def try_longest(self, longest: tuple[int, int], batch_size: int) -> None:
         """Run the fullest micro-batch of the longest example, so that a run fails now or never."""
         examples = [example_of_lengths(*longest)] * -(-batch_size // self._processes.size)
         worst = self.budget.plan(examples)[0].examples
-        self._accumulate_within_memory(self._collate(worst, worst), seed=0)
+        with allowing_tf32(self._run.precision != "fp32"):
+            self._accumulate_within_memory(self._collate(worst, worst), seed=0)
+
+    def release(self) -> None:
+        """Drop the gradients, and leave the model as any other."""
+        self._model.zero_grad()
+        del self._buffer, self._status
+        set_apart(self._trained)
 
     def _collate(
         self, examples: Sequence[EncodedExample], share: Sequence[EncodedExample]
@@ -167,3 +183,10 @@ class Gradient:
     def _set_halvings(self, halvings: int) -> None:
         self.halvings = halvings
         self.budget = Budget.of(self._model, self.dtype, self._run, halvings, self._optimizer_bytes)
+
+
+def _in_flat_order(model: Model) -> list[nn.Parameter]:
+    """The trained weights by shape. The large ones come first, and so start at aligned places."""
+    parameters = dict.fromkeys([*model.backbone().side_by_side(), *model.parameters()])
+    trained = (parameter for parameter in parameters if parameter.requires_grad)
+    return sorted(trained, key=lambda parameter: (-parameter.numel(), parameter.shape))

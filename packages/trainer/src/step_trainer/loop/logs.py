@@ -28,7 +28,7 @@ class TrainingLog:
         self._folder, self._steps = folder, steps
         self._interval = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
-        self._step_times: deque[float] = deque(maxlen=200)
+        self._step_times: deque[tuple[int, float]] = deque(maxlen=200)
         self._board: Any = None
         if folder:
             _keep_through(folder / _STEPS_FILE, done)
@@ -62,11 +62,11 @@ class TrainingLog:
         name = objective if batch.examples[0].target_ids else "encoder only"
         self._recent.setdefault(name, []).append(row)
         if not self._step_times:
-            self._step_times.append(time.monotonic() - seconds)
+            self._step_times.append((step - 1, time.monotonic() - seconds))
 
     def end_step(self, step: int) -> None:
         times = self._step_times
-        times.append(time.monotonic())
+        times.append((step, time.monotonic()))
         if not (self._interval.due() or step in (1, self._steps)):
             return
         rows = [row for recent in self._recent.values() for row in recent]
@@ -75,7 +75,7 @@ class TrainingLog:
             for name, recent in self._recent.items()
         )
         seconds = sum(row["seconds"] for row in rows)
-        left = (self._steps - step) * (times[-1] - times[0]) / (len(times) - 1)
+        left = (self._steps - step) * (times[-1][1] - times[0][1]) / (step - times[0][0])
         log.info(
             f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
             f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from transformers.optimization import Adafactor
 
+from step_trainer.loop.adafactor import Adafactor
 from step_trainer.settings import OptimizerSettings
 
 _SMALLEST_RMS = 1e-3
@@ -38,10 +38,7 @@ def make_optimizer(
         return torch.optim.AdamW(groups, fused=True)
     if name == "scaled-adam":
         return torch.optim.Adam(groups, betas=(0.9, 0.98), eps=1e-12, fused=True)
-    # The paper's optimizer. torch's own Adafactor is another algorithm.
-    make: Any = Adafactor
-    adafactor: Optimizer = make(groups, scale_parameter=False, relative_step=False)
-    return adafactor
+    return Adafactor(groups)
 
 
 def state_bytes(optimizer: Optimizer) -> int:

@@ -25,6 +25,8 @@ class Processes(NamedTuple):
 
     def any(self, flag: bool, device: torch.device) -> bool:
         """Whether any process has the flag."""
+        if self.size == 1:
+            return flag
         count = torch.tensor(float(flag), device=device)
         self.sum(count)
         return bool(count)

@@ -41,6 +41,8 @@ from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, OptimizerSettings, PretrainSettings, RunSettings
 
 _BEST = "best/weights"
+# Between these waits the host runs ahead of a GPU, which so is never idle.
+_STEPS_BETWEEN_WAITS = {"cpu": 1, "cuda": 10}
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,17 @@ class Objective(NamedTuple):
     source: BatchSource
     optimizer: torch.optim.Optimizer
     schedule: FastSchedule | None = None
+
+
+class _Unlogged(NamedTuple):
+    """An optimizer step whose loss is still on the device."""
+
+    step: int
+    objective: str
+    batch: PreparedBatch
+    status: Tensor
+    seconds: float
+    waited: float
 
 
 class Training:
@@ -104,28 +117,31 @@ class Training:
         if self._is_main and (self.state.unreviewed or done == 0) and is_due(done):
             review(done)
         self.state.unreviewed = False
-        since_save, stopping = Interval(60 * self._run.save_minutes), False
+        since_save, pending = Interval(60 * self._run.save_minutes), list[_Unlogged]()
+        log_every, start = _STEPS_BETWEEN_WAITS[self.model.device.type], time.perf_counter()
         with deferred_stop(self._can_resume) as request, ThreadPoolExecutor(1) as ahead:
             for step, batches, waited in self._prefetch(ahead):
                 for number, objective in enumerate(self._objectives):
-                    start, batch = time.perf_counter() - waited, batches[number]
+                    batch = batches[number]
                     self.gradient.compute(batch, self._step_seed(step, number), request.number > 0)
                     self._update(objective, step)
-                    loss, stopping = self.gradient.outcome()
-                    if not math.isfinite(loss):
-                        self._diverged(f"the {objective.name} loss is {loss} at step {step}")
-                    seconds = time.perf_counter() - start
-                    self.log.optimizer_step(step, objective.name, batch, loss, seconds, waited)
-                    waited = 0.0
+                    status, end = self.gradient.status(), time.perf_counter()
+                    pending.append(
+                        _Unlogged(step, objective.name, batch, status, end - start, waited)
+                    )
+                    start, waited = end, 0.0
                 self.state.step = step
-                self.log.end_step(step)
+                by_step = step % self._run.save_every == 0 or step == self._steps
+                stops_alone = request.number > 0 and self.processes.size == 1
+                if step % log_every and not (by_step or is_due(step) or stops_alone):
+                    continue
+                stopping = self._log_steps(pending)
                 if is_due(step) and self._is_main:
                     reviewed = not stopping and request.run_unless_made(partial(review, step))
                     self.state.unreviewed = not reviewed
                 # Several processes stop only on a request that all of them have heard.
                 if is_due(step) or self.processes.size == 1:
                     stopping |= self.processes.any(request.number > 0, self.model.device)
-                by_step = step % self._run.save_every == 0 or step == self._steps
                 if stopping or by_step or since_save.due():
                     self._save()
                     since_save = Interval(60 * self._run.save_minutes)
@@ -133,6 +149,19 @@ class Training:
                     self.processes.wait()
                     log.info("stopped after step %d; the same command goes on from there", step)
                     raise request.exception()
+                start, pending = time.perf_counter(), []
+
+    def _log_steps(self, pending: Sequence[_Unlogged]) -> bool:
+        """Wait for the device and log these steps. Says whether any process is to stop."""
+        start = time.perf_counter()
+        losses, stopping = self.gradient.outcomes([taken.status for taken in pending])
+        lag = (time.perf_counter() - start) / len(pending)
+        for (step, name, batch, _, seconds, waited), loss in zip(pending, losses, strict=True):
+            if not math.isfinite(loss):
+                self._diverged(f"the {name} loss is {loss} at step {step}")
+            self.log.optimizer_step(step, name, batch, loss, seconds + lag, waited)
+        self.log.end_step(self.state.step)
+        return stopping
 
     def _update(self, objective: Objective, step: int) -> None:
         if self._settings.max_grad_norm:
@@ -248,6 +277,7 @@ def open_run(
         if training.folder:
             training.folder.publish(model)
         processes.wait()
+        training.gradient.release()
 
 
 def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -> Model:

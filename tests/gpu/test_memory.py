@@ -1,0 +1,88 @@
+"""Running out of memory for real, and t5-base within 11 GB."""
+
+import gc
+import re
+import resource
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from transformers import T5ForConditionalGeneration
+
+from benchmarks.trainer.comparison import T5_BASE, bare_model
+from benchmarks.trainer.gpu_memory import CAP_BYTES, capped
+from benchmarks.trainer.live_tensors import LiveTensors
+from step_trainer import RunSettings
+from step_trainer.backbones import kernels
+from step_trainer.data.examples import example_of_lengths
+from step_trainer.loop.gradient import Gradient
+from step_trainer.loop.optimizers import make_optimizer
+from tests.trainer.gradients import assert_same, fast, gradients_of, loss_of
+from tests.trainer.small_models import small_model
+
+# The model's kind, the batch, and the longest source and target: the limits, or those of EWT.
+OBJECTIVES = {
+    "step": ("step", 80, 20 + 91, 180),
+    "simple-step": ("simple-step", 30, 92, 712),
+    "dep-parse": ("dep-parse", 48, 92, 385),
+    "denoise": ("dep-parse", 50, 80, 20),
+    "a target of 2048 tokens": ("simple-step", 30, 92, 2048),
+}
+
+
+@contextmanager
+def with_room_for(size, device):
+    if device == "cuda":
+        torch.cuda.empty_cache()
+        with capped(torch.cuda.memory_reserved() + size):
+            yield
+        return
+    if sys.platform != "linux":
+        pytest.skip("only Linux limits the memory of a process")
+    held = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (held + size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def test_a_step_that_runs_out_of_memory_is_repeated_in_smaller_parts(device):
+    model = small_model("t5-1.1", num_layers=1, num_decoder_layers=1, d_model=8, d_ff=8192)
+    model, examples = model.to(device), [example_of_lengths(40, 40)] * 64
+    expected = fast(model, examples[:1])
+    gradient = Gradient(model, "fp32", 0.0, RunSettings(precision="fp32"))
+    batch = gradient.prepare(examples)
+    with with_room_for(300_000_000, device):
+        gradient.compute(batch, 0)
+    assert gradient.halvings
+    assert_same((loss_of(gradient), gradients_of(model)), expected, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective):
+    """On the CPU the tensors have sizes and no values, and those that are alive are added up."""
+    monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
+    monkeypatch.setattr(kernels, "dropout", lambda x, rate: torch.native_dropout(x, rate, True)[0])
+    kind, batch_size, *lengths = OBJECTIVES[objective]
+    gc.collect()
+    with ExitStack() as stack:
+        on_cpu = device == "cpu"
+        stack.enter_context(
+            FakeTensorMode(allow_non_fake_inputs=True) if on_cpu else capped(CAP_BYTES)
+        )
+        with torch.device(device):
+            model = bare_model(T5ForConditionalGeneration(T5_BASE), kind)
+        tensors = on_cpu and stack.enter_context(LiveTensors(*model.parameters()))
+        gradient = Gradient(model, "fp32", None, RunSettings(preset="11gb", precision="fp32"))
+        batch = gradient.prepare([example_of_lengths(*lengths)] * batch_size)
+        # The other micro-batches are the same again, or smaller.
+        gradient.compute(batch._replace(parts=batch.parts[:1]), seed=0)
+        make_optimizer("adafactor", model.parameters(), 3e-4).step()
+        peak = tensors.peak if on_cpu else torch.cuda.max_memory_reserved()
+    print(f"\n{objective}: {peak / 1e9:.2f} GB for {len(batch.parts[0][0].examples)} instances")
+    assert 2e9 < peak < 9.5e9 and not gradient.halvings
