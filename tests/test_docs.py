@@ -16,6 +16,7 @@ from tests.commands import MAINS, arguments_of, parser_of
 ROOT = Path(__file__).parent.parent
 README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r"(<!-- flags only -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+SLURM = re.compile(r"^```slurm\n.*?^```$", re.DOTALL | re.MULTILINE)
 OTHER_PROGRAMS_FLAGS = {
     "--generate",
     "--long",
@@ -70,6 +71,8 @@ def run_examples(page):
         if language == "sh":
             for words in commands_in(block):
                 (check_flags if flags_only else output_of)(words)
+        elif language == "slurm":
+            check_flags(commands_in(block)[-1])
         elif block.startswith(">>>"):
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
@@ -116,5 +119,5 @@ def test_links_and_flags_exist(page):
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
     actions = [action for name in MAINS for _, action in arguments_of(parser_of(name))]
     known = {"--help", *OTHER_PROGRAMS_FLAGS, *(f for own in actions for f in own.option_strings)}
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text_of(page))) <= known
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", SLURM.sub("", text_of(page)))) <= known
     assert page == README or f"docs/{page.name}" in text_of(README)

@@ -13,7 +13,7 @@ from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer
 from tests.trainer.small_models import random_examples
 
-# t5-base's layers at a twelfth of its width, which does not change the count.
+# t5-base's layers at a twelfth of its width, which on a GPU does not change the count.
 NARROW = T5Config(
     d_model=64, d_kv=16, d_ff=256, num_layers=12, num_heads=4, decoder_start_token_id=0
 )

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers.optimization import Adafactor
 
 from step_trainer import PretrainSettings, RunSettings, pretrain
-from step_trainer.loop import training
+from step_trainer.loop import adafactor, training
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer, optimizer_state, restore_optimizer
 from tests.trainer.gradients import assert_same, fast, one_at_a_time
@@ -54,7 +54,8 @@ def test_whole_blocks_compile_once_for_all_sizes(device):
     assert not counters["inductor"]["cudagraph_skips"]
 
 
-def test_adafactor_equals_that_of_transformers_and_takes_up_its_state(device):
+def test_adafactor_equals_that_of_transformers_and_takes_up_its_state(device, monkeypatch):
+    monkeypatch.setattr(adafactor, "_CACHED_ELEMENTS", 5000)
     ours, stock = (small_model().to(device) for _ in range(2))
     gradient = Gradient(ours, "fp32", 0.0, RunSettings(precision="fp32"))
     start = [weight.detach().clone() for weight in ours.parameters()]

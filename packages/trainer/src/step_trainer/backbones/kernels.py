@@ -171,8 +171,6 @@ class _CrossEntropy(torch.autograd.Function):
         loss = hidden.new_zeros((), dtype=torch.float32)
         to_hidden = []
         to_weight = None
-        if context.needs_input_grad[1]:
-            to_weight = torch.zeros_like(weight, dtype=torch.float32)
         size = LOGIT_ROWS[hidden.device.type]
         for at in range(0, len(labels), size):
             rows, wanted = hidden[at : at + size], labels[at : at + size, None]
@@ -183,8 +181,10 @@ class _CrossEntropy(torch.autograd.Function):
             loss += (shortfall - scores.amax(1).log()).sum()
             scores = scores.scatter_(1, wanted, scores.gather(1, wanted) - 1).to(hidden.dtype)
             to_hidden.append(_matmul(scores, weight.T))
-            if to_weight is not None:
-                to_weight += _weight_gradient(scores, rows)
+            if context.needs_input_grad[1]:
+                share = _weight_gradient(scores, rows)
+                to_weight = share.float() if to_weight is None else to_weight.add_(share)
+                del share
         context.save_for_backward(torch.cat(to_hidden), to_weight)
         return loss
 

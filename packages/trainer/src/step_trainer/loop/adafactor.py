@@ -1,6 +1,7 @@
 """Adafactor (Shazeer and Stern, 2018) at a given learning rate, for many tensors at a time."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch.optim import Optimizer
 from step_trainer.backbones.flat_weights import follows, stacked_view
 
 _EPSILON, _DECAY_EXPONENT = 1e-30, -0.8
+_CACHED_ELEMENTS = 1 << 20
 _ROWS, _COLUMNS, _ELEMENTS = "exp_avg_sq_row", "exp_avg_sq_col", "exp_avg_sq"
 
 
@@ -103,6 +105,11 @@ def _update_elements(stack: _Stack, weight_of_new: float) -> None:
 
 
 def _mean_square(tensor: Tensor, dim: int) -> Tensor:
+    if dim == -2 and tensor.is_cpu:
+        # The CPU's norm is slow down a column. Squaring pieces that fit in the cache is not.
+        rows = max(1, _CACHED_ELEMENTS * tensor.shape[dim] // tensor.numel())
+        sums = (piece.square().sum(dim) for piece in torch.split(tensor, rows, dim))
+        return reduce(Tensor.add_, sums).div_(tensor.shape[dim])
     norms: Tensor = vector_norm(tensor, dim=dim)
     return norms.square_().div_(tensor.shape[dim])
 
