@@ -58,7 +58,7 @@ def bare_model(t5, kind="step"):
         t5 = AutoModelForSeq2SeqLM.from_pretrained(t5)
     model = Model(t5, None, {}, ModelCard(kind=kind))
     if kind == "step":
-        shape = _MOST_NAMES, t5.config.d_model
+        shape = _MOST_NAMES, t5.config.hidden_size
         model.relation_embeddings = torch.nn.Parameter(torch.randn(shape))
         model.operation_embeddings = torch.nn.Parameter(torch.randn(shape))
     model.choose_trained("auto")

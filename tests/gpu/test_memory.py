@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from transformers import T5ForConditionalGeneration
+from transformers import LlamaConfig, LlamaForCausalLM, T5ForConditionalGeneration
 
 from benchmarks.trainer.comparison import T5_BASE, bare_model
 from benchmarks.trainer.gpu_memory import CAP_BYTES, capped
@@ -63,20 +63,15 @@ def test_a_step_that_runs_out_of_memory_is_repeated_in_smaller_parts(device):
     assert_same((loss_of(gradient), gradients_of(model)), expected, tolerance=1e-3)
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective):
-    """On the CPU the tensors have sizes and no values, and those that are alive are added up."""
-    monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
-    monkeypatch.setattr(kernels, "dropout", lambda x, rate: torch.native_dropout(x, rate, True)[0])
-    kind, batch_size, *lengths = OBJECTIVES[objective]
+def worst_step(make_model, device, batch_size, *lengths):
+    """The peak in bytes. On the CPU it adds up the live tensors, which have sizes and no values."""
     gc.collect()
     with ExitStack() as stack:
         on_cpu = device == "cpu"
         stack.enter_context(
             FakeTensorMode(allow_non_fake_inputs=True) if on_cpu else capped(CAP_BYTES)
         )
-        with torch.device(device):
-            model = bare_model(T5ForConditionalGeneration(T5_BASE), kind)
+        model = make_model()
         tensors = on_cpu and stack.enter_context(LiveTensors(*model.parameters()))
         gradient = Gradient(model, "fp32", None, RunSettings(preset="11gb", precision="fp32"))
         batch = gradient.prepare([example_of_lengths(*lengths)] * batch_size)
@@ -84,5 +79,36 @@ def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective)
         gradient.compute(batch._replace(parts=batch.parts[:1]), seed=0)
         make_optimizer("adafactor", model.parameters(), 3e-4).step()
         peak = tensors.peak if on_cpu else torch.cuda.max_memory_reserved()
-    print(f"\n{objective}: {peak / 1e9:.2f} GB for {len(batch.parts[0][0].examples)} instances")
-    assert 2e9 < peak < 9.5e9 and not gradient.halvings
+    print(f"\n{peak / 1e9:.2f} GB for {len(batch.parts[0][0].examples)} instances of {lengths}")
+    assert not gradient.halvings
+    return peak
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective):
+    monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
+    monkeypatch.setattr(kernels, "dropout", lambda x, rate: torch.native_dropout(x, rate, True)[0])
+    kind, *sizes = OBJECTIVES[objective]
+
+    def t5_base():
+        with torch.device(device):
+            return bare_model(T5ForConditionalGeneration(T5_BASE), kind)
+
+    assert 2e9 < worst_step(t5_base, device, *sizes) < 9.5e9
+
+
+def test_a_billion_parameters_fit_in_11_gb_with_lora(device, monkeypatch):
+    monkeypatch.setattr("step_trainer.model.model.fingerprint_of", lambda network: "random")
+    sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
+    heads = {"num_attention_heads": 32, "num_key_value_heads": 8}
+    config = LlamaConfig(vocab_size=128256, tie_word_embeddings=True, **sizes, **heads)
+
+    def llama():
+        with torch.device(device):
+            model = bare_model(LlamaForCausalLM(config))
+        assert model.network.num_parameters() > 1.2e9
+        model.home = "anywhere"
+        model.choose_trained("auto", lora_rank=16)
+        return model
+
+    assert 5e9 < worst_step(llama, device, *OBJECTIVES["step"][1:]) < 9.5e9

@@ -152,3 +152,13 @@ def test_a_run_that_stores_a_prefix_length_and_has_no_prefix_resumes(plain_model
         plain_model, pairs, FinetuneSettings(epochs=2, prefix_length=asked), out=tmp_path
     )
     assert tuned.prefix is None and tuned.card.epoch == 2
+
+
+def test_a_tracker_gets_every_figure_with_its_step(plain_model, tmp_path):
+    seen, pairs = [], [("a b", "b a")]
+    settings = FinetuneSettings(epochs=2)
+    finetune(plain_model, pairs, settings, dev=pairs, out=tmp_path, track=lambda *a: seen.append(a))
+    losses = {step: row["finetune/loss"] for row, step in seen if "finetune/loss" in row}
+    assert losses == {row["step"]: row["loss"] for row in json_lines(tmp_path / "metrics.jsonl")}
+    assert [step for row, step in seen if "held_out/finetune/exact_match" in row] == [1, 2]
+    assert {type(value) for row, _ in seen for value in row.values()} == {int, float}

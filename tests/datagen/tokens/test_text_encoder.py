@@ -84,7 +84,7 @@ def test_another_language_with_ids_past_16_bits(tmp_path):
     verify(tmp_path / "out")
 
 
-def test_tokenizers_of_other_kinds_are_refused(tmp_path, documents):
+def test_a_tokenizer_that_cannot_spell_a_text_is_refused(tmp_path, documents):
     def trained(name, splitter, special):
         backend = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
         backend.pre_tokenizer = splitter
@@ -94,13 +94,10 @@ def test_tokenizers_of_other_kinds_are_refused(tmp_path, documents):
         return tmp_path / name
 
     splitters = tokenizers.pre_tokenizers
-    across_words = sentencepiece_model(tmp_path / "a.model", documents, split_by_whitespace=False)
     for path, message in {
-        trained("codet5", splitters.ByteLevel(add_prefix_space=False), SPECIAL): "each word by",
-        trained("unsplit", splitters.Metaspace(split=False), SPECIAL): "each word by",
-        trained("llama", splitters.Metaspace(), SPECIAL[1:3]): "it lacks",
-        across_words: "each word by",
-        tmp_path: "holds no T5-family tokenizer",
+        trained("bert", splitters.Whitespace(), SPECIAL): "do not spell a text",
+        trained("endless", splitters.Metaspace(), ["<unk>"]): "no end-of-sequence",
+        tmp_path: "holds no tokenizer",
         tmp_path / "nowhere": "it is no folder",
     }.items():
         with pytest.raises(StepError, match=message):

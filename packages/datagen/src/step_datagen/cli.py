@@ -42,7 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     show.add_argument(
         "--limit", type=int, metavar="N", help=f"default: {_DEFAULT_LIMIT}, or all with --json"
     )
-    export.add_argument("--format", required=True, choices=("conllu", "jsonl", "parquet"))
+    export.add_argument(
+        "--format", required=True, choices=("conllu", "jsonl", "parquet", "prompts")
+    )
     export.add_argument("--out", metavar="FILE", help="default: standard output")
     stats.add_json_flag()
     stats.add_argument("--html", metavar="FILE", help="also write a self-contained page")
@@ -100,7 +102,7 @@ def _show(flags: argparse.Namespace) -> None:
 
 
 def _export(flags: argparse.Namespace) -> None:
-    """Write a folder's contents as CoNLL-U, JSON lines or Parquet."""
+    """Write a folder's contents as CoNLL-U, JSON lines, Parquet, or prompts for other trainers."""
     from step_datagen.inspection.export import export, export_by_split
 
     if flags.by_split:

@@ -23,7 +23,7 @@ from step_datagen.jobs.job import STAGING, Job, ShardMaker, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
 from step_datagen.objectives.denoising import DenoisingMaker
-from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations
+from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations, task_names
 from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
@@ -75,7 +75,9 @@ def generate(
     draft = InstancesManifest(
         settings=settings,
         parser_fingerprint=staging.parser_fingerprint,
-        tokenizer=TokenizerRecord(tokenizer.fingerprint, tokenizer.eos_id),
+        tokenizer=TokenizerRecord(
+            tokenizer.fingerprint, tokenizer.eos_id, task_names(settings, tokenizer, operations)
+        ),
         operations=[(operation.name, operation.template) for operation in operations],
     )
     seconds = parsing_seconds(unparsed, settings) + _seconds(parsed, texts, settings)
@@ -114,7 +116,8 @@ def generate(
                 counts=total([of_parsing, *(receipt.counts for receipt in receipts)]),
                 inputs=records + staged_records,
                 shards=[receipt.shard for receipt in receipts],
-                longest_source=max((receipt.longest_source for receipt in receipts), default=0),
+                longest_source=max((receipt.longest_source for receipt in receipts), default=0)
+                + max(map(len, draft.tokenizer.task_names), default=0),
                 longest_target=max((receipt.longest_target for receipt in receipts), default=0),
             ),
             tokenizer.vocabulary,

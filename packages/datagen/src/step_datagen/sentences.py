@@ -14,7 +14,6 @@ from step_datagen.corpus.inputs import TreeFolder, find_inputs
 from step_datagen.corpus.units import cut_trees
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
-from step_datagen.forest.ragged import row_sums
 from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.generation import with_defaults
@@ -91,7 +90,7 @@ class Sentences:
         kept = forest.take(usable)
         counts.words += len(kept.forms)
         counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[kept.forms].sum()))
-        longest = row_sums(table.lengths[kept.forms], kept.lengths).max(initial=0)
+        longest = table.count_tokens(kept.forms, kept.lengths).max(initial=0)
         self.longest_source = max(self.longest_source, int(longest))
         splits = np.zeros(len(forest), "U5")
         splits[usable] = [split_of(f, self.settings.held_out) for f in kept.texts(kept.forms)]

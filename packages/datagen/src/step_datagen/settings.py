@@ -57,7 +57,9 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=1, le=100)] | None,
         flag("instances for each sentence of step and simple-step (default: 2)"),
     ] = None
-    tokenizer: Annotated[str, flag("a T5-family tokenizer", "NAME|PATH")] = "google-t5/t5-base"
+    tokenizer: Annotated[str, flag("the model whose tokenizer to use", "NAME|PATH")] = (
+        "google-t5/t5-base"
+    )
     held_out: Annotated[float, flag("the share of dev, and again of test", ge=0, le=0.5)] = 0.005
     min_words: Annotated[Count | None, flag("skip sentences with fewer words")] = None
     max_words: Annotated[Count | None, flag("skip sentences with more words")] = None

@@ -1,4 +1,5 @@
 from .data.pair_files import read_pairs
+from .exporting import export
 from .finetuning import finetune
 from .model.loading import load
 from .model.model import Model
@@ -11,6 +12,7 @@ __all__ = [
     "PairFormat",
     "PretrainSettings",
     "RunSettings",
+    "export",
     "finetune",
     "load",
     "pretrain",

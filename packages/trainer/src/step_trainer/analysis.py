@@ -21,9 +21,9 @@ from step_trainer.backbones.hardware import (
 from step_trainer.data.examples import EncodedExample, MicroBatch
 from step_trainer.data.micro_batches import Shape, split_to_fit
 from step_trainer.loop.checkpoints import TrainingFolder
-from step_trainer.loop.logs import read_history
+from step_trainer.loop.logs import read_history, read_training_cost
 from step_trainer.loop.scoring import ExampleScore, score_examples
-from step_trainer.model.card import CARD_FILE, ModelCard, read_card
+from step_trainer.model.card import CARD_FILE, ModelCard, checkpoints_in, read_card, with_scores
 from step_trainer.model.model import Model
 
 __all__ = [
@@ -32,10 +32,13 @@ __all__ = [
     "EncodedExample",
     "ExampleScore",
     "ModelCard",
+    "checkpoints_in",
     "choose_device",
     "choose_precision",
     "read_card",
+    "read_training_cost",
     "read_training_record",
+    "with_scores",
 ]
 
 Item = TypeVar("Item")
@@ -50,6 +53,7 @@ class AttentionProbe:
         self.model = model
         self._backbone = model.backbone(DTYPES[choose_precision(precision, model.device)])
         self.layers, self.heads_per_layer = self._backbone.attention_heads
+        self.is_causal = not model.network.config.is_encoder_decoder
         self.heads = list(product(range(self.layers), range(self.heads_per_layer)))
 
     def batches(
@@ -106,7 +110,7 @@ class AttentionProbe:
         max_tokens: int | None = None,
     ) -> list[list[int]]:
         """Each example's greedy output, under the length limit of `Model.predict`."""
-        limits = [max_tokens or self.model.default_limit(example) for example in examples]
+        limits = self.model.length_limits(self._backbone, examples, max_tokens)
         decoder = self._backbone.decoder(self._collate(examples), 1, max(limits), hook)
         return decoding.greedy(decoder, limits)
 

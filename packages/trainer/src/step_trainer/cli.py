@@ -29,8 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     pretrain = parser.add_command("pretrain", _pretrain, PretrainSettings, RunSettings)
     finetune = parser.add_command("finetune", _finetune, FinetuneSettings, PairFormat, RunSettings)
     predict = parser.add_command("predict", _predict, DecodeSettings)
-    for command in pretrain, finetune, predict:
-        command.require("--model", "NAME|PATH", "a T5's name, a checkpoint or a training folder")
+    export = parser.add_command("export", _export)
+    for command in pretrain, finetune, predict, export:
+        command.require("--model", "NAME|PATH", "a model's name, a checkpoint or a training folder")
     for command in pretrain, finetune:
         command.require("--out", "DIR", "the training folder; the same command again resumes it")
     data = pretrain.add_mutually_exclusive_group(required=True)
@@ -61,6 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--preset", choices=get_args(Preset), default="auto", help="the memory to plan for"
     )
     predict.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
+    export.require("--out", "DIR", "a new or empty folder")
+    add_rule_flag(export, "a rule that a pre-trained model is to apply")
+    export.add_argument("--push", metavar="REPO", help="upload it to the Hub, as USER/NAME")
+    export.add_argument("--overwrite", action="store_true", help="replace an earlier export")
     return run_command(parser, argv)
 
 
@@ -83,6 +88,13 @@ def _finetune(flags: argparse.Namespace) -> None:
     pairs = step_trainer.read_pairs(flags.train, pair_format)
     dev = step_trainer.read_pairs(flags.dev, pair_format) if flags.dev else None
     step_trainer.finetune(flags.model, pairs, settings, dev=dev, out=flags.out, run=run)
+
+
+def _export(flags: argparse.Namespace) -> None:
+    """Write a folder that stock transformers runs, with a model card."""
+    rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
+    step_trainer.export(flags.model, flags.out, rules, push=flags.push, overwrite=flags.overwrite)
+    print(flags.out)
 
 
 def _predict(flags: argparse.Namespace) -> None:

@@ -16,6 +16,7 @@ from step_datagen.console.flags import validate, warn_of_no_effect
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import fingerprint, pair_source
 from step_trainer.loop.checkpoints import TrainingFolder
+from step_trainer.loop.logs import Track
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, Training, copy_for_training, open_run
 from step_trainer.model.model import Model
@@ -25,7 +26,9 @@ Pairs = Sequence[tuple[str, str]]
 
 _PREFIX_LENGTH = 10
 _COMMON_TOKENS = 5000
-_MANY_ESCAPES = 0.05
+_MANY_ESCAPES, _MOST_RECORDED_ESCAPES = 0.05, 500
+_T5_EMBEDDING_SCALE = 23
+"""The standard deviation of t5-small's token embeddings, for which the prefix's rate is meant."""
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +42,14 @@ def finetune(
     out: str | os.PathLike[str] | None = None,
     run: RunSettings = RunSettings(),
     after_epoch: Callable[[int, Model], float | None] | None = None,
+    track: Track | None = None,
 ) -> Model:
     """A copy of `model`, trained on (source, target) pairs.
 
     The epoch with the best score is returned, the earliest of equals; without scores, the last.
     The score is what `after_epoch(epoch, model)` returns, or else the exact match on `dev`.
-    With `out`, the run is saved there and can be resumed.
+    With `out`, the run is saved there and can be resumed. `track(figures, step)` gets all that
+    is logged.
     """
     settings, run = validate(settings), validate(run)
     if not pairs or (dev is not None and not dev):
@@ -52,7 +57,7 @@ def finetune(
     model = copy_for_training(model, run)
     examples, dev_examples = _encode(model, pairs, "training"), _encode(model, dev or (), "dev")
     log.info("fine-tuning on %d pairs; the first is %.60r, %.60r", len(pairs), *pairs[0])
-    _report_escapes(model, pairs)
+    escaped = _report_escapes(model, pairs)
     source = pair_source(examples, settings.batch_size, settings.seed)
     resume_settings = msgspec.structs.asdict(settings) | {"command": "finetune", "epochs": None}
     earlier = TrainingFolder(out).settings_in_force() if out is not None else {}
@@ -64,19 +69,23 @@ def finetune(
 
     _set_prefix(model, length, settings.seed)
     longest_target = source.longest[1]
-    model.card = msgspec.structs.replace(model.card, finetuned=True, longest_target=longest_target)
-    model.choose_trained(settings.embeddings)
+    model.card = msgspec.structs.replace(
+        model.card, finetuned=True, longest_target=longest_target, escaped=escaped
+    )
+    model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
     for unused in model.relation_embeddings, model.operation_embeddings:
         if unused is not None:
             unused.requires_grad_(False)
-    prefix = model.prefix, settings.prefix_learning_rate
+    prefix = model.prefix, settings.prefix_learning_rate * model.embedding_unit(_T5_EMBEDDING_SCALE)
     optimizer = make_optimizer(
         settings.optimizer, model.network.parameters(), settings.learning_rate, prefix
     )
     objective = Objective("finetune", source, optimizer)
     steps = settings.epochs * source.steps_per_epoch
 
-    with open_run(model, [objective], steps, settings, run, out, resume_settings) as training:
+    with open_run(
+        model, [objective], steps, settings, run, out, resume_settings, track
+    ) as training:
 
         def review(step: int) -> None:
             epoch = step // source.steps_per_epoch
@@ -100,6 +109,10 @@ def finetune(
         kept = torch.tensor(model.card.epoch or 0, device=model.device)
         training.processes.share([kept, *(parameter.data for parameter in model.parameters())])
         model.card = msgspec.structs.replace(model.card, epoch=int(kept))
+        best, name = training.state.best_score, "dev score" if after_epoch else "dev exact_match"
+        training.record_stage(
+            "finetune", f"{len(pairs):,} pairs", {} if best is None else {name: best}
+        )
     return model
 
 
@@ -114,18 +127,23 @@ def _encode(model: Model, pairs: Pairs, name: str) -> list[EncodedExample]:
     ]
 
 
-def _report_escapes(model: Model, pairs: Pairs) -> None:
-    """Log the characters that are escaped, since each costs several tokens."""
+def _report_escapes(model: Model, pairs: Pairs) -> str:
+    """Log and return the characters that are escaped, since each costs several tokens."""
     counts = Counter(character for pair in pairs for text in pair for character in text)
     escaped = Counter({c: n for c, n in counts.items() if model.codec.escape(c) not in (c, "")})
     shown = ", ".join(f"{character!r} ({count})" for character, count in escaped.most_common(8))
     if escaped:
-        log.info("characters that T5 lacks are written as numbers, most often %s", shown)
+        log.info("characters that the tokenizer lacks are written as numbers, most often %s", shown)
     if sum(n for c, n in escaped.items() if c.isalpha()) > _MANY_ESCAPES * counts.total():
         log.warning(
             "Warning: the tokenizer lacks many letters of this text. A model that knows the "
             "script, such as google/mt5-base, will learn far better."
         )
+    return "".join(
+        character
+        for character, _ in escaped.most_common(_MOST_RECORDED_ESCAPES)
+        if character.isprintable()
+    )
 
 
 def _choose_prefix(

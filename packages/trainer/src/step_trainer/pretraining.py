@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from step_datagen import GenerateSettings, Instances, Sentences, StepError
 from step_datagen.console.flags import validate, warn_of_no_effect
@@ -18,6 +18,7 @@ from step_trainer.data.fast_recipe import FastSchedule
 from step_trainer.data.sources import BatchSource, example_of, shard_source
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.loop.checkpoints import TREES_FOLDER, TREES_LOCK, TrainingFolder
+from step_trainer.loop.logs import Track
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.scoring import score_held_out
 from step_trainer.loop.training import Objective, copy_for_training, open_run
@@ -49,11 +50,13 @@ def pretrain(
     denoise: str | os.PathLike[str] | None = None,
     run: RunSettings = RunSettings(),
     from_trees: GenerateSettings | None = None,
+    track: Track | None = None,
 ) -> Model:
     """Train a copy of `model` on the instances in the folder `data`, or resume that in `out`.
 
     With `from_trees`, `data` is what `generate` takes, and its trees are transformed on the fly.
     The tokenizer is then the model's, and the seed that of `settings`.
+    `track(figures, step)` gets all that is logged.
     """
     settings, run = validate(settings), validate(run)
     model = copy_for_training(model, run)
@@ -79,7 +82,7 @@ def pretrain(
         dev["denoise"] = list(map(example_of, noised.sample("dev", settings.eval_instances)))
         resume_settings["denoise"] = noised.fingerprint
 
-    with open_run(model, objectives, steps, settings, run, out, resume_settings) as training:
+    with open_run(model, objectives, steps, settings, run, out, resume_settings, track) as training:
 
         def review(step: int) -> None:
             gradient = training.gradient
@@ -89,6 +92,8 @@ def pretrain(
                     training.log.held_out(step, name, scores)
 
         training.train(review, lambda step: step % settings.eval_every == 0 or step == steps)
+        described = f"{kind} instances" + (", and denoising" if denoise is not None else "")
+        training.record_stage("pretrain", described, dict(sorted(training.log.scores.items())))
     return model
 
 
@@ -188,11 +193,14 @@ def _adapt(model: Model, card: ModelCard, settings: PretrainSettings) -> None:
     model.prefix = None
     if card.kind == "step":
         similarity = fast_recipe.NAME_SIMILARITY if settings.recipe == "fast" else 0.0
-        start_rule_embeddings(model, card, settings.seed, settings.rule_scale, similarity)
+        # The recipe's own scale stands for that of another family's token embeddings.
+        unit = model.embedding_unit(PretrainSettings(recipe=settings.recipe).rule_scale)
+        start_rule_embeddings(model, card, settings.seed, settings.rule_scale * unit, similarity)
     else:
         model.relation_embeddings = model.operation_embeddings = None
-    model.card = card
-    model.choose_trained(settings.embeddings)
+    before = model.card
+    model.card = replace(card, base=before.base, stages=before.stages, adapters=before.adapters)
+    model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
 
 
 def _main_objective(model: Model, data: _Data, settings: PretrainSettings, steps: int) -> Objective:
@@ -200,7 +208,7 @@ def _main_objective(model: Model, data: _Data, settings: PretrainSettings, steps
     if settings.recipe == "fast":
         schedule = FastSchedule(steps, guided=False)
         if data.card.kind == "step" and isinstance(data.source, TreeSource):
-            schedule = data.source.schedule = FastSchedule(steps, guided=True)
+            schedule = data.source.schedule = FastSchedule(steps, model.backbone().takes_guides)
         elif data.card.kind == "step":
             log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
         rule_embeddings = model.relation_embeddings, model.operation_embeddings

@@ -39,6 +39,11 @@ Embeddings = Annotated[
     flag("the token embeddings; auto freezes them for STEP only"),
 ]
 
+LoraRank = Annotated[
+    Annotated[int, Meta(ge=1, le=1024)] | None,
+    flag("train and store only updates of this rank (LoRA), such as 16"),
+]
+
 
 class OptimizerSettings(Struct, frozen=True, kw_only=True):
     """How a gradient becomes an update, in pre-training and fine-tuning alike."""
@@ -47,6 +52,7 @@ class OptimizerSettings(Struct, frozen=True, kw_only=True):
     warmup_steps: WarmupSteps = 0
     decay_share: DecayShare = 0.0
     max_grad_norm: MaxGradNorm = None
+    lora_rank: LoraRank = None
 
     @property
     def depends_on_length(self) -> bool:
@@ -91,9 +97,10 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
     learning_rate: LearningRate | None = None
     dropout: Dropout = None
-    rule_scale: Annotated[NonNegative, flag("standard deviation of new rule embeddings")] = (
-        _BY_RECIPE
-    )
+    rule_scale: Annotated[
+        NonNegative,
+        flag("standard deviation of T5's new rule embeddings; for others, see the manual"),
+    ] = _BY_RECIPE
     embeddings: Embeddings = "auto"
     seed: Seed = 0
     eval_every: Annotated[Count, flag("steps between held-out measurements")] = 1000

@@ -30,6 +30,8 @@ class Instance:
     _origin: "Instances" = field(repr=False, compare=False)
     _source_text: str | None = field(repr=False)
     _target_text: str | None = field(repr=False)
+    task_length: int = field(default=0, repr=False)
+    """How many of a baseline's source ids name its task, before those of the sentence."""
 
     @property
     def rules(self) -> dict[str, str]:
@@ -43,9 +45,9 @@ class Instance:
         decode = self._origin._vocabulary.decode
         if self._source_text is None:
             return decode(self.source_ids)
-        if self._origin.objective == "step":
+        if not self.task_length:
             return self._source_text
-        return f"{decode(self.source_ids[:1])} {self._source_text}"
+        return f"{decode(self.source_ids[: self.task_length])} {self._source_text}"
 
     @property
     def target(self) -> str:
@@ -117,7 +119,9 @@ class Instances:
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        return Vocabulary.read(self._folder, self.tokenizer_fingerprint)
+        return Vocabulary.read(
+            self._folder, self.tokenizer_fingerprint, self._manifest.tokenizer.eos_id
+        )
 
 
 class ShardInstances(Sequence[Instance]):
@@ -152,15 +156,19 @@ class ShardInstances(Sequence[Instance]):
         rules = slice(*self._rule_starts[position : position + 2] or [0])
         source = slice(*self._source_starts[group : group + 2])
         target = slice(*self._target_starts[position : position + 2])
-        eos = self._origin._manifest.tokenizer.eos_id
+        tokenizer = self._origin._manifest.tokenizer
+        eos, task = tokenizer.eos_id, shard.sentinels[position : position + 1]
+        if shard.named_tasks:
+            task = tokenizer.task_names[shard.named_tasks[position]]
         return Instance(
             tuple(zip(shard.rule_relations[rules], shard.rule_operations[rules], strict=True)),
-            [*shard.sentinels[position : position + 1], *self._sources[source].tolist(), eos],
+            [*task, *self._sources[source].tolist(), eos],
             [*self._targets[target].tolist(), eos],
             SPLITS[shard.splits[group]],
             self._origin,
             shard.source_texts.get(group),
             shard.target_texts.get(position),
+            len(task),
         )
 
 

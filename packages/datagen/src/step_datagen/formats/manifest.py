@@ -37,9 +37,11 @@ class ShardRecord(Struct, frozen=True):
     test: int = 0
 
 
-class TokenizerRecord(Struct, frozen=True):
+class TokenizerRecord(Struct, frozen=True, omit_defaults=True):
     fingerprint: str
     eos_id: int
+    task_names: list[list[int]] = []
+    """Without sentinels, the ids that start the sources of a baseline."""
 
 
 class _Contents(Struct, kw_only=True, tag_field="format"):

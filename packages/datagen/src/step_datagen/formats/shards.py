@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 import msgspec
 import numpy as np
 import zstandard
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
@@ -59,6 +59,8 @@ class InstanceShard(Struct):
     target_lengths: list[int] = field(default_factory=list)
     rule_counts: list[int] = field(default_factory=list)
     sentinels: list[int] = field(default_factory=list)
+    # In the place of sentinels, positions in the manifest's `task_names`.
+    named_tasks: list[int] | UnsetType = UNSET
 
     # One entry for each rule.
     rule_relations: list[int] = field(default_factory=list)

@@ -17,6 +17,7 @@ from step_datagen.errors import StepError
 from step_datagen.formats.instances import Instance, Instances
 from step_datagen.formats.manifest import SPLITS, TreesManifest, read_manifest
 from step_datagen.formats.trees import Trees
+from step_datagen.inspection.prompts import Prompter
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
 from step_datagen.storage.text_files import compression_of
 from treeops import Tree, draw, to_conllu
@@ -40,6 +41,9 @@ def export(
             f"{folder} holds instances, and CoNLL-U holds trees. Export a folder that parse wrote, "
             "or choose jsonl or parquet."
         )
+    if file_format == "prompts" and of_trees:
+        raise StepError(f"{folder} holds trees, and prompts need instances. Run generate first.")
+    prompter = Prompter(Instances(folder)) if file_format == "prompts" else None
     if file_format == "parquet" and out is None and sys.stdout.isatty():
         raise StepError("Parquet is binary. Give --out FILE.")
     if not of_trees and split is None and count > Instances(folder).count("train"):
@@ -55,6 +59,8 @@ def export(
         for item in items:
             if isinstance(item, Tree) and file_format == "conllu":
                 output.write(to_conllu(item).encode())
+            elif isinstance(item, Instance) and prompter:
+                output.write(_json_line(prompter.row(item)))
             else:
                 output.write(_json_line(_table_row(item)))
 
@@ -63,7 +69,8 @@ def export_by_split(folder: str, file_format: str, out: str | None, overwrite: b
     """Write one file for each split into the folder `out`, which `datasets` loads as such."""
     if out is None:
         raise StepError("--by-split writes several files. Give --out a folder.")
-    target, names = Folder(out), {split: f"{split}.{file_format}" for split in SPLITS}
+    extension = "jsonl" if file_format == "prompts" else file_format
+    target, names = Folder(out), {split: f"{split}.{extension}" for split in SPLITS}
     filled = [split for split in SPLITS if _contents(folder, split)[1]]
     for name in filter(target.has, names.values()):
         if not overwrite:

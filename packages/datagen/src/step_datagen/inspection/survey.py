@@ -40,6 +40,7 @@ class Survey:
         self._add_depths(shard.depths)
         used = Counter(shard.rule_operations)
         if origin.objective == "simple-step":
+            used.update(shard.named_tasks or ())
             for sentinel, count in Counter(shard.sentinels).items():
                 used[origin._vocabulary.sentinel_ids.index(sentinel)] = count
         self.operations.update({o.name: used[n] for n, o in enumerate(origin.operations)})

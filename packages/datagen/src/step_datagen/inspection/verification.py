@@ -64,7 +64,8 @@ def _instance_faults(
     if (
         not len(shard.source_lengths) == len(shard.splits) == len(shard.group_sizes)
         or sum(shard.group_sizes) != instances
-        or len(shard.rule_counts) + len(shard.sentinels) not in (0, instances)
+        or len(shard.rule_counts) + len(shard.sentinels or shard.named_tasks or ())
+        not in (0, instances)
         or sum(shard.source_lengths) * shard.id_bytes != len(shard.sources)
         or sum(shard.target_lengths) * shard.id_bytes != len(shard.targets)
         or not sum(shard.rule_counts) == len(shard.rule_relations) == len(shard.rule_operations)
@@ -75,6 +76,7 @@ def _instance_faults(
         ("token", tokens, vocabulary_size),
         ("relation", shard.rule_relations, len(manifest.relations)),
         ("operation", shard.rule_operations, len(manifest.operations)),
+        ("task", shard.named_tasks or [], len(manifest.tokenizer.task_names)),
         ("split", shard.splits, len(SPLITS)),
     ):
         if len(ids) and not 0 <= np.min(ids) <= np.max(ids) < count:

@@ -1,4 +1,8 @@
-"""T5's span corruption."""
+"""The objective that keeps a model's language: T5's span corruption, or the model's own.
+
+The tokenizer tells which. With sentinels it is T5's, with `<mask>` BART's text infilling, and
+otherwise next-token prediction.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -42,7 +46,7 @@ class DenoisingMaker:
         kind = "sentence" if isinstance(unit, TreeUnit) else "document"
         kept = 0
         for text, words in documents:
-            ids = table.encode(words)
+            ids = table.encode(words, np.array([len(words)]))
             if table.control[words].any():
                 counts.skip(f"{kind}: spells a control token")
             elif len(ids) < 2:
@@ -64,7 +68,8 @@ class DenoisingMaker:
 
     @cached_property
     def _sentinels(self) -> list[bytes]:
-        ids = np.array(self.tokenizer.sentinel_ids, id_type(self._words.id_bytes))
+        masks = [] if self.tokenizer.mask_id is None else [self.tokenizer.mask_id] * MOST_TOKENS
+        ids = np.array(self.tokenizer.sentinel_ids or masks, id_type(self._words.id_bytes))
         return [sentinel.tobytes() for sentinel in ids[:, None]]
 
     def _texts(self, unit: Unit, counts: Counts) -> Iterable[Sequence[str]]:
@@ -84,7 +89,10 @@ class DenoisingMaker:
         # Seeded by the document, so that it does not matter where units are cut.
         random = Random(b"%d/%b" % (self.settings.seed, ids)).random
         for piece in _pieces(ids, shard.id_bytes):
-            source, target = _corrupt(piece, shard.id_bytes, self._sentinels, random)
+            source, target = b"", piece
+            if self._sentinels:
+                source, spans = _corrupt(piece, shard.id_bytes, self._sentinels, random)
+                target = spans if self.tokenizer.sentinel_ids else piece
             shard.sources += source
             shard.source_lengths.append(len(source) // shard.id_bytes)
             shard.splits.append(split)

@@ -44,7 +44,7 @@ def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tup
         known = tuple(operation for operation in known if operation.name in names)
     elif settings.objective == "simple-step":  # ignore-dep everywhere would leave one word.
         known = tuple(operation for operation in known if operation.name != "ignore-dep")
-    if settings.objective == "simple-step" and len(known) > len(tokenizer.sentinel_ids):
+    if settings.objective == "simple-step" and len(known) > len(tokenizer.sentinel_ids) > 0:
         raise StepError(
             f"simple-step names each operation by a sentinel token, and the tokenizer has only "
             f"{len(tokenizer.sentinel_ids)} for {len(known)} operations. Use fewer."
@@ -60,12 +60,22 @@ def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tup
     return known
 
 
+def task_names(
+    settings: GenerateSettings, tokenizer: TextEncoder, operations: Sequence[Operation]
+) -> list[list[int]]:
+    """The ids that start a baseline's sources, for a tokenizer without sentinels."""
+    if tokenizer.sentinel_ids or settings.objective not in ("simple-step", "dep-parse"):
+        return []
+    named = [tokenizer.task_ids(number, o.name) for number, o in enumerate(operations)]
+    return named or [tokenizer.task_ids()]
+
+
 def usable_sentences(
     forest: Forest, table: WordTable, settings: GenerateSettings, counts: Counts
 ) -> Array:
     """Which sentences are used. They are the same for all three objectives."""
     fewest, most, lengths = settings.min_words, settings.max_words, forest.lengths
-    tokens = row_sums(table.lengths[forest.forms], lengths)
+    tokens = table.count_tokens(forest.forms, lengths)
     control = table.control[forest.forms] | table.control[forest.lemmas]
     control |= table.control[forest.relations]
     usable = np.ones(len(forest), bool)
@@ -87,7 +97,7 @@ class _Draws(NamedTuple):
     operation_of: Array
     """For each word of each instance."""
     rules: Array | None = None
-    sentinels: Array | None = None
+    tasks: Array | None = None
 
 
 @dataclass
@@ -144,8 +154,7 @@ class TreeInstanceMaker:
     def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
         if self.settings.objective != "step":
             choices = below(bits[:, 0], max(1, len(self.operations)))
-            sentinels = np.array(self.tokenizer.sentinel_ids)[choices]
-            return _Draws(choices[forest.sentence_of], sentinels=sentinels)
+            return _Draws(choices[forest.sentence_of], tasks=choices)
         present = np.zeros((len(forest), len(self.relations)), bool)
         present[forest.sentence_of, relations] = True
         rules = sample_rules(present, bits, len(self.operations), self.settings.dialect)
@@ -158,10 +167,12 @@ class TreeInstanceMaker:
         """Add one instance for each tree, unless it is too long, and say which were added."""
         in_sentence_order = self.settings.objective == "dep-parse"
         words, lengths = self._evaluator.evaluate(forest, draws.operation_of, in_sentence_order)
-        tokens = row_sums(table.lengths[words], lengths)
+        tokens = table.count_tokens(words, lengths)
         kept = np.ones(len(forest), bool)
-        if draws.sentinels is not None:
-            shard.sentinels += draws.sentinels.tolist()
+        if draws.tasks is not None and self.tokenizer.sentinel_ids:
+            shard.sentinels += np.array(self.tokenizer.sentinel_ids)[draws.tasks].tolist()
+        elif draws.tasks is not None:
+            shard.named_tasks = [*(shard.named_tasks or ()), *draws.tasks.tolist()]
         if draws.rules is not None:
             kept = tokens < STEP_TARGET_LIMIT
             words, lengths, tokens = words[np.repeat(kept, lengths)], lengths[kept], tokens[kept]
@@ -171,15 +182,15 @@ class TreeInstanceMaker:
             shard.rule_relations += np.nonzero(given)[1].tolist()
             shard.rule_operations += rules[given].tolist()
         shard.target_texts |= _inexact_texts(words, lengths, table, len(shard.target_lengths))
-        shard.targets += table.encode(words).tobytes()
+        shard.targets += table.encode(words, lengths).tobytes()
         shard.target_lengths += tokens.tolist()
         return kept
 
     def _add_sources(
         self, shard: InstanceShard, forest: Forest, group_sizes: Array, table: WordTable
     ) -> None:
-        shard.sources += table.encode(forest.forms).tobytes()
-        shard.source_lengths = row_sums(table.lengths[forest.forms], forest.lengths).tolist()
+        shard.sources += table.encode(forest.forms, forest.lengths).tobytes()
+        shard.source_lengths = table.count_tokens(forest.forms, forest.lengths).tolist()
         shard.source_texts = _inexact_texts(forest.forms, forest.lengths, table, 0)
         shard.group_sizes = group_sizes.tolist()
         share = self.settings.held_out

@@ -1,17 +1,19 @@
-"""A T5-family tokenizer, loaded without transformers."""
+"""Token ids from SentencePiece or byte-level BPE, in which each word starts with its space."""
 
+import json
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from importlib import import_module
-from pathlib import Path
+from itertools import accumulate, chain
 
 import tokenizers
 
 from step_datagen.errors import StepError
-from step_datagen.tokens.vocabulary import WORD_START, Vocabulary
+from step_datagen.tokens.tokenizer_files import end_of_sequence, load_tokenizer
+from step_datagen.tokens.vocabulary import Vocabulary
 
-_FILES = ("tokenizer.json", "spiece.model")
 _PROBE = "The cat , of the U.S. , did n't see 12 ( a ) über nmod:poss ."
+_DEP_PARSE = "dependencies"
 
 
 class ControlTokenError(StepError):
@@ -19,40 +21,57 @@ class ControlTokenError(StepError):
 
 
 class TextEncoder:
-    """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file.
-
-    The tokenizer must encode each word by itself, because instances are joined from the ids of
-    their words. Any other is refused.
-    """
+    """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file."""
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = os.fspath(name)
-        self._backend = _load(_find(self.name))
-        self._backend.no_padding()
-        self._backend.no_truncation()
-        ids = self._backend.get_vocab()
+        self._backend = backend = load_tokenizer(self.name)
+        backend.no_padding()
+        backend.no_truncation()
+        ids = backend.get_vocab()
         pieces = [""] * (max(ids.values(), default=0) + 1)
         for piece, token_id in ids.items():
             pieces[token_id] = piece
-        self.vocabulary = Vocabulary(pieces)
-        self.sentinel_ids = self.vocabulary.sentinel_ids
-        if not {"<pad>", "</s>", "<unk>"} <= ids.keys() or not self.sentinel_ids:
-            raise self._refusal("it lacks <pad>, </s>, <unk> or <extra_id_0>")
-        self.eos_id: int = ids["</s>"]
-        self.unknown_id: int = ids["<unk>"]
-        added = self._backend.get_added_tokens_decoder()
+        has_sentinels = "<extra_id_0>" in ids or "▁<extra_id_0>" in ids
+        eos_id = ids.get("</s>") if has_sentinels else end_of_sequence(self.name, ids)
+        if eos_id is None:
+            raise self._refusal("it has no end-of-sequence token")
+        self.eos_id: int = eos_id
+        self.vocabulary = vocabulary = Vocabulary(pieces, eos_id)
+        self.sentinel_ids = vocabulary.sentinel_ids
+        self.mask_id: int | None = ids.get("<mask>")
+        self.unknown_id: int | None = None if vocabulary.is_byte_level else ids.get("<unk>")
+
+        added = backend.get_added_tokens_decoder()
         special = {token_id for token_id, token in added.items() if token.special}
-        self._control_ids = special - {self.unknown_id}
-        reserved = {ids["<pad>"], self.eos_id, *self.sentinel_ids}
-        self._control_ids |= reserved
+        reserved = {ids.get("<pad>", eos_id), eos_id, *self.sentinel_ids}
+        self._control_ids = (special | reserved) - {self.unknown_id}
+        self._is_t5 = bool(self.sentinel_ids) and not vocabulary.is_byte_level
         self.added_tokens: dict[str, int] = {
             token.content: token_id
             for token_id, token in added.items()
-            if token_id not in reserved and token_id != self.unknown_id
+            if token_id not in reserved and token_id != self.unknown_id and self._is_t5
         }
-        """The ids of the tokens that the tokenizer's owner has added, such as `<hl>`."""
-        if not self._splits_at_spaces(token.content for token in added.values()):
-            raise self._refusal("it does not encode each word by itself, as SentencePiece does")
+        """The ids of the tokens that the owner of a T5 has added, such as `<hl>`."""
+        self.control_starts = {pieces[n].lstrip("▁")[:1] for n in reserved}
+        """Text without these characters spells no control token."""
+        if not self._is_t5:
+            backend.encode_special_tokens = True
+            # Byte-level BPE then writes a control token's name in pieces, as any other text.
+            names = () if vocabulary.is_byte_level else self._control_ids
+            self.control_starts = {pieces[n][:1] for n in names}
+
+        first = backend.encode("a", add_special_tokens=False).tokens[:1]
+        self.leading_space = "" if first and first[0].startswith(vocabulary.word_start) else " "
+        """What stands before a text, so that its first word has the ids of any other."""
+        plain = self._ids("a a")
+        is_spelt = self.decode(plain) == "a a" or self.unknown_id in plain
+        if not (is_spelt and any(piece.startswith(vocabulary.word_start) for piece in pieces)):
+            raise self._refusal("its tokens do not spell a text with its spaces")
+        self.by_word = self._stops_at_spaces() and self._ids(_PROBE) == [
+            *chain.from_iterable(self.encode_each(_PROBE.split()))
+        ]
+        """Whether a text's ids are always those of its words, one after the other."""
 
     @property
     def fingerprint(self) -> str:
@@ -61,98 +80,77 @@ class TextEncoder:
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, without end-of-sequence. Raises `ControlTokenError`."""
-        ids: list[int] = self._backend.encode(text, add_special_tokens=False).ids
+        ids = self._ids(text)
         if self.is_control(text, ids):
             raise ControlTokenError(f"{text[:60]!r} spells one of the tokenizer's control tokens")
         return ids
 
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:
-        """The ids of each word, control tokens included; see `is_control`."""
-        encoding = self._backend.encode(words, is_pretokenized=True, add_special_tokens=False)
+        """The ids of one text, by the word in which each ends. See also `is_control`."""
+        if self.by_word:
+            return self.encode_each(words)
+        text = self.leading_space + " ".join(words)
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        ends = [*accumulate((1 + len(word) for word in words), initial=len(self.leading_space) - 1)]
         encoded: list[list[int]] = [[] for _ in words]
-        for word, token_id in zip(encoding.word_ids, encoding.ids, strict=True):
-            assert word is not None
-            encoded[word].append(token_id)
+        for (_, end), token_id in zip(encoding.offsets, encoding.ids, strict=True):
+            encoded[bisect_left(ends, end, 1, len(words)) - 1].append(token_id)
         return encoded
+
+    def encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each word or text by itself, control tokens included."""
+        spaced = [self.leading_space + text for text in texts] if self.leading_space else texts
+        encoding = self._backend.encode(spaced, is_pretokenized=True, add_special_tokens=False)
+        encoded: list[list[int]] = [[] for _ in texts]
+        for number, token_id in zip(encoding.word_ids, encoding.ids, strict=True):
+            assert number is not None
+            encoded[number].append(token_id)
+        return encoded
+
+    def task_ids(self, number: int = 0, name: str = _DEP_PARSE) -> list[int]:
+        """What starts a baseline's source: a sentinel, or else the task's name and a colon."""
+        return [self.sentinel_ids[number]] if self.sentinel_ids else self.encode(f"{name} :")
 
     def is_control(self, text: str, ids: Iterable[int]) -> bool:
         # The ids decide, since normalisation turns other spellings into control tokens too.
-        return "<unk>" in text or not self._control_ids.isdisjoint(ids)
+        spells_unknown = self.unknown_id is not None and "<unk>" in text
+        return spells_unknown or not self._control_ids.isdisjoint(ids)
 
     def decode(self, ids: Iterable[int]) -> str:
         """The words that `ids` spell, with single spaces and no other clean-up."""
         return self.vocabulary.decode(ids)
 
-    def _splits_at_spaces(self, added_tokens: Iterable[str]) -> bool:
-        words = _PROBE.split()
-        splitter = self._backend.pre_tokenizer
-        parts = [part for part, _ in splitter.pre_tokenize_str(_PROBE)] if splitter else []
-        by_word = [token_id for ids in self.encode_words(words) for token_id in ids]
-        return (
-            parts == [WORD_START + word for word in words]
-            and by_word == self._backend.encode(_PROBE, add_special_tokens=False).ids
-            and not any(" " in token for token in added_tokens)
-        )
+    def to_json(self) -> str:
+        """The tokenizer as the `tokenizers` library stores it."""
+        return str(self._backend.to_str())
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._backend.encode_special_tokens = not self._is_t5  # tokenizers does not pickle it.
+
+    def _ids(self, text: str) -> list[int]:
+        spaced = text and self.leading_space + text
+        ids: list[int] = self._backend.encode(spaced, add_special_tokens=False).ids
+        return ids
+
+    def _stops_at_spaces(self) -> bool:
+        """Whether its make-up rules out that a word's tokens depend on its neighbours."""
+        backend, start = self._backend, self.vocabulary.word_start
+        if any(" " in token.content for token in backend.get_added_tokens_decoder().values()):
+            return False
+        stored = json.loads(backend.pre_tokenizer.__getstate__()) if backend.pre_tokenizer else {}
+        steps = stored.get("pretokenizers", [stored] if stored else [])
+        kinds = {step["type"] for step in steps}
+        if not kinds <= {"ByteLevel", "Metaspace", "WhitespaceSplit", "Digits"}:
+            return False
+        if "WhitespaceSplit" in kinds or any(s.get("use_regex") or s.get("split") for s in steps):
+            return True
+        # Nothing splits the text, but BPE cannot merge across a space if no piece holds one.
+        crossing = (start in piece.lstrip(start) for piece in self.vocabulary.pieces)
+        return isinstance(backend.model, tokenizers.models.BPE) and not any(crossing)
 
     def _refusal(self, cause: str) -> StepError:
         return StepError(
             f"the tokenizer {self.name} cannot be used: {cause}. "
-            "Use a T5-family one, such as google-t5/t5-base or google/mt5-base."
+            "Use SentencePiece or byte-level BPE, as T5, GPT-2, Llama and BART do."
         )
-
-
-def _find(name: str) -> Path:
-    path = Path(name)
-    if path.exists():
-        for candidate in (path, *(path / file for file in _FILES)):
-            if candidate.is_file():
-                return candidate
-        raise StepError(f"{name} has no {' or '.join(_FILES)}, so it holds no T5-family tokenizer")
-
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    problem = ""
-    for fetch in (try_to_load_from_cache, hf_hub_download):  # A cached file costs no request.
-        for file in _FILES:
-            try:
-                if isinstance(found := fetch(name, file), str):
-                    return Path(found)
-            except Exception as error:  # The hub's errors share no base class.
-                problem = str(error).strip().split("\n")[0]
-    raise StepError(
-        f"cannot load the tokenizer {name}: it is no folder, and the Hugging Face Hub gave no "
-        f"{' or '.join(_FILES)} for it ({problem})"
-    )
-
-
-def _load(path: Path) -> tokenizers.Tokenizer:
-    try:
-        if path.suffix == ".model":
-            return _from_sentencepiece(path.read_bytes())
-        return tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # tokenizers raises a bare Exception.
-        raise StepError(f"{path} is no T5-family tokenizer: {error}") from None
-
-
-def _from_sentencepiece(data: bytes) -> tokenizers.Tokenizer:
-    """mT5 and some others are published as a SentencePiece model only."""
-    from tokenizers import models, normalizers, pre_tokenizers
-
-    model = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(data)
-    training, normalizing = model.trainer_spec, model.normalizer_spec
-    if training.model_type != training.UNIGRAM:
-        raise ValueError("it is no unigram model")
-    if not training.split_by_whitespace or not normalizing.add_dummy_prefix:
-        raise ValueError("it does not encode each word by itself")
-    pieces = [(piece.piece, piece.score) for piece in model.pieces]
-    if not Vocabulary([piece for piece, _ in pieces]).sentinel_ids:
-        pieces += [(f"<extra_id_{number}>", 0.0) for number in reversed(range(100))]
-    tokenizer = tokenizers.Tokenizer(
-        models.Unigram(pieces, training.unk_id, byte_fallback=training.byte_fallback)
-    )
-    if normalizing.precompiled_charsmap:
-        tokenizer.normalizer = normalizers.Precompiled(normalizing.precompiled_charsmap)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
-    )
-    return tokenizer

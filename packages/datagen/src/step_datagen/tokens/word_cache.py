@@ -1,12 +1,12 @@
-"""Words to token ids, remembered. Exact, because the tokenizer encodes each word by itself."""
+"""Words to token ids, remembered. Where that would not be exact, whole texts are encoded."""
 
 from collections.abc import Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from step_datagen.forest.ragged import Array, ranges, starts_of
+from step_datagen.forest.ragged import Array, ranges, row_sums, starts_of
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.vocabulary import id_type
 
@@ -14,7 +14,7 @@ _MOST_WORDS = 300_000  # About 50 MB. Rarer words than these are nearly all seen
 
 
 class WordTable(NamedTuple):
-    """The tokens of a list of words. Every column but `ids` has one entry for each word."""
+    """The tokens of a list of words. Every array but `ids` has one entry for each word."""
 
     words: Sequence[str]
     ids: Array
@@ -26,9 +26,27 @@ class WordTable(NamedTuple):
     """Whether it spells a control token."""
     inexact: Array
     """Whether its tokens spell something else than the word."""
+    whole: TextEncoder | None
+    """The tokenizer, if a text's ids may differ from those of its words."""
 
-    def encode(self, words: Array) -> Array:
+    def encode(self, words: Array, lengths: Array) -> Array:
+        """The ids of rows of words that have these lengths, end to end."""
+        if self.whole:
+            return np.fromiter(
+                chain.from_iterable(self._whole_rows(words, lengths)), self.ids.dtype
+            )
         return self.ids[ranges(self.starts[words], self.lengths[words])]
+
+    def count_tokens(self, words: Array, lengths: Array) -> Array:
+        """How many ids `encode` gives each row."""
+        if self.whole:
+            return np.fromiter(map(len, self._whole_rows(words, lengths)), int)
+        return row_sums(self.lengths[words], lengths)
+
+    def _whole_rows(self, words: Array, lengths: Array) -> list[list[int]]:
+        assert self.whole
+        each = map(self.words.__getitem__, words.tolist())
+        return self.whole.encode_each([" ".join(islice(each, n)) for n in lengths.tolist()])
 
 
 class WordCache:
@@ -50,12 +68,13 @@ class WordCache:
         unknown, control = np.zeros(len(words), int), np.zeros(len(words), bool)
         for position in np.flatnonzero(inexact).tolist():
             unknown[position], control[position] = self._oddities[words[position]]
-        return WordTable(words, ids, starts_of(lengths), lengths, unknown, control, inexact)
+        whole = None if self._tokenizer.by_word else self._tokenizer
+        return WordTable(words, ids, starts_of(lengths), lengths, unknown, control, inexact, whole)
 
     def _learn(self, words: list[str]) -> None:
         tokenizer, packed = self._tokenizer, id_type(self.id_bytes)
-        for word, ids in zip(words, tokenizer.encode_words(words), strict=True):
+        for word, ids in zip(words, tokenizer.encode_each(words), strict=True):
             self._ids[word] = np.array(ids, packed).tobytes()
             control = tokenizer.is_control(word, ids)
             if control or tokenizer.decode(ids) != word:
-                self._oddities[word] = ids.count(tokenizer.unknown_id), control
+                self._oddities[word] = sum(n == tokenizer.unknown_id for n in ids), control

@@ -68,6 +68,7 @@ def find_heads(
                 heads=heads,
                 near_misses=near_misses,
                 tokens=dict(zip(loaded.card.relations, counts.tokens, strict=True)),
+                causal=probe.is_causal,
             )
             save_result(result, out, "find")
     return result

@@ -51,6 +51,8 @@ class FindResult(Result, frozen=True, kw_only=True, tag="find"):
     """The other heads with at least one hit."""
     tokens: dict[str, int]
     """The tokens of each relation, in the instances that have a rule for it."""
+    causal: bool = False
+    """Whether the model is decoder-only."""
 
     def heads_of(self, *relations: str) -> list[Head]:
         return sorted({(e.layer, e.head) for r in relations for e in self.heads.get(r, ())})

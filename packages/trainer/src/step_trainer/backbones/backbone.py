@@ -1,8 +1,9 @@
 """The seam between the trainer and a model family. A new family implements `Backbone`."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import torch
 from torch import Tensor, nn
 
 from step_trainer.data.examples import MicroBatch
@@ -11,10 +12,32 @@ from step_trainer.data.micro_batches import Shape
 AttentionHook = Callable[[int, Tensor], None]
 """Gets each encoder layer's number and its attention weights, [example, head, query, key].
 
-It is called after the softmax, and may change the weights in place.
+It is called after the softmax, and may change the weights in place. The keys are the source's
+positions. So are the queries, except that in a decoder-only model those of the target follow.
 """
 PrefixVectors = Callable[[MicroBatch], Tensor | None]
 """Gives the vectors that stand before the sources, end to end, if there are any."""
+
+
+class Frame(NamedTuple):
+    """The tokens around a source and its prefix."""
+
+    start: int | None
+    end: int
+    """In the place of the source's end-of-sequence. It separates the source from the target."""
+
+
+class Setup(NamedTuple):
+    """What a backbone is made from."""
+
+    network: Any
+    prefix_vectors: PrefixVectors
+    dtype: torch.dtype
+    dropout: float | None
+    """None is the network's own."""
+    compiled: bool
+    eos_id: int
+    newline_id: int | None
 
 
 class TrainingPass(NamedTuple):
@@ -55,6 +78,9 @@ class Backbone(Protocol):
     token_embeddings: nn.Embedding
     attention_heads: tuple[int, int]
     """The layers that an `AttentionHook` sees, and the heads in each."""
+    frame: Frame
+    takes_guides: bool
+    """Whether `train_on` gives what the fast recipe's auxiliary losses need."""
 
     def side_by_side(self) -> list[nn.Parameter]:
         """Weights of one shape that it multiplies by at once, if they lie in this order."""
@@ -65,7 +91,7 @@ class Backbone(Protocol):
     ) -> TrainingPass:
         """The forward pass of training. `recompute` saves memory.
 
-        With a sorted `vocabulary`, which holds the targets, the softmax has only those tokens.
+        With a sorted `vocabulary`, which holds the targets, the softmax may have only those tokens.
         """
         ...
 
@@ -81,6 +107,14 @@ class Backbone(Protocol):
 
     def encode(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Tensor:
         """The last hidden state at each source position, end to end."""
+        ...
+
+    def longest_target(self, source_positions: int) -> int:
+        """The most target tokens that the network has positions for, which may be none."""
+        ...
+
+    def padding_cost(self, shape: Shape) -> int:
+        """The time that goes into padding, as a number of query-key pairs."""
         ...
 
     def workspace_bytes(self) -> int:

@@ -1,8 +1,8 @@
 """The backbone for T5. Only attention sees padding; all other layers run on real tokens only."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from step_trainer.backbones import kernels, t5_memory
-from step_trainer.backbones.backbone import AttentionHook, Decoder, PrefixVectors, TrainingPass
+from step_trainer.backbones.backbone import AttentionHook, Decoder, Frame, Setup, TrainingPass
 from step_trainer.backbones.head_layout import HeadLayout, key_mask, rounded
 from step_trainer.backbones.t5_blocks import Sequences, Source, run_block, run_compiled_block
 from step_trainer.backbones.t5_decoder import CachedT5Decoder
@@ -25,15 +25,11 @@ _Hooks = dict[tuple[str, int], WeightsHook]
 class PackedT5:
     """A `Backbone` for T5, T5 v1.1 and mT5."""
 
-    def __init__(
-        self,
-        t5: Any,
-        prefix_vectors: PrefixVectors,
-        dtype: torch.dtype,
-        dropout: float | None,
-        compiled: bool,
-    ) -> None:
-        self._t5, self._config, self._prefix_vectors = t5, t5.config, prefix_vectors
+    takes_guides = True
+
+    def __init__(self, setup: Setup) -> None:
+        t5, self._prefix_vectors, dtype, dropout, compiled, eos_id, _ = setup
+        self._t5, self._config, self.frame = t5, t5.config, Frame(None, eos_id)
         dropout = t5.config.dropout_rate if dropout is None else dropout
         self._layers = T5Layers(t5, dtype, dropout)
         self._weights, self._dtype, self._compiled = T5Weights(t5, dtype), dtype, compiled
@@ -96,6 +92,12 @@ class PackedT5:
     def encode(self, micro: MicroBatch, hook: AttentionHook | None = None) -> Tensor:
         tokens = self.token_embeddings(micro.source_ids)
         return self._encode(micro, tokens, False, self._on_each_layer(hook))
+
+    def longest_target(self, source_positions: int) -> int:
+        return sys.maxsize
+
+    def padding_cost(self, shape: Shape) -> int:
+        return shape.padded_pairs
 
     def workspace_bytes(self) -> int:
         # CUDA graphs copy the weights that they are given.

@@ -67,6 +67,8 @@ class MicroBatch(NamedTuple):
     source_guides: Tensor
     """[source positions, 5], and `target_guides` is [target tokens]. Both may be empty."""
     target_guides: Tensor
+    longest: int
+    """Of source and target together."""
 
     def to(self, device: torch.device) -> "MicroBatch":
         return self._map(lambda tensor: tensor.to(device, non_blocking=True))
@@ -75,10 +77,11 @@ class MicroBatch(NamedTuple):
         return self._map(Tensor.pin_memory)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> "MicroBatch":
-        return MicroBatch._make(
+        moved = (
             Padding._make(map(move, part)) if isinstance(part, Padding) else move(part)
-            for part in self
+            for part in self[:-1]
         )
+        return MicroBatch._make([*moved, self.longest])
 
 
 def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch:
@@ -100,6 +103,7 @@ def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch
         target=_padding(_array(len(e.target_ids) for e in examples)),
         source_guides=torch.from_numpy(source_guides.reshape(-1, 5)),
         target_guides=torch.from_numpy(_array(chain.from_iterable(g.target for g in guides))),
+        longest=max(sum(example.lengths(tuned_prefix)) for example in examples),
     )
 
 

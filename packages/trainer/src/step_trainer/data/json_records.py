@@ -1,7 +1,7 @@
 """The records of a file of JSON lines, or of one JSON document that lists them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -9,8 +9,10 @@ from step_trainer.data.tables import Unreadable
 
 _DEEPEST = 8
 
+Record = dict[str, Any] | list[Any]
 
-def read_records(lines: Iterable[str]) -> Iterator[tuple[str, dict[str, Any] | list[Any]]]:
+
+def read_records(lines: Iterable[str]) -> Iterator[tuple[str, Record]]:
     """Each record with its place. JSON lines are read one at a time."""
     remaining = iter(lines)
     numbered = ((number, line) for number, line in enumerate(remaining, 1) if line.strip())
@@ -29,6 +31,16 @@ def read_records(lines: Iterable[str]) -> Iterator[tuple[str, dict[str, Any] | l
                     place, 'expected two strings, as in {"source": "a", "target": "b"}'
                 )
             yield place, dict(_flatten(record, "", 0)) if isinstance(record, dict) else record
+
+
+def records_of(rows: Iterable[Any]) -> Iterator[tuple[str, Record]]:
+    """As `read_records`, for rows that are in memory."""
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping | list | tuple):
+            cure = "Give pairs, dicts or one split of a `datasets` table."
+            raise Unreadable(f"row {number}", f"{row!r:.40} is no pair. {cure}")
+        is_named = isinstance(row, Mapping)
+        yield f"row {number}", dict(_flatten(dict(row), "", 0)) if is_named else list(row)
 
 
 def _is_json(text: str) -> bool:

@@ -15,6 +15,8 @@ class Shape(NamedTuple):
     longest_source: int = 0
     longest_target: int = 0
     real_pairs: int = 0
+    longest: int = 0
+    """Of source and target together."""
 
     def plus(self, source: int, target: int) -> "Shape":
         return Shape(
@@ -24,13 +26,14 @@ class Shape(NamedTuple):
             max(self.longest_source, source),
             max(self.longest_target, target),
             self.real_pairs + attention_pairs(source, target),
+            max(self.longest, source + target),
         )
 
     def rounded(self) -> "Shape":
         """The shape with the fillers that `--compile` adds."""
         examples, *source = rounded_sizes(self.examples, self.source_tokens, self.longest_source)
         _, *target = rounded_sizes(self.examples, self.target_tokens, self.longest_target)
-        return Shape(examples, source[0], target[0], source[1], target[1], self.real_pairs)
+        return Shape(examples, source[0], target[0], source[1], target[1], *self[5:])
 
     @property
     def padded_pairs(self) -> int:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from step_datagen import StepError
 from step_datagen.console.flags import warn_of_no_effect
 from step_datagen.storage.text_files import extension_of, read_lines, shown_name
-from step_trainer.data.json_records import read_records
+from step_trainer.data.json_records import Record, read_records, records_of
 from step_trainer.data.tables import Row, Unreadable, read_rows
 from step_trainer.settings import PairFormat
 
@@ -69,14 +69,20 @@ class _Columns(NamedTuple):
 
 
 def read_pairs(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[Any],
     pair_format: PairFormat = PairFormat(),
 ) -> list[tuple[str, str]]:
-    """The (source, target) pairs of a file. Its extension gives its format; the default is TSV."""
-    name, asked = os.fspath(path), _Asked.of(pair_format, needs_target=True)
-    file_format = format_of(name) or "tsv"
+    """The (source, target) pairs of a file. Its extension gives its format; the default is TSV.
+
+    In the place of a path it takes rows: a list of pairs or of dicts, or a `datasets` table.
+    """
+    asked = _Asked.of(pair_format, needs_target=True)
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else "the table"
     with _naming_faults(name):
-        entries = list(_entries(read_lines(name), file_format, asked, pair_format))
+        if isinstance(path, str | os.PathLike):
+            entries = list(_entries(read_lines(name), format_of(name) or "tsv", asked, pair_format))
+        else:
+            entries = list(_record_entries(records_of(path), asked))
         _report_unused(entries, shown_name(name), chosen=bool(asked.sources))
     if not entries:
         raise StepError(f"{name} holds no pairs")
@@ -120,14 +126,14 @@ def _entries(
     if file_format != "tsv":
         warn_of_no_effect(pair_format, PairFormat(), ["quotes"], f"on {file_format.upper()}")
     if file_format == "json":
-        return _json_entries(lines, asked)
+        return _record_entries(read_records(lines), asked)
     rows = read_rows("\n".join(lines) + "\n", file_format == "csv", pair_format.quotes, _is_header)
     return _table_entries(rows, asked) if rows else iter(())
 
 
-def _json_entries(lines: Iterable[str], asked: _Asked) -> Iterator[_Entry]:
+def _record_entries(records: Iterable[tuple[str, Record]], asked: _Asked) -> Iterator[_Entry]:
     unseen, place = set(map(_name, asked.sources)), ""
-    for place, record in read_records(lines):
+    for place, record in records:
         if isinstance(record, list):
             names, values, unseen = [], record, set()
             columns = _numbered_columns(asked) or (_Columns([0], 1) if len(record) == 2 else None)

@@ -21,8 +21,8 @@ class TreeTransformer:
     def __init__(
         self, encoder: TextEncoder, relations: Sequence[str], operations: Sequence[Operation]
     ) -> None:
-        self._eos_id, self._sentinel_ids = encoder.eos_id, encoder.sentinel_ids
-        self._ids = lru_cache(_CACHED_WORDS)(lambda word: encoder.encode_words([str(word)])[0])
+        self._encoder = encoder
+        self._word_ids = lru_cache(_CACHED_WORDS)(lambda word: encoder.encode_each([str(word)])[0])
         self._relation_ids = {relation: number for number, relation in enumerate(relations)}
         self._operation_ids = {o.name: number for number, o in enumerate(operations)}
         self._evaluator: Evaluator[list[str]] = Evaluator(
@@ -35,11 +35,11 @@ class TreeTransformer:
 
     def simple_step(self, tree: Tree, operation: str) -> EncodedExample:
         output = self._evaluator.evaluate(unfold(tree), dict.fromkeys(tree.relations, operation))
-        sentinel = self._sentinel_ids[self._operation_ids[operation]]
-        return EncodedExample((), [sentinel, *self._encode(tree.forms)], self._encode(output))
+        task = self._encoder.task_ids(self._operation_ids[operation], operation)
+        return EncodedExample((), [*task, *self._encode(tree.forms)], self._encode(output))
 
     def dep_parse(self, tree: Tree) -> EncodedExample:
-        source = [self._sentinel_ids[0], *self._encode(tree.forms)]
+        source = [*self._encoder.task_ids(), *self._encode(tree.forms)]
         return EncodedExample((), source, self._encode(linearize(tree)))
 
     def guided_step(self, tree: Tree, rules: Mapping[str, str], with_target: bool) -> GuidedExample:
@@ -52,17 +52,17 @@ class TreeTransformer:
         item_and_operation = {r: (item, o) for item, (r, o) in enumerate(rule_ids, 1)}
 
         source = [(item, 0, 0, 0, 0) for item in range(1, first_word)]
-        for position, (form, head) in enumerate(zip(tree.forms, tree.heads, strict=True)):
+        for position, (ids, head) in enumerate(zip(self._ids(tree.forms), tree.heads, strict=True)):
             relation = self._relation_ids[tree.relations[position]]
             rule, operation = item_and_operation.get(relation, (end, len(self._operation_ids)))
             head_item = first_word + head - 1 if head else end
             row = first_word + position, rule, head_item, relation + 1, operation + 1
-            source += [row] * len(self._ids(form))
+            source += [row] * len(ids)
         source.append((end, 0, 0, 0, 0))
         target = [
             first_word + word.position if isinstance(word, _Placed) else 0
-            for word in output
-            for _ in self._ids(word)
+            for word, ids in zip(output, self._ids(output), strict=True)
+            for _ in ids
         ]
         target_ids = self._encode(output) if with_target else ()
         example = GuidedExample(rule_ids, self._encode(tree.forms), target_ids)
@@ -74,7 +74,11 @@ class TreeTransformer:
         return tuple(sorted(ids))
 
     def _encode(self, words: Sequence[str]) -> list[int]:
-        return [*chain.from_iterable(map(self._ids, words)), self._eos_id]
+        return [*chain.from_iterable(self._ids(words)), self._encoder.eos_id]
+
+    def _ids(self, words: Sequence[str]) -> list[list[int]]:
+        encoder = self._encoder
+        return list(map(self._word_ids, words)) if encoder.by_word else encoder.encode_words(words)
 
 
 def _placed(column: Sequence[str]) -> list[_Placed]:

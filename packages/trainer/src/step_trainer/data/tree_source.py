@@ -71,6 +71,7 @@ class TreeSource:
                 idle = [relation for relation in rules if relation not in tree.relations]
                 for relation in idle[int(schedule.idle_rule_share(step) * len(idle)) :]:
                     del rules[relation]
+            if schedule and schedule.guided:
                 with_target = step > schedule.encoder_only_steps
                 example: EncodedExample = transformer.guided_step(tree, rules, with_target)
             else:

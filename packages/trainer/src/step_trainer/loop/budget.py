@@ -70,7 +70,7 @@ class Budget:
 
     def _allows(self, shape: Shape, recompute: bool) -> bool:
         fits = self.backbone.activation_bytes(shape, recompute) <= self.activation_bytes
-        return fits and shape.padded_pairs <= self.padded_pairs
+        return fits and self.backbone.padding_cost(shape) <= self.padded_pairs
 
     def _lengths(self, example: EncodedExample) -> tuple[int, int]:
         return example.lengths(self.tuned_prefix)

@@ -126,6 +126,7 @@ class TrainingFolder(ResumableFolder):
         checkpoint = self.path / "checkpoints" / f"step-{state.step:08}"
         with self._staging() as staging:
             model.save(staging)
+            model.home = None
             safetensors.torch.save_file(tensors, staging / _TENSORS_FILE)
             (staging / _STATE_FILE).write_bytes(msgspec.json.encode(state))
             write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
@@ -146,7 +147,7 @@ class TrainingFolder(ResumableFolder):
         """Put the finished model at the top of the folder, its card last."""
         if (self.path / CARD_FILE).exists():
             try:
-                load(self.path, "cpu")
+                model.home = load(self.path, "cpu").home
                 return
             except Damaged as error:
                 log.warning("Writing the final model again: %s", str(error).split(". ")[0])
@@ -156,6 +157,7 @@ class TrainingFolder(ResumableFolder):
             _flush(*staging.iterdir())
             for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
                 file.replace(self.path / file.name)
+        model.home = os.path.abspath(self.path)
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:

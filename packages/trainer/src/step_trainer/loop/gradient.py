@@ -111,7 +111,7 @@ class Gradient:
 
     def release(self) -> None:
         """Drop the gradients, and leave the model as any other."""
-        self._model.zero_grad()
+        self._model.eval().zero_grad()
         del self._buffer, self._status
         set_apart(self._trained)
 

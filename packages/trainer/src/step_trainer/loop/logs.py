@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -16,16 +16,28 @@ from step_datagen.console.progress import Interval
 from step_trainer.loop.gradient import PreparedBatch
 
 _STEPS_FILE, _HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
+_SCORES = {"loss", "exact_match"}
+
+Track = Callable[[dict[str, float], int], object]
+"""Gets figures by their names, and their step. `wandb.log` and `mlflow.log_metrics` are such."""
 
 log = logging.getLogger(__name__)
 
 
 class TrainingLog:
     def __init__(
-        self, folder: Path | None, done: int, steps: int, tensorboard: bool, reviewed: int
+        self,
+        folder: Path | None,
+        done: int,
+        steps: int,
+        tensorboard: bool,
+        reviewed: int,
+        track: Track | None = None,
     ) -> None:
         """Forgets what a killed run wrote after the steps that are `done` and `reviewed`."""
-        self._folder, self._steps = folder, steps
+        self._folder, self._steps, self._track = folder, steps, track
+        self.scores: dict[str, float] = {}
+        """The newest held-out scores."""
         self._interval = Interval()
         self._recent: dict[str, list[dict[str, Any]]] = {}
         self._step_times: deque[tuple[int, float]] = deque(maxlen=200)
@@ -87,6 +99,9 @@ class TrainingLog:
 
     def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
         self._write(_HELD_OUT_FILE, step, objective, scores)
+        self.scores |= {
+            f"dev {name} ({objective})": scores[name] for name in _SCORES & scores.keys()
+        }
         shown = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
         log.info(f"step {step} | held-out {objective}: {shown}")
 
@@ -100,6 +115,9 @@ class TrainingLog:
                 file.write(
                     msgspec.json.encode({"step": step, "objective": objective, **row}) + b"\n"
                 )
+        if self._track:
+            group = objective if name == _STEPS_FILE else f"held_out/{objective}"
+            self._track({f"{group}/{key}": value for key, value in row.items()}, step)
         if self._board:
             for key, value in row.items():
                 self._board.add_scalar(f"{Path(name).stem}/{objective}/{key}", value, step)
@@ -118,6 +136,16 @@ def read_history(folder: Path, objective: str) -> list[dict[str, Any]]:
         if row["step"] in measured:
             history[row["step"]] = measured[row["step"]] | totals
     return list(history.values())
+
+
+def read_training_cost(folder: Path) -> tuple[int, float] | None:
+    """The instances and the seconds of all steps in a training folder."""
+    if not (folder / _STEPS_FILE).is_file():
+        return None
+    instances, seconds = 0, 0.0
+    for row in _rows(folder / _STEPS_FILE):
+        instances, seconds = instances + row["instances"], seconds + row["seconds"]
+    return instances, seconds
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:

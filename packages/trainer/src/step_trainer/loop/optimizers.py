@@ -11,6 +11,8 @@ from step_trainer.loop.adafactor import Adafactor
 from step_trainer.settings import OptimizerSettings
 
 _SMALLEST_RMS = 1e-3
+_USUAL_RMS = 0.03
+"""For a matrix that starts at zero, as LoRA's do."""
 
 
 def make_optimizer(
@@ -81,4 +83,5 @@ def restore_optimizer(optimizer: Optimizer, model: nn.Module, state: dict[str, T
 
 
 def _rms(tensor: Tensor) -> float:
-    return max(_SMALLEST_RMS, float(tensor.detach().square().mean().sqrt()))
+    rms = float(tensor.detach().square().mean().sqrt())
+    return _USUAL_RMS if rms == 0 and tensor.dim() == 2 else max(_SMALLEST_RMS, rms)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from torch import Tensor
 
 from step_datagen import StepError
@@ -28,7 +28,7 @@ from step_trainer.data.fast_recipe import FastSchedule
 from step_trainer.data.sources import BatchSource
 from step_trainer.loop.checkpoints import ResumeState, TrainingFolder
 from step_trainer.loop.gradient import Gradient, PreparedBatch
-from step_trainer.loop.logs import TrainingLog
+from step_trainer.loop.logs import Track, TrainingLog
 from step_trainer.loop.optimizers import (
     optimizer_state,
     restore_optimizer,
@@ -36,6 +36,7 @@ from step_trainer.loop.optimizers import (
     state_bytes,
 )
 from step_trainer.loop.processes import Processes, deferred_stop, process_group
+from step_trainer.model.card import Stage
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model
 from step_trainer.settings import FinetuneSettings, OptimizerSettings, PretrainSettings, RunSettings
@@ -79,11 +80,13 @@ class Training:
         run: RunSettings,
         folder: TrainingFolder | None,
         processes: Processes,
+        track: Track | None = None,
     ) -> None:
         self.model, self._objectives, self._steps = model, objectives, steps
         self._settings, self._run, self.processes = settings, run, processes
         self._is_main, self._can_resume = processes.rank == 0, folder is not None
         self.folder = folder if self._is_main else None
+        self._earlier_stages = model.card.stages
         self.state, tensors = folder.restore(model) if folder else (ResumeState(), {})
         if self.state.step > steps:
             raise StepError(
@@ -105,7 +108,14 @@ class Training:
         )
         path = self.folder.path if self.folder else None
         reviewed = self.state.step - self.state.unreviewed
-        self.log = TrainingLog(path, self.state.step, steps, run.tensorboard, reviewed)
+        self.log = TrainingLog(
+            path,
+            self.state.step,
+            steps,
+            run.tensorboard,
+            reviewed,
+            track if self._is_main else None,
+        )
 
     def train(self, review: Callable[[int], None], is_due: Callable[[int], bool]) -> None:
         """Take the remaining steps, and `review` the model after those, from 0, that are due.
@@ -162,6 +172,12 @@ class Training:
             self.log.optimizer_step(step, name, batch, loss, seconds + lag, waited)
         self.log.end_step(self.state.step)
         return stopping
+
+    def record_stage(self, command: str, data: str, scores: dict[str, float]) -> None:
+        """Note the finished run in the model's card."""
+        settings = {k: v for k, v in asdict(self._settings).items() if v is not None}
+        card, stage = self.model.card, Stage(command, data, self._steps, settings, scores)
+        self.model.card = replace(card, stages=(*self._earlier_stages, stage))
 
     def _update(self, objective: Objective, step: int) -> None:
         if self._settings.max_grad_norm:
@@ -254,11 +270,15 @@ def open_run(
     run: RunSettings,
     out: str | os.PathLike[str] | None,
     resume_settings: dict[str, Any],
+    track: Track | None = None,
 ) -> Iterator[Training]:
     """Open a run in `out`, which is resumed if it was started with the same `resume_settings`.
 
     On a normal exit, `model` as it is then goes to the top of the folder.
     """
+    _require_positions(model, objectives)
+    if run.compile and not model.backbone().takes_guides:
+        log.warning("Warning: --compile has no effect, except on T5 without LoRA.")
     folder = None if out is None else TrainingFolder(out)
     if settings.depends_on_length:
         resume_settings = resume_settings | {"steps": steps}
@@ -271,7 +291,7 @@ def open_run(
         stack.enter_context(torch.enable_grad())
         stack.callback(model.zero_grad)
         with reporting_out_of_memory("setting up the gradients and the optimizer"):
-            training = Training(model, objectives, steps, settings, run, folder, processes)
+            training = Training(model, objectives, steps, settings, run, folder, processes, track)
         stack.enter_context(closing(training.log))
         yield training
         if training.folder:
@@ -291,6 +311,16 @@ def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -
         copy = load(model, run.device)
     copy.preset = run.preset
     return copy
+
+
+def _require_positions(model: Model, objectives: Sequence[Objective]) -> None:
+    for objective in objectives:
+        source, target = objective.source.longest
+        if model.backbone().longest_target(source + model.prefix_length) < target:
+            raise StepError(
+                f"the {objective.name} data has sources of up to {source} tokens and targets of "
+                f"up to {target}, and the model has too few positions for that. Use shorter texts."
+            )
 
 
 def _added_defaults(settings: PretrainSettings | FinetuneSettings) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,8 +12,30 @@ from treeops import Operation
 
 VERSION = 1
 CARD_FILE, VECTORS_FILE = "step.json", "step.safetensors"
+ADAPTERS_FILE = "adapters.safetensors"
 
 RuleIds = tuple[tuple[int, int], ...]
+
+
+class Stage(msgspec.Struct, frozen=True):
+    """One finished run of training, as an export's model card describes it."""
+
+    command: str
+    data: str
+    steps: int
+    settings: dict[str, Any]
+    scores: dict[str, float] = {}
+
+
+class Adapters(msgspec.Struct, frozen=True):
+    """LoRA's updates. A folder holds only these, and names the network that they belong to."""
+
+    rank: int
+    base: str
+    """A name on the Hub, or a folder."""
+    base_fingerprint: str
+    embeddings: bool = False
+    """Whether the token embeddings were trained, and so are stored too."""
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,6 +52,19 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     operations: tuple[Operation, ...] = ()
     prefix_sample: tuple[RuleIds, ...] = ()
     """The rules of some pre-training instances. A tunable prefix starts as their mean."""
+    base: str | None = None
+    """The name of the model from which training started."""
+    stages: tuple[Stage, ...] = ()
+    escaped: str = ""
+    """The commonest characters of the fine-tuning pairs that the tokenizer lacks."""
+    adapters: Adapters | None = None
+
+
+def with_scores(card: ModelCard, scores: dict[str, float]) -> ModelCard:
+    """The card with these scores among those of its last stage."""
+    *earlier, last = card.stages
+    last = msgspec.structs.replace(last, scores=last.scores | scores)
+    return msgspec.structs.replace(card, stages=(*earlier, last))
 
 
 def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
@@ -40,7 +75,7 @@ def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
     if path.with_name(VECTORS_FILE).exists():
         raise StepError(
             f"{path.parent} has {VECTORS_FILE} but no {CARD_FILE}, which says what those vectors "
-            f"are. Restore it or, to use the T5 alone, delete {VECTORS_FILE}."
+            f"are. Restore it or, to use the network alone, delete {VECTORS_FILE}."
         )
     return ModelCard()
 

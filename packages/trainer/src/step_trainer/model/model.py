@@ -22,11 +22,19 @@ from step_datagen.console.flags import suggest, validate
 from step_datagen.console.progress import Interval
 from step_datagen.console.setting_types import Precision, Preset
 from step_trainer.backbones import decoding
-from step_trainer.backbones.backbone import Backbone
-from step_trainer.backbones.families import BACKBONES
+from step_trainer.backbones.adapters import add_adapters, is_adapter
+from step_trainer.backbones.backbone import Backbone, Setup
+from step_trainer.backbones.families import is_t5, make_backbone
 from step_trainer.backbones.hardware import DTYPES, choose_precision, halving_on_out_of_memory
 from step_trainer.data.examples import EncodedExample, MicroBatch, collate
-from step_trainer.model.card import CARD_FILE, VECTORS_FILE, ModelCard, RuleIds
+from step_trainer.model.card import (
+    ADAPTERS_FILE,
+    CARD_FILE,
+    VECTORS_FILE,
+    Adapters,
+    ModelCard,
+    RuleIds,
+)
 from step_trainer.model.checksums import write_checksums
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
@@ -41,7 +49,7 @@ log = logging.getLogger(__name__)
 
 
 class Model(nn.Module):
-    """A network with its tokenizer and prefix. `predict`, `save` and `t5` are public."""
+    """A network with its tokenizer and prefix. `predict`, `save`, `network` and `t5` are public."""
 
     def __init__(
         self,
@@ -60,6 +68,8 @@ class Model(nn.Module):
         self.prefix: nn.Parameter | None = None
         self.preset: Preset = "auto"
         """The memory that decoding keeps to."""
+        self.home: str | None = None
+        """The name or folder that has the network's present weights, adapters aside."""
 
     @property
     def network(self) -> Any:
@@ -104,9 +114,9 @@ class Model(nn.Module):
         settings: DecodeSettings,
     ) -> list[str]:
         """`predict`, whose messages name each line by its entry in `places`."""
-        rule_ids, sentinels = self._instruction(rules)
+        rule_ids, task_ids = self.instruction(rules)
         inputs = [
-            EncodedExample(rule_ids, sentinels + self.encode(line, place))
+            EncodedExample(rule_ids, task_ids + self.encode(line, place))
             for line, place in zip(lines, places, strict=True)
         ]
         outputs = self.predict_ids(inputs, **msgspec.structs.asdict(settings))
@@ -131,7 +141,7 @@ class Model(nn.Module):
         """Decode each input. An output ends in end-of-sequence, unless it reached the limit."""
         validate(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
         backbone = self.backbone(DTYPES[choose_precision(precision, self.device)])
-        limits = [max_tokens or self.default_limit(example) for example in inputs]
+        limits = self.length_limits(backbone, inputs, max_tokens)
         sources = [example.lengths(self.prefix_length)[0] for example in inputs]
         lengths = list(zip(sources, limits, strict=True))
         outputs: dict[int, list[int]] = {}
@@ -154,9 +164,26 @@ class Model(nn.Module):
                 log.info("decoded %d of %d", len(outputs), len(inputs))
         return [outputs[n] for n in range(len(inputs))]
 
-    def default_limit(self, example: EncodedExample) -> int:
-        """The most tokens of an output, unless the caller sets a limit."""
-        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target, 2 * len(example.source_ids))
+    def length_limits(
+        self, backbone: Backbone, inputs: Sequence[EncodedExample], max_tokens: int | None
+    ) -> list[int]:
+        """The most tokens of each output: as asked or by default, and as the network allows."""
+        limits = []
+        for example in inputs:
+            positions = example.lengths(self.prefix_length)[0]
+            if not (room := backbone.longest_target(positions)):
+                raise StepError(
+                    f"an input of {positions} tokens leaves the model no position for its output "
+                    f"({self.codec.decode(example.source_ids)[:40]!r}...). Split it up."
+                )
+            usual = max(self.default_limit, 2 * len(example.source_ids))
+            limits.append(min(max_tokens or usual, room))
+        return limits
+
+    @property
+    def default_limit(self) -> int:
+        """The most tokens of a short input's output, unless the caller sets a limit."""
+        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target)
 
     def encode(self, text: str, place: str) -> list[int]:
         """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
@@ -192,14 +219,55 @@ class Model(nn.Module):
         compiled: bool = False,
     ) -> Backbone:
         """What runs the network with its present weights. A `dropout` of None is its own."""
-        make = BACKBONES[self.network.config.model_type]
-        return make(self.network, self._prefix_vectors, dtype, dropout, compiled)
+        return make_backbone(self.setup(dtype, dropout, compiled), self.card.adapters is not None)
 
-    def choose_trained(self, embeddings: str) -> None:
-        """Train every weight but, as the setting `embeddings` says, the token embeddings."""
+    def setup(
+        self,
+        dtype: torch.dtype = torch.float32,
+        dropout: float | None = 0.0,
+        compiled: bool = False,
+    ) -> Setup:
+        tokens: tuple[int, int | None] = self.network.config.eos_token_id, None
+        if self.tokenizer:
+            tokens = self.tokenizer.eos_id, self.tokenizer.vocabulary.newline_id
+        return Setup(self.network, self._prefix_vectors, dtype, dropout, compiled, *tokens)
+
+    def embedding_unit(self, in_t5: float) -> float:
+        """1 for T5. For others, their token embeddings' standard deviation over `in_t5`."""
+        tokens = self.backbone().token_embeddings.weight.detach()
+        return 1.0 if is_t5(self.network) else float(tokens.std()) / in_t5
+
+    def choose_trained(self, embeddings: str, lora_rank: int | None = None, seed: int = 0) -> None:
+        """Train every weight or only adapters, and the token embeddings as `embeddings` says.
+
+        A model that has adapters goes on with them.
+        """
+        adapters = self.card.adapters
+        if adapters and lora_rank not in (None, adapters.rank):
+            raise StepError(f"the model has LoRA of rank {adapters.rank}. Leave out --lora-rank.")
+        if lora_rank and not adapters:
+            if self.home is None:
+                raise StepError("LoRA stores no weights of its base. Save the model first.")
+            adapters = Adapters(lora_rank, self.home, fingerprint_of(self.network))
+            add_adapters(self.network, lora_rank, seed)
         self.requires_grad_(True)
         frozen = self.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
+        if adapters:
+            frozen = embeddings != "trained"
+            for name, parameter in self.network.named_parameters():
+                parameter.requires_grad_(is_adapter(name))
+            adapters = msgspec.structs.replace(
+                adapters, embeddings=adapters.embeddings or not frozen
+            )
+        self.card, self.home = msgspec.structs.replace(self.card, adapters=adapters), None
         self.backbone().token_embeddings.requires_grad_(not frozen)
+
+    def adapter_weights(self) -> dict[str, Tensor]:
+        """What a model with adapters stores of its network."""
+        assert self.card.adapters is not None
+        tokens = self.card.adapters.embeddings and self.backbone().token_embeddings.weight
+        named = self.network.named_parameters()
+        return {name: w.detach() for name, w in named if is_adapter(name) or w is tokens}
 
     def require_tokenizer_of(self, instances: Instances) -> None:
         """Refuse data that was made with another tokenizer than this model's."""
@@ -211,21 +279,26 @@ class Model(nn.Module):
             )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a folder that `load` opens, and that transformers opens as T5."""
+        """Write a folder that `load` opens, and that transformers opens unless it is LoRA's."""
         if torch.distributed.is_initialized() and torch.distributed.get_rank():
             return  # transformers writes only in the first process of a group.
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with no_progress_bars():
-            self.network.save_pretrained(folder)
-        for name, content in self._tokenizer_files.items():
-            (folder / name).write_bytes(content)
+        if self.card.adapters:
+            safetensors.torch.save_file(self.adapter_weights(), folder / ADAPTERS_FILE)
+        else:
+            with no_progress_bars():
+                self.network.save_pretrained(folder)
+            for name, content in self._tokenizer_files.items():
+                (folder / name).write_bytes(content)
+            self.home = os.path.abspath(folder)
         vectors = {name: getattr(self, name) for name in _VECTORS}
         safetensors.torch.save_file(
             {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
             folder / VECTORS_FILE,
         )
-        write_checksums(folder, [*folder.glob("model*.safetensors"), folder / VECTORS_FILE])
+        weights = folder.glob(ADAPTERS_FILE if self.card.adapters else "model*.safetensors")
+        write_checksums(folder, [*weights, folder / VECTORS_FILE])
         (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
 
     def copy(self) -> "Model":
@@ -234,19 +307,18 @@ class Model(nn.Module):
 
     def fingerprint(self) -> str:
         """A short hash of all the weights."""
-        digest = hashlib.sha256()
-        for parameter in self.parameters():
-            digest.update(parameter.detach().cpu().contiguous().numpy().data)
-        return digest.hexdigest()[:16]
+        return fingerprint_of(self)
 
     def _prefix_vectors(self, micro: MicroBatch) -> Tensor | None:
         if self.prefix is not None:
             return self.prefix.repeat(len(micro.source.real), 1)
         return self.rule_vectors(micro.rule_ids) if len(micro.rule_ids) else None
 
-    def _instruction(self, rules: Mapping[str, str]) -> tuple[RuleIds, list[int]]:
-        """What tells a pre-trained model its task: rule ids, or a sentinel before the source."""
+    def instruction(self, rules: Mapping[str, str]) -> tuple[RuleIds, list[int]]:
+        """What tells a pre-trained model its task: rule ids, or tokens before the source."""
         kind = "fine-tuned" if self.card.finetuned else self.card.kind
+        if kind == "step" and not self.card.relations:
+            raise StepError("the published checkpoint has no rule embeddings. Fine-tune it first.")
         if kind == "step":
             # Every pre-training instance had a rule, and one for the root changes nothing.
             if not rules and "root" in self.card.relations:
@@ -258,14 +330,22 @@ class Model(nn.Module):
                     "a Simple STEP model gives all relations one operation: "
                     "name it as --rule all=OPERATION"
                 )
-            return (), [self.tokenizer.sentinel_ids[self._operation_id(rules["all"])]]
+            number = self._operation_id(rules["all"])
+            return (), self.tokenizer.task_ids(number, self.card.operations[number].name)
         if rules:
             raise StepError(f"this is a {kind} model, and only pre-trained STEP models take rules")
-        return (), [self.tokenizer.sentinel_ids[0]] if kind == "dep-parse" else []
+        return (), self.tokenizer.task_ids() if kind == "dep-parse" else []
 
     def _operation_id(self, name: str) -> int:
         (name,) = treeops.parse_rules([f"relation={name}"], self.card.operations).values()
         return [operation.name for operation in self.card.operations].index(name)
+
+
+def fingerprint_of(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in module.parameters():
+        digest.update(parameter.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
 
 
 @contextmanager

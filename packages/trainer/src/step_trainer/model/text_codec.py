@@ -90,8 +90,8 @@ class TextCodec:
     def _spelling(self, character: str) -> str:
         if character in self._added:
             return character
-        # Every control token starts with "<". Half a surrogate pair is no text to the tokenizer.
-        unsafe = character == "<" or "\ud800" <= character <= "\udfff"
+        # Half a surrogate pair is no text to the tokenizer.
+        unsafe = character in self.tokenizer.control_starts or "\ud800" <= character <= "\udfff"
         return _number(character) if unsafe or not self._survives(f"a{character}a") else character
 
     def _survives(self, text: str) -> bool:

@@ -55,16 +55,21 @@ def _find(found: FindResult) -> list[Block]:
     )
     if (asked["focus"], asked["share"]) != (_PAPER.focus, _PAPER.share):
         definition += " These are not the paper's thresholds."
-    total = found.layers * found.heads_per_layer
+    if found.causal:
+        definition += (
+            " This model has no encoder, so the paper's question is asked of all its layers. A "
+            "token sees only the words before it, and may not know its relation yet."
+        )
+    total = f"{found.layers * found.heads_per_layer}{'' if found.causal else ' encoder'}"
     if found.heads:
         return [
-            f"{len(found.all_heads())} of the {total} encoder heads are look-up heads, for "
+            f"{len(found.all_heads())} of the {total} heads are look-up heads, for "
             f"{len(found.heads)} of the {len(found.tokens)} relations.",
             _coverage(found.coverage),
             _evidence_table(f"Look-up heads of {found.model}", _pairs(found.heads), definition),
         ]
     blocks: list[Block] = [
-        f"This model has no look-up heads: none of its {total} encoder heads meets the definition "
+        f"This model has no look-up heads: none of its {total} heads meets the definition "
         "for any relation.",
         _coverage(found.coverage),
     ]

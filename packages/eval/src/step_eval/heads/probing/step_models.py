@@ -28,6 +28,8 @@ def load_step_model(source: str | os.PathLike[str], device: str) -> Model:
             f"{source} is a {model.card.kind} model, which has no prefix to attend to. "
             "Name a model that was pre-trained with the step objective."
         )
+    if not model.card.relations:
+        raise StepError(f"{source} has no rule embeddings: the published checkpoint holds none.")
     return model
 
 

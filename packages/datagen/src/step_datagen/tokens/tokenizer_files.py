@@ -1,0 +1,92 @@
+"""Finding and reading a tokenizer's files, without transformers."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from step_datagen.errors import StepError
+from step_datagen.storage.stored_json import decode_json
+from step_datagen.tokens.vocabulary import Vocabulary
+
+_FILES = ("tokenizer.json", "spiece.model", "vocab.json")
+_USUAL_ENDS = ("</s>", "<|endoftext|>", "<eos>")
+
+
+def load_tokenizer(name: str) -> tokenizers.Tokenizer:
+    """The tokenizer of a Hugging Face name, a folder or a file."""
+    path = Path(name) if Path(name).is_file() else _find(name, *_FILES)
+    try:
+        if path.suffix == ".model":
+            return _from_sentencepiece(path.read_bytes())
+        if path.name == "vocab.json":
+            merges = _find(str(path.parent) if Path(name).exists() else name, "merges.txt")
+            byte_level: Any = tokenizers.ByteLevelBPETokenizer
+            return tokenizers.Tokenizer.from_str(byte_level(str(path), str(merges)).to_str())
+        return tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # tokenizers raises a bare Exception.
+        raise StepError(f"{path} is no tokenizer that we can read: {error}") from None
+
+
+def end_of_sequence(name: str, ids: Mapping[str, int]) -> int | None:
+    """The id of the token that the tokenizer's settings name, or else of one with a usual name."""
+    try:
+        path = _find(
+            str(Path(name).parent) if Path(name).is_file() else name, "tokenizer_config.json"
+        )
+    except StepError:
+        named = None
+    else:
+        named = decode_json(path.read_bytes(), dict[str, Any], path).get("eos_token")
+    named = named.get("content") if isinstance(named, dict) else named
+    return next((ids[token] for token in (str(named), *_USUAL_ENDS) if token in ids), None)
+
+
+def _find(name: str, *files: str) -> Path:
+    if Path(name).exists():
+        for candidate in (Path(name, file) for file in files):
+            if candidate.is_file():
+                return candidate
+        raise StepError(f"{name} has no {' or '.join(files)}, so it holds no tokenizer")
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    problem = ""
+    for fetch in (try_to_load_from_cache, hf_hub_download):  # A cached file costs no request.
+        for file in files:
+            try:
+                if isinstance(found := fetch(name, file), str):
+                    return Path(found)
+            except Exception as error:  # The hub's errors share no base class.
+                problem = str(error).strip().split("\n")[0]
+    raise StepError(
+        f"cannot load the tokenizer {name}: it is no folder, and the Hugging Face Hub gave no "
+        f"{' or '.join(files)} for it ({problem})"
+    )
+
+
+def _from_sentencepiece(data: bytes) -> tokenizers.Tokenizer:
+    """mT5 and some others are published as a SentencePiece model only."""
+    from tokenizers import models, normalizers, pre_tokenizers
+
+    model = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(data)
+    training, normalizing = model.trainer_spec, model.normalizer_spec
+    if training.model_type != training.UNIGRAM:
+        raise ValueError("it is no unigram model")
+    pieces = [(piece.piece, piece.score) for piece in model.pieces]
+    if not Vocabulary([piece for piece, _ in pieces]).sentinel_ids:
+        pieces += [(f"<extra_id_{number}>", 0.0) for number in reversed(range(100))]
+    tokenizer = tokenizers.Tokenizer(
+        models.Unigram(pieces, training.unk_id, byte_fallback=training.byte_fallback)
+    )
+    if normalizing.precompiled_charsmap:
+        tokenizer.normalizer = normalizers.Precompiled(normalizing.precompiled_charsmap)
+    splitters = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    tokenizer.pre_tokenizer = (
+        pre_tokenizers.Sequence(splitters)
+        if training.split_by_whitespace
+        else pre_tokenizers.Metaspace(split=False)
+    )
+    return tokenizer

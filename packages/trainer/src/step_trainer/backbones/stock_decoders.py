@@ -1,0 +1,128 @@
+"""The `Decoder`s of stock transformers models. Each row has its own copy of its source."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from step_trainer.backbones.stock_hooks import Inputs, inserting_vectors, logits_only_at
+
+Precision = Callable[[], Any]
+"""Makes the context in which the network runs."""
+
+
+class CachedSeq2SeqDecoder:
+    def __init__(
+        self, network: Any, encoded: Tensor, mask: Tensor, eos_id: int, precision: Precision
+    ) -> None:
+        self._network, self._encoded, self._mask = network, encoded, mask
+        self._cache: Any = None
+        self._precision, self.eos_id = precision, eos_id
+        self.start = mask.new_full([len(mask)], network.config.decoder_start_token_id)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        with self._precision():
+            output = self._network(
+                encoder_outputs=(self._encoded,),
+                attention_mask=self._mask,
+                decoder_input_ids=tokens[:, None],
+                past_key_values=self._cache,
+                use_cache=True,
+            )
+        self._cache = output.past_key_values
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def keep_rows(self, rows: Tensor) -> None:
+        self._encoded, self._mask = self._encoded[rows], self._mask[rows]
+        self._cache.reorder_cache(rows)
+
+    def keep_inputs(self, inputs: Tensor) -> None:
+        """`keep_rows` has done that."""
+
+
+class CachedCausalDecoder:
+    """The first step reads the sources, padded on the left so that they end together.
+
+    `positions` is how many the network has, if it is to be told each token's.
+    """
+
+    def __init__(
+        self, network: Any, source: Inputs, eos_id: int, precision: Precision, positions: int | None
+    ) -> None:
+        self._network, self._precision, self._positions = network, precision, positions
+        self._mask, self.eos_id = source.mask.flip(1), eos_id
+        places = self._places()
+        ids, rows = source.ids.gather(1, places), source.vector_rows.gather(1, places)
+        self._source, self.start = source._replace(ids=ids, vector_rows=rows), ids[:, -1]
+        self._cache: Any = None
+
+    def step(self, tokens: Tensor) -> Tensor:
+        if self._cache is None:
+            with inserting_vectors(self._network.get_input_embeddings(), self._source):
+                return self._read(self._source.ids)
+        self._mask = functional.pad(self._mask, (0, 1), value=1)
+        return self._read(tokens[:, None])
+
+    def keep_rows(self, rows: Tensor) -> None:
+        self._mask = self._mask[rows]
+        self._cache.reorder_cache(rows)
+
+    def keep_inputs(self, inputs: Tensor) -> None:
+        """`keep_rows` has done that."""
+
+    def _read(self, ids: Tensor) -> Tensor:
+        given = {"attention_mask": self._mask, "past_key_values": self._cache, "use_cache": True}
+        if self._positions:
+            # A finished row stays in the batch for a while, and may run out of positions.
+            given["position_ids"] = self._places()[:, -ids.shape[1] :].clamp(
+                max=self._positions - 1
+            )
+        with self._precision(), logits_only_at(self._network, lambda hidden: hidden[:, -1]):
+            output = self._network(input_ids=ids, **given)
+        self._cache = output.past_key_values
+        logits: Tensor = output.logits[0]
+        return logits
+
+    def _places(self) -> Tensor:
+        return (self._mask.cumsum(1) - 1).clamp(min=0)
+
+
+class RereadingDecoder:
+    """Reads each whole sequence at every step: for a hook, or a network without the usual cache.
+
+    A hook knows each input by its row, so with `keeps_finished` no row leaves the batch.
+    """
+
+    def __init__(
+        self,
+        last_logits: Callable[[Inputs], Tensor],
+        source: Inputs,
+        eos_id: int,
+        positions: int,
+        keeps_finished: bool,
+    ) -> None:
+        self._last_logits, self._inputs, self._positions = last_logits, source, positions
+        self._keeps_finished, self._has_started = keeps_finished, False
+        self._active = torch.arange(len(source.ids), device=source.ids.device)
+        self.start, self.eos_id = source.ids[self._active, source.lengths - 1], eos_id
+
+    def step(self, tokens: Tensor) -> Tensor:
+        if self._has_started:
+            inputs = self._inputs.widened(0, int(self._inputs.ids.shape[1] < self._positions))
+            places = inputs.lengths[self._active].clamp(max=self._positions - 1)
+            inputs.ids[self._active, places], inputs.lengths[self._active] = tokens, places + 1
+            self._inputs = inputs
+        self._has_started = True
+        return self._last_logits(self._inputs)[self._active]
+
+    def keep_rows(self, rows: Tensor) -> None:
+        if self._keeps_finished:
+            self._active = self._active[rows]
+        else:
+            self._inputs, self._active = self._inputs.take(rows), self._active[: len(rows)]
+
+    def keep_inputs(self, inputs: Tensor) -> None:
+        """`keep_rows` has done that."""
