@@ -121,3 +121,13 @@ def test_links_and_flags_exist(page):
     known = {"--help", *OTHER_PROGRAMS_FLAGS, *(f for own in actions for f in own.option_strings)}
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", SLURM.sub("", text_of(page)))) <= known
     assert page == README or f"docs/{page.name}" in text_of(README)
+
+
+def test_the_ablation_ends_in_one_table_and_one_plot(toured, tmp_path):
+    page = text_of(ROOT / "docs/evaluation.md")
+    (tmp_path / "page.md").write_text(page[page.index("### An ablation") : page.index("## Tasks")])
+    with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
+        run_examples(tmp_path / "page.md")
+        report = text_of(Path("runs/ablation.html"))
+    assert (report.count("<table>"), report.count("<img")) == (1, 1)
+    assert "Exact match on" in report and "few with another" in report and "all with" in report

@@ -44,11 +44,14 @@ def embedded(model, example, *more):
 
 def summed_loss(model, example):
     target = list(example.target_ids)
-    inputs, labels = embedded(model, example), target
-    if not model.network.config.is_encoder_decoder:
-        inputs, labels = embedded(model, example, *target), [-100] * inputs.shape[1] + target
-    labels = torch.tensor([labels], device=model.device)
-    return model.network.eval()(inputs_embeds=inputs, labels=labels).loss * len(target)
+    inputs = embedded(model, example)
+    if model.network.config.is_encoder_decoder:
+        given = {"decoder_input_ids": [2, 2, *target[:-1]], "labels": [-100, *target]}
+    else:
+        given = {"labels": [-100] * inputs.shape[1] + target}
+        inputs = embedded(model, example, *target)
+    given = {name: torch.tensor([ids], device=model.device) for name, ids in given.items()}
+    return model.network.eval()(inputs_embeds=inputs, **given).loss * len(target)
 
 
 def assert_near(found, expected):
@@ -86,8 +89,9 @@ def test_dropout_is_the_models_own_unless_it_is_given(device, family):
 def test_a_batch_decodes_as_generate_does_one_input(device, family, beams):
     model, inputs = stock_model(family, device), random_examples(8, longest=12)
     options = {"max_new_tokens": 12, "num_beams": beams}
+    start = 2 * model.network.config.is_encoder_decoder
+    options |= {"max_new_tokens": 13, "forced_bos_token_id": 2} if start else {}
     expected = [model.network.generate(inputs_embeds=embedded(model, e), **options) for e in inputs]
-    start = model.network.config.is_encoder_decoder
     inputs = [example._replace(target_ids=()) for example in inputs]
     outputs = model.predict_ids(inputs, beams=beams, max_tokens=12)
     assert outputs == [ids[0, start:].tolist() for ids in expected]
@@ -155,3 +159,13 @@ def test_the_measured_model_of_memory_is_an_upper_bound(family, checkpointing):
     ((plan, _),), backbone = batch.parts, gradient.budget.backbone
     estimate = fixed_bytes(model, backbone) + backbone.activation_bytes(plan.shape, plan.recompute)
     assert 0.3 * estimate < tensors.peak <= estimate
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_decoding_reads_each_token_once(family):
+    model, read = stock_model(family, "cpu"), []
+    model.network.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: read.append(ids[0].shape[1])
+    )
+    (output,) = model.predict_ids([example_of_lengths(9, 0)], max_tokens=5)
+    assert read == [10, 1, 1, 1, 1] and len(output) == 5

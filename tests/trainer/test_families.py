@@ -61,7 +61,9 @@ def test_each_learns_its_pairs_and_its_export_gives_the_same(pretrained, tmp_pat
         assert main(["export", "--model", str(tmp_path / family), "--out", str(exported)]) == 0
         texts = [*sources, "a </s> longer <|endoftext|> text ½"]
         for beams in 1, 3:
-            calls.append((exported, texts, {"num_beams": beams, "max_new_tokens": 12}))
+            calls.append(
+                (exported, texts, {"num_beams": beams, "max_new_tokens": 12 + (family == "bart")})
+            )
             expected.append(tuned.predict(texts, beams=beams, max_tokens=12))
     assert run_exports(calls) == expected
 

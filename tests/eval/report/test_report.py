@@ -79,12 +79,34 @@ def test_means_intervals_and_the_paired_test_stand_beside_the_papers_figures(rep
     assert row["Paper's"]["mean"] == 57.9
     assert row["Minus plain"]["mean"] == 37.5
     assert row["p"]["p"] == pytest.approx(stats.ttest_rel(ours, baseline).pvalue)
-    assert "81.2 ± 12.5 [50.2, 112.3]" in written[".md"]
-    assert r"81.2 $\pm$ 12.5 {[}50.2, 112.3]" in written[".tex"]
-    assert "81.2 ± 12.5 [50.2, 112.3]" in Page(written[".html"]).text
+    assert "81.2 ± 12.5 [50.2, 100.0]" in written[".md"]
+    assert r"81.2 $\pm$ 12.5 {[}50.2, 100.0]" in written[".tex"]
+    assert "81.2 ± 12.5 [50.2, 100.0]" in Page(written[".html"]).text
     for suffix in (".html", ".md", ".tex", ".json"):
         assert "draws 3 (protocol: 10)" in written[suffix]
         assert "duplicate a training source" in written[suffix]
+
+
+@pytest.mark.parametrize(
+    ("step", "plain", "verdict"),
+    [
+        ([5, 7, 6], [1, 4, 4], "37.5, with a 95% interval of [6.4, 68.6]. That is unlikely"),
+        ([5, 2, 6], [1, 4, 4], "That could be chance"),
+        ([5, 7], [1, 3], "50.0 in each of 2 draws"),
+        ([7], [0], "in one draw. That is unlikely to be chance (p = 0.016)"),
+    ],
+)
+def test_it_opens_with_who_is_best_and_how_surely(report, step, plain, verdict):
+    rights = {"plain": plain, "step": step}
+    runs = [record(k, n, r, k, seconds=61) for k, rs in rights.items() for n, r in enumerate(rs)]
+    written = report(runs)
+    opening = Page(written[".html"].split("</section>")[0]).text
+    assert "Passivization, by Accuracy: step is best" in opening and verdict in opening
+    assert "0:01:01" in opening and f"{RECORD.model.parameters:,}" in opening
+    assert written[".md"].index("step is best") < written[".md"].index("###")
+    assert written[".html"].count("<mark>so</mark>") == step[0] - plain[0]
+    for suffix in ".html", ".md":
+        assert written[suffix].count("Changed protocol") == 1
 
 
 def test_the_full_protocol_is_not_marked_as_shrunk(report):

@@ -14,6 +14,7 @@ from .reproduction.stages import reproduce
 from .runs.grid import run_grid
 from .runs.records import find_runs
 from .tasks.catalog import Task
+from .tasks.own import own_task
 from .tasks.protocol import GridOptions, Protocol, ProtocolChanges
 from .tasks.splits import Example, Splits
 
@@ -35,6 +36,7 @@ __all__ = [
     "mask_heads",
     "mask_real_tasks",
     "measure_held_out",
+    "own_task",
     "read_prefix",
     "reproduce",
     "run_grid",

@@ -1,19 +1,22 @@
 """The `step-eval` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
+import os
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import get_args
+from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
 import step_eval
 from step_datagen import StepError
 from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import from_flags
+from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.metrics import LENIENT, MetricName
+from step_eval.metrics import LENIENT, MetricChoices
+from step_eval.tasks.own import DEFAULT_NAME
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat
 
@@ -22,6 +25,7 @@ _TASKS = (
     "or your own file of pairs"
 )
 _BASELINE = "the model that the others are tested against (default: a plain T5, or the first)"
+_SHOTS = "training examples of a draw; several give a learning curve"
 _SCALES = "minutes, hours on a CPU, days on a GPU, or your own settings file"
 
 
@@ -30,19 +34,35 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="step-eval", description="Evaluate sequence-to-sequence models on STEP's benchmarks."
     )
     score = parser.add_command("score", _score)
-    score.add_argument("metric", choices=get_args(MetricName))
+    score.add_argument("metric", choices=MetricChoices(), help="or MODULE:FUNCTION")
     score.require("--gold", "FILE", "the right answers")
     score.require("--pred", "FILE", "the system's answers, or -")
     score.add_json_flag()
 
-    run = parser.add_command("run", _run, GridOptions, ProtocolChanges, PairFormat)
-    run.add_argument("tasks", nargs="+", metavar="TASK", help=_TASKS)
-    run.require("--model", "[LABEL=]NAME|PATH", "a T5; repeat it to compare", action="append")
+    run = parser.add_command("run", _run, GridOptions, PairFormat)
+    add_flags(run, ProtocolChanges, without=["shots"])
+    run.add_argument("tasks", nargs="*", metavar="TASK", help=_TASKS)
+    run.add_argument(
+        "--shots", dest="sizes", nargs="+", action="extend", default=[], metavar="N", help=_SHOTS
+    )
+    own = run.add_argument_group("a task of your own, as files of pairs")
+    own.add_argument("--train", metavar="FILE")
+    own.add_argument("--test", metavar="FILE")
+    own.add_argument("--dev", metavar="FILE", help="chooses the epoch")
+    own.add_argument("--name", help=f"its title and its folder (default: {DEFAULT_NAME})")
+    run.require("--model", "[LABEL=]NAME|PATH", "a model; repeat it to compare", action="append")
     run.require("--out", "DIR", "the folder for the records")
 
     held_out = parser.add_command("held-out", _held_out, HeldOutSettings)
-    held_out.require("--data", "DIR", "the model's generated instances")
-    held_out.require("--model", "DIR", "a pre-trained model")
+    held_out.require("--data", "DIR", "generated instances, whose test split is scored")
+    held_out.require(
+        "--model", "[LABEL=]DIR", "a pre-trained model; repeat it to compare", action="append"
+    )
+    held_out.add_argument(
+        "--checkpoints",
+        action="store_true",
+        help="draw the curve from the kept checkpoints' test scores",
+    )
     held_out.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
     held_out.add_json_flag()
 
@@ -87,36 +107,55 @@ def _score(flags: Namespace) -> None:
         return
     print(f"{f'{examples} examples':<16}{'strict':>8}{'lenient':>9}")
     for name in (name for name in values if not name.startswith(LENIENT)):
-        line = f"{name:<16}{values[name]:8.2f}{values[LENIENT + name]:9.2f}"
+        line = f"{name:<16}{values[name]:8.2f}"
+        line += f"{values[LENIENT + name]:9.2f}" if LENIENT + name in values else ""
         print(f"{line}  {scores.signatures.get(name, '')}".rstrip())
 
 
 def _run(flags: Namespace) -> None:
-    """Fine-tune and test models under the paper's protocols. The same command resumes."""
+    """Fine-tune and test models on your task or the paper's. The same command resumes."""
     from step_eval.report.benchmarks import benchmark_sections
     from step_eval.report.section import tables_in
+    from step_eval.report.summary import verdicts
     from step_eval.report.table_formats import to_markdown
 
+    options, pair_format = from_flags(GridOptions, flags), from_flags(PairFormat, flags)
+    # In `--shots 16 chunking`, the last word is a task.
+    shots = [int(size) for size in flags.sizes if size.isdecimal()]
+    tasks = [*flags.tasks, *(word for word in flags.sizes if not word.isdecimal())]
+    if flags.sizes and not shots:
+        raise StepError(f"--shots {flags.sizes[0]}: give numbers, as in --shots 10 30 100")
+    if flags.train and flags.test:
+        files, name = (flags.train, flags.test, flags.dev), flags.name or DEFAULT_NAME
+        tasks.append(
+            step_eval.own_task(*files, name=name, metric=options.metric, pair_format=pair_format)
+        )
+    elif not tasks or flags.train or flags.test or flags.dev or flags.name:
+        raise StepError("Name a task, or give your own as --train FILE --test FILE.")
+    changes = from_flags(ProtocolChanges, flags)
     runs = step_eval.run_grid(
-        flags.tasks,
-        flags.model,
-        flags.out,
-        from_flags(ProtocolChanges, flags),
-        from_flags(GridOptions, flags),
-        from_flags(PairFormat, flags),
+        tasks, flags.model, flags.out, changes, options, pair_format, shots=shots
     )
     print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
+    for verdict in verdicts(runs):
+        print(f"\n{verdict}")
 
 
 def _held_out(flags: Namespace) -> None:
-    """Score a pre-trained model on its test split, beside copying and beside wrong rules."""
+    """Score pre-trained models on a test split, beside copying and beside wrong rules."""
     settings = from_flags(HeldOutSettings, flags)
     from step_eval.held_out.section import table_of
     from step_eval.report.table_formats import to_markdown
+    from step_eval.runs.model_identity import label_models
 
-    result = step_eval.measure_held_out(flags.model, flags.data, flags.out, settings)
-    text = msgspec.json.encode(result).decode() if flags.json else to_markdown([table_of(result)])
-    print(text.rstrip())
+    results, sources = [], label_models(flags.model)
+    is_labelled = len(sources) > 1 or ("=" in flags.model[0] and not os.path.exists(flags.model[0]))
+    for label, source in sources.items():
+        out = Path(flags.out, quote(label, safe=" +")) if flags.out and is_labelled else flags.out
+        given = {"label": label if is_labelled else None, "checkpoints": flags.checkpoints}
+        results.append(step_eval.measure_held_out(source, flags.data, out, settings, **given))
+    lines = [msgspec.json.encode(result).decode() for result in results]
+    print("\n".join(lines) if flags.json else to_markdown([table_of(*results)]).rstrip())
 
 
 def _report(flags: Namespace) -> None:

@@ -11,11 +11,12 @@ from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.heads.presentation.sections import head_sections
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out.result import RESULT_FILE, read_held_out
-from step_eval.held_out.section import held_out_section
+from step_eval.held_out.section import held_out_sections, held_out_verdicts
 from step_eval.report.benchmarks import benchmark_sections
 from step_eval.report.page import GENERATOR, render_page
-from step_eval.report.section import tables_in
-from step_eval.report.table_formats import to_latex, to_markdown
+from step_eval.report.section import Section, tables_in
+from step_eval.report.summary import cost_table, verdicts
+from step_eval.report.table_formats import escape_markdown, to_latex, to_markdown
 from step_eval.runs.records import find_runs
 
 VERSION = 1
@@ -42,8 +43,9 @@ def write_report(
         return sorted({path.resolve() for top in folders for path in Path(top).rglob(pattern)})
 
     runs = [run for folder in folders for run in find_runs(folder)]
+    held_out = list(map(read_held_out, find(RESULT_FILE)))
     sections = [
-        *map(held_out_section, map(read_held_out, find(RESULT_FILE))),
+        *held_out_sections(held_out),
         *benchmark_sections(runs, baseline),
         *head_sections(map(read_result, find(f"*{SUFFIX}"))),
     ]
@@ -53,11 +55,19 @@ def write_report(
             "Name the --out folder of step-eval run, held-out or heads."
         )
     tables = tables_in(sections)
+    answers, costs = (
+        [*verdicts(runs), *held_out_verdicts(held_out)],
+        [*filter(None, [cost_table(runs)])],
+    )
+    if answers:
+        sections.insert(0, Section("Summary", [*answers, *costs]))
     numbers = {"generator": GENERATOR, "version": VERSION, "tables": tables}
+    numbers |= {"summary": answers, "costs": costs}
+    opening = "".join(f"{escape_markdown(answer)}\n\n" for answer in answers)
     texts = {
         page: render_page("STEP evaluation", sections),
-        page.with_suffix(".md"): f"<!-- {GENERATOR} -->\n\n{to_markdown(tables)}",
-        page.with_suffix(".tex"): f"% {GENERATOR}\n{to_latex(tables)}",
+        page.with_suffix(".md"): f"<!-- {GENERATOR} -->\n\n{opening}{to_markdown(costs + tables)}",
+        page.with_suffix(".tex"): f"% {GENERATOR}\n{to_latex(costs + tables)}",
         page.with_suffix(".json"): msgspec.json.format(msgspec.json.encode(numbers).decode())
         + "\n",
     }

@@ -78,6 +78,7 @@ def _write(model: Model, rules: Mapping[str, str], folder: Path) -> None:
         eos_token_id=model.tokenizer.eos_id,
         pad_token_id=pad_id,
         decoder_start_token_id=getattr(network.config, "decoder_start_token_id", None),
+        forced_bos_token_id=frame.start if network.config.is_encoder_decoder else None,
         suppress_tokens=prefix_ids or None,
         # Otherwise the suppressed tokens would take a share of each beam's probability.
         renormalize_logits=True,

@@ -109,9 +109,9 @@ def finetune(
         kept = torch.tensor(model.card.epoch or 0, device=model.device)
         training.processes.share([kept, *(parameter.data for parameter in model.parameters())])
         model.card = msgspec.structs.replace(model.card, epoch=int(kept))
-        best, name = training.state.best_score, "dev score" if after_epoch else "dev exact_match"
+        best = None if after_epoch else training.state.best_score
         training.record_stage(
-            "finetune", f"{len(pairs):,} pairs", {} if best is None else {name: best}
+            "finetune", f"{len(pairs):,} pairs", {} if best is None else {"dev exact_match": best}
         )
     return model
 

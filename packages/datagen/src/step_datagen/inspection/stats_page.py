@@ -4,6 +4,9 @@ import math
 from collections import Counter
 from statistics import fmean
 
+from msgspec.structs import asdict
+
+from step_datagen.console.flags import flag_of
 from step_datagen.console.pages import render_template
 from step_datagen.formats.instances import Instance
 from step_datagen.formats.manifest import InstancesManifest, Manifest
@@ -30,10 +33,20 @@ def stats_page(folder: Folder, manifest: Manifest) -> str:
         title=f"{folder.path.rpartition('/')[2]}: {kind}",
         totals=totals | found.get("splits", {}) | {n: found[n] for n in ("shards", "bytes")},
         found=found,
+        settings=_as_flags(manifest),
         seen=survey(folder, manifest),
         histogram=_histogram,
         describe=_describe,
     )
+
+
+def _as_flags(manifest: Manifest) -> list[str]:
+    flags = []
+    for name, setting in asdict(manifest.settings).items():
+        for value in setting if isinstance(setting, tuple) else [setting]:
+            if value is not None and value is not False:
+                flags.append(flag_of(name) + f" {value}" * (value is not True))
+    return flags
 
 
 def _histogram(lengths: Counter[int]) -> dict[str, int]:

@@ -22,7 +22,7 @@ from step_eval.heads.probing.step_models import lineage_of
 from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import RealTaskSettings
-from step_eval.metrics import LENIENT, score
+from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.metrics.statistics import summarize
 from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
 from step_trainer import Model
@@ -130,7 +130,10 @@ def _decoded_scores(
         outputs = probe.decode(batch, mask, record.protocol.max_tokens)
         for number, ids in zip(batch.numbers, outputs, strict=True):
             predictions[number] = probe.model.codec.decode(ids)
-    values = score(record.metric, golds, predictions).values
+    # A record may name a function of its owner's, and a stored result never makes us import one.
+    values = score(
+        record.metric if record.metric in METRICS else "exact-match", golds, predictions
+    ).values
     return {name: value for name, value in values.items() if not name.startswith(LENIENT)}
 
 

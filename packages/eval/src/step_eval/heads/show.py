@@ -58,9 +58,10 @@ def show_sentence(
     batch = NumberedBatch([0], [instance.example])
     layers: list[Tensor] = []
     probe.attention.watch(batch.examples, lambda _, weights: layers.append(weights[0].cpu()))
-    attention = torch.stack(layers)
+    attention = torch.stack(layers)[:, :, : layers[0].shape[-1]]
 
     pieces = [loaded.tokenizer.vocabulary.pieces[token] for token in instance.example.source_ids]
+    word_start = loaded.tokenizer.vocabulary.word_start
     look_up = found.all_heads() if found else []
     head = _head_most_on_rules(attention, instance, len(prefix))
     result = ShowResult(
@@ -71,7 +72,7 @@ def show_sentence(
         expected=instance.output if instance.rules else None,
         output=_output(probe, batch, []),
         masked_output=_output(probe, batch, look_up) if look_up else None,
-        positions=prefix + [piece.removeprefix("▁") or "▁" for piece in pieces],
+        positions=prefix + [piece.removeprefix(word_start) or "▁" for piece in pieces],
         prefix_length=len(prefix),
         head=head,
         attention=attention[head].double().round(decimals=4).tolist(),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import msgspec
 
@@ -26,7 +27,13 @@ from step_eval.held_out.result import (
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
 from step_trainer import Model, load
-from step_trainer.analysis import EncodedExample, ExampleScore, read_training_record
+from step_trainer.analysis import (
+    EncodedExample,
+    ExampleScore,
+    checkpoints_in,
+    read_training_cost,
+    read_training_record,
+)
 
 
 def measure_held_out(
@@ -34,21 +41,27 @@ def measure_held_out(
     data: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     settings: HeldOutSettings = HeldOutSettings(),
+    *,
+    label: str | None = None,
+    checkpoints: bool = False,
 ) -> HeldOutResult:
-    """Score a pre-trained model on the test split of the instances in the folder `data`."""
+    """Score a pre-trained model on the test split of the instances in the folder `data`.
+
+    The curve is that of the run's own dev scores or, with `checkpoints`, that of the kept
+    checkpoints on these test instances.
+    """
     settings, instances, loaded = validate(settings), Instances(data), load(model, settings.device)
     _require_matching_data(loaded, instances, model, data)
     asked = resume_settings(
         settings, model_weights=loaded.fingerprint(), data=instances.fingerprint
-    )
+    ) | ({"checkpoints": True} if checkpoints else {})
     if out is not None and (path := Path(out, RESULT_FILE)).exists():
         earlier = read_held_out(path)
         require_same(earlier.settings, asked, out)
         return earlier
     with resume_analysis(out, "held-out", asked) as parts:
         sample = instances.sample("test", settings.limit)
-        # A baseline's source starts with the sentinel that names its task.
-        sentences = [tuple(i.source_ids[instances.objective != "step" :]) for i in sample]
+        sentences = [tuple(i.source_ids[i.task_length :]) for i in sample]
         copied = [tuple(i.target_ids) == s for i, s in zip(sample, sentences, strict=True)]
         probe, scores = MaskingProbe(loaded, settings.precision), {}
         for condition, examples in _conditions(loaded, sample, settings.seed).items():
@@ -56,8 +69,10 @@ def measure_held_out(
             scores[condition] = _summaries(scored, sentences, copied)
         scores["copy"] = {"exact_match": _by_sentence(sentences, [(100 * c, 1) for c in copied])}
         history, pretraining = read_training_record(model, instances.objective)
+        if checkpoints:
+            history = _score_checkpoints(Path(model), sample, instances.objective, settings, parts)
         result = HeldOutResult(
-            model=name_of(model),
+            model=label or name_of(model),
             settings=asked,
             instances=len(sample),
             sentences=len(set(sentences)),
@@ -69,6 +84,29 @@ def measure_held_out(
         if out is not None:
             save(result, Path(out))
     return result
+
+
+def _score_checkpoints(
+    folder: Path,
+    sample: Sequence[Instance],
+    objective: str,
+    settings: HeldOutSettings,
+    parts: ResumableFolder,
+) -> list[dict[str, Any]]:
+    if not checkpoints_in(folder):
+        raise StepError(f"{folder} has no checkpoints. Pre-train with --save-every and --keep.")
+    points = []
+    for checkpoint in checkpoints_in(folder):
+        model, step = load(checkpoint, settings.device), int(checkpoint.name.removeprefix("step-"))
+        examples = _conditions(model, sample, settings.seed)["own"]
+        scores = _score(MaskingProbe(model, settings.precision), examples, checkpoint.name, parts)
+        trained, seconds = read_training_cost(folder, objective, step) or (0, 0.0)
+        loss = sum(score.loss for score in scores) / sum(score.tokens for score in scores)
+        points.append(
+            {"step": step, "trained_instances": trained, "seconds": seconds, "loss": loss}
+            | {"exact_match": 100 * sum(score.exact for score in scores) / len(scores)}
+        )
+    return points
 
 
 def _conditions(
@@ -98,8 +136,15 @@ def _require_matching_data(model: Model, instances: Instances, name: object, dat
             "Name a pre-trained model, and data of its objective."
         )
     model.require_tokenizer_of(instances)
-    if card.operations != instances.operations:
-        raise StepError(f"{data} has other operations than {name}. Name the model's own data.")
+    # STEP is given rules by their names, and Simple STEP by their places in the inventory.
+    unknown = [
+        operation.name for operation in instances.operations if operation not in card.operations
+    ]
+    if unknown or (kind != "step" and card.operations != instances.operations):
+        raise StepError(
+            f"{data} has other operations than {name} ({', '.join(unknown) or 'by their order'}). "
+            "For a common test set, generate one with the operations that all the models know."
+        )
     if instances.held_out > (card.held_out or 0):
         raise StepError(
             f"{data} holds out more sentences than {name}'s data did, so the model may have seen "
@@ -112,14 +157,14 @@ def _require_matching_data(model: Model, instances: Instances, name: object, dat
 def _score(
     probe: MaskingProbe,
     examples: Sequence[EncodedExample],
-    condition: Condition,
+    condition: str,
     parts: ResumableFolder,
 ) -> list[ExampleScore]:
     """Each example's score. A batch is kept under the number of examples before it."""
     scores: dict[int, ExampleScore] = {}
     while kept := parts.load_part(f"{condition}-{len(scores)}", dict[int, ExampleScore]):
         scores |= kept
-    with progress_bar(f"{condition} rules", " instances", len(examples), len(scores)) as bar:
+    with progress_bar(f"scoring {condition}", " instances", len(examples), len(scores)) as bar:
         for batch in probe.batches(examples, skip=len(scores)):
             scored = dict(zip(batch.numbers, probe.score(batch), strict=True))
             parts.save_part(f"{condition}-{len(scores)}", scored)

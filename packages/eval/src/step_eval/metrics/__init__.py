@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 from step_datagen import StepError
 from step_eval.metrics import atis, chunks, slog, text
+from step_eval.metrics.own import OwnMetric, import_metric, own_scores
 
-MetricName = Literal["text", "chunking", "slog", "atis"]
+__all__ = ["LENIENT", "METRICS", "OwnMetric", "Scores", "gold_fault", "percent", "score"]
 
 LENIENT = "lenient_"
 # The paper compares texts that have passed through T5's tokenizer, which has no token for these.
@@ -26,15 +27,35 @@ class Metric:
     lenient_corpus: CorpusScores = lambda golds, predictions: {}
     repair: Callable[[str], str] = lambda prediction: prediction
     signatures: Callable[[], dict[str, str]] = dict
+    headline: str = "accuracy"
+    """The score that chooses the best epoch and the best model."""
 
 
+_SENTENCE = "the cat was seen by Mary"
 METRICS: dict[str, Metric] = {
     "text": Metric(
         text.same_words,
-        example="the cat was seen by Mary",
+        example=_SENTENCE,
         corpus=text.bleu_and_ter,
         lenient_corpus=text.bleu_and_ter,
         signatures=text.signatures,
+    ),
+    "exact-match": Metric(text.same_words, example=_SENTENCE),
+    "bleu": Metric(
+        text.same_words,
+        example=_SENTENCE,
+        corpus=text.bleu,
+        lenient_corpus=text.bleu,
+        signatures=partial(text.signatures, ("bleu",)),
+        headline="bleu",
+    ),
+    "chrf": Metric(
+        text.same_words,
+        example=_SENTENCE,
+        corpus=text.chrf,
+        lenient_corpus=text.chrf,
+        signatures=partial(text.signatures, ("chrf",)),
+        headline="chrf",
     ),
     "chunking": Metric(
         text.same_words,
@@ -68,14 +89,39 @@ class Scores:
     correct: list[bool]
     lenient_correct: list[bool]
     signatures: dict[str, str]
+    headline: str = "accuracy"
+    lower_is_better: bool = False
 
 
-def score(metric: MetricName, golds: Sequence[str], predictions: Sequence[str]) -> Scores:
-    """Score one prediction for each gold answer. A malformed prediction is wrong."""
+class MetricChoices(list[str]):
+    """For argparse: our metrics' names, and anything written as MODULE:FUNCTION."""
+
+    def __init__(self) -> None:
+        super().__init__(METRICS)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or ":" in str(name)
+
+
+def score(metric: str | OwnMetric, golds: Sequence[str], predictions: Sequence[str]) -> Scores:
+    """Score one prediction for each gold answer. A malformed prediction is wrong.
+
+    `metric` is the name of one of ours, a function, or `MODULE:FUNCTION`, which is imported.
+    """
     if len(golds) != len(predictions) or not golds:
         raise StepError(
             f"There are {len(golds)} gold answers and {len(predictions)} predictions. "
             "Give one prediction for each gold answer, and at least one."
+        )
+    if not (isinstance(metric, str) and metric in METRICS):
+        function = import_metric(metric, METRICS) if isinstance(metric, str) else metric
+        own, correct = (
+            own_scores(function, golds, predictions),
+            [*map(text.same_words, golds, predictions)],
+        )
+        is_loss = bool(getattr(function, "lower_is_better", False))
+        return Scores(
+            {"accuracy": percent(correct), **own}, correct, correct, {}, next(iter(own)), is_loss
         )
     chosen = METRICS[metric]
     lenient_golds = [_LOST_IN_T5.sub("", gold) for gold in golds]
@@ -91,19 +137,19 @@ def score(metric: MetricName, golds: Sequence[str], predictions: Sequence[str]) 
         **chosen.lenient_corpus(lenient_golds, lenient_predictions),
     }
     values = strict | {LENIENT + name: value for name, value in lenient.items()}
-    return Scores(values, correct, lenient_correct, chosen.signatures())
+    return Scores(values, correct, lenient_correct, chosen.signatures(), chosen.headline)
 
 
 def percent(correct: Sequence[bool]) -> float:
     return 100 * sum(correct) / len(correct)
 
 
-def gold_fault(metric: MetricName, gold: str) -> str | None:
+def gold_fault(metric: str | OwnMetric, gold: str) -> str | None:
     """Why nothing can be scored against this answer. It is never quoted: SLOG's are secret."""
     if not gold.strip():
         return "the gold answer is empty. Fill it in, or remove the example"
     if len(gold.split()) > MAX_GOLD_WORDS:
         return f"the gold answer has over {MAX_GOLD_WORDS:,} words. Give one sentence an answer"
-    if not METRICS[metric].is_well_formed(gold):
+    if isinstance(metric, str) and metric in METRICS and not METRICS[metric].is_well_formed(gold):
         return f"this is no {metric} answer. One looks like `{METRICS[metric].example}`"
     return None

@@ -4,12 +4,10 @@ from unicodedata import normalize
 
 from step_datagen import StepError
 from step_datagen.storage.text_files import read_lines
-from step_eval.metrics import MetricName, gold_fault
+from step_eval.metrics import gold_fault
 
 
-def read_answers(
-    metric: MetricName, gold_path: str, prediction_path: str
-) -> tuple[list[str], list[str]]:
+def read_answers(metric: str, gold_path: str, prediction_path: str) -> tuple[list[str], list[str]]:
     """The gold answers and as many predictions.
 
     Blank lines at either end of a file are padding, unless the count shows that they are empty

@@ -6,7 +6,9 @@ from statistics import fmean, stdev
 
 import msgspec
 
-T_INTERVALS = "From few values, an interval can pass 0 or 100, or have no width."
+T_INTERVALS = (
+    "Intervals are cut off at the ends of a score's range. From equal values one has no width."
+)
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -18,6 +20,39 @@ class Summary(msgspec.Struct, frozen=True):
     margin: float | None = None
     """Half the width of the mean's 95% confidence interval, by Student's t."""
     count: int | None = None
+
+
+class Ranged(Summary, frozen=True):
+    """A summary as it is shown: its interval stays within the range of its score."""
+
+    low: float | None = None
+    high: float | None = None
+    digits: int = 1
+
+
+def ranged(summary: Summary | None, measure: str, is_change: bool = False) -> Summary | None:
+    """The summary of a measure, or of a change in it. Only TER and the loss have no upper end."""
+    if summary is None:
+        return None
+    high = None if measure.endswith(("ter", "loss")) else 100.0
+    low = (high and -high) if is_change else 0.0
+    return Ranged(summary.mean, summary.deviation, summary.margin, summary.count, low, high)
+
+
+def interval_of(summary: Summary) -> tuple[float, float]:
+    low, high = summary.mean - (summary.margin or 0), summary.mean + (summary.margin or 0)
+    if isinstance(summary, Ranged):
+        low = low if summary.low is None else max(low, summary.low)
+        high = high if summary.high is None else min(high, summary.high)
+    return low, high
+
+
+def sign_test(ours: str, theirs: str) -> float:
+    """The p of McNemar's exact test, from two models' flags for the same examples."""
+    from scipy.stats import binomtest
+
+    differing = [one for one, other in zip(ours, theirs, strict=True) if one != other]
+    return float(binomtest(differing.count("1"), len(differing)).pvalue) if differing else 1.0
 
 
 def summarize(values: Iterable[float]) -> Summary:

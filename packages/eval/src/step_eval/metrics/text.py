@@ -1,10 +1,11 @@
-"""Exact match, BLEU and TER."""
+"""Exact match, BLEU, TER and chrF."""
 
 import logging
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
 from step_datagen.console.progress import Interval
@@ -27,15 +28,24 @@ def bleu_and_ter(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, 
             _log.info("TER: answer %d of %d", number, len(golds))
         own_edits, own_length = _edits(gold, prediction)
         edits, length = edits + own_edits, length + own_length
-    return {
-        "bleu": min(_bleu().corpus_score(predictions, [golds]).score, 100.0),  # rounding exceeds it
-        "ter": 100 * (edits / length if length else float(edits > 0)),
+    return bleu(golds, predictions) | {
+        "ter": 100 * (edits / length if length else float(edits > 0))
     }
 
 
+def bleu(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    # Rounding can exceed 100.
+    return {"bleu": min(_bleu().corpus_score(predictions, [golds]).score, 100.0)}
+
+
+def chrf(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    return {"chrf": CHRF().corpus_score(predictions, [golds]).score}
+
+
 @cache
-def signatures() -> dict[str, str]:
-    metrics = {"bleu": _bleu(), "ter": TER()}
+def signatures(names: tuple[str, ...] = ("bleu", "ter")) -> dict[str, str]:
+    known = {"bleu": _bleu(), "ter": TER(), "chrf": CHRF()}
+    metrics = {name: known[name] for name in names}
     for metric in metrics.values():
         metric.corpus_score([""], [[""]])  # the signature holds the number of references seen
     return {name: str(metric.get_signature()) for name, metric in metrics.items()}

@@ -5,16 +5,31 @@ from pathlib import Path
 
 from step_datagen import StepError
 from step_eval.metrics.slog_cases import CASES, GROUPS
+from step_eval.report.learning_curve import curve_place, learning_curve
 from step_eval.report.results import Result, results_by_task
-from step_eval.report.score_tables import Column, detail_table, overview_table, search_table
-from step_eval.report.section import Block, Cell, Mistake, Mistakes, Section, Table
+from step_eval.report.score_tables import (
+    Column,
+    columns_of,
+    detail_table,
+    overview_table,
+    search_table,
+)
+from step_eval.report.section import (
+    Block,
+    Cell,
+    Disagreement,
+    Disagreements,
+    Mistake,
+    Mistakes,
+    Section,
+    Table,
+)
 from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH
 from step_eval.tasks.catalog import TASKS
 
 _MOST_MISTAKES = 40
 _ATIS = {"atis-iid": "iid", "atis-length": "Length"}
-_SCORE_TITLES = {"accuracy": "Accuracy ↑", "bleu": "BLEU ↑", "ter": "TER ↓", "f1": "F ↑"}
 _SLOG_GROUPS = [Column(group, "slog", f"accuracy/{group}") for group in GROUPS]
 _SLOG_CASES = [Column(title, "slog", f"accuracy/{case}") for case, title in CASES.items()]
 _SLOG_OVERALL = Column("Overall", "slog", "accuracy")
@@ -30,14 +45,21 @@ def benchmark_sections(
     if baseline is not None and baseline not in labels:
         raise StepError(f"--baseline {baseline} is none of the models: {', '.join(labels)}.")
     sections: dict[str, list[Block]] = {}
-    for task in (task for task in dict.fromkeys([*TASKS, *results]) if task in results):
+    by_size = sorted(results, key=lambda task: curve_place(results[task][0].first))
+    for task in (task for task in dict.fromkeys([*TASKS, *by_size]) if task in results):
         found = results[task]
         if task == SEARCH.name:
             sections.setdefault("SLOG", []).append(search_table(found))
             continue
-        title = "ATIS" if task in _ATIS else found[0].first.title
-        if title not in sections:
-            sections[title] = [*_overviews(task, results)]
+        first = found[0].first
+        title = "ATIS" if task in _ATIS else first.curve or first.title
+        if first.curve:
+            title += ": learning curve"
+            points = [points for points in results.values() if points[0].first.curve == first.curve]
+            if title not in sections:
+                sections[title] = [*learning_curve(points, with_plot=not tables_only)]
+        elif title not in sections:
+            sections[title] = [] if first.own else [*_overviews(task, results)]
         blocks, against = sections[title], _baseline(found, baseline)
         detail_title = f"{found[0].first.title} in detail"
         blocks.append(detail_table(detail_title, _columns(task, found), found, against))
@@ -51,13 +73,7 @@ def benchmark_sections(
 
 
 def _columns(task: str, found: Sequence[Result]) -> list[Column]:
-    if task == "slog":
-        return [_SLOG_OVERALL, *_SLOG_GROUPS]
-    return [
-        Column(title, task, score)
-        for score, title in _SCORE_TITLES.items()
-        if any(result.summary(score) for result in found)
-    ]
+    return [_SLOG_OVERALL, *_SLOG_GROUPS] if task == "slog" else columns_of(task, found)
 
 
 def _overviews(task: str, results: Results) -> Iterator[Table]:
@@ -90,11 +106,33 @@ def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
 
     if task == "slog":
         yield case_plot(found)
-    yield length_plot(found)
+    if not found[0].first.curve:
+        yield length_plot(found)
     if found[0].first.golds is None:
         yield "No errors are shown, because these records hold none of the test set's text."
     else:
+        yield from _disagreements(found)
         yield from map(_mistakes, found)
+
+
+def _disagreements(found: Sequence[Result]) -> Iterator[Disagreements]:
+    """The best model against the next. Examples that only one of them gets right come first."""
+    best, *others = sorted(found, key=lambda result: result.rank)
+    for ours, theirs in best.paired_with(others[0])[:1] if others else ():
+        one, other = ours.epochs[-1], theirs.epochs[-1]
+        outputs = zip(one.predictions or (), other.predictions or (), strict=False)
+        rights = ((a == "1", b == "1") for a, b in zip(one.correct, other.correct, strict=True))
+        texts = zip(ours.sources or (), ours.golds or (), outputs, rights, strict=False)
+        differing = [Disagreement(*row) for row in texts if row[2][0].split() != row[2][1].split()]
+        wins = [sum(e.right[side] and not e.right[1 - side] for e in differing) for side in (0, 1)]
+        differing.sort(key=lambda example: example.right[0] == example.right[1])
+        yield Disagreements(
+            f"{ours.title}, draw {ours.draw}: {best.label} and {others[0].label} differ on "
+            f"{len(differing):,} of {len(one.correct):,} examples. Only the first is right on "
+            f"{wins[0]:,}, and only the second on {wins[1]:,}",
+            (best.label, others[0].label),
+            differing[:_MOST_MISTAKES],
+        )
 
 
 def _mistakes(result: Result) -> Mistakes:

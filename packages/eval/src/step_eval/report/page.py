@@ -3,12 +3,13 @@
 import base64
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from importlib.resources import files
 
 from markupsafe import Markup
 
 from step_datagen.console.pages import render_template
-from step_eval.report.section import Mistake, Section
+from step_eval.report.section import Section, with_new_notes
 from step_eval.report.table_formats import cell_parts, is_text_column
 
 GENERATOR = "step-eval report"
@@ -30,12 +31,13 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
         cell_parts=cell_parts,
         is_text_column=is_text_column,
         differences=differences,
+        with_new_notes=partial(with_new_notes, seen=set()),
     )
 
 
-def differences(mistake: Mistake) -> tuple[Stretches, Stretches]:
-    """Gold and prediction as stretches of words, each with whether the other lacks it."""
-    gold, predicted = mistake.gold.split(), mistake.prediction.split()
+def differences(one: str, other: str) -> tuple[Stretches, Stretches]:
+    """Two texts as stretches of words, each with whether the other lacks it."""
+    gold, predicted = one.split(), other.split()
     in_gold: Stretches = []
     in_prediction: Stretches = []
     for kind, a, b, c, d in SequenceMatcher(None, gold, predicted, autojunk=False).get_opcodes():

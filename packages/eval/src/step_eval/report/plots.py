@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from step_eval.metrics.statistics import Summary
+from step_eval.metrics.statistics import Summary, interval_of
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -94,9 +94,14 @@ def line_plot(
 
 def _points(
     values: Sequence[Summary | None], shift: float
-) -> tuple[list[float], list[float], list[float]]:
+) -> tuple[list[float], list[float], list[list[float]]]:
     known = {place + shift: value for place, value in enumerate(values) if value is not None}
-    return [*known], [v.mean for v in known.values()], [v.margin or 0 for v in known.values()]
+    means, ends = [v.mean for v in known.values()], list(map(interval_of, known.values()))
+    return (
+        [*known],
+        means,
+        [[abs(e[side] - m) for m, e in zip(means, ends, strict=True)] for side in (0, 1)],
+    )
 
 
 def _look(number: int) -> dict[str, Any]:

@@ -4,11 +4,14 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 from msgspec.structs import replace
 
-from step_eval.metrics.statistics import Summary, paired_test, summarize
+from step_eval.metrics import METRICS
+from step_eval.metrics.statistics import Ranged, Summary, paired_test, ranged, summarize
 from step_eval.report.paper import MODEL_OF_KIND
 from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH, SEARCHED
@@ -29,25 +32,44 @@ class Result:
     def summary(self, score: str) -> Summary | None:
         if score not in self.first.epochs[0].scores:
             return None
-        return summarize(record.score(score) for record in self.records)
+        return self._shown(summarize(record.score(score) for record in self.records), score)
+
+    @property
+    def rank(self) -> float:
+        """The headline score, such that the best model has the lowest."""
+        mean = fmean(record.score(self.first.headline) for record in self.records)
+        return mean if self.first.lower_is_better else -mean
+
+    def paired_with(self, other: "Result") -> list[tuple[Record, Record]]:
+        """The runs of the draws on which both were trained and tested alike."""
+        pairs = product(self.records, other.records)
+        return [(ours, theirs) for ours, theirs in pairs if _pairing(ours) == _pairing(theirs)]
 
     def against(self, baseline: "Result", score: str) -> tuple[Summary | None, float | None]:
-        """The paired test, over the draws on which both were trained and tested alike."""
-        pairs = [
-            (ours.score(score), theirs.score(score))
-            for ours in self.records
-            for theirs in baseline.records
-            if _pairing(ours) == _pairing(theirs)
-        ]
-        return paired_test(*zip(*pairs, strict=True)) if pairs else (None, None)
+        """The difference and the p of the paired test."""
+        pairs = [(a.score(score), b.score(score)) for a, b in self.paired_with(baseline)]
+        if not pairs:
+            return None, None
+        difference, p = paired_test(*zip(*pairs, strict=True))
+        return self._shown(difference, score, is_change=True), p
 
     def departures(self) -> list[str]:
         """How these runs differ from the task's own protocol."""
         first, draws = self.first, len(self.records)
+        if first.own:
+            return []
         found = _chosen_protocol(first).differences(first.full_protocol)
         if draws != first.full_protocol.draws:
             found.insert(0, f"draws {draws} (protocol: {first.full_protocol.draws})")
         return [*found, "other data than the published"] if first.data_altered else found
+
+    def _shown(self, summary: Summary, score: str, is_change: bool = False) -> Summary | None:
+        if self.first.metric in METRICS or score == "accuracy":
+            return ranged(summary, score, is_change)
+        # A user's score has no known range, but one that is never negative here stays so.
+        values = [epoch.scores[score] for record in self.records for epoch in record.epochs]
+        low = None if is_change or min(values) < 0 else 0.0
+        return Ranged(summary.mean, summary.deviation, summary.margin, summary.count, low, digits=3)
 
 
 def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Result]]:

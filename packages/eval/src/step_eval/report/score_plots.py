@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from step_eval.metrics.slog_cases import CASES
-from step_eval.metrics.statistics import Summary, summarize
+from step_eval.metrics.statistics import Summary, ranged, summarize
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.plots import dot_plot, line_plot
 from step_eval.report.results import Result
@@ -59,4 +59,4 @@ def accuracy_at_length(records: Sequence[Record], low: int, high: int) -> Summar
         if (inside := (low <= lengths) & (lengths <= high)).any():
             flags = [np.frombuffer(epoch.correct.encode(), "S1") for epoch in record.epochs]
             accuracies.append(100 * np.mean(np.stack(flags)[:, inside] == b"1"))
-    return summarize(accuracies) if accuracies else None
+    return ranged(summarize(accuracies), "accuracy") if accuracies else None

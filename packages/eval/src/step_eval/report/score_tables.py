@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from step_eval.metrics import LENIENT
+from step_eval.metrics import LENIENT, METRICS
 from step_eval.metrics.statistics import T_INTERVALS, Summary
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.results import Result
@@ -13,12 +13,33 @@ from step_eval.report.section import Cell, PValue, Table
 from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
 _CHANGED = "†"
+_SCORE_NAMES = {"accuracy": "Accuracy", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "f1": "F"}
 
 
 class Column(NamedTuple):
     title: str
     task: str
     score: str
+
+
+def score_name(result: Result, score: str) -> str:
+    is_ours = result.first.metric in METRICS or score == "accuracy"
+    return _SCORE_NAMES.get(score, score) if is_ours else score
+
+
+def columns_of(task: str, results: Sequence[Result]) -> list[Column]:
+    """A task's main scores, each with an arrow that points the better way."""
+    columns = {}
+    for result in results:
+        record = result.first
+        for score in _SCORE_NAMES if record.metric in METRICS else record.epochs[0].scores:
+            arrow = ""
+            if record.metric in METRICS or score in ("accuracy", record.headline):
+                falls = record.lower_is_better if score == record.headline else score == "ter"
+                arrow = " ↓" if falls else " ↑"
+            if result.summary(score):
+                columns[score] = Column(score_name(result, score) + arrow, task, score)
+    return list(columns.values())
 
 
 def overview_table(
@@ -62,13 +83,13 @@ def detail_table(
 ) -> Table:
     """A row for each score and model: strict, lenient, the paper's, and the paired test."""
     has_paper = any(published(column.task, column.score) for column in columns)
-    rows = []
+    rows, has_lenient = [], not results[0].first.own
     for column in columns:
         for result in results:
             if (strict := result.summary(column.score)) is None:
                 continue
             row: list[Cell] = [column.title, _marked(result), strict]
-            row.append(result.summary(LENIENT + column.score))
+            row += [result.summary(LENIENT + column.score)] * has_lenient
             if has_paper:
                 model = MODEL_OF_KIND.get(result.first.model.kind, "")
                 row.append(published(column.task, column.score).get(model))
@@ -79,11 +100,16 @@ def detail_table(
                 row += [difference, None if p is None else PValue(p)]
             rows.append(row)
 
-    header = ["Score", "Model", "Strict", "Lenient"]
+    header = ["Score", "Model", "Strict" if has_lenient else "Mean"]
     notes = [
-        f"Mean ± standard deviation over the draws [95% interval of the mean]. {T_INTERVALS}",
-        "Lenient scores forgive what the paper's code does, such as characters that T5 lacks.",
+        "Mean ± standard deviation over the draws [95% interval of the mean].",
+        T_INTERVALS,
     ]
+    if has_lenient:
+        header.append("Lenient")
+        notes.append(
+            "Lenient scores forgive what the paper's code does, such as characters that T5 lacks."
+        )
     if has_paper:
         header.append("Paper's")
         notes.append("Paper's: its lenient figure for T5-base with the same kind of pre-training.")
@@ -142,8 +168,12 @@ def _departure_notes(results: Sequence[Result]) -> list[str]:
 
 def _sizes(result: Result) -> str:
     positions, duplicates = result.first.positions, [r.duplicates for r in result.records]
+    protocol = result.first.protocol
+    settings = f"; draws {len(result.records)}, epochs {protocol.epochs}"
+    settings += f", learning rate {protocol.learning_rate:g}"
     return (
-        f"{len(positions.train):,} training and {len(positions.test):,} test examples. "
+        f"{len(positions.train):,} training and {len(positions.test):,} test examples"
+        f"{settings * result.first.own}. "
         f"In an average draw, {fmean(d.sources for d in duplicates):.1f} test examples duplicate a "
         f"training source, and {fmean(d.pairs for d in duplicates):.1f} a whole training pair"
     )

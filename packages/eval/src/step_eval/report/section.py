@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from step_eval.metrics.statistics import Summary
+from step_eval.metrics.statistics import Summary, ranged
 
 
 class PValue(msgspec.Struct, frozen=True):
@@ -45,7 +45,20 @@ class Mistakes(msgspec.Struct, frozen=True):
     mistakes: Sequence[Mistake]
 
 
-Block = str | Table | Plot | Mistakes
+class Disagreement(msgspec.Struct, frozen=True):
+    source: str
+    gold: str
+    outputs: tuple[str, str]
+    right: tuple[bool, bool]
+
+
+class Disagreements(msgspec.Struct, frozen=True):
+    title: str
+    labels: tuple[str, str]
+    examples: Sequence[Disagreement]
+
+
+Block = str | Table | Plot | Mistakes | Disagreements
 """A string is a paragraph."""
 
 
@@ -54,9 +67,19 @@ class Section(msgspec.Struct, frozen=True):
     blocks: Sequence[Block]
 
 
-def in_unit(measure: str, summaries: Iterable[Summary | None]) -> list[Cell]:
+def in_unit(
+    measure: str, summaries: Iterable[Summary | None], are_changes: bool = False
+) -> list[Cell]:
     """The cells for summaries of a measure: a loss is in nats, and any other in percent."""
-    return [Nats(summary) if summary and measure == "loss" else summary for summary in summaries]
+    cells = (ranged(summary, measure, are_changes) for summary in summaries)
+    return [Nats(cell) if cell and measure == "loss" else cell for cell in cells]
+
+
+def with_new_notes(table: Table, seen: set[str]) -> Table:
+    """The table without the notes that stood under an earlier one. Adds its own to `seen`."""
+    notes = [note for note in dict.fromkeys(table.notes) if note not in seen]
+    seen.update(notes)
+    return msgspec.structs.replace(table, notes=notes)
 
 
 def tables_in(sections: Sequence[Section]) -> list[Table]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from step_eval.metrics.statistics import Summary
-from step_eval.report.section import Cell, Nats, PValue, Table
+from step_eval.metrics.statistics import Ranged, Summary, interval_of
+from step_eval.report.section import Cell, Nats, PValue, Table, with_new_notes
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|~$&]|\](?=[(\[])")
 _LATEX = str.maketrans(
@@ -33,7 +33,8 @@ def cell_parts(cell: Cell, interval: bool = True) -> tuple[str, str, str]:
     """A cell's value, deviation and confidence interval as text; the last two may be empty."""
     cell, digits = (cell.nats, 3) if isinstance(cell, Nats) else (cell, 1)
     if isinstance(cell, Summary):
-        low, high = cell.mean - (cell.margin or 0), cell.mean + (cell.margin or 0)
+        low, high = interval_of(cell)
+        digits = max(digits, cell.digits if isinstance(cell, Ranged) else 1)
         interval &= cell.margin is not None
         return (
             f"{cell.mean:z.{digits}f}",
@@ -54,7 +55,8 @@ def is_text_column(table: Table, column: int) -> bool:
 
 
 def to_markdown(tables: Sequence[Table]) -> str:
-    return "\n".join(map(_markdown, tables))
+    seen: set[str] = set()
+    return "\n".join(_markdown(with_new_notes(table, seen)) for table in tables)
 
 
 def to_latex(tables: Sequence[Table]) -> str:
@@ -66,10 +68,12 @@ def _texts(table: Table) -> list[list[str]]:
     return [[" ".join(text.split()) for text in row] for row in (table.columns, *cells)]
 
 
-def _markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
+
+def _markdown(table: Table) -> str:
+    escape = escape_markdown
     header, *cells = ([*map(escape, row)] for row in _texts(table))
     sides = ["left" if is_text_column(table, n) else "right" for n in range(len(header))]
     rows = tabulate(cells, header, "pipe", disable_numparse=True, colalign=cells and sides) + "\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 import step_trainer
 from step_datagen import StepError
 from step_eval.runs.records import ModelIdentity
+from step_trainer.analysis import read_training_cost
 
 
 def label_models(arguments: list[str]) -> dict[str, str]:
@@ -26,4 +27,5 @@ def label_models(arguments: list[str]) -> dict[str, str]:
 def identify(label: str, source: str) -> ModelIdentity:
     model = step_trainer.load(source, device="cpu")
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
-    return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters)
+    cost = read_training_cost(Path(source))
+    return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters, cost)

@@ -9,7 +9,6 @@ import msgspec
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import read_versioned
-from step_eval.metrics import MetricName
 from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Draw, Duplicates
 
@@ -26,6 +25,8 @@ class ModelIdentity(msgspec.Struct, frozen=True):
     """Its pre-training: plain, step, simple-step or dep-parse."""
     fingerprint: str
     parameters: int
+    pretraining: tuple[int, float] | None = None
+    """The instances and seconds that it took, if the model is a training folder."""
 
 
 class Epoch(msgspec.Struct, frozen=True):
@@ -43,7 +44,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     task: str
     title: str
-    metric: MetricName
+    metric: str
+    """One of ours, or `MODULE:FUNCTION`, which nothing that reads a record may import."""
     model: ModelIdentity
     draw: int
     seed: int
@@ -61,9 +63,17 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     lengths: list[int]
     """Words in the source."""
     dev_accuracies: list[float]
+    """The headline score of each epoch."""
     epochs: list[Epoch]
     signatures: dict[str, str]
     environment: dict[str, str]
+    headline: str = "accuracy"
+    lower_is_better: bool = False
+    own: bool = False
+    curve: str | None = None
+    """As for `Task`, like `own`."""
+    seconds: float | None = None
+    """Of the steps of fine-tuning."""
 
     def score(self, name: str) -> float:
         """The run's score: the mean over the epochs that count."""

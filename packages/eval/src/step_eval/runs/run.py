@@ -17,7 +17,8 @@ from step_datagen import StepError
 from step_datagen.console.flags import convert
 from step_datagen.console.setting_types import Precision
 from step_datagen.storage.stored_json import Damaged, read_json, write_json
-from step_eval.metrics import LENIENT, METRICS, score
+from step_eval.metrics import LENIENT, Scores, score
+from step_eval.metrics.own import metric_name
 from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.runs.model_identity import identify
 from step_eval.runs.records import (
@@ -32,7 +33,7 @@ from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
 from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.analysis import choose_precision
+from step_trainer.analysis import choose_precision, read_training_cost, with_scores
 
 _log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ class Run:
     seed: int
     folder: Path
     options: GridOptions
+    trial: Scores
+    """What the metric gives for a few gold answers, which tells its headline and direction."""
 
     def __str__(self) -> str:
         return f"{self.task.name}, {self.model.name}, {self.folder.name}"
@@ -77,11 +80,13 @@ class Run:
         # Holds the trainer's checkpoints and the finished epochs, so a stopped run loses neither.
         unfinished = self.folder / "unfinished"
 
+        headline, sign = self.trial.headline, -1 if self.trial.lower_is_better else 1
+
         def after_epoch(number: int, model: Model) -> float | None:
             if dev:
-                accuracy = self._test(number, model, dev).scores["accuracy"]
-                write_json(unfinished / f"dev-{number}.json", accuracy)
-                return accuracy
+                value = self._test(number, model, dev).scores[headline]
+                write_json(unfinished / f"dev-{number}.json", value)
+                return sign * value
             if number in counted:
                 write_json(unfinished / f"test-{number}.json", self._test(number, model, test))
             return None
@@ -109,10 +114,14 @@ class Run:
         dev_epochs = range(1, protocol.epochs + 1) if dev else ()
         dev_accuracies = [read_json(unfinished / f"dev-{n}.json", float) for n in dev_epochs]
         if dev:
-            epochs = [self._test(dev_accuracies.index(max(dev_accuracies)) + 1, tuned, test)]
+            best = max(dev_accuracies, key=lambda value: sign * value)
+            epochs = [self._test(dev_accuracies.index(best) + 1, tuned, test)]
         else:
             epochs = [read_json(unfinished / f"test-{number}.json", Epoch) for number in counted]
         if options.keep_models:
+            strict = {n: v for n, v in epochs[-1].scores.items() if not n.startswith(LENIENT)}
+            on = f"on {len(test):,} test examples of {self.task.title}"
+            tuned.card = with_scores(tuned.card, {f"{n} {on}": v for n, v in strict.items()})
             tuned.save(unfinished / MODEL_FOLDER)
             shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
             (unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
@@ -121,7 +130,7 @@ class Run:
         record = Record(
             task=task.name,
             title=task.title,
-            metric=task.metric,
+            metric=metric_name(task.metric),
             model=self.model,
             draw=self.draw,
             seed=self.seed,
@@ -136,8 +145,13 @@ class Run:
             lengths=[len(example.source.split()) for example in test],
             dev_accuracies=dev_accuracies,
             epochs=epochs,
-            signatures=METRICS[task.metric].signatures(),
+            signatures=self.trial.signatures,
             environment=_environment(tuned, options.precision),
+            headline=headline,
+            lower_is_better=self.trial.lower_is_better,
+            own=task.own,
+            curve=task.curve,
+            seconds=(read_training_cost(unfinished / "training") or (0, None))[1],
         )
         write_json(self.folder / RECORD_FILE, record)
         shutil.rmtree(unfinished)
@@ -151,6 +165,10 @@ class Run:
         predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
         scores = score(self.task.metric, golds, predictions)
         values = scores.values
+        if values.keys() != self.trial.values.keys():
+            raise StepError(
+                f"the metric must always return the same names, and gave {', '.join(values)}"
+            )
         if any(cases):
             values |= accuracies_by_case("accuracy", cases, scores.correct)
             values |= accuracies_by_case(LENIENT + "accuracy", cases, scores.lenient_correct)

@@ -7,6 +7,7 @@ frees the lock of a process that dies.
 import logging
 import multiprocessing
 import os
+import pickle
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +47,8 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
             if not run.is_finished():
                 _log.info("Run %d of %d: %s", number, len(runs), run)
                 run.execute(device)
-                _log.info("%s: accuracy %.1f", run, read_record(run.folder).score("accuracy"))
+                record = read_record(run.folder)
+                _log.info("%s: %s %.4g", run, record.headline, record.score(record.headline))
 
 
 def _take_side_by_side(runs: Sequence[Run], devices: Sequence[str]) -> None:
@@ -54,6 +56,10 @@ def _take_side_by_side(runs: Sequence[Run], devices: Sequence[str]) -> None:
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     # The data is loaded already, and a loader such as a lambda cannot be sent.
     runs = [replace(run, task=replace(run.task, load=_not_loaded)) for run in runs]
+    try:
+        pickle.dumps([run.task for run in runs])
+    except (pickle.PicklingError, AttributeError):
+        raise StepError("On several devices, a metric must stand at the top of a module.") from None
     workers = {}
     try:
         for device in devices:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from step_datagen import StepError
-from step_eval.metrics import MetricName
+from step_eval.metrics import OwnMetric
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
 from step_eval.tasks.protocol import Protocol
@@ -26,7 +26,7 @@ class Task:
     name: str
     title: str
     load: Callable[[DataFiles], Splits]
-    metric: MetricName = "text"
+    metric: str | OwnMetric = "text"
     protocol: Protocol = FEW_SHOT
     _: KW_ONLY
     protocol_by_kind: Mapping[str, Protocol] = field(default_factory=dict)
@@ -35,6 +35,10 @@ class Task:
     """That of the published examples. Results on other examples say so."""
     secret: bool = False
     """Whether the test examples must stay out of records and reports."""
+    own: bool = False
+    """Whether it is a user's, whose protocol is only a default and follows the number of pairs."""
+    curve: str | None = None
+    """The title of the task on whose learning curve this is one point."""
 
     def protocol_for(self, kind: str) -> Protocol:
         return self.protocol_by_kind.get(kind, self.protocol)
@@ -112,7 +116,7 @@ _TASKS = [
 TASKS = {task.name: task for task in _TASKS}
 
 
-def tasks_named(name: str, metric: MetricName, pair_format: PairFormat) -> list[Task]:
+def tasks_named(name: str, metric: str, pair_format: PairFormat) -> list[Task]:
     """The benchmark of this name, `all` seven, or a file of pairs under the few-shot protocol."""
     if name == "all":
         return list(TASKS.values())

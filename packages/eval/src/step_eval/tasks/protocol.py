@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
-from step_eval.metrics import MetricName
+from step_eval.metrics import MetricChoices
 from step_trainer import FinetuneSettings
 
 MAX_DRAWS = 999
@@ -65,7 +65,13 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
         str | None,
         flag("a local copy of the data sets (default: download)", "DIR"),
     ] = None
-    metric: Annotated[MetricName, flag("how your own files are scored")] = "text"
+    metric: Annotated[
+        str,
+        msgspec.Meta(
+            description="how your own files are scored: one of these, or MODULE:FUNCTION",
+            extra={"choices": MetricChoices()},
+        ),
+    ] = "text"
     search: Annotated[
         bool, flag("search for SLOG's hyperparameters, instead of taking the paper's")
     ] = False

@@ -13,7 +13,7 @@ AttentionHook = Callable[[int, Tensor], None]
 """Gets each encoder layer's number and its attention weights, [example, head, query, key].
 
 It is called after the softmax, and may change the weights in place. The keys are the source's
-positions. So are the queries, except that in a decoder-only model those of the target follow.
+positions. So are the first queries. A decoder-only target and a start token may follow them.
 """
 PrefixVectors = Callable[[MicroBatch], Tensor | None]
 """Gives the vectors that stand before the sources, end to end, if there are any."""
@@ -60,6 +60,8 @@ class Decoder(Protocol):
     start: Tensor
     """The token with which each row starts."""
     eos_id: int
+    forced: int
+    """Tokens that every output starts with unseen. They count in a beam's length."""
 
     def step(self, tokens: Tensor) -> Tensor:
         """The logits of what follows each row's newest token."""

@@ -65,7 +65,7 @@ def greedy(decoder: Decoder, limits: Sequence[int]) -> list[list[int]]:
 
 def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[int]]:
     """Each input's best output under beam search, up to its limit."""
-    searches = active = [_Search(beams, limit, decoder.eos_id) for limit in limits]
+    searches = active = [_Search(beams, limit, decoder) for limit in limits]
     tokens, device = decoder.start, decoder.start.device
     while True:
         scores = torch.tensor([search.scores for search in active], device=device)
@@ -91,8 +91,9 @@ def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[lis
 class _Search:
     """One input's beams. Scores and stopping are those of transformers' default beam search."""
 
-    def __init__(self, beams: int, limit: int, eos_id: int) -> None:
-        self._beams, self._limit, self._eos_id = beams, limit, eos_id
+    def __init__(self, beams: int, limit: int, decoder: Decoder) -> None:
+        self._beams, self._limit, self._eos_id = beams, limit, decoder.eos_id
+        self._forced = decoder.forced
         self.running: list[list[int]] = [[] for _ in range(beams)]
         self.scores = [0.0] + [-torch.inf] * (beams - 1)
         self.ended: list[tuple[float, list[int]]] = []
@@ -106,10 +107,10 @@ class _Search:
             if token != self._eos_id and length < self._limit:
                 active.append((score, parent, ids))
             elif rank < self._beams:
-                self.ended.append((score / length, ids))
+                self.ended.append((score / (self._forced + length), ids))
         self.ended = sorted(self.ended, key=lambda ended: -ended[0])[: self._beams]
         full = len(self.ended) == self._beams
-        if not active or (full and active[0][0] / length <= self.ended[-1][0]):
+        if not active or (full and active[0][0] / (self._forced + length) <= self.ended[-1][0]):
             return []
         del active[self._beams :]
         self.scores = [score for score, _, _ in active]

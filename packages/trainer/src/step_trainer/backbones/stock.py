@@ -15,6 +15,7 @@ from step_trainer.backbones.stock_decoders import (
     CachedCausalDecoder,
     CachedSeq2SeqDecoder,
     RereadingDecoder,
+    cache_name,
 )
 from step_trainer.backbones.stock_hooks import (
     Inputs,
@@ -185,8 +186,8 @@ class StockCausal(StockBackbone):
         source, eos_id = self._source(micro), self._setup.eos_id
         source = source.take(torch.arange(len(source.ids) * beams).to(source.ids.device) // beams)
         parameters = inspect.signature(self._network.forward).parameters
-        if hook is None and "past_key_values" in parameters:
-            positions = self._positions if "position_ids" in parameters else None
+        if hook is None and cache_name(self._network) and "position_ids" in parameters:
+            positions = self._positions
             return CachedCausalDecoder(self._network, source, eos_id, self._precision, positions)
 
         def last_logits(inputs: Inputs) -> Tensor:
@@ -203,6 +204,8 @@ class StockCausal(StockBackbone):
 
 
 class StockSeq2Seq(StockBackbone):
+    """A model that has a start token, as BART has `<s>`, gets it before source and target."""
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         config = self._config
@@ -210,15 +213,20 @@ class StockSeq2Seq(StockBackbone):
         self.frame = Frame(
             None if start in (config.pad_token_id, setup.eos_id) else start, setup.eos_id
         )
+        self._opening = [config.decoder_start_token_id, *[start] * self._lead]
 
     def longest_target(self, source_positions: int) -> int:
-        return self._positions if self._lead + source_positions <= self._positions else 0
+        return (
+            self._positions - self._lead if self._lead + source_positions <= self._positions else 0
+        )
 
     def _teacher_force(self, micro: MicroBatch, hook: AttentionHook | None) -> Tensor:
-        source, start = self._source(micro), self._config.decoder_start_token_id
+        source, shifted = self._source(micro), micro.target.pad(micro.target_ids)[:, :-1]
         encoded = self._read(source, hook)
-        shifted = functional.pad(micro.target.pad(micro.target_ids), (1, -1), value=start)
-        with logits_only_at(self._network, lambda h: h.flatten(0, 1)[micro.target.slot_of_token]):
+        for token in reversed(self._opening):
+            shifted = functional.pad(shifted, (1, 0), value=token)
+        slots = micro.target.slot_of_token
+        with logits_only_at(self._network, lambda h: h[:, self._lead :].flatten(0, 1)[slots]):
             logits: Tensor = self._network(
                 encoder_outputs=(encoded,),
                 attention_mask=source.mask,
@@ -242,9 +250,9 @@ class StockSeq2Seq(StockBackbone):
             encoded = self._read(source, hook)
         encoded, mask = (tensor.repeat_interleave(beams, 0) for tensor in (encoded, source.mask))
         return CachedSeq2SeqDecoder(
-            self._network, encoded, mask, self._setup.eos_id, self._precision
+            self._network, encoded, mask, self._opening, self._setup.eos_id, self._precision
         )
 
     def _padded_tokens(self, shape: Shape) -> tuple[int, int]:
         sources = shape.examples * (self._lead + shape.longest_source)
-        return sources, shape.examples * shape.longest_target
+        return sources, shape.examples * (self._lead + shape.longest_target)

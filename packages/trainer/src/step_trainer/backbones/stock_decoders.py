@@ -1,5 +1,6 @@
 """The `Decoder`s of stock transformers models. Each row has its own copy of its source."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,14 +14,31 @@ Precision = Callable[[], Any]
 """Makes the context in which the network runs."""
 
 
+def cache_name(network: Any) -> str | None:
+    """What the network calls its cache, which differs between versions of transformers."""
+    parameters = inspect.signature(network.forward).parameters
+    return next((name for name in ("cache", "past_key_values") if name in parameters), None)
+
+
 class CachedSeq2SeqDecoder:
+    """`opening` are the tokens that the decoder reads before it writes."""
+
     def __init__(
-        self, network: Any, encoded: Tensor, mask: Tensor, eos_id: int, precision: Precision
+        self,
+        network: Any,
+        encoded: Tensor,
+        mask: Tensor,
+        opening: list[int],
+        eos_id: int,
+        precision: Precision,
     ) -> None:
         self._network, self._encoded, self._mask = network, encoded, mask
         self._cache: Any = None
         self._precision, self.eos_id = precision, eos_id
-        self.start = mask.new_full([len(mask)], network.config.decoder_start_token_id)
+        self._cache_name, self.forced = cache_name(network) or "past_key_values", len(opening) - 1
+        *read, self.start = (mask.new_full([len(mask)], token) for token in opening)
+        for tokens in read:
+            self.step(tokens)
 
     def step(self, tokens: Tensor) -> Tensor:
         with self._precision():
@@ -28,10 +46,10 @@ class CachedSeq2SeqDecoder:
                 encoder_outputs=(self._encoded,),
                 attention_mask=self._mask,
                 decoder_input_ids=tokens[:, None],
-                past_key_values=self._cache,
                 use_cache=True,
+                **{self._cache_name: self._cache},
             )
-        self._cache = output.past_key_values
+        self._cache = output[self._cache_name]
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -44,16 +62,14 @@ class CachedSeq2SeqDecoder:
 
 
 class CachedCausalDecoder:
-    """The first step reads the sources, padded on the left so that they end together.
-
-    `positions` is how many the network has, if it is to be told each token's.
-    """
+    """The first step reads the sources, padded on the left so that they end together."""
 
     def __init__(
-        self, network: Any, source: Inputs, eos_id: int, precision: Precision, positions: int | None
+        self, network: Any, source: Inputs, eos_id: int, precision: Precision, positions: int
     ) -> None:
         self._network, self._precision, self._positions = network, precision, positions
         self._mask, self.eos_id = source.mask.flip(1), eos_id
+        self._cache_name, self.forced = str(cache_name(network)), 0
         places = self._places()
         ids, rows = source.ids.gather(1, places), source.vector_rows.gather(1, places)
         self._source, self.start = source._replace(ids=ids, vector_rows=rows), ids[:, -1]
@@ -74,15 +90,12 @@ class CachedCausalDecoder:
         """`keep_rows` has done that."""
 
     def _read(self, ids: Tensor) -> Tensor:
-        given = {"attention_mask": self._mask, "past_key_values": self._cache, "use_cache": True}
-        if self._positions:
-            # A finished row stays in the batch for a while, and may run out of positions.
-            given["position_ids"] = self._places()[:, -ids.shape[1] :].clamp(
-                max=self._positions - 1
-            )
+        given = {"attention_mask": self._mask, self._cache_name: self._cache, "use_cache": True}
+        # A finished row stays in the batch for a while, and may run out of positions.
+        given["position_ids"] = self._places()[:, -ids.shape[1] :].clamp(max=self._positions - 1)
         with self._precision(), logits_only_at(self._network, lambda hidden: hidden[:, -1]):
             output = self._network(input_ids=ids, **given)
-        self._cache = output.past_key_values
+        self._cache = output[self._cache_name]
         logits: Tensor = output.logits[0]
         return logits
 
@@ -105,7 +118,7 @@ class RereadingDecoder:
         keeps_finished: bool,
     ) -> None:
         self._last_logits, self._inputs, self._positions = last_logits, source, positions
-        self._keeps_finished, self._has_started = keeps_finished, False
+        self._keeps_finished, self._has_started, self.forced = keeps_finished, False, 0
         self._active = torch.arange(len(source.ids), device=source.ids.device)
         self.start, self.eos_id = source.ids[self._active, source.lengths - 1], eos_id
 

@@ -69,12 +69,16 @@ def watching_attention(
     if hook is None:
         yield
         return
+
+    def show(layer: int, weights: Tensor) -> None:
+        shown = weights[..., first : first + sources].roll(-first, 2)
+        hook(layer, shown)
+        weights[..., first : first + sources] = shown.roll(first, 2)
+
     before = network.config._attn_implementation
     network.set_attn_implementation("eager")
     try:
-        with _AfterSoftmax(
-            lambda n, weights: hook(n, weights[:, :, first:, first : first + sources])
-        ):
+        with _AfterSoftmax(show):
             yield
     finally:
         network.set_attn_implementation(before)

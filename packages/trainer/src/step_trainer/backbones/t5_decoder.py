@@ -36,6 +36,7 @@ class CachedT5Decoder:
         self._target_cache = [cached.new_empty(shape) for cached in source_cache]
         self.start = torch.full(shape[:1], config.decoder_start_token_id, device=t5.device)
         self.eos_id: int = config.eos_token_id
+        self.forced = 0
 
     def step(self, tokens: Tensor) -> Tensor:
         layers, at = self._layers, self._position

@@ -49,10 +49,11 @@ def _fault(setup: Setup) -> str | None:
 def _alone(setup: Setup, backbone: Backbone, example: EncodedExample) -> Tensor:
     """The target's logits from transformers itself, with tokens in the place of the prefix."""
     network, (start, end), target = setup.network, backbone.frame, list(example.target_ids[:-1])
-    source = [*([] if start is None else [start]), *_PREFIX, *example.source_ids[:-1], end]
+    lead = [] if start is None else [start]
+    source = [*lead, *_PREFIX, *example.source_ids[:-1], end]
     inputs = {"input_ids": source + target}
     if network.config.is_encoder_decoder:
-        target = [network.config.decoder_start_token_id, *target]
+        target = [network.config.decoder_start_token_id, *lead, *target]
         inputs = {"input_ids": source, "decoder_input_ids": target}
     tensors = {name: torch.tensor([ids], device=network.device) for name, ids in inputs.items()}
     logits: Tensor = network.eval()(**tensors).logits[0, -len(example.target_ids) :]

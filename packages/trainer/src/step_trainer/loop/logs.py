@@ -1,6 +1,7 @@
 """What a run reports: metrics.jsonl, held_out.jsonl, the log and TensorBoard."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -138,13 +139,17 @@ def read_history(folder: Path, objective: str) -> list[dict[str, Any]]:
     return list(history.values())
 
 
-def read_training_cost(folder: Path) -> tuple[int, float] | None:
-    """The instances and the seconds of all steps in a training folder."""
+def read_training_cost(
+    folder: Path, objective: str | None = None, last_step: float = math.inf
+) -> tuple[int, float] | None:
+    """The instances, of one objective or all, and the seconds of a training folder's steps."""
     if not (folder / _STEPS_FILE).is_file():
         return None
     instances, seconds = 0, 0.0
     for row in _rows(folder / _STEPS_FILE):
-        instances, seconds = instances + row["instances"], seconds + row["seconds"]
+        if row["step"] <= last_step:
+            instances += row["instances"] * (objective in (None, row["objective"]))
+            seconds += row["seconds"]
     return instances, seconds
 
 

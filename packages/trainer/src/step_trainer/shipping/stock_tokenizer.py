@@ -70,6 +70,7 @@ def _without_sentinels(model: Model) -> Tokenizer:
     ]
     for token in stored["added_tokens"]:
         token["special"] &= token["content"] not in encoder.added_tokens
+        token["normalized"] = False  # Otherwise the escapes would change their names.
     return Tokenizer.from_str(json.dumps(stored))
 
 

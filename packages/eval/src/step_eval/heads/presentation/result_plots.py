@@ -14,6 +14,7 @@ from step_eval.heads.results import (
     SyntheticResult,
     TasksResult,
 )
+from step_eval.metrics.statistics import ranged
 from step_eval.report.plots import dot_plot
 from step_eval.report.section import Plot
 
@@ -64,7 +65,9 @@ def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, P
     plots = {}
     for measure in ("accuracy", "loss") if compared else ():
         series = {
-            name: [each.change(condition, measure) for each in compared.values()]
+            name: [
+                ranged(each.change(condition, measure), measure, True) for each in compared.values()
+            ]
             for condition, name in CONDITIONS.items()
         }
         drawn = {name: values for name, values in series.items() if any(values)}

@@ -186,7 +186,13 @@ def _tasks(result: TasksResult) -> list[Block]:
             changes = (changes_in(runs, condition, measure) for condition in conditions)
             summaries = (summarize(values) if values else None for values in changes)
             rows.append(
-                [task, len(runs), MEASURES[measure], *in_unit(measure, [unmasked, *summaries])]
+                [
+                    task,
+                    len(runs),
+                    MEASURES[measure],
+                    *in_unit(measure, [unmasked]),
+                    *in_unit(measure, summaries, True),
+                ]
             )
     heads = len(result.settings["heads"])
     accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
@@ -255,7 +261,7 @@ def _evidence_table(title: str, pairs: Iterable[tuple[str, Evidence]], note: str
 
 def _mean_changes(title: str, kind: str, compared: Mapping[str, Comparison]) -> Table:
     rows: list[list[Cell]] = [
-        [name, len(changes), summarize(changes)]
+        [name, len(changes), *in_unit("accuracy", [summarize(changes)], True)]
         for condition, name in CONDITIONS.items()
         if (changes := changes_in(compared.values(), condition, "accuracy"))
     ]
@@ -275,7 +281,7 @@ def _change_table(
             *(name, len(each.heads), each.instances),
             *(column[row] for column in more.values()),
             each.unmasked["accuracy"],
-            *(each.change(condition, "accuracy") for condition in CONDITIONS),
+            *in_unit("accuracy", (each.change(c, "accuracy") for c in CONDITIONS), True),
         ]
         for row, (name, each) in enumerate(compared.items())
     ]

@@ -1,0 +1,35 @@
+"""One task's headline score by the number of training examples."""
+
+from collections.abc import Iterator, Sequence
+
+from step_eval.metrics.statistics import Summary
+from step_eval.report.results import Result
+from step_eval.report.score_tables import score_name
+from step_eval.report.section import Block, Plot, Table
+from step_eval.runs.records import Record
+
+
+def curve_place(record: Record) -> tuple[str, int]:
+    """Orders the points of curves, and leaves all other tasks as they are."""
+    return (record.curve, len(record.positions.train)) if record.curve else ("", 0)
+
+
+def learning_curve(points: Sequence[Sequence[Result]], with_plot: bool) -> Iterator[Block]:
+    """`points` has the models' results for each number of examples."""
+    points = sorted(points, key=lambda results: curve_place(results[0].first))
+    first, sizes = points[0][0].first, [f"{len(p[0].first.positions.train):,}" for p in points]
+    name = score_name(points[0][0], first.headline)
+    series: dict[str, list[Summary | None]] = {}
+    for place, results in enumerate(points):
+        for result in results:
+            row = series.setdefault(result.label, [None] * len(points))
+            row[place] = result.summary(first.headline)
+    title = f"{first.curve}: {name} by the number of training examples"
+    yield Table(
+        title, ["Model", *sizes], [[label, *row] for label, row in series.items()], (), False
+    )
+    if with_plot:
+        from step_eval.report.plots import line_plot
+
+        plot = line_plot(sizes, series, "Training examples", name)
+        yield Plot(plot, f"{title}. Bars are 95% confidence intervals over the draws.")
