@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, Sentences, StepError, generate, parse
+from step_datagen.storage.shuffling import WINDOW_SHARDS
 from step_trainer import PretrainSettings, RunSettings, load, pretrain
 from step_trainer.cli import main
-from step_trainer.data.shuffling import WINDOW_SHARDS
 from step_trainer.data.transforming import TreeTransformer
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.loop.logs import TrainingLog

@@ -1,12 +1,16 @@
 from .checking import check
+from .corpus.streams import Documents
 from .errors import StepError
+from .formats.dataset import InstanceDataset
 from .formats.instances import Instance, Instances
 from .formats.trees import Trees
 from .generation import generate
 from .inspection.verification import verify
 from .objectives.splits import split_of
+from .parser_training import train_parser
 from .parsers.embedded.back_end import EMBEDDED_PIPELINE
 from .parsers.embedded.tokenizer import split_words
+from .parsers.training.settings import TrainParserSettings
 from .parsing import parse
 from .reading import read_trees
 from .sentences import Sentences
@@ -15,13 +19,16 @@ from .tokens.text_encoder import TextEncoder
 
 __all__ = [
     "EMBEDDED_PIPELINE",
+    "Documents",
     "GenerateSettings",
     "Instance",
+    "InstanceDataset",
     "Instances",
     "ParseSettings",
     "Sentences",
     "StepError",
     "TextEncoder",
+    "TrainParserSettings",
     "Trees",
     "check",
     "generate",
@@ -29,5 +36,6 @@ __all__ = [
     "read_trees",
     "split_of",
     "split_words",
+    "train_parser",
     "verify",
 ]

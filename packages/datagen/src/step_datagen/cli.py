@@ -13,7 +13,8 @@ from step_datagen.console.flags import from_flags
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import SPLITS, read_manifest
 from step_datagen.inspection.summary import figures, summary
-from step_datagen.parsers.commands import add_commands
+from step_datagen.parsers.commands import add_commands, print_scores
+from step_datagen.parsers.training.settings import TrainParserSettings
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
 
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="step-datagen", description="Make and inspect STEP's pre-training data."
     )
     add = parser.add_command
-    _add_job_flags(add("parse", _parse, ParseSettings), "C4's JSON lines, text or CoNLL-U")
+    _add_job_flags(add("parse", _parse, ParseSettings), "JSON lines, Parquet, text or CoNLL-U")
     _add_job_flags(add("generate", _generate, GenerateSettings), "parsed folders, CoNLL-U or text")
     show, export, stats = add("show", _show), add("export", _export), add("stats", _stats)
     for command in show, export, stats, add("verify", _verify):
@@ -50,13 +51,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     stats.add_argument("--html", metavar="FILE", help="also write a self-contained page")
     for command in export, stats:
         command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    train = add("train-parser", _train_parser, TrainParserSettings)
+    train.require("--train", "FILE", "a treebank in CoNLL-U", nargs="+")
+    train.add_argument("--dev", metavar="FILE", help="default: a twentieth of the treebank")
+    train.require("--out", "DIR", "the parser, for --model; the same folder resumes")
     add_commands(parser)
     return run_command(parser, argv)
 
 
 def _add_job_flags(command: CommandParser, inputs: str) -> None:
     command.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders or URLs"
+        "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders, URLs or -"
     )
     command.add_argument("--out", required=True, metavar="DIR", help="the same folder resumes")
     command.add_argument(
@@ -89,6 +94,12 @@ def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
     )
     logger.info("%s is complete, after %.1f seconds.", flags.out, time.monotonic() - start)
     print(summary(read_manifest(Folder(flags.out))))
+
+
+def _train_parser(flags: argparse.Namespace) -> None:
+    """Train a parser for any language on a UD treebank, and score it from raw text."""
+    settings = from_flags(TrainParserSettings, flags)
+    print_scores(step_datagen.train_parser(flags.train, flags.out, settings, dev=flags.dev))
 
 
 def _show(flags: argparse.Namespace) -> None:

@@ -6,8 +6,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from step_datagen.console.flags import flag_of, validate
+from step_datagen.console.flags import flag_of, validate, warn_of_no_effect
 from step_datagen.corpus.inputs import InputFile, TreeFolder, find_inputs
+from step_datagen.corpus.streams import Inputs, as_paths
 from step_datagen.corpus.units import Unit, cut_trees, input_records
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts, total
@@ -21,6 +22,7 @@ from step_datagen.formats.manifest import (
 from step_datagen.inspection.quality import warn_about
 from step_datagen.jobs.job import STAGING, Job, ShardMaker, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
+from step_datagen.jobs.repeats import mark_repeats
 from step_datagen.jobs.workers import Workers
 from step_datagen.objectives.denoising import DenoisingMaker
 from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations, task_names
@@ -37,12 +39,19 @@ _DENOISED_BYTES_A_SECOND = 10e6
 
 _WITHOUT_EFFECT = {
     "dep-parse": ("per_sentence", "operation", "operations_file"),
-    "denoise": ("per_sentence", "operation", "operations_file", "min_words", "max_words"),
+    "denoise": (
+        "per_sentence",
+        "operation",
+        "operations_file",
+        "min_words",
+        "max_words",
+        "deduplicate",
+    ),
 }
 
 
 def generate(
-    inputs: Paths,
+    inputs: Inputs,
     out: str | os.PathLike[str],
     settings: GenerateSettings = GenerateSettings(),
     *,
@@ -55,8 +64,21 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings = with_defaults(validate(settings))
-    folder = Folder(out)
+    settings, folder = with_defaults(validate(settings)), Folder(out)
+    with as_paths(inputs, settings, folder) as paths:
+        _generate(paths, folder, settings, workers, ray_address, gpus_per_worker)
+    warn_about(read_manifest(folder).counts)
+    return Instances(out)
+
+
+def _generate(
+    inputs: Paths,
+    folder: Folder,
+    settings: GenerateSettings,
+    workers: int | None,
+    ray_address: str | None,
+    gpus_per_worker: float,
+) -> None:
     parsed, files = find_inputs(inputs, settings.input_format, folder)
     texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
     unparsed = [
@@ -71,7 +93,9 @@ def generate(
     parse_settings = ParseSettings(
         **{name: getattr(settings, name) for name in ParseSettings.__struct_fields__}
     )
-    staging = draft_trees(unparsed, parse_settings)
+    staging = draft_trees(
+        unparsed, replace(parse_settings, text_field="text") if texts else parse_settings, folder
+    )
     draft = InstancesManifest(
         settings=settings,
         parser_fingerprint=staging.parser_fingerprint,
@@ -94,8 +118,7 @@ def generate(
         else:
             job.require_inputs(records)
         if job.finished:
-            warn_about(job.finished.counts)
-            return Instances(out)
+            return
         staged_records, of_parsing = [], Counts()
         if unparsed:
             staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
@@ -105,10 +128,10 @@ def generate(
         if settings.objective != "denoise":
             relations = {name for trees in parsed for name in trees.manifest.counts.relations}
             draft = replace(draft, relations=sorted(relations))
-        units: list[Unit] = [
-            *cut_trees(parsed, settings.max_sentences, draft.relations),
-            *text_units,
-        ]
+        tree_units = list(cut_trees(parsed, settings.max_sentences, draft.relations))
+        if settings.deduplicate:
+            tree_units = mark_repeats(tree_units, pool, job.work)
+        units: list[Unit] = [*tree_units, *text_units]
         receipts = job.run("generate", _maker(draft, tokenizer), units, pool, records)
         job.finish(
             replace(
@@ -122,8 +145,6 @@ def generate(
             ),
             tokenizer.vocabulary,
         )
-    warn_about(read_manifest(folder).counts)
-    return Instances(out)
 
 
 def with_defaults(settings: GenerateSettings) -> GenerateSettings:
@@ -131,6 +152,9 @@ def with_defaults(settings: GenerateSettings) -> GenerateSettings:
     for name in _WITHOUT_EFFECT.get(settings.objective, ()):
         if getattr(settings, name) and (name, settings.per_sentence) != ("per_sentence", 1):
             raise StepError(f"{flag_of(name)} has no effect on {settings.objective}. Leave it out.")
+    limits = ["max_source_tokens"] * (settings.objective == "denoise") + ["max_target_tokens"]
+    if settings.objective != "step":
+        warn_of_no_effect(settings, GenerateSettings(), limits, f"on {settings.objective}")
     if settings.max_words and (settings.min_words or 1) > settings.max_words:
         raise StepError("--min-words is above --max-words, so no sentence would be kept")
     usual = 1 if settings.objective in _WITHOUT_EFFECT else 2

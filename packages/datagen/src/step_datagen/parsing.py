@@ -1,5 +1,6 @@
 """`parse`: files to a folder of trees."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 from step_datagen.console.flags import validate
 from step_datagen.corpus.documents import parser_sized, read_documents
 from step_datagen.corpus.inputs import InputFile, find_inputs
+from step_datagen.corpus.streams import Inputs, as_paths
 from step_datagen.corpus.units import BadInput, FileUnit, UnitReader, input_records
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, row_sums
 from step_datagen.formats.counts import NO_FORMS, NOT_ENGLISH, Counts, total
-from step_datagen.formats.manifest import TreesManifest
+from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.formats.shards import TreeShard
 from step_datagen.formats.trees import Trees
 from step_datagen.inspection.quality import looks_foreign, warn_about
@@ -24,20 +26,25 @@ from step_datagen.jobs.job import Job, Receipt, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
 from step_datagen.parsers import Parser, load_parser, prepare_parser
+from step_datagen.parsers.embedded import back_end as embedded
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
 from treeops import Tree
 
 _CHARACTERS_IN_A_CALL = 128 << 10
+# Our own parser does much once for each distinct word of a call.
+_CHARACTERS_IN_OUR_CALL = 640 << 10
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.
-_TEXT_BYTES_A_SECOND = 100e3
+_TEXT_BYTES_A_SECOND = 200e3
 _CONLLU_BYTES_A_SECOND = 50e6
+
+logger = logging.getLogger(__name__)
 
 
 def parse(
-    inputs: Paths,
+    inputs: Inputs,
     out: str | os.PathLike[str],
     settings: ParseSettings = ParseSettings(),
     *,
@@ -51,14 +58,15 @@ def parse(
     """
     settings = validate(settings)
     folder = Folder(out)
-    files = unparsed_inputs(inputs, settings, folder)
-    draft = draft_trees(files, settings)
-    seconds = parsing_seconds(files, settings)
-    with (
-        open_job(folder, draft) as job,
-        job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
-    ):
-        parse_files(job, draft, files, pool, gpus_per_worker > 0)
+    with as_paths(inputs, settings, folder) as paths:
+        files = unparsed_inputs(paths, settings, folder)
+        draft = draft_trees(files, settings, folder)
+        seconds = parsing_seconds(files, settings)
+        with (
+            open_job(folder, draft) as job,
+            job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
+        ):
+            parse_files(job, draft, files, pool, gpus_per_worker > 0)
     assert job.finished
     warn_about(job.finished.counts)
     return Trees(out)
@@ -73,7 +81,9 @@ def unparsed_inputs(
     return files
 
 
-def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesManifest:
+def draft_trees(
+    files: Sequence[InputFile], settings: ParseSettings, out: Folder | None = None
+) -> TreesManifest:
     """Check the parser, if one is needed, before any work starts."""
     treebanks = [file.url for file in files if file.format == "conllu"]
     if treebanks:
@@ -84,6 +94,13 @@ def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesMan
             "CoNLL-U needs no parser, so --parser and --model have no effect. Leave them out."
         )
     fingerprint = prepare_parser(settings.parser, settings.model) if has_text else None
+    if has_text and (settings.parser, settings.model) == ("spacy", None) and out:
+        stored = (read_manifest(folder) for folder in (out, out / WORK) if folder.has(MANIFEST))
+        if any(manifest.parser_fingerprint == embedded.fp32_fingerprint() for manifest in stored):
+            logger.info("%s was started with the parser in fp32, and so goes on with it.", out)
+            fingerprint = embedded.fp32_fingerprint()
+    if settings.text_field != "text" and {"jsonl", "parquet"}.isdisjoint(f.format for f in files):
+        raise StepError("--text-field is for JSON lines and Parquet. Leave it out.")
     return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
 
 
@@ -110,7 +127,7 @@ def parse_files(
     job.require_inputs(input_records(units))
     if job.finished:
         return
-    maker = _TreeMaker(_with_full_model_path(settings), gpu)
+    maker = _TreeMaker(_with_full_model_path(settings), gpu, draft.parser_fingerprint or "")
     if settings.max_sentences:
         receipts = _parse_up_to(settings.max_sentences, job, maker, units, planned, workers)
     else:
@@ -173,6 +190,7 @@ def _lacks_text(forest: Forest) -> Array:
 class _TreeMaker:
     settings: ParseSettings
     gpu: bool
+    fingerprint: str
     reader: UnitReader = field(default_factory=UnitReader)
 
     def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
@@ -191,6 +209,8 @@ class _TreeMaker:
 
     @cached_property
     def _parser(self) -> Parser:
+        if self.fingerprint == embedded.fp32_fingerprint():
+            return embedded.load(None, self.gpu, in_fp32=True)
         return load_parser(self.settings.parser, self.settings.model, gpu=self.gpu)
 
     def _read_treebank(self, unit: FileUnit, data: bytes, counts: Counts) -> Forest:
@@ -223,14 +243,15 @@ class _TreeMaker:
     def _calls(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[list[str]]:
         """The unit's paragraphs, in portions for the parser."""
         paragraphs: list[str] = []
-        size = 0
+        is_ours = self.fingerprint.startswith(embedded.INT8) and not unit.limit
+        size, most = 0, _CHARACTERS_IN_OUR_CALL if is_ours else _CHARACTERS_IN_A_CALL
         for document in read_documents(unit, data, self.settings, counts):
             counts.documents += 1
             for paragraph in document:
                 for piece in parser_sized(paragraph, counts):
                     paragraphs.append(piece)
                     size += len(piece)
-                    if size >= _CHARACTERS_IN_A_CALL:
+                    if size >= most:
                         yield paragraphs
                         paragraphs, size = [], 0
         if paragraphs:

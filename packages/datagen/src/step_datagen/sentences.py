@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from hashlib import sha256
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from msgspec.structs import asdict
 from step_datagen.console.flags import convert, validate
 from step_datagen.console.progress import with_progress
 from step_datagen.corpus.inputs import TreeFolder, find_inputs
-from step_datagen.corpus.units import cut_trees
+from step_datagen.corpus.units import TreeUnit, cut_trees
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.generation import with_defaults
 from step_datagen.inspection.quality import warn_about
+from step_datagen.jobs.repeats import mark_repeats
+from step_datagen.jobs.workers import InProcess
 from step_datagen.objectives.from_trees import choose_operations, usable_sentences
 from step_datagen.objectives.splits import split_of
 from step_datagen.parsing import parse, require_documents
@@ -54,6 +57,9 @@ class Sentences:
         )
         self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
         self._units = list(cut_trees(parsed, settings.max_sentences))
+        if settings.deduplicate:
+            with TemporaryDirectory() as work:
+                self._units = mark_repeats(self._units, InProcess(), Folder(work))
         self._words = WordCache(self.encoder)
         self.counts = Counts()
         """What was skipped, and why."""
@@ -61,7 +67,7 @@ class Sentences:
         """The most tokens of a sentence, without end-of-sequence."""
         self._sizes: list[dict[str, int]] = []
         for unit in with_progress(self._units, "count", "shard", len(self._units)):
-            splits = self._splits(unit.read(), self.counts)
+            splits = self._splits(unit.read(), unit, self.counts)
             self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
         warn_about(self.counts)
 
@@ -71,8 +77,13 @@ class Sentences:
         trees = [(unit.shard.sha256, unit.limit) for unit in self._units]
         chosen = self.settings.objective, self.settings.dialect, self.settings.held_out
         lengths = self.settings.min_words, self.settings.max_words
+        limits = (
+            self.settings.max_source_tokens,
+            self.settings.max_target_tokens,
+            self.settings.deduplicate,
+        )
         operations = [(operation.name, operation.template) for operation in self.operations]
-        return sha256(repr((trees, chosen, lengths, operations)).encode()).hexdigest()
+        return sha256(repr((trees, chosen, lengths, limits, operations)).encode()).hexdigest()
 
     def shard_counts(self, split: str) -> list[int]:
         """How many sentences of `split` each shard has."""
@@ -81,12 +92,14 @@ class Sentences:
     def read_shard(self, index: int, split: str) -> Sequence[Tree]:
         """One shard's sentences. They stay packed until one is asked for."""
         forest = self._units[index].read()
-        return _PackedTrees(forest.take(self._splits(forest, Counts()) == split))
+        return _PackedTrees(
+            forest.take(self._splits(forest, self._units[index], Counts()) == split)
+        )
 
-    def _splits(self, forest: Forest, counts: Counts) -> Any:
+    def _splits(self, forest: Forest, unit: TreeUnit, counts: Counts) -> Any:
         """Each sentence's split, or an empty name if it is skipped."""
         table = self._words.table(forest.strings)
-        usable = usable_sentences(forest, table, self.settings, counts)
+        usable = usable_sentences(forest, unit, table, self.settings, counts)
         kept = forest.take(usable)
         counts.words += len(kept.forms)
         counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[kept.forms].sum()))

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from step_datagen.console.setting_types import Count, flag
 from treeops import Dialect
 
-InputFormat = Literal["jsonl", "text", "wrapped", "conllu"]
+InputFormat = Literal["jsonl", "text", "wrapped", "conllu", "parquet"]
 ParserName = Literal["spacy", "udpipe", "trankit"]
 Objective = Literal["step", "simple-step", "dep-parse", "denoise"]
 
@@ -39,12 +39,16 @@ class ParseSettings(Struct, frozen=True, kw_only=True):
     unit_kb: Annotated[
         int, flag("text in one unit of work; 8 times this for CoNLL-U", ge=1, le=16384)
     ] = 512
+    text_field: Annotated[
+        str,
+        flag("the key or column of the text; a nested one as in `page.body`", "NAME", min_length=1),
+    ] = "text"
 
 
 class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     """How trees become instances. The settings of `parse` apply to inputs that are files."""
 
-    # The paper's length limits, without end-of-sequence. Only `step` limits the target.
+    # The paper's length limits, without end-of-sequence.
     MAX_SOURCE_TOKENS: ClassVar[int] = 90
     MAX_TARGET_TOKENS: ClassVar[int] = 179
 
@@ -69,3 +73,12 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     operations_file: Annotated[
         str | None, flag("add your own operations, as name = template lines", "FILE")
     ] = None
+    max_source_tokens: Annotated[int, flag("skip sentences with more tokens", ge=1, le=4096)] = (
+        MAX_SOURCE_TOKENS
+    )
+    max_target_tokens: Annotated[
+        int, flag("skip instances of step whose target has more tokens", ge=1, le=4096)
+    ] = MAX_TARGET_TOKENS
+    deduplicate: Annotated[bool, flag("use only the first of sentences with the same words")] = (
+        False
+    )

@@ -10,7 +10,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 
-def progress_bar(label: str, unit: str, total: int, done: int = 0) -> "tqdm[NoReturn]":
+def progress_bar(label: str, unit: str, total: int | None, done: int = 0) -> "tqdm[NoReturn]":
     # In a log file every redraw stays, so draw seldom there.
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
@@ -18,7 +18,9 @@ def progress_bar(label: str, unit: str, total: int, done: int = 0) -> "tqdm[NoRe
     )
 
 
-def with_progress(items: Iterable[Item], label: str, unit: str, total: int) -> Iterator[Item]:
+def with_progress(
+    items: Iterable[Item], label: str, unit: str, total: int | None
+) -> Iterator[Item]:
     with progress_bar(label, unit, total) as bar:
         for item in items:
             yield item

@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from hashlib import sha256
 from io import BufferedIOBase
 from typing import Any
 
 from step_datagen.corpus.inputs import InputFile
+from step_datagen.corpus.parquet import ParquetText
 from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
 from step_datagen.errors import StepError
 from step_datagen.settings import InputFormat, ParseSettings
@@ -34,7 +36,8 @@ def cut_files(
     """The units of `files`, reading no further than they reach."""
     documents_left = settings.max_documents
     for index, file in enumerate(files, first_input):
-        for unit in _cut_file(index, file, settings.unit_kb << 10, documents_left):
+        cut = partial(_cut_parquet, settings.text_field) if file.format == "parquet" else _cut_file
+        for unit in cut(index, file, settings.unit_kb << 10, documents_left):
             yield unit
             if documents_left is not None:
                 documents_left -= unit.documents
@@ -105,6 +108,30 @@ def _cut_file(
             line += data.count(b"\n") + skipped_lines
             if documents_left is not None:
                 documents_left -= documents
+
+
+def _cut_parquet(
+    field: str, index: int, file: InputFile, unit_bytes: int, documents_left: int | None
+) -> Iterator[FileUnit]:
+    with closing(ParquetText(file.url, field)) as column:
+        for number, part in enumerate(column.ranges(unit_bytes)):
+            if documents_left and part.first >= documents_left:
+                return
+            if documents_left:
+                part = column.range(part.first, min(part.first + part.rows, documents_left))
+            yield FileUnit(
+                input=index,
+                number=number,
+                url=file.url,
+                fingerprint=part.fingerprint,
+                format="parquet",
+                offset=part.first,
+                length=part.rows,
+                first_line=part.first + 1,
+                documents=part.rows,
+                oversized=False,
+                text_field=field,
+            )
 
 
 def _starts_an_array(stream: Any) -> bool:

@@ -2,8 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import Any
+
+from msgspec import msgpack
 
 from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, BadInput, FileUnit
 from step_datagen.errors import StepError
@@ -13,6 +16,7 @@ from step_datagen.settings import ParseSettings
 from step_datagen.storage.text_files import decode
 
 LONGEST_PARAGRAPH = 100_000
+_OVERSIZED = f"document: over {LONGEST_DOCUMENT_BYTES >> 20} MB"
 
 # A terminal's colour codes, control characters that are not white space, and halves of surrogates.
 _UNPRINTABLE = re.compile(
@@ -25,7 +29,7 @@ def read_documents(
 ) -> Iterator[list[str]]:
     """Each document's paragraphs. The caller counts the documents that it keeps."""
     contains, _ = without_invisible(settings.contains or "")
-    for text in _texts(unit, data, settings.skip_bad_lines, counts):
+    for text in _texts(unit, data, settings, counts):
         visible, removed = without_invisible(text)
         if settings.contains and not (settings.contains in text or contains in visible):
             counts.skip("document: lacks the text of --contains")
@@ -38,7 +42,7 @@ def read_documents(
             yield paragraphs
         else:
             counts.skip("document: empty")
-    counts.skip(f"document: over {LONGEST_DOCUMENT_BYTES >> 20} MB", int(unit.oversized))
+    counts.skip(_OVERSIZED, int(unit.oversized))
 
 
 def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
@@ -53,27 +57,35 @@ def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
     yield paragraph[start:].strip()
 
 
-def _texts(unit: FileUnit, data: bytes, skip_bad_lines: bool, counts: Counts) -> Iterator[str]:
+def _texts(unit: FileUnit, data: bytes, settings: ParseSettings, counts: Counts) -> Iterator[str]:
     for number, raw in _records(unit, data):
         try:
+            if unit.format == "parquet":
+                yield from _row_text(raw, f"{unit.url}, row {number}", unit.text_field, counts)
+                continue
             text = decode(raw, unit.url, number, cr_ends=True)
             if not text.strip():
                 continue
             if unit.format == "jsonl":
                 text = _text_field(
-                    text, f"{unit.url}, {'record' if unit.is_array else 'line'} {number}"
+                    text,
+                    f"{unit.url}, {'record' if unit.is_array else 'line'} {number}",
+                    settings.text_field,
                 )
             elif unit.format == "wrapped":
                 text = text.replace("\n", " ")
         except StepError as error:
-            if not skip_bad_lines:
+            if not settings.skip_bad_lines:
                 raise BadInput(f"{error} Or pass --skip-bad-lines.") from None
             counts.skip(BAD_LINE)
         else:
             yield text
 
 
-def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, bytes]]:
+def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, Any]]:
+    if unit.format == "parquet":
+        yield from enumerate(msgpack.decode(data), unit.first_line)
+        return
     if unit.is_array:
         items = json.loads(decode(data, unit.url), strict=False)[: unit.documents]
         yield from enumerate((json.dumps(item).encode() for item in items), 1)
@@ -89,7 +101,28 @@ def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, bytes]]:
         yield numbers[0], b"".join(parts)
 
 
-def _text_field(line: str, place: str) -> str:
+def _row_text(raw: bytes | None, place: str, field: str, counts: Counts) -> Iterator[str]:
+    if raw is None:
+        raise StepError(f"{place}: the column {field!r} is null. Remove the row.")
+    if len(raw) > LONGEST_DOCUMENT_BYTES:
+        counts.skip(_OVERSIZED)
+        return
+    try:
+        yield raw.decode()
+    except UnicodeDecodeError:
+        raise StepError(f"{place}: this is not UTF-8. Remove the row.") from None
+
+
+def field_of(record: object, field: str) -> object:
+    """A record's value for a key, or for a path of keys with dots between them."""
+    if isinstance(record, Mapping) and field in record:
+        return record[field]
+    for key in field.split("."):
+        record = record.get(key) if isinstance(record, Mapping) else None
+    return record
+
+
+def _text_field(line: str, place: str, field: str) -> str:
     try:
         record = json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:
@@ -97,7 +130,11 @@ def _text_field(line: str, place: str) -> str:
         raise StepError(
             f"{place}: this is no JSON ({cause}). Put one whole object on each line."
         ) from None
-    text = record.get("text") if isinstance(record, dict) else None
+    text = field_of(record, field)
     if not isinstance(text, str):
-        raise StepError(f'{place}: no "text" here. Each line needs an object with that string.')
+        keys = ", ".join(list(record)[:40]) if isinstance(record, dict) else "none"
+        raise StepError(
+            f'{place}: no "{field}" here that is a string. Its keys: {keys}. '
+            "Name the one with the text as --text-field."
+        )
     return text

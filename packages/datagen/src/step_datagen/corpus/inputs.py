@@ -26,6 +26,7 @@ _FORMATS: dict[str, InputFormat] = {
     ".conllu": "conllu",
     ".conll": "conllu",
     ".conllup": "conllu",
+    ".parquet": "parquet",
 }
 _COMPRESSION_RATIO = 3
 
@@ -192,7 +193,8 @@ def _file(url: str, size: int, input_format: InputFormat | None) -> InputFile:
             f"{url}: the extension does not say what this file holds. Use one of "
             f"{', '.join(_FORMATS)}, with .gz or .zst if it is compressed, or pass --input-format."
         )
-    return InputFile(url, found, size * (_COMPRESSION_RATIO if compression_of(url) else 1))
+    is_compressed = compression_of(url) or found == "parquet"
+    return InputFile(url, found, size * (_COMPRESSION_RATIO if is_compressed else 1))
 
 
 def _format_of(url: str) -> InputFormat | None:

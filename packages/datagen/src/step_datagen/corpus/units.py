@@ -6,16 +6,19 @@ driver, and doing a unit twice is harmless.
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from hashlib import sha256
 from io import BufferedIOBase
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, msgpack
 
 from step_datagen.corpus.inputs import TreeFolder
+from step_datagen.corpus.parquet import ParquetText
 from step_datagen.errors import StepError, without_secrets
 from step_datagen.forest.conllu import read_forest, read_sound_sentences
 from step_datagen.forest.forest import Forest
+from step_datagen.forest.ragged import Array
 from step_datagen.formats.counts import BAD_SENTENCE, Counts
 from step_datagen.formats.manifest import InputRecord, ShardRecord
 from step_datagen.formats.shards import TreeShard, read_shard
@@ -54,7 +57,7 @@ class _Unit(Struct, frozen=True, kw_only=True):
 
 
 class FileUnit(_Unit, frozen=True, kw_only=True):
-    """Whole documents or sentences: a range of a file's decompressed bytes."""
+    """Whole documents or sentences: a range of a file's decompressed bytes, or of its rows."""
 
     format: InputFormat
     offset: int
@@ -67,6 +70,8 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     """The range is a whole file of one JSON array, whose first `documents` items count."""
     columns: str = ""
     """The comment `# global.columns` of CoNLL-U Plus, if one stands before the range."""
+    text_field: str = ""
+    """The column of a Parquet file."""
 
     def conllu_forest(self, data: bytes, bad: Counts | None = None) -> Forest:
         """The trees in this unit's bytes. Faulty sentences are counted in `bad`, or refused."""
@@ -89,6 +94,15 @@ class TreeUnit(_Unit, frozen=True, kw_only=True):
     shard: ShardRecord
     first_sentence: int
     """How many sentences of the job come before it."""
+    repeats: bytes = b""
+    """One bit for each sentence, set if an earlier one has the same words. Empty for none."""
+
+    def is_repeat(self, sentences: int) -> Array:
+        return (
+            np.unpackbits(np.frombuffer(self.repeats, np.uint8), count=sentences).astype(bool)
+            if self.repeats
+            else np.zeros(sentences, bool)
+        )
 
     def read(self) -> Forest:
         return read_shard(Folder(self.url), self.shard, TreeShard).forest().first(self.limit)
@@ -149,8 +163,12 @@ class UnitReader:
         self._open = ExitStack()
         self._stream: BufferedIOBase | None = None
         self._url, self._offset = "", 0
+        self._column: ParquetText | None = None
 
     def read(self, unit: FileUnit) -> bytes:
+        """The unit's bytes. Those of Parquet are a MessagePack list of its rows."""
+        if unit.format == "parquet":
+            return self._read_rows(unit)
         try:
             if self._stream and self._url == unit.url and self._offset <= unit.offset:
                 skip_to(self._stream, self._offset, unit.offset)
@@ -169,5 +187,16 @@ class UnitReader:
         return data
 
     def close(self) -> None:
-        self._stream = None
+        self._stream = self._column = None
         self._open.close()
+
+    def _read_rows(self, unit: FileUnit) -> bytes:
+        if self._column is None or self._column.url != unit.url:
+            self.close()
+            self._column = self._open.enter_context(closing(ParquetText(unit.url, unit.text_field)))
+        if (
+            self._column.range(unit.offset, unit.offset + unit.length).fingerprint
+            != unit.fingerprint
+        ):
+            raise changed_input(unit.url)
+        return msgpack.encode(self._column.read(unit.offset, unit.length))

@@ -1,7 +1,9 @@
 """What a job kept and what it skipped."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +12,7 @@ BAD_LINE, BAD_SENTENCE = "document: bad line", "sentence: bad line"
 NO_FORMS = "sentence: every form is _"
 NOT_ENGLISH = "words in text that does not look like English"
 UNKNOWN_TOKENS = "unknown tokens in the "
+LENGTH_BANDS = (1, 11, 21, 31, 41, 61)
 
 
 class Counts(Struct):
@@ -25,6 +28,10 @@ class Counts(Struct):
     """What was kept but altered, such as characters that the tokenizer lacks."""
     relations: dict[str, int] = {}
     """How many of the words have each relation."""
+    tried_by_length: dict[int, int] = {}
+    """Instances before the length limits, by the first word count of their sentence's band."""
+    lost_by_length: dict[int, int] = {}
+    """Those of them that fell to the limits."""
 
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
@@ -33,6 +40,25 @@ class Counts(Struct):
     def note(self, what: str, count: int = 1) -> None:
         if count:
             self.noted[what] = self.noted.get(what, 0) + count
+
+
+def add_by_length(counts: dict[int, int], lengths: Any, times: int = 1) -> None:
+    """Count an array of sentence lengths, each `times` over, in the bands of `LENGTH_BANDS`."""
+    for first, last in pairwise([*LENGTH_BANDS, math.inf]):
+        if found := int(((first <= lengths) & (lengths < last)).sum()):
+            counts[int(first)] = counts.get(int(first), 0) + times * found
+
+
+def losses_by_length(counts: Counts) -> dict[str, tuple[int, int]]:
+    """For each band of sentence lengths, the instances lost to the limits and all instances."""
+    names = [f"{first} to {end - 1} words" for first, end in pairwise(LENGTH_BANDS)]
+    return {
+        name: (counts.lost_by_length.get(first, 0), counts.tried_by_length[first])
+        for first, name in zip(
+            LENGTH_BANDS, [*names, f"{LENGTH_BANDS[-1]} words or more"], strict=True
+        )
+        if first in counts.tried_by_length
+    }
 
 
 def total(parts: Iterable[Counts]) -> Counts:

@@ -20,6 +20,7 @@ _ENGLISH_WORDS = (
 )
 _LEAST_ENGLISH_SHARE, _FEWEST_WORDS_TO_TELL = 0.05, 30
 _LARGE_SHARE, _MANY_UNKNOWN_TOKENS = 0.2, 0.05
+_MANY_LOST = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +51,14 @@ def warn_about(counts: Counts) -> None:
     if noted[NOT_ENGLISH] > _LARGE_SHARE * counts.words:
         logger.warning(
             f"Warning: {noted[NOT_ENGLISH]:,} words are in text that does not look like English, "
-            "and the parser's model is for English. Use --parser udpipe or trankit, with the "
-            "language as --model."
+            "and the parser's model is for English. Train one with train-parser, or use "
+            "--parser udpipe or trankit with the language as --model."
+        )
+    lost, tried = sum(counts.lost_by_length.values()), sum(counts.tried_by_length.values())
+    if lost > _MANY_LOST * tried:
+        logger.warning(
+            f"Warning: {lost / tried:.0%} of the instances fall to the length limits, mostly those "
+            "of long sentences. Raise --max-target-tokens and --max-source-tokens to keep them."
         )
     unknown = sum(count for what, count in noted.items() if what.startswith(UNKNOWN_TOKENS))
     if unknown > _MANY_UNKNOWN_TOKENS * counts.words:

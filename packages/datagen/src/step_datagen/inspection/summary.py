@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from step_datagen.formats.counts import losses_by_length
 from step_datagen.formats.manifest import InstancesManifest, Manifest
 
 
@@ -26,6 +27,9 @@ def figures(manifest: Manifest) -> dict[str, Any]:
         "bytes": sum(shard.size for shard in manifest.shards),
         "skipped": counts.skipped,
         "noted": counts.noted,
+        "lost_by_length": {
+            name: {"lost": lost, "of": of} for name, (lost, of) in losses_by_length(counts).items()
+        },
         "relations": counts.relations,
     }
 
@@ -39,7 +43,13 @@ def summary(manifest: Manifest) -> str:
         kept[f"instances of {found['objective']} ({splits})"] = kept.pop("instances")
     kept[f"bytes in {found['shards']:,} shard{'s' * (found['shards'] != 1)}"] = found["bytes"]
     lines = []
-    for title, rows in ("Kept", kept), ("Skipped", found["skipped"]), ("Noted", found["noted"]):
+    lost = {
+        f"{part / whole:.0%} of the instances from {name}": part
+        for name, (part, whole) in losses_by_length(manifest.counts).items()
+        if part
+    }
+    tables = {"Kept": kept, "Skipped": found["skipped"], "Lost to the length limits": lost}
+    for title, rows in (tables | {"Noted": found["noted"]}).items():
         if rows:
             lines += [title, *(f"{count:>15,}  {what}" for what, count in rows.items() if count)]
     return "\n".join(lines)

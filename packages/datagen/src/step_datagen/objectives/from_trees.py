@@ -14,7 +14,7 @@ from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, row_sums, starts_of
 from step_datagen.forest.recursion import depth_counts
 from step_datagen.forest.sampling import NO_RULE, below, columns_needed, random_rows, sample_rules
-from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
+from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts, add_by_length
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
 from step_datagen.objectives.splits import split_of
@@ -22,9 +22,6 @@ from step_datagen.settings import GenerateSettings
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache, WordTable
 from treeops import Operation, operations, parse_rules, read_operations
-
-MOST_SOURCE_TOKENS = GenerateSettings.MAX_SOURCE_TOKENS
-STEP_TARGET_LIMIT = GenerateSettings.MAX_TARGET_TOKENS + 1
 
 _CONCAT = operations()[0]
 # With the dependents in sentence order, this gives `treeops.linearize`.
@@ -71,24 +68,31 @@ def task_names(
 
 
 def usable_sentences(
-    forest: Forest, table: WordTable, settings: GenerateSettings, counts: Counts
+    forest: Forest, unit: TreeUnit, table: WordTable, settings: GenerateSettings, counts: Counts
 ) -> Array:
     """Which sentences are used. They are the same for all three objectives."""
     fewest, most, lengths = settings.min_words, settings.max_words, forest.lengths
     tokens = table.count_tokens(forest.forms, lengths)
     control = table.control[forest.forms] | table.control[forest.lemmas]
     control |= table.control[forest.relations]
-    usable = np.ones(len(forest), bool)
+    usable, too_long = (
+        np.ones(len(forest), bool),
+        f"source over {settings.max_source_tokens} tokens",
+    )
     for reason, unusable in {
         f"under {fewest} words": lengths < (fewest or 0),
         f"over {most} words": lengths > (most or np.inf),
         "spells a control token": row_sums(control, lengths) > 0,
-        f"source over {MOST_SOURCE_TOKENS} tokens": (
-            np.maximum(tokens, lengths) > MOST_SOURCE_TOKENS
-        ),
+        "a repeat": unit.is_repeat(len(forest)),
+        too_long: np.maximum(tokens, lengths) > settings.max_source_tokens,
         "no tokens": tokens == 0,
     }.items():
         counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
+        if reason == too_long:
+            add_by_length(counts.tried_by_length, lengths[usable], settings.per_sentence or 1)
+            add_by_length(
+                counts.lost_by_length, lengths[usable & unusable], settings.per_sentence or 1
+            )
         usable &= ~unusable
     return usable
 
@@ -111,7 +115,7 @@ class TreeInstanceMaker:
         forest = unit.read()
         table = self._words.table(forest.strings + self._evaluator.literals)
         shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
-        usable = usable_sentences(forest, table, self.settings, counts)
+        usable = usable_sentences(forest, unit, table, self.settings, counts)
 
         relation_ids = np.zeros(len(forest.strings), int)
         for position in np.flatnonzero(np.bincount(forest.relations)):
@@ -128,9 +132,9 @@ class TreeInstanceMaker:
             copies = forest.take(sentences)
             draws = self._draw(copies, relation_ids[copies.relations], bits[chosen])
             kept = self._add_targets(shard, copies, draws, table)
-            counts.skip(
-                f"instance: target of {STEP_TARGET_LIMIT} tokens or more", int((~kept).sum())
-            )
+            limit = self.settings.max_target_tokens + 1
+            counts.skip(f"instance: target of {limit} tokens or more", int((~kept).sum()))
+            add_by_length(counts.lost_by_length, copies.lengths[~kept])
             np.add.at(group_sizes, sentences[kept], 1)
         self._add_sources(shard, forest.take(group_sizes > 0), group_sizes[group_sizes > 0], table)
 
@@ -174,7 +178,7 @@ class TreeInstanceMaker:
         elif draws.tasks is not None:
             shard.named_tasks = [*(shard.named_tasks or ()), *draws.tasks.tolist()]
         if draws.rules is not None:
-            kept = tokens < STEP_TARGET_LIMIT
+            kept = tokens <= self.settings.max_target_tokens
             words, lengths, tokens = words[np.repeat(kept, lengths)], lengths[kept], tokens[kept]
             rules = draws.rules[kept]
             given = rules != NO_RULE

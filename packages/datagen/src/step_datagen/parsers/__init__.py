@@ -1,6 +1,7 @@
 """Parsers turn paragraphs into trees. Each back end imports its library only when it is used."""
 
 import importlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import Protocol, cast, get_args
 
@@ -45,5 +46,8 @@ def load_parser(name: str, model: str | None, *, gpu: bool = False) -> Parser:
 def _back_end(name: str, model: str | None) -> _BackEnd:
     if name not in PARSERS:
         raise StepError(f"There is no parser {name!r}. Choose one of {', '.join(PARSERS)}.")
-    module = "embedded.back_end" if name == "spacy" and model is None else f"{name}_back_end"
+    is_ours = name == "spacy" and (model is None or os.path.isfile(f"{model}/lexicon.json"))
+    if name == "spacy" and not is_ours and os.path.isfile(f"{model}/settings.json"):
+        raise StepError(f"{model} is not finished. Run the command that started it again.")
+    module = "embedded.back_end" if is_ours else f"{name}_back_end"
     return cast(_BackEnd, importlib.import_module(f"{__name__}.{module}"))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Mapping
 
 from step_datagen.console.command import CommandParser
 from step_datagen.parsers import PARSERS, load_parser, prepare_parser
@@ -45,11 +46,15 @@ def _score_parser(flags: argparse.Namespace) -> None:
     if flags.json:
         print(json.dumps(scores | {"words_per_second": speed, "dropped": report.dropped}))
         return
-    for name, value in scores.items():
-        print(f"{_LABELS[name]:<18}{value:>8.2f}")
+    print_scores(scores)
     print(f"{'words a second':<18}{speed:>8,}")
     for reason, count in report.dropped.items():
         print(f"dropped sentences {count:>8,}  {reason}")
+
+
+def print_scores(scores: Mapping[str, float]) -> None:
+    for name, value in scores.items():
+        print(f"{_LABELS[name]:<18}{value:>8.2f}")
 
 
 def _install_trankit(flags: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from step_datagen.errors import StepError
@@ -17,6 +17,14 @@ _TEXT = re.compile(r"#\s*text\s*=(.*)")
 _RANGE = re.compile(r"[0-9]+-([0-9]+)")
 
 
+class Token(NamedTuple):
+    """What the text has for one word, or for several, as `du` for `de le`."""
+
+    form: str
+    words: list[str]
+    space_after: bool
+
+
 class Sentence(NamedTuple):
     tree: Tree
     text: str
@@ -26,6 +34,7 @@ class Sentence(NamedTuple):
     """Each word's ten columns."""
     spaces: list[bool]
     """Whether a space follows each word."""
+    tokens: list[Token]
 
 
 def read_treebank(path: str | os.PathLike[str]) -> list[Sentence]:
@@ -65,26 +74,36 @@ def _is_filled(line: str) -> bool:
 
 
 def _sentence(tree: Tree, block: Sequence[str]) -> Sentence:
-    words, spaces, text = [], [], ""
-    token_end, space = 0, True
+    words, tokens, token_end = [], list[Token](), 0
     for columns in (line.split("\t") for line in block if not line.startswith("#")):
         is_word, multiword = columns[0].isdecimal(), _RANGE.fullmatch(columns[0])
         if multiword or (is_word and int(columns[0]) > token_end):
             token_end = int(multiword[1] if multiword else columns[0])
-            space = "SpaceAfter=No" not in columns[9]
-            text += columns[1] + " " * space
+            tokens.append(Token(columns[1], [], "SpaceAfter=No" not in columns[9]))
         if is_word:
             words.append(columns)
-            spaces.append(space and int(columns[0]) == token_end)
+            tokens[-1].words.append(columns[1])
+    tokens = [token for token in tokens if token.words]
     # Some treebanks keep their spacing only in the comment.
     for comment in filter(None, map(_TEXT.match, block)):
-        if "".join(comment[1].split()) == "".join(text.split()):
-            text = comment[1] + " " * space
+        if _spaceless(comment[1]) == "".join(_spaceless(token.form) for token in tokens):
+            before_space = set(accumulate(map(len, comment[1].split())))
+            ends = accumulate(len(_spaceless(token.form)) for token in tokens[:-1])
+            tokens[:-1] = (
+                t._replace(space_after=e in before_space)
+                for t, e in zip(tokens, ends, strict=False)
+            )
+    text = "".join(token.form + " " * token.space_after for token in tokens)
     return Sentence(
         tree,
-        " ".join(text.split()) + " " * space,
+        " ".join(text.split()) + " " * tokens[-1].space_after,
         any(map(_NEW_DOCUMENT.match, block)),
         any(map(_NEW_PARAGRAPH.match, block)),
         words,
-        spaces,
+        [space for t in tokens for space in (*[False] * (len(t.words) - 1), t.space_after)],
+        tokens,
     )
+
+
+def _spaceless(text: str) -> str:
+    return "".join(text.split())

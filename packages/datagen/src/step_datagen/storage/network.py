@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -100,6 +101,8 @@ class WebFile(io.RawIOBase):
         self._position = self._received = 0
         self.headers: Mapping[str, str] = {}
         """Those of the first response."""
+        self.longest_skip = math.inf
+        """Past this many bytes, a seek asks anew and does not read on."""
 
     def connect(self) -> None:
         with_retries(self._url, self._request)
@@ -115,7 +118,7 @@ class WebFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         assert whence == io.SEEK_SET
-        if offset < self._received:
+        if not 0 <= offset - self._received <= self.longest_skip:
             self._hang_up()
         self._position = offset
         return offset

@@ -213,7 +213,7 @@ class StockSeq2Seq(StockBackbone):
         self.frame = Frame(
             None if start in (config.pad_token_id, setup.eos_id) else start, setup.eos_id
         )
-        self._opening = [config.decoder_start_token_id, *[start] * self._lead]
+        self._opening: list[Any] = [config.decoder_start_token_id, *[start] * self._lead]
 
     def longest_target(self, source_positions: int) -> int:
         return (

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import msgspec
 
 from step_datagen import Instance, Instances
+from step_datagen.storage.shuffling import ShuffledShards
 from step_trainer.data.examples import EncodedExample
-from step_trainer.data.shuffling import ShuffledShards
 
 
 class BatchSource(Protocol):

@@ -5,14 +5,12 @@ from functools import partial
 from itertools import accumulate, groupby
 from random import Random
 
-from step_datagen import GenerateSettings, Sentences
+from step_datagen import Sentences
+from step_datagen.storage.shuffling import ShuffledShards
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.fast_recipe import FastSchedule
-from step_trainer.data.shuffling import ShuffledShards
 from step_trainer.data.transforming import TreeTransformer
 from treeops import RuleSampler, Tree
-
-_LONGEST_TARGET = GenerateSettings.MAX_TARGET_TOKENS + 1
 
 
 class TreeSource:
@@ -28,7 +26,9 @@ class TreeSource:
         self._order = ShuffledShards(counts, read_shard, batch_size, [seed, 0])
         self.batch_size, self.fingerprint = batch_size, sentences.fingerprint
         self.steps_per_epoch = -(-sum(counts) * (self._settings.per_sentence or 1) // batch_size)
-        self.longest = RuleSampler.MOST_RULES + sentences.longest_source + 1, _LONGEST_TARGET
+        # So a sentence fits as its own target, whatever the limit.
+        longest_target = max(self._settings.max_target_tokens, sentences.longest_source) + 1
+        self.longest = RuleSampler.MOST_RULES + sentences.longest_source + 1, longest_target
         self.schedule: FastSchedule | None = None
 
     def batch(self, step: int) -> list[EncodedExample]:
@@ -76,5 +76,5 @@ class TreeSource:
                 example: EncodedExample = transformer.guided_step(tree, rules, with_target)
             else:
                 example = transformer.step(tree, rules)
-            if len(example.target_ids) <= _LONGEST_TARGET:
+            if len(example.target_ids) <= self.longest[1]:
                 return example

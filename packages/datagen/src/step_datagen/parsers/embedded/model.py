@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
@@ -14,12 +15,16 @@ from threadpoolctl import ThreadpoolController
 from step_datagen.errors import StepError
 from step_datagen.parsers.embedded.decoding import best_heads, sentence_bounds
 from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
+from step_datagen.parsers.embedded.learnt_tokenizer import LearntTokenizer
 from step_datagen.parsers.embedded.lemmatizer import Edit, Lemmatizer
-from step_datagen.parsers.embedded.network import Floats, Indices, Network
+from step_datagen.parsers.embedded.network import Indices, Network, States
+from step_datagen.storage.stored_json import read_json
 
 FORMAT_VERSION = 1
 LEXICON_FILE = "lexicon.json"
 WEIGHTS_FILE = "weights.npz"
+
+_EDGE_ROWS, _USUAL_WORDS = (PARAGRAPH_EDGE,) * FEATURES, 1000
 
 Spelling = tuple[str, bool]
 """A word's form, and whether a space follows it."""
@@ -32,6 +37,10 @@ class Lexicon(msgspec.Struct, frozen=True):
     pieces: list[str]
     lemma_edits: dict[str, dict[str, Edit]]
     lemma_exceptions: dict[str, dict[str, str]]
+    lemmas: list[str] | None = None
+    """The known lemmas. Without them, the pieces stand in."""
+    tokenizer: LearntTokenizer | None = None
+    """None is the rules for English."""
 
 
 class Analysis(NamedTuple):
@@ -45,8 +54,8 @@ class Analysis(NamedTuple):
 
 
 class ParserModel:
-    def __init__(self, folder: Path) -> None:
-        lexicon = msgspec.json.decode((folder / LEXICON_FILE).read_bytes(), type=Lexicon)
+    def __init__(self, folder: Path, in_fp32: bool = False) -> None:
+        lexicon = read_json(folder / LEXICON_FILE, Lexicon)
         if lexicon.version != FORMAT_VERSION:
             raise StepError(
                 f"{folder} has format {lexicon.version}, and this step-datagen reads format "
@@ -55,10 +64,18 @@ class ParserModel:
         self.lexicon = lexicon
         self._features = Features(lexicon.pieces)
         self._lemmatizer = Lemmatizer(
-            lexicon.lemma_edits, lexicon.lemma_exceptions, frozenset(lexicon.pieces)
+            lexicon.lemma_edits,
+            lexicon.lemma_exceptions,
+            frozenset(lexicon.lemmas or lexicon.pieces),
         )
-        with np.load(folder / WEIGHTS_FILE, allow_pickle=False) as weights:
-            self._network = Network(weights)
+        try:
+            with np.load(folder / WEIGHTS_FILE, allow_pickle=False) as stored:
+                weights = dict(stored)
+        except (ValueError, EOFError, BadZipFile) as error:
+            raise StepError(f"{folder / WEIGHTS_FILE} is damaged ({error}). Restore it.") from None
+        if len(weights.get("table", ())) != self._features.table_size:
+            raise StepError(f"{folder}: the weights and the lexicon are of different parsers")
+        self._network = Network(weights, None if in_fp32 else self._usual_rows())
         self._threads = ThreadpoolController()
 
     def analyse(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> Analysis:
@@ -75,15 +92,20 @@ class ParserModel:
         lemmas = list(map(cache(self._lemmatizer.lemma), [form for form, _ in words], tags))
         return Analysis(bounds, heads, relations, lemmas, tags)
 
-    def _encode(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> Floats:
+    def _usual_rows(self) -> Indices:
+        words = self.lexicon.pieces[:: 1 + len(self.lexicon.pieces) // _USUAL_WORDS]
+        spellings = [(form, True) for word in [*words, *".,?(1"] for form in (word, word.title())]
+        return np.array([_EDGE_ROWS, *(self._features.rows(*word) for word in spellings)])
+
+    def _encode(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> States:
         # Line 0 of the vectors is the paragraph edge.
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words), 1)}
-        rows = [(PARAGRAPH_EDGE,) * FEATURES, *(self._features.rows(*word) for word in numbers)]
+        rows = [_EDGE_ROWS, *(self._features.rows(*word) for word in numbers)]
         vectors = self._network.embed(np.array(rows))
         numbered = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
         return self._network.encode(vectors, numbered, paragraph_bounds)
 
-    def _decode(self, states: Floats, bounds: Sequence[int]) -> Indices:
+    def _decode(self, states: States, bounds: Sequence[int]) -> Indices:
         """Each word's head, relation and tag. Sentences of one length are decoded together."""
         starts_by_length = defaultdict(list)
         for start, end in pairwise(bounds):

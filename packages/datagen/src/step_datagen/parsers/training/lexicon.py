@@ -8,54 +8,90 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 
+from step_datagen.errors import StepError
 from step_datagen.parsers.embedded.features import FIRST_PIECE, Features, typewritten
 from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemmatizer
 from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
+from step_datagen.parsers.training.settings import TrainParserSettings
+from step_datagen.parsers.training.tokenizer import learn_tokenizer
 from step_datagen.parsers.treebank import Sentence
 
-_INFLECTED = {"NNS", "NNPS", "VBD", "VBG", "VBN", "VBZ", "JJR", "JJS", "RBR", "RBS"}
 # Only plain words are stored, never an address or a number of the treebank.
-_STORABLE = re.compile(r"[^\d@\s]{1,14}")
-_OWN_PIECE_FROM = 5
+_STORABLE = re.compile(r"[^\d@\s]{1,20}")
+_OWN_PIECE_FROM, _SHARED_BY = 5, 4
 
 
 def tag_of(columns: Sequence[str]) -> str:
     return f"{columns[3]} {columns[4]}"
 
 
-def build_lexicon(sentences: Sequence[Sentence], embeddings: str) -> tuple[Lexicon, torch.Tensor]:
-    """The lexicon, and a pre-trained vector for each table row up to the last piece."""
+def relation_of(columns: Sequence[str]) -> str:
+    return "root" if columns[6] == "0" else "dep" if columns[7] == "root" else columns[7]
+
+
+def build_lexicon(
+    sentences: Sequence[Sentence], settings: TrainParserSettings
+) -> tuple[Lexicon, torch.Tensor | None]:
+    """The lexicon and, with `embeddings`, a vector for each table row up to the last piece."""
     words = [columns for sentence in sentences for columns in sentence.columns]
-    pieces, vectors = _pieces(Counter(_plain(columns[1]) for columns in words), embeddings)
+    counts, vectors = Counter(_plain(columns[1]) for columns in words), None
+    if settings.embeddings:
+        pieces, vectors = _pretrained_pieces(counts, settings.embeddings)
+    else:
+        pieces = _own_pieces(counts)
     tags = sorted(set(map(tag_of, words)))
     lemmas: dict[str, dict[str, Counter[str]]] = {tag: defaultdict(Counter) for tag in tags}
     for columns in words:
         if columns[2] != "_":
             lemmas[tag_of(columns)][columns[1]][columns[2]] += 1
-    edits = {tag: _edits(lemmas[tag]) if tag.split()[1] in _INFLECTED else {} for tag in tags}
-    regular = Lemmatizer(edits, {tag: {} for tag in tags}, frozenset(pieces))
+    edits = {tag: _edits(lemmas[tag]) for tag in tags}
+    known = {columns[2].lower() for columns in words} | {*(pieces if settings.embeddings else ())}
+    known = set(filter(_STORABLE.fullmatch, known))
+    regular = Lemmatizer(edits, {tag: {} for tag in tags}, known)
     exceptions = {tag: _exceptions(lemmas[tag], tag, regular) for tag in tags}
-    relations = sorted({columns[7] for columns in words})
-    return Lexicon(FORMAT_VERSION, relations, tags, pieces, edits, exceptions), vectors
+    relations = sorted(set(map(relation_of, words)))
+    tokenizer = None if settings.english_rules else learn_tokenizer(sentences)
+    lexicon = Lexicon(
+        FORMAT_VERSION, relations, tags, pieces, edits, exceptions, sorted(known), tokenizer
+    )
+    return lexicon, vectors
+
+
+def _own_pieces(counts: Counter[str]) -> list[str]:
+    """Words that occur twice, and the beginnings and endings that several words share."""
+    words = list(filter(_STORABLE.fullmatch, counts))
+    starts = Counter(word[:size] for word in words for size in range(4, min(len(word), 8)))
+    ends = Counter(f"##{word[-size:]}" for word in words for size in range(1, min(len(word), 6)))
+    shared = (piece for piece, count in (starts + ends).items() if count >= _SHARED_BY)
+    return sorted({*shared, *(word for word in words if counts[word] > 1)})
 
 
 def _plain(form: str) -> str:
     return typewritten(form).lower()
 
 
-def _pieces(counts: Counter[str], embeddings: str) -> tuple[list[str], torch.Tensor]:
-    """BERT's English pieces, and the treebank's frequent words that are not among them."""
-    vocabulary = Path(hf_hub_download(embeddings, "vocab.txt")).read_text("utf-8").split("\n")[:-1]
-    table = load_file(hf_hub_download(embeddings, "model.safetensors"))
+def _pretrained_pieces(counts: Counter[str], embeddings: str) -> tuple[list[str], torch.Tensor]:
+    """BERT's pieces in the treebank's script, and the frequent words that are not among them."""
+    from safetensors.torch import load_file
+
+    try:
+        listing = Path(hf_hub_download(embeddings, "vocab.txt")).read_text("utf-8")
+        tensors = load_file(hf_hub_download(embeddings, "model.safetensors"))
+        (table,) = (t for name, t in tensors.items() if name.endswith("word_embeddings.weight"))
+    except Exception as error:  # The hub's errors share no base class.
+        raise StepError(
+            f"--embeddings {embeddings} is no BERT that we can fetch: {error}"
+        ) from None
+    vocabulary = listing.split("\n")[:-1]
+    characters = {*"".join(counts), *map(chr, range(128))}
     kept = [
         number
         for number, piece in enumerate(vocabulary)
-        if (piece.isascii() and not re.fullmatch(r"\[.+\]", piece)) or piece in "£€¥°©®™"
+        if characters.issuperset(piece) and not re.fullmatch(r"\[.+\]", piece)
     ]
     pieces = [vocabulary[number] for number in kept]
-    vectors = table["bert.embeddings.word_embeddings.weight"][kept]
+    vectors = table[kept].float()
     width = vectors.shape[1]
     vectors = torch.nn.functional.normalize(vectors - vectors.mean(0)) * width**0.5
     vectors = torch.cat([torch.zeros(FIRST_PIECE, width), vectors])

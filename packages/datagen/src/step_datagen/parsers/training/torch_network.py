@@ -1,4 +1,4 @@
-"""The network in PyTorch, for training. `export` gives the weights that its NumPy twin runs."""
+"""The network in PyTorch, for training. `export` gives the weights that the parser runs."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from step_datagen.parsers.embedded.features import FIRST_PIECE, Features
 from step_datagen.parsers.embedded.model import Lexicon
 from step_datagen.parsers.embedded.network import FARTHEST, LAYERS
 from step_datagen.parsers.training.rows import HEAD, SPELLING
-from step_datagen.parsers.training.settings import Settings
+
+_DROPOUT = 0.33
 
 
 class Scores(NamedTuple):
@@ -25,15 +26,15 @@ class Scores(NamedTuple):
 
 class TorchNetwork(nn.Module):
     def __init__(
-        self, settings: Settings, lexicon: Lexicon, pretrained: Tensor, table_rows: Tensor
+        self, width: int, lexicon: Lexicon, pretrained: Tensor | None, table_rows: Tensor
     ) -> None:
         super().__init__()
-        width, state, scorer = settings.embedding_width, settings.lstm_width, settings.scorer_width
-        self.dropout = settings.dropout
+        state, scorer = width, 3 * width // 4
         self.pretrained, self.table_rows = pretrained, table_rows
         # The pre-trained vectors stay fixed. Their projection is learnt, and so it also fits
         # the words that the treebank lacks.
-        self.projection = nn.Linear(pretrained.shape[1], width, bias=False)
+        if pretrained is not None:
+            self.projection = nn.Linear(pretrained.shape[1], width, bias=False)
         self.table = nn.Parameter(torch.zeros(Features(lexicon.pieces).table_size, width))
         self.table.data[:FIRST_PIECE].normal_(0, 0.1)
         self.lstms = nn.ModuleList(
@@ -59,7 +60,7 @@ class TorchNetwork(nn.Module):
 
     def forward(self, rows: Tensor) -> Scores:
         linear = self.linear
-        states = self._embed(rows[..., SPELLING]).bfloat16()
+        states = self._embed(rows[..., SPELLING])
         for layer, lstm in enumerate(self.lstms):
             output = lstm(self._drop_features(states, 1 if layer else 0.7))[0]
             states = states + output if layer else output
@@ -67,29 +68,29 @@ class TorchNetwork(nn.Module):
 
         places = torch.arange(rows.shape[1])
         dependents, heads = self._drop_features(relu(linear["arc"](states)), 0.6).chunk(2, -1)
-        arcs = (linear["query"](dependents) @ heads.transpose(1, 2)).float()
+        arcs = linear["query"](dependents) @ heads.transpose(1, 2)
         arcs = arcs + self.arc_distance[_distances(places - places[:, None])]
 
         as_dependent, as_head = linear["pair"](states).chunk(2, -1)
         gold_heads = (places + rows[..., HEAD])[..., None].expand_as(as_head)
-        distances = embedding(_distances(rows[..., HEAD]), self.pair_distance).bfloat16()
+        distances = embedding(_distances(rows[..., HEAD]), self.pair_distance)
         pairs = relu(as_dependent + as_head.gather(1, gold_heads) + distances)
         return Scores(
             arcs,
-            linear["relation"](self._drop_features(pairs, 0.4)).float(),
-            linear["tag"](states).float(),
-            linear["start"](states).float()[..., 0],
+            linear["relation"](self._drop_features(pairs, 0.4)),
+            linear["tag"](states),
+            linear["start"](states)[..., 0],
         )
 
     def _embed(self, spellings: Tensor) -> Tensor:
         distinct, places = torch.unique(spellings, return_inverse=True)
         table_rows = self.table_rows[distinct]
-        projected = self.projection(self.pretrained[table_rows[:, :2]].mean(1)).float()
         learnt = torch.split(embedding(table_rows, self.table), [2, 3, 3], 1)
-        pretrained, pieces, affixes, shape = (
-            embedding(places, part) for part in (projected, *(part.sum(1) for part in learnt))
-        )
-        word = self._drop_words(pretrained + self._drop_words(pieces, 0.4), 0.12)
+        pieces, affixes, shape = (embedding(places, part.sum(1)) for part in learnt)
+        word = self._drop_words(pieces, 0.4)
+        if self.pretrained is not None:
+            projected = self.projection(self.pretrained[table_rows[:, :2]].mean(1))
+            word = self._drop_words(word + embedding(places, projected), 0.12)
         return word + self._drop_words(affixes, 0.2) + shape
 
     def _drop_words(self, vectors: Tensor, rate: float) -> Tensor:
@@ -97,7 +98,7 @@ class TorchNetwork(nn.Module):
 
     def _drop_features(self, vectors: Tensor, share: float) -> Tensor:
         """One mask for a whole row, which also spares the CPU most of the random numbers."""
-        return self._drop(vectors, (vectors.shape[0], 1, vectors.shape[2]), share * self.dropout)
+        return self._drop(vectors, (vectors.shape[0], 1, vectors.shape[2]), share * _DROPOUT)
 
     def _drop(self, vectors: Tensor, mask_shape: tuple[int, ...], rate: float) -> Tensor:
         if not self.training:
@@ -108,7 +109,8 @@ class TorchNetwork(nn.Module):
     def export(self) -> dict[str, NDArray[np.generic]]:
         """The table in 8 bits with a scale for each row, and all else in 16."""
         table = self.table.clone()
-        table[: len(self.pretrained)] += self.projection(self.pretrained) / 2
+        if self.pretrained is not None:
+            table[: len(self.pretrained)] += self.projection(self.pretrained) / 2
         scale = (table.abs().amax(1, keepdim=True) / 127).clamp(min=1e-4).half()
         weights = {
             "table_scale": scale,

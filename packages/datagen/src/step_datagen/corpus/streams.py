@@ -1,0 +1,136 @@
+"""Inputs that can be read only once or only here: standard input, and Python's objects.
+
+Workers read their units from files, and a resumed job must find the same. So such an input is first
+written to a file beside the output.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain, count, islice
+from typing import Any
+
+from step_datagen.console.progress import with_progress
+from step_datagen.corpus.documents import field_of
+from step_datagen.errors import StepError
+from step_datagen.settings import ParseSettings
+from step_datagen.storage.folder import Folder, file_system
+from step_datagen.storage.lock import lock
+from step_datagen.storage.paths import Paths
+from treeops import Tree, to_conllu
+
+_CHUNK_BYTES = 1 << 20
+_BY_FIRST_BYTES = {
+    ".parquet": re.compile(rb"PAR1\x15"),
+    ".jsonl": re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"'),
+    ".conllu": re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:#[^\n]*\n\s*)*1(?:-\d+)?(?:\t[^\t\n]*){3}"),
+}
+
+
+class Documents:
+    """Any iterable of texts, of records with a text, or of trees, as an input.
+
+    A bare list of strings is taken for paths, and this says that it is not.
+    """
+
+    def __init__(self, items: Iterable[str | Tree | Mapping[str, Any]]) -> None:
+        if isinstance(items, str):
+            raise TypeError("Documents takes a list of texts, not one string")
+        self.items = items
+
+
+Inputs = Paths | Documents | Iterable[Tree] | Iterable[Mapping[str, Any]]
+
+
+@contextmanager
+def as_paths(inputs: Inputs, settings: ParseSettings, out: Folder) -> Iterator[list[str]]:
+    """The inputs as paths. Those that are no files are written beside `out` for the time."""
+    parent, _, name = out.url.rpartition("/")
+    spool = Folder(f"{parent}/.{name}.step-input")
+    paths: list[str] = []
+    with ExitStack() as stack:
+        for source in _sources(inputs):
+            if isinstance(source, str) and source != "-":
+                paths.append(source)
+                continue
+            if not any(path.startswith(spool.url) for path in paths):
+                stack.enter_context(_own_folder(spool, out))
+            if isinstance(source, Documents) and settings.input_format:
+                raise StepError("input_format is for files. Leave it out for Python's objects.")
+            extension, chunks = _standard_input() if source == "-" else _lines(source, settings)
+            paths.append(
+                f"{spool.url}/{'stdin' if source == '-' else 'documents'}-{len(paths)}{extension}"
+            )
+            files, path = file_system(paths[-1])
+            with files.open(path, "wb") as file:
+                for chunk in chunks:
+                    file.write(chunk)
+        yield paths
+
+
+@contextmanager
+def _own_folder(spool: Folder, out: Folder) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(lock(spool, "lock", out, wait=False))
+        try:
+            yield
+        finally:
+            stack.close()
+            Folder(spool.url.rpartition("/")[0] or "/").remove(spool.url.rpartition("/")[2])
+
+
+def _sources(inputs: Any) -> list[Any]:
+    """Paths as strings, and `Documents`."""
+    if isinstance(inputs, str | os.PathLike):
+        return [os.fspath(inputs)]
+    if isinstance(inputs, Documents) or _is_ray_dataset(inputs):
+        return [inputs if isinstance(inputs, Documents) else Documents(inputs)]
+    if isinstance(inputs, Mapping):
+        raise StepError(f"name one split of this table: {', '.join(map(str, inputs))}")
+    rest = iter(inputs)
+    for first in rest:
+        if isinstance(first, Tree | Mapping):
+            return [Documents(chain([first], rest))]
+        return [source for item in (first, *rest) for source in _sources(item)]
+    return []
+
+
+def _is_ray_dataset(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("ray.data"), "Dataset", ()))
+
+
+def _standard_input() -> tuple[str, Iterator[bytes]]:
+    """It has no extension to tell its format, so its first bytes do, unless a flag does."""
+    chunks = iter(partial(sys.stdin.buffer.read, _CHUNK_BYTES), b"")
+    start = next(chunks, b"")
+    found = (extension for extension, pattern in _BY_FIRST_BYTES.items() if pattern.match(start))
+    return next(found, ".txt"), chain([start], chunks)
+
+
+def _lines(documents: Documents, settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
+    items: Any = documents.items
+    if _is_ray_dataset(items):
+        items = items.copy(items, _deep_copy=True)
+        items.context.execution_options.preserve_order = True
+        items = items.iter_rows()
+    rest, field = iter(with_progress(items, "read", "item", None)), settings.text_field
+    first = list(islice(rest, 1))
+    of_trees = bool(first) and isinstance(first[0], Tree)
+
+    def line(number: int, item: Any) -> bytes:
+        text = field_of(item, field) if isinstance(item, Mapping) else item
+        if of_trees and isinstance(item, Tree):
+            return to_conllu(item).encode()
+        if of_trees or not (isinstance(text, str) or settings.skip_bad_lines):
+            keys = f" Its keys: {', '.join(map(str, item))}." if isinstance(item, Mapping) else ""
+            wanted = "tree, as the first is" if of_trees else f"text, or record with a {field!r}"
+            raise StepError(f"item {number} of the input is no {wanted}.{keys}")
+        return json.dumps({field: text if isinstance(text, str) else None}).encode() + b"\n"
+
+    most = settings.max_sentences if of_trees else settings.max_documents
+    lines = map(line, count(1), islice(chain(first, rest), most))
+    return ".conllu" if of_trees else ".jsonl", lines
