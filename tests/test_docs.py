@@ -95,6 +95,11 @@ def toured(tiny_t5, tmp_path_factory):
     return folder
 
 
+def test_the_readme_of_treeops_runs():
+    with chdir(ROOT):
+        run_examples(ROOT / "packages/treeops/README.md")
+
+
 def test_the_tour_ends_in_a_report(toured):
     page = text_of(toured / "runs/report.html")
     assert "Copying the source" in page and "passive.tsv in detail" in page

@@ -10,6 +10,7 @@ import time
 import pytest
 import spacy
 
+from step_datagen import train_parser
 from step_datagen.parsers import load_parser
 from step_datagen.parsers.scoring import paragraphs, score
 from step_datagen.parsers.treebank import read_treebank
@@ -65,3 +66,11 @@ def test_c4(benchmark, stock, shared, capsys):
     with capsys.disabled():
         print(f"\nparsing C4: {figures}")
     assert figures["ratio"] >= 1.3
+
+
+def test_a_french_parser_with_default_flags(shared, tmp_path, capsys):
+    train, dev = (shared / f"data/ud-sequoia/fr_sequoia-ud-{n}.conllu.gz" for n in ("train", "dev"))
+    scores = train_parser(train, tmp_path, dev=dev)
+    with capsys.disabled():
+        print(f"\nFrench: {scores}")
+    assert scores["las"] >= 80

@@ -1,13 +1,17 @@
 """The paper's 4.2 M instances, and what a second worker and a driver give."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from benchmarks.datagen.processes import cost
 from step_datagen import GenerateSettings, Instances, Trees, generate, parse, verify
 from step_datagen.jobs.ray_workers import RayWorkers
+from step_datagen.storage.text_files import read_lines
 
 COPIES = 18  # Of EWT train. Ten times this gives the paper's number of instances.
 
@@ -70,3 +74,19 @@ def test_the_drivers_share(benchmark, trees, tmp_path, monkeypatch):
         f"so one driver feeds about {2 * wall / cpu:.0f} workers of generate"
     )
     assert cpu < wall
+
+
+def test_ten_times_a_parquet_file(benchmark, shared, tmp_path):
+    """One row group each, which is the hard case for memory."""
+    lines = read_lines(shared / "data/c4/c4-validation.head550.json.gz")
+    texts = [json.loads(line)["text"] for line in lines]
+
+    def job(copies):
+        rows = [f"{copy}. {text}" for copy in range(copies) for text in texts]
+        parquet.write_table(pyarrow.table({"text": rows}), path := tmp_path / f"{copies}.parquet")
+        return "parse", path, "--workers", 1, "--out", tmp_path / str(copies)
+
+    small, large = cost(*job(1)), benchmark.pedantic(cost, job(10))
+    print(f"\n{large}; a tenth: {small}")
+    assert large.seconds <= 11 * small.seconds
+    assert large.peak_megabytes <= 1.3 * small.peak_megabytes

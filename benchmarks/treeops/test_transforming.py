@@ -2,6 +2,7 @@
 
 import timeit
 
+import conllu
 import pytest
 
 from tests import oracle
@@ -48,3 +49,14 @@ def test_time_is_linear_in_the_tree(benchmark, shape):
     growth = benchmark.stats.stats.min / seconds(lambda: transform(small, {"obj": "bracket-5"}))
     print(f"\n{shape.__name__}: 10 times the words take {growth:.1f} times as long")
     assert growth < 30  # Quadratic would be 100. The processor's caches account for the rest.
+
+
+def test_reading_beside_the_conllu_library(benchmark, ewt_train):
+    def theirs():
+        with open(ewt_train, encoding="utf-8") as file:
+            return list(conllu.parse_incr(file))
+
+    benchmark.pedantic(lambda: list(read_conllu(ewt_train)), rounds=3)
+    ratio = seconds(theirs) / benchmark.stats.stats.min
+    print(f"\nreading CoNLL-U: {ratio:.1f} times as fast as the conllu library")
+    assert ratio >= 3

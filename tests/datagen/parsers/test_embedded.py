@@ -1,8 +1,10 @@
 import gc
 import json
+import os
 import subprocess
 import sys
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,13 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from step_datagen import StepError
+from step_datagen import ParseSettings, StepError, parse
+from step_datagen.jobs import job
 from step_datagen.parsers import load_parser, prepare_parser
+from step_datagen.parsers.embedded import back_end, network
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, ParserModel
-from step_datagen.parsers.scoring import score_parser
+from step_datagen.parsers.scoring import paragraphs, score_parser
 from step_datagen.storage.text_files import read_lines
+from tests.datagen.folders import files_of
 from tests.datagen.parsers.contract import (
     AWKWARD,
     assert_ignores_history,
@@ -182,3 +187,43 @@ def test_a_gpu_and_an_unknown_parser_are_refused():
         load_parser("spacy", None, gpu=True)
     with pytest.raises(StepError, match="spacy, udpipe, trankit"):
         prepare_parser("stanza", None)
+
+
+def test_a_tree_does_not_depend_on_its_neighbours(embedded, ewt_dev):
+    texts = list(paragraphs(ewt_dev))[:300]
+    together = list(embedded.parse(texts))
+    assert together == [tree for text in texts for tree in embedded.parse([text])]
+    assert Counter(embedded.parse(texts[::-1])) == Counter(together)
+
+
+def test_8_bits_lose_nothing_on_any_genre(embedded, ewt_dev, shared):
+    lines = read_lines(shared / "data/ud-ewt/en_ewt-ud-dev.conllu.gz")
+    genres = [line.split()[3].partition("-")[0] for line in lines if line.startswith("# sent_id")]
+    fp32 = back_end.load(None, gpu=False, in_fp32=True)
+    for genre in sorted(set(genres)):
+        gold = [sentence for sentence, own in zip(ewt_dev, genres, strict=True) if own == genre]
+        ours, before = (score_parser(parser, gold).scores.las for parser in (embedded, fp32))
+        print(f"{genre}: {ours:.2f}, in fp32 {before:.2f}")
+        assert ours > before - 0.3
+
+
+def test_a_job_of_the_first_release_goes_on_in_fp32(sample_text, tmp_path, monkeypatch):
+    settings = ParseSettings(unit_kb=1)
+    assert back_end.fp32_fingerprint() == "332904a478e33a4e4672f8e7867c275e"
+    with monkeypatch.context() as first_release:
+        first_release.setattr(back_end, "prepare", lambda model: back_end.fp32_fingerprint())
+        parse(sample_text, tmp_path / "whole", settings)
+        real = job._ShardWriter.__call__
+        first_release.setattr(
+            job._ShardWriter, "__call__", lambda s, u: 1 / (u.number - 2) and real(s, u)
+        )
+        with pytest.raises(ZeroDivisionError):
+            parse(sample_text, tmp_path / "stopped", settings)
+    monkeypatch.setattr(network, "Int8Encoder", None)
+    for name in "stopped", "whole":
+        parse(sample_text, tmp_path / name, settings)
+    assert files_of(tmp_path / "stopped") == files_of(tmp_path / "whole")
+
+
+def test_onnx_runtime_is_told_not_to_report_home(embedded):
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

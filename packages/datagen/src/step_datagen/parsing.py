@@ -198,7 +198,7 @@ class _TreeMaker:
         if unit.format == "conllu":
             forest = self._read_treebank(unit, data, counts)
         else:
-            forest = Forest.of_trees(self._parse_text(unit, data, counts))
+            forest = self._parse_text(unit, data, counts)
             if self.settings.model in (None, "en", "english") and looks_foreign(
                 forest.counts_of(forest.forms)
             ):
@@ -226,9 +226,15 @@ class _TreeMaker:
         counts.skip(NO_FORMS, int(empty.sum()))
         return Forest.of_trees(forest.take(~empty).first(unit.limit).trees())
 
-    def _parse_text(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[Tree]:
+    def _parse_text(self, unit: FileUnit, data: bytes, counts: Counts) -> Forest:
+        calls = self._calls(unit, data, counts)
+        if unit.limit or not isinstance(self._parser, embedded.EmbeddedParser):
+            return Forest.of_trees(self._trees(unit, calls, counts))
+        return Forest.joined(list(map(self._parser.parse_to_forest, calls)))
+
+    def _trees(self, unit: FileUnit, calls: Iterator[list[str]], counts: Counts) -> Iterator[Tree]:
         kept = 0
-        for paragraphs in self._calls(unit, data, counts):
+        for paragraphs in calls:
             for sentence in self._parser.parse(paragraphs):
                 if not isinstance(sentence, Tree):
                     counts.skip(f"sentence: {sentence}")

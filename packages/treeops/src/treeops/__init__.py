@@ -11,6 +11,7 @@ from treeops.evaluation import Evaluator, transform
 from treeops.explanation import draw
 from treeops.linearization import linearize
 from treeops.operation import Dialect, Operation, operations, read_operations
+from treeops.rewriting import Rewritten, move_tags, rewrite, to_svg
 from treeops.rules import parse_rules
 from treeops.sampling import RuleSampler
 from treeops.tree import Tree
@@ -21,6 +22,7 @@ __all__ = [
     "Evaluator",
     "Node",
     "Operation",
+    "Rewritten",
     "RuleSampler",
     "Tree",
     "TreeError",
@@ -28,12 +30,15 @@ __all__ = [
     "Unfolded",
     "draw",
     "linearize",
+    "move_tags",
     "operations",
     "parse_conllu",
     "parse_rules",
     "read_conllu",
     "read_operations",
+    "rewrite",
     "to_conllu",
+    "to_svg",
     "transform",
     "unfold",
 ]

@@ -2,16 +2,20 @@
 
 import argparse
 import io
+import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from treeops.conllu import parse_conllu, read_conllu, without_cr
+from treeops.conllu import parse_conllu, read_conllu, to_conllu, without_cr
 from treeops.errors import TreeopsError, suggestion
 from treeops.evaluation import Evaluator
 from treeops.explanation import explain, table
 from treeops.linearization import linearize
 from treeops.operation import DIALECTS, Operation, operations, read_operations
+from treeops.ordering import CLAUSE_ORDERS
+from treeops.patterns import is_pattern, parse_pattern
+from treeops.rewriting import Rewritten, rewrite, to_svg
 from treeops.rules import parse_rules
 from treeops.tree import Tree
 from treeops.unfolding import unfold
@@ -50,8 +54,8 @@ def _parser() -> argparse.ArgumentParser:
         "--rule",
         action="append",
         default=[],
-        metavar="REL=OP",
-        help="give a relation an operation, such as obj=rev; the others get concat",
+        metavar="PATTERN=OP",
+        help="such as obj=rev, 'nmod:*=bracket' or 'obj[upos=PRON]=rev'; other edges get concat",
     )
     inventory = argparse.ArgumentParser(add_help=False)
     inventory.add_argument(
@@ -69,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, run, parents in (
         ("apply", _apply, [trees, rules, inventory]),
         ("explain", _explain, [trees, rules, inventory]),
+        ("draw", _draw, [trees, rules, inventory]),
         ("operations", _list_operations, [inventory]),
         ("linearize", _linearize, [trees]),
     ):
@@ -76,8 +81,23 @@ def _parser() -> argparse.ArgumentParser:
             name, allow_abbrev=False, parents=parents, help=run.__doc__, description=run.__doc__
         )
         command.set_defaults(run=run)
-    commands.choices["explain"].add_argument(
-        "--sentence", type=int, default=1, metavar="N", help="which one, from 1 (default: 1)"
+    apply, explain, draw = (commands.choices[name] for name in ("apply", "explain", "draw"))
+    for command in explain, draw:
+        command.add_argument(
+            "--sentence", type=int, default=1, metavar="N", help="which one, from 1 (default: 1)"
+        )
+    for command in apply, draw:
+        command.add_argument(
+            "--order", choices=CLAUSE_ORDERS, help="of subject, verb and object, before any rule"
+        )
+    apply.add_argument("--detokenize", action="store_true", help="natural text, not spaced words")
+    output = apply.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="`words` and their `alignment`")
+    output.add_argument("--conllu", action="store_true", help="trees, if words only move")
+    draw.add_argument(
+        "--picture",
+        choices=("tree", "unfolded", "alignment"),
+        help="default: the alignment if there is a rule or an order, and otherwise the tree",
     )
     return parser
 
@@ -86,24 +106,66 @@ def _apply(flags: argparse.Namespace) -> None:
     """Print each sentence, transformed, on one line."""
     known = _operations(flags)
     rules = parse_rules(flags.rule, known)
-    evaluator = Evaluator(str, " ".join, known)
+    evaluator, rewritten = Evaluator(str, " ".join, known), _rewriter(flags)
+    is_plain = not (flags.order or flags.detokenize or flags.json or flags.conllu)
     seen: set[str] = set()
-    for tree in _trees(flags.file):
+    patterns = {text: parse_pattern(text) for text in rules if is_pattern(text)}
+    for number, tree in enumerate(_trees(flags.file), 1):
+        try:
+            print(
+                evaluator.evaluate(unfold(tree), rules)
+                if is_plain
+                else _shown(rewritten(tree), flags)
+            )
+        except TreeopsError as error:
+            raise TreeopsError(f"{flags.file}, sentence {number}: {error}") from None
         seen.update(tree.relations)
-        print(evaluator.evaluate(unfold(tree), rules))
+        for text in patterns.keys() - seen:
+            if any(patterns[text].matches(tree, word) for word in range(len(tree))):
+                seen.add(text)
     _warn_of_idle_rules(rules, seen)
+
+
+def _shown(rewritten: Rewritten, flags: argparse.Namespace) -> str:
+    if flags.conllu:
+        return to_conllu(rewritten.to_tree())[:-1]
+    if flags.json:
+        row = {"words": rewritten.words, "alignment": rewritten.alignment}
+        return json.dumps(row | ({"text": rewritten.text} if flags.detokenize else {}))
+    return rewritten.text if flags.detokenize else " ".join(rewritten.words)
 
 
 def _explain(flags: argparse.Namespace) -> None:
     """Show one sentence's dependency tree, its unfolded tree and each partial result."""
     known = _operations(flags)
-    rules = parse_rules(flags.rule, known)
+    rules, tree = parse_rules(flags.rule, known), _chosen_tree(flags)
+    print(explain(tree, rules, known))
+    _warn_of_idle_rules((text for text in rules if not is_pattern(text)), set(tree.relations))
+
+
+def _draw(flags: argparse.Namespace) -> None:
+    """Print one sentence's tree, unfolded tree or alignment as SVG."""
+    rewritten = _rewriter(flags)(_chosen_tree(flags))
+    picture = flags.picture or ("alignment" if flags.rule or flags.order else "tree")
+    if picture == "alignment":
+        print(to_svg(rewritten))
+    else:
+        print(to_svg(rewritten.to_tree() if picture == "tree" else unfold(rewritten.to_tree())))
+
+
+def _rewriter(flags: argparse.Namespace) -> Callable[[Tree], Rewritten]:
+    by_name = {operation.name: operation for operation in _operations(flags)}
+    rules = {
+        text: by_name[name] for text, name in parse_rules(flags.rule, by_name.values()).items()
+    }
+    return lambda tree: rewrite(tree, rules, order=flags.order, dialect=flags.dialect)
+
+
+def _chosen_tree(flags: argparse.Namespace) -> Tree:
     count = 0
     for count, tree in enumerate(_trees(flags.file), 1):
         if count == flags.sentence:
-            print(explain(tree, rules, known))
-            _warn_of_idle_rules(rules, set(tree.relations))
-            return
+            return tree
     raise TreeopsError(f"{flags.file} has no sentence {flags.sentence}; it has {count}")
 
 
@@ -139,7 +201,9 @@ def _trees(file: str) -> Iterator[Tree]:
 
 def _warn_of_idle_rules(relations: Iterable[str], seen: set[str]) -> None:
     for relation in relations:
-        if relation not in seen:
+        if relation not in seen and is_pattern(relation):
+            problem = f"the pattern {relation!r} never matches."
+        elif relation not in seen:
             problem = f"the relation {relation!r} never occurs.{suggestion(relation, sorted(seen))}"
         elif relation == "root":
             problem = "the root has no head, so its rule does nothing."

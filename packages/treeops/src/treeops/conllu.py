@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from treeops.errors import TreeError, TreeopsError
-from treeops.tree import Tree
+from treeops.spacing import tokens_of
+from treeops.tree import Multiword, Tree
 
 _COLUMNS = 10
 _NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 _COLUMNS_COMMENT = re.compile(r"#[ \t]*global\.columns[ \t]*=(.*)")
 _NO_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A multiword range or an empty node.
+_RANGE = re.compile("([0-9]{1,9})-([0-9]{1,9})")
 _HEAD = re.compile("-?[0-9]{1,9}")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -44,7 +46,7 @@ def parse_conllu(
 ) -> Iterator[Tree]:
     """The trees of CoNLL-U text or lines. Errors give `name`, and count from `first_line`.
 
-    Comments, multiword ranges and empty nodes are passed over. In CoNLL-U Plus, the comment
+    Empty nodes and enhanced dependencies are passed over. In CoNLL-U Plus, the comment
     `# global.columns` says which columns there are.
     """
     block: list[str] = []
@@ -63,19 +65,36 @@ def parse_conllu(
 
 def to_conllu(tree: Tree) -> str:
     """One sentence of CoNLL-U, with the blank line that ends it."""
-    words = zip(tree.forms, tree.lemmas, tree.heads, tree.relations, strict=True)
-    lines = [
-        f"{number}\t{form}\t{lemma}\t_\t_\t_\t{head}\t{relation}\t_\t_\n"
-        for number, (form, lemma, head, relation) in enumerate(words, 1)
-    ]
-    return f"# text = {' '.join(tree.forms)}\n{''.join(lines)}\n"
+    blank = ("_",) * len(tree)
+    tags = tree.upos or blank, tree.xpos or blank, tree.features or blank
+    words = zip(
+        tree.forms,
+        tree.lemmas,
+        *tags,
+        tree.heads,
+        tree.relations,
+        blank,
+        tree.misc or blank,
+        strict=True,
+    )
+    multiwords = {token.first: token for token in tree.multiwords}
+    lines = [*tree.comments]
+    if tree.text is None:
+        lines.append(
+            f"# text = {''.join(form + ' ' * space for form, space in tokens_of(tree)).rstrip(' ')}"
+        )
+    for number, columns in enumerate(words, 1):
+        if token := multiwords.get(number):
+            lines.append("\t".join([f"{number}-{token.last}", token.form, *"_" * 7, token.misc]))
+        lines.append("\t".join(map(str, (number, *columns))))
+    return "\n".join(lines) + "\n\n"
 
 
 def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tree | None:
     """The tree of one sentence's lines; none if they are all comments, which may change `names`."""
-    forms: list[str] = []
     usual = names == _NAMES
-    lemmas, heads, relations, places = [], [], [], []
+    rows: list[list[str]] = []
+    comments, ranges, places = [], [], []
     for place, line in enumerate(block, first_line):
         line = line.removeprefix("\ufeff")
         if not line.isascii() and _UNDECODED.search(line):
@@ -84,6 +103,8 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
             if comment := _COLUMNS_COMMENT.match(line):
                 names[:] = comment[1].upper().split()
                 usual = names == _NAMES
+            elif line.startswith("#"):
+                comments.append(line.rstrip("\r\n").replace("\n", " "))
             continue
         columns = line.split("\t")
         if not usual:
@@ -95,11 +116,12 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
                 f"but this line has {len(columns)}. Name any other columns in a first line, as in "
                 "`# global.columns = ID FORM HEAD DEPREL`."
             )
-        if _NO_WORD.match(line):
-            continue
-        if columns[0] != str(len(forms) + 1):
+        if columns[0] != str(len(rows) + 1):
+            if _NO_WORD.match(line):
+                ranges.append(columns)
+                continue
             raise TreeopsError(
-                f"{name}, line {place}: expected word {len(forms) + 1} but found "
+                f"{name}, line {place}: expected word {len(rows) + 1} but found "
                 f"{columns[0][:20]!r}. Number the words from 1, and end each sentence with a "
                 "blank line."
             )
@@ -109,15 +131,37 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
                 f"{columns[7][:20]!r}. Columns 7 and 8 need a number and a relation; "
                 "parse the text first."
             )
-        forms.append(columns[1])
-        lemmas.append(columns[2])
-        heads.append(int(columns[6]))
-        relations.append(columns[7])
+        rows.append(columns)
         places.append(place)
+    if not rows:
+        return None
+    _, forms, lemmas, upos, xpos, features, heads, relations, _, misc, *_ = zip(*rows, strict=False)
     try:
-        return Tree(forms, heads, relations, lemmas) if forms else None
+        return Tree(
+            forms,
+            map(int, heads),
+            relations,
+            lemmas,
+            upos=upos,
+            xpos=xpos,
+            features=features,
+            misc=map(str.strip, misc),
+            multiwords=_multiwords(ranges, len(rows)) if ranges else (),
+            comments=comments,
+        )
     except TreeError as error:
         raise TreeError(f"{name}, line {places[(error.word or 1) - 1]}: {error}") from None
+
+
+def _multiwords(lines: Iterable[list[str]], length: int) -> Iterator[Multiword]:
+    """The ranges that fit the words. A tree needs none of them, so a faulty one is passed over."""
+    end = 0
+    for columns in lines:
+        if (match := _RANGE.fullmatch(columns[0])) and end < int(match[1]) < int(
+            match[2]
+        ) <= length:
+            end = int(match[2])
+            yield Multiword(int(match[1]), end, columns[1], columns[9].strip() or "_")
 
 
 def _usual_columns(columns: list[str], names: list[str], place: str) -> list[str]:

@@ -18,6 +18,7 @@ from treeops.operation import (
     resolve,
 )
 from treeops.operation import operations as built_in
+from treeops.patterns import choose, is_pattern
 from treeops.tree import Tree
 from treeops.unfolding import Unfolded, unfold
 
@@ -53,8 +54,11 @@ class Evaluator(Generic[Text]):
         word: Callable[[str], Text],
         join: Callable[[Sequence[Text]], Text],
         operations: Iterable[Operation] | None = None,
+        *,
+        patterns: bool = True,
     ) -> None:
-        self._word, self._join = word, join
+        """Without `patterns`, a rule names a relation as it is, even one with `*` or `[`."""
+        self._word, self._join, self._patterns = word, join, patterns
         self._operations = tuple(built_in() if operations is None else operations)
         variants: dict[str, tuple[tuple[str, ...], ...]] = {}
         for operation in self._operations:
@@ -67,28 +71,31 @@ class Evaluator(Generic[Text]):
         self._compiled = {name: _compile(variants[name], places) for name in variants}
 
     def evaluate(self, unfolded: Unfolded, rules: Mapping[str, str]) -> Text:
-        """The output of `rules`, relation to operation name. Other relations get `concat`."""
+        """The output of `rules`, pattern to operation name. Other edges get `concat`."""
+        return self._evaluate(unfolded, rules, list(map(self._word, unfolded.tree.forms)))
+
+    def _evaluate(self, unfolded: Unfolded, rules: Mapping[str, str], results: list[Any]) -> Text:
+        """`results` starts as the text of each word."""
+        names = operation_names(unfolded.tree, rules, self._patterns)
         word, lemmas, nodes = self._word, unfolded.tree.lemmas, unfolded._nodes
         eager = len(lemmas) <= LARGEST_JOINED_EAGERLY
         join: Callable[[Any], Any] = self._join if eager else _Rope
-        results: list[Any] = list(map(word, unfolded.tree.forms))
         slots, compiled = self._slots.copy(), self._compiled
         groups = None
         for head, dependent, relation, situation in nodes:
-            if relation not in rules:
+            if (name := names[dependent]) is None:
                 if situation & LEFT:
                     results[head] = join((results[dependent], results[head]))
                 else:
                     results[head] = join((results[head], results[dependent]))
                 continue
-            name = rules[relation]
             pickers, uses_lemmas, uses_groups = compiled.get(name) or self._find_by_other_spelling(
                 name
             )
             if uses_lemmas:
                 slots[3], slots[4] = word(lemmas[head]), word(lemmas[dependent])
             if uses_groups:
-                groups = groups or _places_in_groups(nodes, rules)
+                groups = groups or _places_in_groups(nodes, names)
                 situation |= groups[dependent]
             slots[0], slots[1], slots[2] = results[head], results[dependent], word(relation)
             results[head] = join(pickers[situation](slots))
@@ -104,30 +111,62 @@ def transform(
     rules: Mapping[str, str | Operation],
     dialect: Dialect = "paper",
 ) -> list[str]:
-    """The output words. A rule gives a relation a built-in operation's name, or an `Operation`.
+    """The output words. A rule gives a pattern a built-in operation's name, or an `Operation`.
 
     >>> tree = Tree("Mary saw a cat".split(), [2, 0, 4, 2], ["nsubj", "root", "det", "obj"])
     >>> transform(tree, {"obj": "rev"})
     ['a', 'cat', 'Mary', 'saw']
     """
+    evaluator, names = _evaluator_for(rules, dialect, _as_list)
+    return evaluator.evaluate(unfold(tree) if isinstance(tree, Tree) else tree, names)
+
+
+def transform_aligned(
+    tree: Tree, rules: Mapping[str, str | Operation], dialect: Dialect
+) -> list[tuple[str, int | None]]:
+    """Each output word with its position in the tree, or None if an operation added it."""
+    evaluator, names = _evaluator_for(rules, dialect, _as_added)
+    leaves = [[(form, position)] for position, form in enumerate(tree.forms)]
+    return evaluator._evaluate(unfold(tree), names, leaves)
+
+
+def operation_names(
+    tree: Tree, rules: Mapping[str, str], patterns: bool = True
+) -> list[str | None]:
+    """The operation that the rules give the edge to each word."""
+    if patterns and is_pattern("".join(rules)):
+        return choose(tree, rules)
+    return list(map(rules.get, tree.relations))
+
+
+def _evaluator_for(
+    rules: Mapping[str, str | Operation], dialect: Dialect, word: Callable[[str], list[Any]]
+) -> tuple[Evaluator[list[Any]], dict[str, str]]:
     custom = tuple(dict.fromkeys(rule for rule in rules.values() if isinstance(rule, Operation)))
-    evaluator = _word_evaluator(dialect, custom)
+    evaluator = _list_evaluator(dialect, custom, word)
     names = {
         relation: rule.name if isinstance(rule, Operation) else rule
         for relation, rule in rules.items()
     }
+    # A misspelt rule is an error even if its relation is absent.
     for name in set(names.values()) - evaluator._compiled.keys():
-        evaluator._find_by_other_spelling(
-            name
-        )  # A misspelt rule is an error even if its relation is absent.
-    return evaluator.evaluate(unfold(tree) if isinstance(tree, Tree) else tree, names)
+        evaluator._find_by_other_spelling(name)
+    return evaluator, names
 
 
 @lru_cache(maxsize=64)
-def _word_evaluator(dialect: Dialect, custom: tuple[Operation, ...]) -> Evaluator[list[str]]:
-    return Evaluator(
-        lambda word: [word], lambda parts: list(chain(*parts)), built_in(dialect) + custom
-    )
+def _list_evaluator(
+    dialect: Dialect, custom: tuple[Operation, ...], word: Callable[[str], list[Any]]
+) -> Evaluator[list[Any]]:
+    return Evaluator(word, lambda parts: list(chain(*parts)), built_in(dialect) + custom)
+
+
+def _as_list(word: str) -> list[str]:
+    return [word]
+
+
+def _as_added(word: str) -> list[tuple[str, None]]:
+    return [(word, None)]
 
 
 def _compile(variants: Sequence[tuple[str, ...]], places: list[str]) -> _Compiled:
@@ -146,14 +185,14 @@ def _compile(variants: Sequence[tuple[str, ...]], places: list[str]) -> _Compile
 
 
 def _places_in_groups(
-    nodes: Iterable[tuple[int, int, str, int]], rules: Mapping[str, str]
+    nodes: Iterable[tuple[int, int, str, int]], names: Sequence[str | None]
 ) -> dict[int, int]:
     """Whether each dependent is the first and the last that its head takes with its operation."""
     places: dict[int, int] = {}
     latest: dict[tuple[int, str], int] = {}
-    for head, dependent, relation, _ in nodes:
-        if relation in rules:
-            group = head, rules[relation]
+    for head, dependent, _, _ in nodes:
+        if (name := names[dependent]) is not None:
+            group = head, name
             if group in latest:
                 places[latest[group]] &= ~LAST
                 places[dependent] = LAST

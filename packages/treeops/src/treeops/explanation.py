@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from treeops.errors import TreeopsError
-from treeops.evaluation import LARGEST_JOINED_EAGERLY, Evaluator
+from treeops.evaluation import LARGEST_JOINED_EAGERLY, Evaluator, operation_names
 from treeops.linearization import dependents_of
 from treeops.operation import Operation
 from treeops.tree import Tree
@@ -45,9 +45,10 @@ def explain(tree: Tree, rules: Mapping[str, str], operations: Iterable[Operation
 
     unfolded = unfold(tree)
     output = Evaluator(str, join_and_keep, operations).evaluate(unfolded, rules)
+    names = operation_names(tree, rules)
     rows = [
-        (f"{relation}={rules.get(relation, 'concat')}", result)
-        for (_, _, relation, _), result in zip(unfolded._nodes, partial_results, strict=True)
+        (f"{relation}={names[word] or 'concat'}", result)
+        for (_, word, relation, _), result in zip(unfolded._nodes, partial_results, strict=True)
     ]
     sections = {
         "Dependency tree": draw(tree),

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from treeops.errors import TreeopsError
 from treeops.operation import Operation, find_operation
 from treeops.operation import operations as built_in
+from treeops.patterns import parse_pattern
 
 
 def parse_rules(
     rules: Iterable[str], operations: Iterable[Operation] | None = None
 ) -> dict[str, str]:
-    """Relation to operation name, checked against `operations` (default: the built-in ones).
+    """Pattern to operation name, checked against `operations` (default: the built-in ones).
 
     >>> parse_rules(["obj=revl-rel"])
     {'obj': 'rev-rel'}
@@ -18,9 +19,13 @@ def parse_rules(
     known = tuple(built_in() if operations is None else operations)
     parsed: dict[str, str] = {}
     for rule in rules:
-        relation, _, name = (part.strip() for part in rule.partition("="))
+        parts = rule.rpartition("=") if "[" in rule.partition("=")[0] else rule.partition("=")
+        relation, _, name = (part.strip() for part in parts)
+        if name.endswith("]") and "[" in relation and "]" not in relation:
+            name = ""  # That was the = of a condition.
         if not relation or not name:
             raise TreeopsError(f"{rule!r} is no rule; write RELATION=OPERATION, such as obj=rev")
+        parse_pattern(relation)
         name = find_operation(name, known).name
         if parsed.setdefault(relation, name) != name:
             raise TreeopsError(

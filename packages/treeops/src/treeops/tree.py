@@ -1,11 +1,26 @@
 """A validated dependency tree."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import index
-from typing import Any
+from typing import Any, NamedTuple
 
+from treeops import other_libraries, pictures
 from treeops.errors import TreeError
+
+TEXT_COMMENT = re.compile(r"#\s*text\s*=\s*(.*\S)\s*")
+
+Column = tuple[str, ...] | None
+
+
+class Multiword(NamedTuple):
+    """A token that stands for several words, such as `du` for `de le`. Words count from 1."""
+
+    first: int
+    last: int
+    form: str
+    misc: str = "_"
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -13,7 +28,8 @@ class Tree:
     """The words of a sentence, each with its head, relation and lemma.
 
     Heads count from 1, and the root's head is 0. Where a lemma is missing, empty or `_`,
-    the form stands in.
+    the form stands in. The other columns of CoNLL-U are optional, and do not count when trees are
+    compared. Such a column is None if no word has a value, and otherwise has `_` for a gap.
 
     >>> Tree(["Mary", "sleeps"], [2, 0], ["nsubj", "root"]).lemmas
     ('Mary', 'sleeps')
@@ -23,6 +39,13 @@ class Tree:
     heads: tuple[int, ...]
     relations: tuple[str, ...]
     lemmas: tuple[str, ...]
+    upos: Column = field(compare=False, repr=False)
+    xpos: Column = field(compare=False, repr=False)
+    features: Column = field(compare=False, repr=False)
+    misc: Column = field(compare=False, repr=False)
+    multiwords: tuple[Multiword, ...] = field(compare=False, repr=False)
+    comments: tuple[str, ...] = field(compare=False, repr=False)
+    """Whole lines, each with its `#`."""
 
     def __init__(
         self,
@@ -30,6 +53,13 @@ class Tree:
         heads: Iterable[int],
         relations: Iterable[str],
         lemmas: Iterable[str | None] | None = None,
+        *,
+        upos: Iterable[str | None] | None = None,
+        xpos: Iterable[str | None] | None = None,
+        features: Iterable[str | None] | None = None,
+        misc: Iterable[str | None] | None = None,
+        multiwords: Iterable[Sequence[Any]] = (),
+        comments: Iterable[str] = (),
     ) -> None:
         forms, relations = tuple(forms), tuple(relations)
         given: tuple[Any, ...] = forms if lemmas is None else tuple(lemmas)
@@ -47,13 +77,35 @@ class Tree:
             given = tuple(lemma if lemma and lemma != "_" else form for lemma, form in pairs)
         _check_heads(heads)
         _check_text(forms, relations, given)
-        object.__setattr__(self, "forms", forms)
-        object.__setattr__(self, "heads", heads)
-        object.__setattr__(self, "relations", relations)
-        object.__setattr__(self, "lemmas", given)
+        store, length = object.__setattr__, len(forms)
+        store(self, "forms", forms)
+        store(self, "heads", heads)
+        store(self, "relations", relations)
+        store(self, "lemmas", given)
+        for name, column in ("upos", upos), ("xpos", xpos), ("features", features), ("misc", misc):
+            store(self, name, None if column is None else _optional_column(name, column, length))
+        store(self, "multiwords", _checked_multiwords(multiwords, length) if multiwords else ())
+        store(self, "comments", comments := tuple(comments))
+        if comments:
+            _check_cells("comments", comments, "\n")
+            if not all(line.startswith("#") for line in comments):
+                raise TreeError("each comment starts with #")
+
+    def __getattr__(self, name: str) -> Any:
+        """A tree that the first release pickled has only four columns."""
+        if name in ("upos", "xpos", "features", "misc", "multiwords", "comments"):
+            return () if name in ("multiwords", "comments") else None
+        raise AttributeError(f"'Tree' object has no attribute {name!r}")
 
     def __len__(self) -> int:
         return len(self.forms)
+
+    @property
+    def text(self) -> str | None:
+        """The sentence as its `# text` comment has it."""
+        return next(
+            (match[1] for match in map(TEXT_COMMENT.fullmatch, self.comments) if match), None
+        )
 
     @classmethod
     def from_spacy(cls, sentence: Iterable[Any]) -> "Tree":
@@ -61,26 +113,56 @@ class Tree:
 
         Whitespace tokens are left out, and their dependents go to the next head up.
         """
-        tokens = list(sentence)
-        words = [token for token in tokens if not token.text.isspace()]
-        if not all(word.dep_ for word in words):
-            raise TreeError("the sentence is not parsed; use a pipeline with a parser")
-        numbers = {word.i: number for number, word in enumerate(words, 1)}
-        heads = []
-        for number, word in enumerate(words, 1):
-            head = word.head
-            for _ in tokens:  # Bounded, in case the whitespace tokens form a cycle.
-                if not head.text.isspace() or head.head.i == head.i:
-                    break
-                head = head.head
-            if word.head.i == word.i or head.text.isspace():
-                heads.append(0)
-            elif head.i in numbers:
-                heads.append(numbers[head.i])
-            else:
-                raise TreeError(f"the head of word {number} lies outside the sentence", number)
-        relations = [word.dep_ if head else "root" for word, head in zip(words, heads, strict=True)]
-        return cls([w.text for w in words], heads, relations, [w.lemma_.strip() for w in words])
+        return cls(**other_libraries.from_spacy(sentence))
+
+    @classmethod
+    def from_stanza(cls, sentence: Any) -> "Tree":
+        """The tree of one parsed Stanza `Sentence`."""
+        return cls(**other_libraries.from_stanza(sentence))
+
+    @classmethod
+    def from_conllu(cls, sentence: Any) -> "Tree":
+        """The tree of a `TokenList` of the `conllu` library. For text, see `parse_conllu`."""
+        return cls(**other_libraries.from_conllu(sentence))
+
+    @classmethod
+    def from_udapi(cls, root: Any) -> "Tree":
+        """The tree under a udapi `Root`."""
+        return cls(**other_libraries.from_udapi(root))
+
+    def _repr_svg_(self) -> str | None:
+        return pictures.arcs(self.forms, self.heads, self.relations, self.upos)
+
+
+def _optional_column(name: str, values: Iterable[str | None], length: int) -> Column:
+    column: tuple[Any, ...] = tuple(values)
+    if not all(column):
+        column = tuple(value or "_" for value in column)
+    if len(column) != length:
+        raise TreeError(f"got {len(column)} values of {name} for {length} words")
+    if column.count("_") == length:
+        return None
+    _check_cells(name, column)
+    return column
+
+
+def _check_cells(name: str, values: Sequence[Any], separators: str = "\t\n") -> None:
+    try:
+        text = "".join(values)
+    except TypeError:
+        raise TreeError(f"every value of {name} must be text") from None
+    if any(map(text.__contains__, separators)):
+        raise TreeError(f"a value of {name} has a tab or a line break")
+
+
+def _checked_multiwords(given: Iterable[Sequence[Any]], length: int) -> tuple[Multiword, ...]:
+    multiwords, end = tuple(Multiword(*fields) for fields in given), 0
+    for first, last, form, misc in multiwords:
+        if not end < first < last <= length:
+            raise TreeError(f"the multiword token {first}-{last} is out of order or of range")
+        _check_cells("multiwords", (form, misc))
+        end = last
+    return multiwords
 
 
 def _check_heads(heads: Sequence[int]) -> None:

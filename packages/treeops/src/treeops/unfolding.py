@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from treeops import pictures
 from treeops.operation import LEAF, LEFT
 from treeops.tree import Tree
 
@@ -75,6 +76,9 @@ class Unfolded:
 
     def __repr__(self) -> str:
         return str(self.binary_tree())
+
+    def _repr_svg_(self) -> str | None:
+        return pictures.binary_tree(self.tree.forms, [node[:3] for node in self._nodes])
 
 
 def unfold(tree: Tree) -> Unfolded:

@@ -41,6 +41,12 @@ class Forest:
         columns = np.fromiter(map(positions.__getitem__, cells), int, len(cells)).reshape(-1, 3)
         return cls(list(positions), lengths, heads, *columns.T.copy())
 
+    @classmethod
+    def joined(cls, forests: Sequence["Forest"]) -> "Forest":
+        if len(forests) == 1:
+            return forests[0]
+        return cls.of_trees(tree for forest in forests for tree in forest.trees())
+
     def __len__(self) -> int:
         return len(self.lengths)
 

@@ -26,7 +26,7 @@ class TreeTransformer:
         self._relation_ids = {relation: number for number, relation in enumerate(relations)}
         self._operation_ids = {o.name: number for number, o in enumerate(operations)}
         self._evaluator: Evaluator[list[str]] = Evaluator(
-            lambda word: [word], lambda parts: list(chain(*parts)), operations
+            lambda word: [word], lambda parts: list(chain(*parts)), operations, patterns=False
         )
 
     def step(self, tree: Tree, rules: Mapping[str, str]) -> EncodedExample:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import chain, repeat
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from step_datagen.errors import StepError
+from step_datagen.forest.forest import Forest
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, ParserModel, Spelling
 from step_datagen.parsers.embedded.tokenizer import split_run
 from step_datagen.parsers.fingerprint import fingerprint
@@ -48,6 +50,10 @@ class EmbeddedParser:
         self._model = model
 
     def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
+        return self.parse_to_forest(paragraphs).trees()
+
+    def parse_to_forest(self, paragraphs: Sequence[str]) -> Forest:
+        """`parse` without an object for each sentence, which would add a tenth to the time."""
         learnt = self._model.lexicon.tokenizer
         spell = cache(partial(spellings, split=learnt.split_run) if learnt else spellings)
         words: list[Spelling] = []
@@ -58,14 +64,15 @@ class EmbeddedParser:
                 words += learnt.expand(list(tokens)) if learnt else tokens
                 paragraph_bounds.append(len(words))
         bounds, positions, relations, lemmas, _ = self._model.analyse(words, paragraph_bounds)
-        forms = [form for form, _ in words]
-        firsts = np.repeat(bounds[:-1], np.diff(bounds))
-        heads = np.where(positions == np.arange(len(words)), 0, positions - firsts + 1).tolist()
-        for start, end in pairwise(bounds):
-            yield Tree(forms[start:end], heads[start:end], relations[start:end], lemmas[start:end])
+        lengths = np.diff(bounds)
+        firsts = np.repeat(np.array(bounds[:-1], int), lengths)
+        heads = np.where(positions == np.arange(len(words)), 0, positions - firsts + 1)
+        cells = [""] * (3 * len(words))
+        cells[::3], cells[1::3], cells[2::3] = map(itemgetter(0), words), lemmas, relations
+        return Forest.of_cells(lengths, heads, cells)
 
 
 def spellings(run: str, split: Callable[[str], list[str]] = split_run) -> list[Spelling]:
     """The words of a text without spaces, which a space is taken to follow."""
     *inner, last = split(run)
-    return [*((form, False) for form in inner), (last, True)]
+    return [*zip(inner, repeat(False)), (last, True)]

@@ -23,6 +23,11 @@ class Lemmatizer:
         self._known_words = known_words
 
     def lemma(self, form: str, tag: str) -> str:
+        """Never empty, and never `_` for another form."""
+        lemma = self._lemma(form, tag)
+        return form if lemma in ("", "_") else lemma
+
+    def _lemma(self, form: str, tag: str) -> str:
         lower = (form if form.isascii() else typewritten(form)).lower()
         if exception := self._exceptions[tag].get(lower):
             return exception

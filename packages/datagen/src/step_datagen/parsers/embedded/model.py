@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
-from itertools import pairwise
+from itertools import chain, count, pairwise, starmap
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -83,27 +82,28 @@ class ParserModel:
 
         Nothing is kept from call to call, so memory is flat and earlier calls have no effect.
         """
+        # Line 0 of the vectors is the paragraph edge.
+        numbers: dict[Spelling, int] = defaultdict(count(1).__next__)
+        numbered = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
+        distinct = list(numbers)
+        rows = chain(_EDGE_ROWS, chain.from_iterable(starmap(self._features.rows, distinct)))
         with self._threads.limit(limits=1, user_api="blas"):
-            states = self._encode(words, paragraph_bounds)
+            vectors = self._network.embed(np.fromiter(rows, np.intp).reshape(-1, FEATURES))
+            states = self._network.encode(vectors, numbered, paragraph_bounds)
             bounds = sentence_bounds(self._network.sentence_start_scores(states), paragraph_bounds)
             heads, relation_numbers, tag_numbers = self._decode(states, bounds)
-        relations = [self.lexicon.relations[number] for number in relation_numbers.tolist()]
-        tags = [self.lexicon.tags[number] for number in tag_numbers.tolist()]
-        lemmas = list(map(cache(self._lemmatizer.lemma), [form for form, _ in words], tags))
-        return Analysis(bounds, heads, relations, lemmas, tags)
+        relations, tags = (np.array(n, object) for n in (self.lexicon.relations, self.lexicon.tags))
+        # One lemma for each distinct pair of a spelling and a tag.
+        pairs, pair_of = np.unique(numbered * len(tags) + tag_numbers, return_inverse=True)
+        forms = [distinct[number - 1][0] for number in (pairs // len(tags)).tolist()]
+        lemmas = np.array([*map(self._lemmatizer.lemma, forms, tags[pairs % len(tags)])], object)
+        columns = relations[relation_numbers], lemmas[pair_of], tags[tag_numbers]
+        return Analysis(bounds, heads, *(column.tolist() for column in columns))
 
     def _usual_rows(self) -> Indices:
         words = self.lexicon.pieces[:: 1 + len(self.lexicon.pieces) // _USUAL_WORDS]
         spellings = [(form, True) for word in [*words, *".,?(1"] for form in (word, word.title())]
         return np.array([_EDGE_ROWS, *(self._features.rows(*word) for word in spellings)])
-
-    def _encode(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> States:
-        # Line 0 of the vectors is the paragraph edge.
-        numbers = {word: number for number, word in enumerate(dict.fromkeys(words), 1)}
-        rows = [_EDGE_ROWS, *(self._features.rows(*word) for word in numbers)]
-        vectors = self._network.embed(np.array(rows))
-        numbered = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
-        return self._network.encode(vectors, numbered, paragraph_bounds)
 
     def _decode(self, states: States, bounds: Sequence[int]) -> Indices:
         """Each word's head, relation and tag. Sentences of one length are decoded together."""

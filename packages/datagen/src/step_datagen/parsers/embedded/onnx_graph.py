@@ -28,8 +28,9 @@ class Graph:
     def add(self, operator: str, *inputs: str, domain: str = "", **attributes: int) -> str:
         name = f"value{len(self._fields)}"
         given = (_message((1, k), (3, v), (20, _INTEGER_ATTRIBUTE)) for k, v in attributes.items())
-        parts = *((1, i) for i in inputs), (2, name), (4, operator), *((5, a) for a in given)
-        self._fields.append((1, _message(*parts, (7, domain))))
+        edges = _message(*((1, each) for each in inputs), (2, name))
+        kind = _message((4, operator), *((5, each) for each in given), (7, domain))
+        self._fields.append((1, edges + kind))
         return name
 
     def constant(self, value: Any) -> str:

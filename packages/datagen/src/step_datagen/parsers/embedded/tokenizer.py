@@ -47,7 +47,8 @@ _WORD = re.compile(
     """,
     re.VERBOSE,
 )
-# Any other run of letters is one word, and is spared the pattern.
+# Any other run of letters is one word, also before a closing sign, and is spared the pattern.
+_CLOSING, _LONGEST_ABBREVIATION = tuple(".,:;!?)"), len("approx")
 _MAY_BE_FUSED = ("nt", "not", "na", "ta", "im", "ive", "hats", "heres", "ure", "yre")
 
 
@@ -63,6 +64,8 @@ def split_run(run: str) -> list[str]:
     if not run.isascii():
         parts, bases = graphemes(run)
         return ["".join(parts[match.start() : match.end()]) for match in _WORD.finditer(bases)]
-    if run.isalpha() and not run.lower().endswith(_MAY_BE_FUSED):
-        return [run]
+    word = run[:-1] if run.endswith(_CLOSING) else run
+    may_be_abbreviated = run.endswith(".") and len(word) <= _LONGEST_ABBREVIATION
+    if word.isalpha() and not (may_be_abbreviated or word.lower().endswith(_MAY_BE_FUSED)):
+        return [run] if word is run else [word, run[-1]]
     return [match[0] for match in _WORD.finditer(run)]

@@ -45,7 +45,10 @@ class InstanceMaker:
     def __init__(self, model: Model) -> None:
         self._model, self.card = model, model.card
         self._evaluator: Evaluator[list[str]] = Evaluator(
-            lambda word: [word], lambda parts: list(chain(*parts)), self.card.operations
+            lambda word: [word],
+            lambda parts: list(chain(*parts)),
+            self.card.operations,
+            patterns=False,
         )
 
     def make(self, tree: Tree, rules: Mapping[str, str]) -> AlignedInstance | None:

@@ -1,0 +1,111 @@
+"""Patterns, which choose edges: `obj`, `nmod:*`, `*`, `obj[upos=PRON,head.lemma=see|hear]`."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple, NoReturn, TypeVar
+
+from treeops.errors import TreeopsError, suggestion
+from treeops.tree import Tree
+
+Value = TypeVar("Value")
+
+_RELATION = re.compile(r"\*|[^\[\]*=\s]+(?:(?<=:)\*)?")
+_KEY = re.compile(r"\s*(?:(head|dep)\.)?(\w+(?:\[\w+\])?)\s*")
+_COMPARISON = re.compile(r"(!?)=\s*")
+_VALUES = re.compile(r"[^,\]=|]+(?:\|[^,\]=|]+)*")
+_COLUMNS = {"upos": "upos", "xpos": "xpos", "lemma": "lemmas", "form": "forms"}
+
+
+class _Condition(NamedTuple):
+    of_head: bool
+    key: str
+    values: frozenset[str]
+    negated: bool
+
+    def holds(self, tree: Tree, dependent: int) -> bool:
+        word = tree.heads[dependent] - 1 if self.of_head else dependent
+        if self.key not in _COLUMNS:
+            pairs = (
+                pair.partition("=")
+                for pair in (tree.features[word] if tree.features else "").split("|")
+            )
+            found = [
+                value for key, _, values in pairs if key == self.key for value in values.split(",")
+            ]
+        elif column := getattr(tree, _COLUMNS[self.key]):
+            found = [column[word]]
+        else:
+            raise TreeopsError(f"a pattern asks for {self.key}, and the tree has no such column")
+        return self.values.isdisjoint(found) == self.negated
+
+
+class Pattern(NamedTuple):
+    relation: str
+    conditions: tuple[_Condition, ...]
+
+    @property
+    def specificity(self) -> tuple[int, int]:
+        """The relation counts first, and then the number of conditions."""
+        return (self.relation != "*") + (not self.relation.endswith("*")), len(self.conditions)
+
+    def matches(self, tree: Tree, dependent: int) -> bool:
+        """Whether it chooses the edge to this word, counted from 0."""
+        relation, asked = tree.relations[dependent], self.relation
+        fits = f"{relation}:".startswith(asked[:-1]) if asked.endswith("*") else relation == asked
+        has_head = tree.heads[dependent] > 0
+        return fits and has_head and all(each.holds(tree, dependent) for each in self.conditions)
+
+
+def is_pattern(text: str) -> bool:
+    """Whether it is, or has, more than plain relations."""
+    return "*" in text or "[" in text
+
+
+def choose(tree: Tree, by_pattern: Mapping[str, Value]) -> list[Value | None]:
+    """For each word, the value of the most specific pattern that matches; of equals, the first."""
+    pairs = [
+        (parse_pattern(text) if text not in tree.relations else Pattern(text, ()), value)
+        for text, value in by_pattern.items()
+    ]
+    pairs.sort(key=lambda pair: pair[0].specificity, reverse=True)
+    return [next((v for p, v in pairs if p.matches(tree, word)), None) for word in range(len(tree))]
+
+
+@lru_cache(maxsize=1024)
+def parse_pattern(text: str) -> Pattern:
+    """An error points at the place of the mistake."""
+    if not is_pattern(text):
+        return Pattern(text, ())
+    at = 0
+
+    def fail(problem: str) -> NoReturn:
+        raise TreeopsError(f"{problem}\n  {text}\n  {' ' * at}^")
+
+    def take(part: re.Pattern[str], expected: str) -> re.Match[str]:
+        nonlocal at
+        if not (match := part.match(text, at)):
+            fail(f"expected {expected}")
+        at = match.end()
+        return match
+
+    relation, conditions = take(_RELATION, "a relation, or * for any")[0], list[_Condition]()
+    if at == len(text):
+        return Pattern(relation, ())
+    if text[at] != "[":
+        fail("expected [ or the end; a * stands alone, or last as in nmod:*")
+    while text[at : at + 1] == ("," if conditions else "["):
+        at += 1
+        key = take(_KEY, "upos, xpos, lemma, form or a feature such as Number")
+        is_feature = key[2][0].isupper() and key[2].lower() not in ("upos", "xpos", "pos", "lemma")
+        if key[2] not in _COLUMNS and not is_feature:
+            at = key.start(2)
+            hint = suggestion(key[2], _COLUMNS)
+            fail(f"{key[2]} is no column, nor a feature such as Number.{hint}")
+        negated = bool(take(_COMPARISON, "= or !=")[1])
+        values = frozenset(map(str.strip, take(_VALUES, "a value")[0].split("|")))
+        conditions.append(_Condition(key[1] == "head", key[2], values, negated))
+    if text[at:] != "]":
+        at += text[at : at + 1] == "]"
+        fail("expected the end" if text[at - 1] == "]" else "expected a comma or ]")
+    return Pattern(relation, tuple(conditions))
