@@ -5,6 +5,7 @@ import io
 import re
 import shlex
 import shutil
+import sys
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -77,7 +78,7 @@ def run_examples(page):
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
             names = examples.globs
-        else:
+        elif language != "bibtex":
             assert language == "python"
             exec(block, names)
 
@@ -93,6 +94,27 @@ def toured(tiny_t5, tmp_path_factory):
     with chdir(folder):
         run_examples(README)
     return folder
+
+
+def test_the_readmes_four_commands_end_in_a_report_and_an_export(toured, tmp_path):
+    page = text_of(README)
+    (_, _, commands), (_, _, metric) = BLOCK.findall(page[page.index("## Improve a model") :])[:2]
+    quicker = {"pretrain": "--max-steps 2", "run": "--epochs 1 --draws 1 --max-tokens 4"}
+    pairs = text_of(ROOT / "examples/passive.tsv").splitlines(keepends=True)
+    with chdir(tmp_path):
+        Path("google-t5").symlink_to(toured / "google-t5")
+        shutil.copy(ROOT / "examples/sample.txt", "corpus.txt")
+        for name, text in {
+            "my_metric.py": metric,
+            "train.tsv": pairs[:9],
+            "test.tsv": pairs[9:],
+        }.items():
+            Path(name).write_text("".join(text))
+        for words in commands_in(commands):
+            output_of(words + quicker.get(words[1], "").split())
+    del sys.modules["my_metric"]
+    assert "task, by score:" in text_of(tmp_path / "runs/report.html")
+    assert "score on 24 test examples" in text_of(tmp_path / "my-model/README.md")
 
 
 def test_the_readme_of_treeops_runs():

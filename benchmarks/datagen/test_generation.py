@@ -1,13 +1,19 @@
 """Generation on one core, beside the yardstick."""
 
 import os
+import random
 import subprocess
 import sys
+import time
 from itertools import count
 from pathlib import Path
+from unittest import mock
+
+from transformers import AutoTokenizer
 
 from benchmarks.datagen.processes import cost
 from step_datagen import Instances
+from tests import oracle
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,6 +38,23 @@ def test_generate_beside_the_yardstick(benchmark, ewt_train, tmp_path):
     benchmark.extra_info.update(ours=ours, yardstick=theirs)
     print(f"\ninstances a second: {ours:,.0f}; yardstick {theirs:,}; {ours / theirs:.1f} times")
     assert ours >= 10 * theirs
+
+
+def test_generate_with_byte_level_bpe(ewt_train, tmp_path):
+    name, repeated = "HuggingFaceTB/SmolLM2-135M", tmp_path / "eight.conllu"
+    repeated.write_bytes(ewt_train.read_bytes() * 8)
+    tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+    job = "generate", repeated, "--tokenizer", name, "--workers", 1, "--out", tmp_path / "out"
+    seconds = cost(*job).seconds
+    with open(ewt_train, encoding="utf-8") as lines, mock.patch.dict(sys.modules, oracle=oracle):
+        from benchmarks.yardsticks import baseline
+
+        start = time.perf_counter()
+        theirs = len(list(baseline.generate(lines, tokenizer, random.Random(0))))
+        theirs /= time.perf_counter() - start
+    ours = len(Instances(tmp_path / "out")) / seconds
+    print(f"\ninstances a second: {ours:,.0f}; yardstick {theirs:,.0f}; {ours / theirs:.1f} times")
+    assert ours >= 5 * theirs
 
 
 def test_denoising(benchmark, shared, tmp_path):

@@ -136,3 +136,23 @@ def test_texts_past_the_models_positions_are_refused_and_outputs_end_there(tmp_p
     with pytest.raises(StepError, match="no position for its output"):
         model.predict(["a " * 30])
     assert len(model.predict(["a " * 20, *["a"] * 9])) == 10
+
+
+def test_a_lora_model_outlives_the_further_training_of_its_base(tiny_t5, tmp_path):
+    finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=1), out=tmp_path / "base")
+    settings = FinetuneSettings(epochs=1, lora_rank=2)
+    tuned = finetune(tmp_path / "base", PAIRS, settings, out=tmp_path / "lora")
+    finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=2), out=tmp_path / "base")
+    assert same_weights(load(tmp_path / "lora"), tuned)
+    with pytest.raises(StepError, match="no export of ours"):
+        export(tuned, tuned.card.adapters.base, overwrite=True)
+
+
+def test_an_export_keeps_its_tokenizer_where_transformers_prefers_the_familys(tiny, tmp_path):
+    shutil.copytree(tiny["llama"], tmp_path / "base")
+    random_network("qwen2", vocab_size=49152, bos_token_id=0, eos_token_id=0).save_pretrained(
+        tmp_path / "base"
+    )
+    export(tmp_path / "base", tmp_path / "out")
+    expected = load(tmp_path / "base").predict(["red cat"], max_tokens=6)
+    assert run_exports([(tmp_path / "out", ["red cat"], {"max_new_tokens": 6})]) == [expected]

@@ -13,7 +13,7 @@ from pyarrow import parquet
 from step_datagen import Documents, GenerateSettings, ParseSettings, StepError, generate, parse
 from step_datagen.cli import main
 from step_datagen.jobs import job
-from tests.datagen.folders import files_of
+from tests.datagen.folders import contents
 from treeops import read_conllu
 
 
@@ -55,7 +55,7 @@ def test_a_nested_key_of_json_lines(texts, expected, tmp_path):
         "\n".join(json.dumps({"a": {"b": t}}) for t in texts)
     )
     assert list(parse(path, tmp_path / "out", ParseSettings(text_field="a.b"))) == expected
-    with pytest.raises(StepError, match='line 1: no "text" here.* Its keys: a. '):
+    with pytest.raises(StepError, match=r'line 1: no "text" here.* Its keys: a. '):
         parse(path, tmp_path / "other")
 
 
@@ -126,7 +126,7 @@ def test_a_killed_job_on_parquet_resumes_to_the_same_bytes(texts, tmp_path, monk
     for out in "killed", "whole":
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
         assert main([*flags, str(tmp_path / out)]) == 0
-    assert done[0] == 2 and files_of(tmp_path / "killed") == files_of(tmp_path / "whole")
+    assert done[0] == 2 and contents(tmp_path / "killed") == contents(tmp_path / "whole")
     assert {entry.name for entry in tmp_path.iterdir()} == {"in.parquet", "killed", "whole"}
 
 
@@ -143,9 +143,27 @@ def test_standard_input_may_be_text_json_or_conllu(
         assert list(parse("-", tmp_path / str(number))) == trees
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b'": 1}\n{"text": "A cat."}\n', "^standard input, line 1"), (b"\x1f\x8b\x08", "zcat")],
+)
+def test_a_fault_in_standard_input_names_it(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    with pytest.raises(StepError, match=message):
+        parse("-", tmp_path / "out")
+
+
 def test_pythons_objects(texts, expected, tiny_t5, tmp_path):
     table = datasets.Dataset.from_dict({"id": range(len(texts)), "text": texts})
-    given = Documents(iter(texts)), table, table.to_iterable_dataset(), iter(expected), expected
+    given = (
+        Documents(iter(texts)),
+        table,
+        table.to_pandas(),
+        Documents(table.data.table),
+        table.to_iterable_dataset(),
+        iter(expected),
+        expected,
+    )
     for number, inputs in enumerate(given):
         assert list(parse(inputs, tmp_path / str(number))) == expected
     settings = GenerateSettings(tokenizer=str(tiny_t5))
@@ -155,6 +173,8 @@ def test_pythons_objects(texts, expected, tiny_t5, tmp_path):
         (Documents(["A cat.", None]), "item 2 of the input is no text"),
         (table.rename_column("text", "body"), "Its keys: id, body"),
         (datasets.DatasetDict(train=table), "name one split"),
+        (iter(texts), r"wrap them in Documents"),
+        ([1, 2], "no path, tree or record"),
     ):
         with pytest.raises(StepError, match=message):
             parse(inputs, tmp_path / "faulty")
@@ -167,7 +187,7 @@ from step_datagen.jobs.ray_connection import connect
 with connect(None, 2):
     import ray.data
     texts = [{"text": text} for text in json.load(sys.stdin)]
-    parse(ray.data.from_items(texts, override_num_blocks=4).map(dict), sys.argv[1], workers=1)
+    parse(ray.data.from_items(texts, override_num_blocks=4).map(lambda row: row), sys.argv[1], workers=1)
 """
 
 

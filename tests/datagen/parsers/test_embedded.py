@@ -21,7 +21,7 @@ from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, ParserModel
 from step_datagen.parsers.scoring import paragraphs, score_parser
 from step_datagen.storage.text_files import read_lines
-from tests.datagen.folders import files_of
+from tests.datagen.folders import contents
 from tests.datagen.parsers.contract import (
     AWKWARD,
     assert_ignores_history,
@@ -222,7 +222,7 @@ def test_a_job_of_the_first_release_goes_on_in_fp32(sample_text, tmp_path, monke
     monkeypatch.setattr(network, "Int8Encoder", None)
     for name in "stopped", "whole":
         parse(sample_text, tmp_path / name, settings)
-    assert files_of(tmp_path / "stopped") == files_of(tmp_path / "whole")
+    assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
 
 
 def test_onnx_runtime_is_told_not_to_report_home(embedded):

@@ -1,4 +1,4 @@
-"""`train-parser`. version_1/ is a parser of width 8, trained on examples/tagged.conllu."""
+"""`train-parser`. version_1/ is a parser of width 32, trained on examples/tagged.conllu."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,7 @@ from step_datagen.parsers.training import run
 from step_datagen.parsers.training.tokenizer import learn_tokenizer
 from step_datagen.parsers.treebank import read_treebank
 from tests.conftest import ROOT
-from tests.datagen.folders import files_of
+from tests.datagen.folders import contents
 from tests.datagen.parsers.contract import AWKWARD, assert_keeps_text
 from treeops import Tree, read_conllu, to_conllu
 
@@ -30,9 +30,9 @@ STORED = Path(__file__).parent / "version_1"
 def test_it_learns_a_treebank_whole_and_parses_by_model(tmp_path, capsys):
     (treebank := tmp_path / "train.conllu").write_text(TAGGED.read_text("utf-8") * 40, "utf-8")
     out = str(tmp_path / "parser")
-    assert main(f"train-parser --train {treebank} --out {out} --width 32 --epochs 30".split()) == 0
+    assert main(f"train-parser --train {treebank} --out {out} --width 32 --epochs 80".split()) == 0
     printed = capsys.readouterr()
-    assert printed.out.split()[:2] == ["LAS", "100.00"] and "30/30" in printed.err
+    assert printed.out.split()[:2] == ["LAS", "100.00"] and "80/80" in printed.err
     gold = list(read_conllu(TAGGED))
     text = Documents([" ".join(tree.text for tree in gold)])
     assert list(parse(text, tmp_path / "trees", ParseSettings(model=out))) == gold
@@ -52,7 +52,7 @@ def test_a_stopped_run_resumes_to_the_same_parser(tmp_path, monkeypatch):
         train_parser(TAGGED, tmp_path / "stopped", TrainParserSettings(epochs=5, width=8))
     monkeypatch.setattr(run, "_train_epoch", lambda *given: real(*given) / (given[3] >= 2))
     train_parser(TAGGED, tmp_path / "stopped", settings)
-    assert files_of(tmp_path / "stopped") == files_of(tmp_path / "whole")
+    assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
 
 
 def test_a_version_1_parser_opens_and_keeps_all_text(prose):
@@ -85,9 +85,14 @@ def test_the_tokenizer_learns_a_script_without_spaces_and_ambiguous_contractions
         flat(["我们", "看见", "猫", "。"], misc=["SpaceAfter=No"] * 4),
         flat(["prix", "de", "les", "pommes"], multiwords=[(2, 3, "des")]),
         flat(["mange", "des", "pommes"]),
+        flat(["do", "n't"], misc=["SpaceAfter=No", "_"]),
     ]
     (tmp_path / "in.conllu").write_text("".join(sentences), "utf-8")
     tokenizer = learn_tokenizer(read_treebank(tmp_path / "in.conllu"))
+    assert list(tokenizer.expand([(t, True) for t in tokenizer.split_run("Don't")])) == [
+        ("Do", False),
+        ("n't", True),
+    ]
     assert tokenizer.split_run("猫看见我们。") == ["猫", "看见", "我们", "。"]
     for text, words in {
         "prix des poires": "prix de les poires",

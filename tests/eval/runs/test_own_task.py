@@ -72,6 +72,12 @@ def test_lists_dicts_and_tables_are_the_same_task_as_files(files, tiny_t5):
     task = own_task(rows, TEST, metric=lambda golds, predictions: len(golds))
     ((_, record),) = run_grid(task, tiny_t5, "out", QUICK)
     assert record.score(record.headline) == 2
+    with pytest.raises(StepError, match="metric-code was"):
+        run_grid(own_task(rows, TEST, metric=lambda golds, predictions: 7), tiny_t5, "out", QUICK)
+    by_label = own_task(
+        rows, TEST * 4 + TRAIN, metric=lambda golds, _: {"all": 1} | dict.fromkeys(golds, 0)
+    )
+    assert run_grid(by_label, tiny_t5, "labels", QUICK)[0][1].score("cats 5") == 0
     with pytest.raises(StepError, match="top of a module"):
         run_grid(task, tiny_t5, "two", ProtocolChanges(), GridOptions(device=("cpu", "cpu")))
     with pytest.raises(StepError, match="row 1: 'train' is no pair"):

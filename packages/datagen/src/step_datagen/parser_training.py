@@ -21,6 +21,7 @@ from step_datagen.storage.resuming import ResumableFolder
 
 # Without a dev file, runs of this many sentences are held out, one run in so many.
 _HELD_OUT_RUN, _HELD_OUT_EVERY, _MOST_HELD_OUT = 5, 20, 500
+_MANY_SPACED = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,9 @@ def train_parser(
         "Training on %d sentences, without %d of over %d words. Scoring on %d.",
         *(len(sentences) - too_long, too_long, LONGEST_TRAINED, len(held_out)),
     )
+    forms = [form for sentence in sentences for form in sentence.tree.forms]
+    if (spaced := sum(" " in form for form in forms) / len(forms)) > _MANY_SPACED:
+        logger.warning(f"Warning: {spaced:.0%} of the words have a space, and will be cut there.")
     from step_datagen.parsers.training.run import train as train_network
 
     folder = ResumableFolder(out)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -139,6 +140,11 @@ def _run(flags: Namespace) -> None:
     print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
     for verdict in verdicts(runs):
         print(f"\n{verdict}")
+    if options.keep_models:
+        example = shlex.quote(str(runs[-1][0] / "model"))
+        print(
+            f"\nEach draw's model is kept. To ship one: step-train export --model {example} --out DIR"
+        )
 
 
 def _held_out(flags: Namespace) -> None:

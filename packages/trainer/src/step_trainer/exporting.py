@@ -19,7 +19,7 @@ from step_trainer.model.card import CARD_FILE, checkpoints_in
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model, no_progress_bars
 from step_trainer.shipping.model_card import model_card
-from step_trainer.shipping.stock_tokenizer import write_tokenizer
+from step_trainer.shipping.stock_tokenizer import require_own_steps, write_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,10 @@ def export(
     folder = Path(os.path.abspath(out))
     if (folder / CARD_FILE).exists() or checkpoints_in(folder):
         raise StepError(f"{out} holds a model of ours. Choose another --out.")
+    if (folder / "config.json").exists() and b'"step_export"' not in (
+        folder / "config.json"
+    ).read_bytes():
+        raise StepError(f"{out} holds a model that is no export of ours. Choose another --out.")
     if folder.exists() and any(folder.iterdir()) and not overwrite:
         raise StepError(f"{out} holds other files. Choose another --out, or pass --overwrite.")
     try:
@@ -86,6 +90,7 @@ def _write(model: Model, rules: Mapping[str, str], folder: Path) -> None:
     network.config.step_export, network.config.task_specific_params = True, None
     with no_progress_bars():
         network.save_pretrained(folder)
+    require_own_steps(folder)
 
 
 def _append_rows(network: Any, vectors: Tensor) -> list[int]:

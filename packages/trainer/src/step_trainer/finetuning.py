@@ -70,9 +70,16 @@ def finetune(
     _set_prefix(model, length, settings.seed)
     longest_target = source.longest[1]
     model.card = msgspec.structs.replace(
-        model.card, finetuned=True, longest_target=longest_target, escaped=escaped
+        model.card,
+        finetuned=True,
+        longest_target=longest_target,
+        escaped="".join(dict.fromkeys(escaped + model.card.escaped)),
     )
     model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
+    backbone = model.backbone()
+    for number, example in enumerate(examples, 1):
+        if backbone.longest_target(example.lengths(length)[0]) < len(example.target_ids):
+            raise StepError(f"the model has too few positions for pair {number}. Split it up.")
     for unused in model.relation_embeddings, model.operation_embeddings:
         if unused is not None:
             unused.requires_grad_(False)

@@ -82,6 +82,7 @@ def pretrain(
         dev["denoise"] = list(map(example_of, noised.sample("dev", settings.eval_instances)))
         resume_settings["denoise"] = noised.fingerprint
 
+    _require_positions(model, objectives)
     with open_run(model, objectives, steps, settings, run, out, resume_settings, track) as training:
 
         def review(step: int) -> None:
@@ -199,7 +200,13 @@ def _adapt(model: Model, card: ModelCard, settings: PretrainSettings) -> None:
     else:
         model.relation_embeddings = model.operation_embeddings = None
     before = model.card
-    model.card = replace(card, base=before.base, stages=before.stages, adapters=before.adapters)
+    model.card = replace(
+        card,
+        base=before.base,
+        stages=before.stages,
+        adapters=before.adapters,
+        escaped=before.escaped,
+    )
     model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
 
 
@@ -222,3 +229,13 @@ def _learning_rate(settings: PretrainSettings, steps: int) -> float:
     if settings.learning_rate is not None:
         return settings.learning_rate
     return fast_recipe.learning_rate(steps)
+
+
+def _require_positions(model: Model, objectives: Sequence[Objective]) -> None:
+    for objective in objectives:
+        source, target = objective.source.longest
+        if model.backbone().longest_target(source) < target:
+            raise StepError(
+                f"the {objective.name} data has sources of up to {source} tokens and targets of "
+                f"up to {target}, and the model has too few positions for that. Use shorter texts."
+            )

@@ -30,7 +30,7 @@ _MOVES_WITH_HEAD = frozenset(_CLOSE.split())
 def reordered(tree: Tree, order: Order) -> list[int]:
     """The words' positions, counted from 0, in their new order. Each subtree stands together."""
     ranks = _ranks(order)
-    head_rank = ranks.pop(HEAD, None)
+    head_rank = ranks.pop(HEAD)
     rank_of, dependents = choose(tree, ranks), dependents_of(tree)
     positions, waiting = [], [(dependents[0][0] - 1, False)]
     while waiting:
@@ -60,6 +60,8 @@ def _ranks(order: Order) -> dict[str, int]:
             parse_pattern(pattern)
             if ranks.setdefault(pattern, rank) != rank:
                 raise TreeopsError(f"{pattern} has two places in the order; keep one")
+    if HEAD not in ranks:
+        raise TreeopsError(f"an order needs {HEAD!r}, which stands for the head's own place")
     return ranks
 
 

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 _RELATION = re.compile(r"\*|[^\[\]*=\s]+(?:(?<=:)\*)?")
 _KEY = re.compile(r"\s*(?:(head|dep)\.)?(\w+(?:\[\w+\])?)\s*")
 _COMPARISON = re.compile(r"(!?)=\s*")
-_VALUES = re.compile(r"[^,\]=|]+(?:\|[^,\]=|]+)*")
+_VALUE = re.compile(r"""\s*(?:"([^"]+)"|'([^']+)')\s*(?=[,|\]])|([^,\]=|]+)""")
 _COLUMNS = {"upos": "upos", "xpos": "xpos", "lemma": "lemmas", "form": "forms"}
 
 
@@ -103,8 +103,12 @@ def parse_pattern(text: str) -> Pattern:
             hint = suggestion(key[2], _COLUMNS)
             fail(f"{key[2]} is no column, nor a feature such as Number.{hint}")
         negated = bool(take(_COMPARISON, "= or !=")[1])
-        values = frozenset(map(str.strip, take(_VALUES, "a value")[0].split("|")))
-        conditions.append(_Condition(key[1] == "head", key[2], values, negated))
+        values = [take(_VALUE, "a value; put a comma or a bracket in quotes")]
+        while text[at : at + 1] == "|":
+            at += 1
+            values.append(take(_VALUE, "a value"))
+        texts = frozenset(value[1] or value[2] or value[3].strip() for value in values)
+        conditions.append(_Condition(key[1] == "head", key[2], texts, negated))
     if text[at:] != "]":
         at += text[at : at + 1] == "]"
         fail("expected the end" if text[at - 1] == "]" else "expected a comma or ]")

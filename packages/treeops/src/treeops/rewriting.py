@@ -9,7 +9,7 @@ from treeops.errors import TreeopsError
 from treeops.evaluation import transform_aligned
 from treeops.operation import Dialect, Operation
 from treeops.ordering import Order, reordered
-from treeops.spacing import NO_SPACE, spaced_tokens
+from treeops.spacing import NO_SPACE, Token, spaced_tokens
 from treeops.tree import TEXT_COMMENT, Multiword, Tree
 from treeops.unfolding import Unfolded
 
@@ -30,8 +30,7 @@ class Rewritten:
         """The words as natural text. If nothing has changed, it is the sentence's own."""
         if self.alignment == list(range(len(self.source))) and self.source.text is not None:
             return self.source.text
-        tokens = spaced_tokens(self.source, self.words, self.alignment)
-        return "".join(token.form + " " * token.space_after for token in tokens)[:-1]
+        return _text(spaced_tokens(self.source, self.words, self.alignment, respell=True))
 
     def to_tree(self) -> Tree:
         """The source's tree over the words in their new order, if none was added or dropped."""
@@ -43,14 +42,15 @@ class Rewritten:
         columns = _permuted(source, positions)
         misc = [_with_spacing(value, True) for value in columns["misc"] or "_" * len(source)]
         multiwords, earlier = [], {token.first - 1: token.misc for token in source.multiwords}
-        for start, end, form, space in spaced_tokens(source, self.words, self.alignment):
+        tokens = spaced_tokens(source, self.words, self.alignment)
+        for start, end, form, space in tokens:
             if end - start > 1:
                 spacing = _with_spacing(earlier[positions[start]], space)
                 multiwords.append(Multiword(start + 1, end, form, spacing))
             else:
                 misc[start] = _with_spacing(misc[start], space)
         comments = [line for line in source.comments if not TEXT_COMMENT.fullmatch(line)]
-        comments.append(f"# text = {self.text}")
+        comments.append(f"# text = {_text(tokens)}")
         columns["misc"] = misc
         return Tree(**columns, multiwords=multiwords, comments=comments)
 
@@ -121,6 +121,10 @@ def _permuted(tree: Tree, positions: Sequence[int]) -> dict[str, Any]:
     columns = {name: getattr(tree, name) for name in names}
     columns["heads"] = [numbers[head] for head in tree.heads]
     return {name: column and [column[p] for p in positions] for name, column in columns.items()}
+
+
+def _text(tokens: Sequence[Token]) -> str:
+    return "".join(token.form + " " * token.space_after for token in tokens)[:-1]
 
 
 def _with_spacing(misc: str, space_after: bool) -> str:

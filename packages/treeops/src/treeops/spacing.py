@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from unicodedata import category
 
@@ -12,6 +12,19 @@ NO_SPACE = "SpaceAfter=No"
 
 _CLITIC = re.compile(r"(?i:n['’]t)|['’]\w{1,2}")
 _ELISION = re.compile(r"\w+['’]")
+_VOWEL = re.compile("[aeiouyhàâéèêîôû]", re.IGNORECASE)
+# By form and lemma.
+_FULL_FORMS: dict[tuple[str, str | None], str] = {
+    ("'m", None): "am",
+    ("'re", None): "are",
+    ("'ve", None): "have",
+    ("'ll", None): "will",
+    ("'d", None): "would",
+    ("'d", "have"): "had",
+    ("'s", "be"): "is",
+    ("'s", "have"): "has",
+    ("'s", "we"): "us",
+}
 _CLOSING, _OPENING = set(".,;:!?%…。，、！？"), set("¿¡$£#")
 
 
@@ -29,18 +42,45 @@ def tokens_of(tree: Tree) -> Iterator[tuple[str, bool]]:
     return ((token.form, token.space_after) for token in _own_tokens(tree))
 
 
-def spaced_tokens(tree: Tree, words: Sequence[str], alignment: Sequence[int | None]) -> list[Token]:
-    """The output's tokens. Words that were neighbours keep the spacing that they had."""
+def spaced_tokens(
+    tree: Tree, words: Sequence[str], alignment: Sequence[int | None], respell: bool = False
+) -> list[Token]:
+    """The output's tokens. Words that were neighbours keep the spacing that they had.
+
+    With `respell`, half a contraction that has lost its other half is written in full.
+    """
     joined, tokens = _joins(tree), list(_tokens(tree, words, alignment))
-    leans = [_leaning(t.form, alignment[t.start], alignment[t.end - 1], joined) for t in tokens]
+    quotes = [word for word, form in enumerate(tree.forms) if form == '"']
+    closing = set(quotes[1::2])
+    leans = [_leaning(t, alignment, joined, closing) for t in tokens]
     is_unspaced = joined is not None and len(tree) > 3 and all(joined[1:-1])
-    for number, token in enumerate(tokens[:-1]):
+    for number, (token, following) in enumerate(pairwise(tokens.copy())):
         before, after = alignment[token.end - 1], alignment[token.end]
-        is_joined = is_unspaced or leans[number][1] or leans[number + 1][0]
-        if joined is not None and before is not None and after == before + 1:
+        form, to_right, to_left = tokens[number].form, leans[number][1], leans[number + 1][0]
+        were_neighbours = before is not None and after == before + 1
+        if (
+            to_left
+            and after is not None
+            and not were_neighbours
+            and (full := _unshortened(tree, after))
+        ):
+            to_left = False
+            tokens[number + 1] = following._replace(form=full if respell else following.form)
+        if before is not None and to_right and not were_neighbours and _ELISION.fullmatch(form):
+            to_right = bool(_VOWEL.match(following.form))
+            if respell and not to_right and tree.lemmas[before][:-1] == form[:-1].lower():
+                form = form[:-1] + tree.lemmas[before][-1]
+        is_joined = is_unspaced or to_right or to_left
+        if joined is not None and after is not None and were_neighbours:
             is_joined = joined[after]
-        tokens[number] = token._replace(space_after=not is_joined)
+        tokens[number] = token._replace(form=form, space_after=not is_joined)
     return tokens
+
+
+def _unshortened(tree: Tree, word: int) -> str | None:
+    """The full form of an English verb or pronoun such as `'s`. A possessive has none."""
+    form = tree.forms[word].lower().replace("’", "'")
+    return _FULL_FORMS.get((form, tree.lemmas[word])) or _FULL_FORMS.get((form, None))
 
 
 def _own_tokens(tree: Tree) -> Iterator[Token]:
@@ -88,9 +128,16 @@ def _tokens(tree: Tree, words: Sequence[str], alignment: Sequence[int | None]) -
 
 
 def _leaning(
-    form: str, first: int | None, last: int | None, joined: Sequence[bool] | None
+    token: Token, alignment: Sequence[int | None], joined: Sequence[bool] | None, closing: set[int]
 ) -> tuple[bool, bool]:
-    """Whether a token joins whatever stands to its left, and to its right."""
+    """Whether a token joins whatever stands to its left, and to its right.
+
+    `closing` are the straight quotes that are the second of a pair.
+    """
+    form, first, last = token.form, alignment[token.start], alignment[token.end - 1]
+    if form == '"' and first is not None and (joined is None or joined[first] == joined[first + 1]):
+        is_joined = joined is None or joined[first]
+        return is_joined and first in closing, is_joined and first not in closing
     kinds = set(map(category, form))
     closes = set(form) <= _CLOSING or kinds <= {"Pe", "Pf"} or bool(_CLITIC.fullmatch(form))
     opens = form in _OPENING or kinds <= {"Ps", "Pi"} or bool(_ELISION.fullmatch(form))

@@ -103,14 +103,14 @@ def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, Any]]:
 
 def _row_text(raw: bytes | None, place: str, field: str, counts: Counts) -> Iterator[str]:
     if raw is None:
-        raise StepError(f"{place}: the column {field!r} is null. Remove the row.")
+        raise StepError(f"{place}: the column {field!r} is null. Mend the file, for a new --out.")
     if len(raw) > LONGEST_DOCUMENT_BYTES:
         counts.skip(_OVERSIZED)
         return
     try:
         yield raw.decode()
     except UnicodeDecodeError:
-        raise StepError(f"{place}: this is not UTF-8. Remove the row.") from None
+        raise StepError(f"{place}: this is not UTF-8. Mend the file, for a new --out.") from None
 
 
 def field_of(record: object, field: str) -> object:

@@ -141,6 +141,12 @@ class _SizedWebFile(io.RawIOBase):
             self._file.close()
             raise StepError(f"{url}: the server does not say how long it is. Download it first.")
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         size = int(self._file.headers["Content-Length"])
         return self._file.seek(offset + (0, self._file.tell(), size)[whence])

@@ -5,6 +5,7 @@ written to a file beside the output.
 """
 
 import json
+import logging
 import os
 import re
 import sys
@@ -24,11 +25,15 @@ from step_datagen.storage.paths import Paths
 from treeops import Tree, to_conllu
 
 _CHUNK_BYTES = 1 << 20
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
+_LINE_START = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])"
 _BY_FIRST_BYTES = {
-    ".parquet": re.compile(rb"PAR1\x15"),
-    ".jsonl": re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"'),
-    ".conllu": re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:#[^\n]*\n\s*)*1(?:-\d+)?(?:\t[^\t\n]*){3}"),
+    ".parquet": re.compile(rb"\APAR1\x15"),
+    ".jsonl": re.compile(_LINE_START + rb'\s*(?:\[\s*)?\{\s*"[^"\n]+"\s*:'),
+    ".conllu": re.compile(_LINE_START + rb"(?:1(?:\t[^\t\r\n]*){9}|#\s*global\.columns)"),
 }
+
+logger = logging.getLogger(__name__)
 
 
 class Documents:
@@ -40,6 +45,8 @@ class Documents:
     def __init__(self, items: Iterable[str | Tree | Mapping[str, Any]]) -> None:
         if isinstance(items, str):
             raise TypeError("Documents takes a list of texts, not one string")
+        if isinstance(items, Mapping):
+            raise StepError(f"name one split or column of this table: {', '.join(map(str, items))}")
         self.items = items
 
 
@@ -52,16 +59,19 @@ def as_paths(inputs: Inputs, settings: ParseSettings, out: Folder) -> Iterator[l
     parent, _, name = out.url.rpartition("/")
     spool = Folder(f"{parent}/.{name}.step-input")
     paths: list[str] = []
+    names: dict[str, str] = {}
     with ExitStack() as stack:
         for source in _sources(inputs):
             if isinstance(source, str) and source != "-":
                 paths.append(source)
                 continue
-            if not any(path.startswith(spool.url) for path in paths):
+            if not names:
                 stack.enter_context(_own_folder(spool, out))
             if isinstance(source, Documents) and settings.input_format:
                 raise StepError("input_format is for files. Leave it out for Python's objects.")
-            extension, chunks = _standard_input() if source == "-" else _lines(source, settings)
+            extension, chunks = (
+                _standard_input(settings) if source == "-" else _lines(source, settings)
+            )
             paths.append(
                 f"{spool.url}/{'stdin' if source == '-' else 'documents'}-{len(paths)}{extension}"
             )
@@ -69,7 +79,13 @@ def as_paths(inputs: Inputs, settings: ParseSettings, out: Folder) -> Iterator[l
             with files.open(path, "wb") as file:
                 for chunk in chunks:
                     file.write(chunk)
-        yield paths
+            names[paths[-1]] = "standard input" if source == "-" else "the documents"
+        try:
+            yield paths
+        except StepError as error:
+            for path, shown in names.items():
+                error.args = (str(error).replace(path, shown),)
+            raise
 
 
 @contextmanager
@@ -87,33 +103,53 @@ def _sources(inputs: Any) -> list[Any]:
     """Paths as strings, and `Documents`."""
     if isinstance(inputs, str | os.PathLike):
         return [os.fspath(inputs)]
-    if isinstance(inputs, Documents) or _is_ray_dataset(inputs):
-        return [inputs if isinstance(inputs, Documents) else Documents(inputs)]
-    if isinstance(inputs, Mapping):
-        raise StepError(f"name one split of this table: {', '.join(map(str, inputs))}")
+    if isinstance(inputs, Documents):
+        return [inputs]
+    is_table = any(hasattr(inputs, name) for name in ("to_batches", "itertuples"))
+    if is_table or _is_ray_dataset(inputs) or isinstance(inputs, Mapping):
+        return [Documents(inputs)]
+    if not isinstance(inputs, Iterable):
+        raise StepError(f"{inputs!r:.40} is no path, tree or record. Wrap texts in Documents(...).")
     rest = iter(inputs)
     for first in rest:
         if isinstance(first, Tree | Mapping):
             return [Documents(chain([first], rest))]
+        if isinstance(first, str) and _is_prose(first):
+            raise StepError(f"{first[:40]!r} is no file. For texts, wrap them in Documents(...).")
         return [source for item in (first, *rest) for source in _sources(item)]
     return []
+
+
+def _is_prose(text: str) -> bool:
+    has_extension = re.search(r"[.][a-z]{2,8}$|[*]|://", text)
+    return " " in text and not has_extension and not os.path.exists(text)
 
 
 def _is_ray_dataset(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("ray.data"), "Dataset", ()))
 
 
-def _standard_input() -> tuple[str, Iterator[bytes]]:
+def _standard_input(settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
     """It has no extension to tell its format, so its first bytes do, unless a flag does."""
     chunks = iter(partial(sys.stdin.buffer.read, _CHUNK_BYTES), b"")
     start = next(chunks, b"")
-    found = (extension for extension, pattern in _BY_FIRST_BYTES.items() if pattern.match(start))
-    return next(found, ".txt"), chain([start], chunks)
+    if start.startswith(_COMPRESSED):
+        raise StepError("standard input is compressed. Pipe it through zcat or zstdcat first.")
+    found = (name for name, pattern in _BY_FIRST_BYTES.items() if pattern.search(start[:4096]))
+    extension = next(found, ".txt")
+    if not settings.input_format:
+        logger.info("Reading standard input as a %s file; --input-format changes that.", extension)
+    return extension, chain([start], chunks)
 
 
 def _lines(documents: Documents, settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
     items: Any = documents.items
-    if _is_ray_dataset(items):
+    if hasattr(items, "to_batches"):  # pyarrow
+        items = (row for batch in items.to_batches() for row in batch.to_pylist())
+    elif hasattr(items, "itertuples"):  # pandas
+        columns = list(items.columns)
+        items = (dict(zip(columns, row, strict=True)) for row in items.itertuples(False, None))
+    elif _is_ray_dataset(items):
         items = items.copy(items, _deep_copy=True)
         items.context.execution_options.preserve_order = True
         items = items.iter_rows()

@@ -1,9 +1,12 @@
 """A user's own metric: a function from golds and predictions to a number or a dict of numbers."""
 
 import importlib
+import inspect
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +43,21 @@ def metric_name(metric: str | OwnMetric) -> str:
     if isinstance(metric, str):
         return metric
     return f"{getattr(metric, '__module__', '')}:{_function_name(metric)}"
+
+
+def metric_fingerprint(metric: str | OwnMetric) -> str | None:
+    """A hash of a user's function, so that its old scores do not pass for a changed one's."""
+    if isinstance(metric, str) and ":" not in metric:
+        return None
+    function: Any = import_metric(metric, ()) if isinstance(metric, str) else metric
+    facts = [getattr(function, name, None) for name in ("lower_is_better", "args", "keywords")]
+    function = getattr(function, "func", function)  # Within a `partial`.
+    try:
+        facts.append(inspect.getsource(function))
+    except (OSError, TypeError):  # Typed at a prompt, or no function of Python's.
+        code = getattr(function, "__code__", None)
+        facts.append(code and (code.co_code, code.co_consts, code.co_names))
+    return sha256(re.sub(r" at 0x[0-9a-f]+", "", repr(facts)).encode()).hexdigest()[:16]
 
 
 def own_scores(

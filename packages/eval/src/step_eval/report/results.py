@@ -1,5 +1,6 @@
 """Records grouped into results: one model's draws on one task, under one protocol."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -30,7 +31,7 @@ class Result:
         return self.records[0]
 
     def summary(self, score: str) -> Summary | None:
-        if score not in self.first.epochs[0].scores:
+        if not all(score in epoch.scores for record in self.records for epoch in record.epochs):
             return None
         return self._shown(summarize(record.score(score) for record in self.records), score)
 
@@ -47,6 +48,8 @@ class Result:
 
     def against(self, baseline: "Result", score: str) -> tuple[Summary | None, float | None]:
         """The difference and the p of the paired test."""
+        if not (self.summary(score) and baseline.summary(score)):
+            return None, None
         pairs = [(a.score(score), b.score(score)) for a, b in self.paired_with(baseline)]
         if not pairs:
             return None, None
@@ -69,7 +72,10 @@ class Result:
         # A user's score has no known range, but one that is never negative here stays so.
         values = [epoch.scores[score] for record in self.records for epoch in record.epochs]
         low = None if is_change or min(values) < 0 else 0.0
-        return Ranged(summary.mean, summary.deviation, summary.margin, summary.count, low, digits=3)
+        digits = min(8, max(1, 2 - math.floor(math.log10(max(map(abs, values)) or 1))))
+        return Ranged(
+            summary.mean, summary.deviation, summary.margin, summary.count, low, None, digits
+        )
 
 
 def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Result]]:

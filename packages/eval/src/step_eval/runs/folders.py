@@ -6,7 +6,7 @@ from urllib.parse import quote
 from msgspec.structs import asdict
 
 from step_datagen.storage.resuming import ResumableFolder
-from step_eval.metrics.own import metric_name
+from step_eval.metrics.own import metric_fingerprint, metric_name
 from step_eval.runs.records import VERSION, ModelIdentity
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import SAMPLING_FIELDS, Protocol
@@ -30,6 +30,8 @@ def claim_model_folder(
     # What decides the draws binds every model of the task; the rest may differ between models.
     of_task = {name: of_model.pop(name) for name in SAMPLING_FIELDS}
     of_task |= {"version": VERSION, "data": splits.fingerprint, "metric": metric_name(task.metric)}
+    if code := metric_fingerprint(task.metric):
+        of_task["metric_code"] = code
     of_model |= {"version": VERSION, "model_weights": model.fingerprint, "precision": precision}
     defaults = {name: v for name, v in asdict(Protocol(draws=1)).items() if name in of_model}
     folder = out / quote(task.name, safe=" +") / quote(model.name, safe=" +")

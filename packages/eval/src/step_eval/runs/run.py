@@ -165,9 +165,9 @@ class Run:
         predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
         scores = score(self.task.metric, golds, predictions)
         values = scores.values
-        if values.keys() != self.trial.values.keys():
+        if self.trial.headline not in values:
             raise StepError(
-                f"the metric must always return the same names, and gave {', '.join(values)}"
+                f"the metric must always return {self.trial.headline}, which it has first"
             )
         if any(cases):
             values |= accuracies_by_case("accuracy", cases, scores.correct)

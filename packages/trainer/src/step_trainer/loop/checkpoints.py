@@ -147,7 +147,7 @@ class TrainingFolder(ResumableFolder):
         """Put the finished model at the top of the folder, its card last."""
         if (self.path / CARD_FILE).exists():
             try:
-                model.home = load(self.path, "cpu").home
+                load(self.path, "cpu")
                 return
             except Damaged as error:
                 log.warning("Writing the final model again: %s", str(error).split(". ")[0])
@@ -157,7 +157,6 @@ class TrainingFolder(ResumableFolder):
             _flush(*staging.iterdir())
             for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
                 file.replace(self.path / file.name)
-        model.home = os.path.abspath(self.path)
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:

@@ -104,7 +104,10 @@ class Gradient:
 
     def try_longest(self, longest: tuple[int, int], batch_size: int) -> None:
         """Run the fullest micro-batch of the longest example, so that a run fails now or never."""
-        examples = [example_of_lengths(*longest)] * -(-batch_size // self._processes.size)
+        room = self.budget.backbone.longest_target(longest[0] + self._model.prefix_length)
+        examples = [example_of_lengths(longest[0], min(longest[1], room))] * -(
+            -batch_size // self._processes.size
+        )
         worst = self.budget.plan(examples)[0].examples
         with allowing_tf32(self._run.precision != "fp32"):
             self._accumulate_within_memory(self._collate(worst, worst), seed=0)

@@ -176,6 +176,8 @@ class Training:
     def record_stage(self, command: str, data: str, scores: dict[str, float]) -> None:
         """Note the finished run in the model's card."""
         settings = {k: v for k, v in asdict(self._settings).items() if v is not None}
+        if self.model.card.adapters:
+            settings["lora_rank"] = self.model.card.adapters.rank
         card, stage = self.model.card, Stage(command, data, self._steps, settings, scores)
         self.model.card = replace(card, stages=(*self._earlier_stages, stage))
 
@@ -276,7 +278,6 @@ def open_run(
 
     On a normal exit, `model` as it is then goes to the top of the folder.
     """
-    _require_positions(model, objectives)
     if run.compile and not model.backbone().takes_guides:
         log.warning("Warning: --compile has no effect, except on T5 without LoRA.")
     folder = None if out is None else TrainingFolder(out)
@@ -297,6 +298,8 @@ def open_run(
         if training.folder:
             training.folder.publish(model)
         processes.wait()
+        if folder and not model.card.adapters:
+            model.home = os.path.abspath(folder.path)
         training.gradient.release()
 
 
@@ -311,16 +314,6 @@ def copy_for_training(model: Model | str | os.PathLike[str], run: RunSettings) -
         copy = load(model, run.device)
     copy.preset = run.preset
     return copy
-
-
-def _require_positions(model: Model, objectives: Sequence[Objective]) -> None:
-    for objective in objectives:
-        source, target = objective.source.longest
-        if model.backbone().longest_target(source + model.prefix_length) < target:
-            raise StepError(
-                f"the {objective.name} data has sources of up to {source} tokens and targets of "
-                f"up to {target}, and the model has too few positions for that. Use shorter texts."
-            )
 
 
 def _added_defaults(settings: PretrainSettings | FinetuneSettings) -> dict[str, Any]:

@@ -36,6 +36,7 @@ from step_trainer.model.card import (
     RuleIds,
 )
 from step_trainer.model.checksums import write_checksums
+from step_trainer.model.lora_base import lasting_home
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
 
@@ -248,11 +249,13 @@ class Model(nn.Module):
         if lora_rank and not adapters:
             if self.home is None:
                 raise StepError("LoRA stores no weights of its base. Save the model first.")
-            adapters = Adapters(lora_rank, self.home, fingerprint_of(self.network))
+            fingerprint = fingerprint_of(self.network)
+            adapters = Adapters(lora_rank, lasting_home(self.home, fingerprint), fingerprint)
             add_adapters(self.network, lora_rank, seed)
         self.requires_grad_(True)
         frozen = self.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
         if adapters:
+            log.info("training only LoRA's updates, of rank %d", adapters.rank)
             frozen = embeddings != "trained"
             for name, parameter in self.network.named_parameters():
                 parameter.requires_grad_(is_adapter(name))

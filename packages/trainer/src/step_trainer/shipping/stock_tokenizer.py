@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, processors
+from transformers import AutoTokenizer
 
+from step_datagen import StepError
 from step_trainer.backbones.backbone import Frame
 from step_trainer.model.model import Model
 
+_PROBE = "The  {cat} &#60; sleeps ."
 _COMMON_CHARACTERS = "".join(map(chr, range(128)))
 
 
@@ -59,6 +62,19 @@ def write_tokenizer(
     }
     (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2))
     return int(tokenizer.token_to_id(pad) or 0)
+
+
+def require_own_steps(folder: Path) -> None:
+    """Make sure that `AutoTokenizer` keeps our steps. For some families it ignores the class."""
+    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(_PROBE).ids
+    path = folder / "tokenizer_config.json"
+    settings = json.loads(path.read_text())
+    # An entry without a class names no code, and makes it keep to `tokenizer_class`.
+    for more in {}, {"auto_map": {"AutoTokenizer": [None, None]}}:
+        path.write_text(json.dumps(settings | more, indent=2))
+        if AutoTokenizer.from_pretrained(folder)(_PROBE).input_ids == expected:
+            return
+    raise StepError("transformers rebuilds this family's tokenizer, so an export would be wrong")
 
 
 def _without_sentinels(model: Model) -> Tokenizer:

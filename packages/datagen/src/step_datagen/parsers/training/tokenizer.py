@@ -20,7 +20,7 @@ _EPOCHS, _MOST_REPEATS = 8, 20
 
 
 def learn_tokenizer(sentences: Sequence[Sentence]) -> LearntTokenizer:
-    tokenized = [[part for token in s.tokens for part in _plainly_split(token)] for s in sentences]
+    tokenized = [_as_we_cut(sentence.tokens) for sentence in sentences]
     runs = Counter(run for tokens in tokenized for run in _runs(tokens))
     boundaries: list[_Example] = []
     for run, count in runs.items():
@@ -46,6 +46,19 @@ def learn_tokenizer(sentences: Sequence[Sentence]) -> LearntTokenizer:
     return LearntTokenizer(
         _perceptron(boundaries, {"0 ": 1.0}), multiwords, _perceptron(contexts, {})
     )
+
+
+def _as_we_cut(tokens: Sequence[Token]) -> list[Token]:
+    """Tokens that meet within an atom, as `do` and `n't`, count as one multiword token."""
+    merged: list[Token] = []
+    for token in tokens:
+        last = merged[-1] if merged and not merged[-1].space_after else None
+        if last and len(atoms(last.form[-1] + token.form[0])) == 1:
+            token = Token(
+                merged.pop().form + token.form, last.words + token.words, token.space_after
+            )
+        merged.append(token)
+    return [part for token in merged for part in _plainly_split(token)]
 
 
 def _plainly_split(token: Token) -> list[Token]:
