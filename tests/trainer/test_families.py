@@ -11,7 +11,7 @@ from step_datagen import GenerateSettings, StepError, generate
 from step_eval import FindSettings, find_heads, measure_held_out, write_report
 from step_trainer import FinetuneSettings, PretrainSettings, export, finetune, load, pretrain
 from step_trainer.cli import main
-from tests.trainer.families import TOKENIZERS, save_tiny
+from tests.trainer.families import TOKENIZERS, random_network, save_tiny
 from tests.trainer.small_models import json_lines, same_weights
 from tests.trainer.stock_transformers import run_exports
 

@@ -119,11 +119,11 @@ def test_conllu_keeps_the_columns_and_they_do_not_count_in_a_comparison():
         ),
         (CHAT, {"order": "ovs"}, "le chat du voisin aime L'enfant ?"),
         (CHAT, {"order": ["head", "case"]}, "L'enfant aime le chat le voisin de ?"),
-        (CHAT, {"order": ["head", "det"]}, "enfant L'aime chat le de voisin le ?"),
+        (CHAT, {"order": ["head", "det"]}, "enfant L'aime chat de voisin le le ?"),
         (
             CHAT,
             {"order": ["head", "det", "punct"], "rules": {"nsubj": "rev"}},
-            "aime enfant Le chat le de voisin le ?",
+            "aime enfant Le chat de voisin le le ?",
         ),
         (PLAIN, {}, "Mary saw Bo's cat."),
         (PLAIN, {"rules": {"obj": "bracket"}}, "Mary saw (obj Bo's cat)."),

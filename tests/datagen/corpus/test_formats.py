@@ -187,7 +187,8 @@ from step_datagen.jobs.ray_connection import connect
 with connect(None, 2):
     import ray.data
     texts = [{"text": text} for text in json.load(sys.stdin)]
-    parse(ray.data.from_items(texts, override_num_blocks=4).map(lambda row: row), sys.argv[1], workers=1)
+    table = ray.data.from_items(texts, override_num_blocks=4).map(lambda row: row)
+    parse(table, sys.argv[1], workers=1)
 """
 
 

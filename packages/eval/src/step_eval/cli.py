@@ -142,9 +142,7 @@ def _run(flags: Namespace) -> None:
         print(f"\n{verdict}")
     if options.keep_models:
         example = shlex.quote(str(runs[-1][0] / "model"))
-        print(
-            f"\nEach draw's model is kept. To ship one: step-train export --model {example} --out DIR"
-        )
+        print(f"\nTo ship a draw's model: step-train export --model {example} --out DIR")
 
 
 def _held_out(flags: Namespace) -> None:

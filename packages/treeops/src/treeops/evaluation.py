@@ -141,7 +141,10 @@ def operation_names(
 
 def _evaluator_for(
     rules: Mapping[str, str | Operation], dialect: Dialect, word: Callable[[str], list[Any]]
-) -> tuple[Evaluator[list[Any]], dict[str, str]]:
+) -> tuple[Evaluator[list[Any]], Mapping[str, Any]]:
+    evaluator = _list_evaluator(dialect, (), word)
+    if evaluator._compiled.keys() >= set(rules.values()):
+        return evaluator, rules
     custom = tuple(dict.fromkeys(rule for rule in rules.values() if isinstance(rule, Operation)))
     evaluator = _list_evaluator(dialect, custom, word)
     names = {
