@@ -84,10 +84,10 @@ def table_of(*results: HeldOutResult) -> Table:
 
 
 def _curves(results: Sequence[HeldOutResult]) -> Plot | None:
+    controls = results[0].scores if len(results) == 1 else {}
     results = [result for result in results if len(result.curve) > 1]
     if not results:
         return None
-    controls = results[0].scores if len(results) == 1 else {}
     with figure() as drawn:
         panels = {"exact_match": "Exact match (%)", "loss": "Loss (nats a token)"}
         for axes, (measure, label) in zip(drawn.subplots(1, 2), panels.items(), strict=True):
