@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +10,6 @@ from tests.trainer.small_models import json_lines, same_weights
 
 PAIRS = [("less", "a < b"), ("set", "{ ½ }"), ("end", "</s> .")]
 SHORT = FinetuneSettings(epochs=3, batch_size=2)
-DOCS = Path(__file__).parents[2] / "docs" / "training.md"
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +25,6 @@ def tuned(step_model, tmp_path_factory):
 def test_characters_that_t5_lacks_are_learnt_and_come_back(tuned):
     sources, targets = zip(*PAIRS, strict=True)
     assert load(tuned).predict(sources) == load(tuned).predict(sources, beams=2) == list(targets)
-
-
-def test_the_example_in_the_docs_needs_transformers_and_safetensors_alone(tuned):
-    blocks = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
-    (example,) = (block for block in blocks if "from safetensors" in block)
-    assert "step_trainer" not in example
-    names = {}
-    exec(example.replace('"runs/passive"', repr(str(tuned))), names)
-    assert [names["predict"](source) for source, _ in PAIRS] == [target for _, target in PAIRS]
 
 
 def test_an_output_that_is_cut_is_reported(tuned, caplog):

@@ -166,10 +166,13 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances, tmp_path)
     assert 0 < sum(generated) < len(generated)
 
     everything = Mask(tuple(probe.heads))
-    outputs = probe.decode(batch, everything, 24)
-    decoded = [ids == example.target_ids for ids, example in zip(outputs, examples, strict=True)]
-    assert [own.exact for own in probe.score(batch, everything)] == decoded
-    assert outputs != probe.decode(batch, Mask(), 24)
+    # This model has learnt to do without its prefix, so one mask hides words too.
+    scattered = everything._replace(scatter="words")
+    for mask in scattered, everything:
+        outputs = probe.decode(batch, mask, 24)
+        decoded = [ids == e.target_ids for ids, e in zip(outputs, examples, strict=True)]
+        assert [own.exact for own in probe.score(batch, mask)] == decoded
+    assert probe.decode(batch, scattered, 24) != probe.decode(batch, Mask(), 24)
 
     found = compare(
         probe, examples, 12, {"masked": [everything]}, ResumableFolder(tmp_path), "sums", ""

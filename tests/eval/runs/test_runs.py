@@ -72,7 +72,8 @@ def small_slog(tmp_path, monkeypatch):
 
 
 def records(runs):
-    return [record for _, record in runs]
+    """Without the time that each took."""
+    return [replace(record, seconds=None) for _, record in runs]
 
 
 def test_all_seven_tasks_run_and_slog_leaves_no_text(shared, splits_of, tiny_t5, tmp_path, capsys):

@@ -67,7 +67,7 @@ def test_code_in_a_bin_file_is_not_run(theirs, tmp_path):
 
 FAULTS = {
     "tokenizer_config.json is damaged": lambda f: cut(f / "tokenizer_config.json"),
-    "tokenizer.json is no T5-family tokenizer": lambda f: cut(f / "tokenizer.json"),
+    "tokenizer.json is no tokenizer that we can read": lambda f: cut(f / "tokenizer.json"),
     "cannot load the model .*config": lambda f: cut(f / "config.json"),
     "cannot load the model": lambda f: cut(as_bin(f)),
     "does not fit config.json": lambda f: edit(f / "config.json", d_ff=64),
