@@ -162,3 +162,14 @@ def test_a_mistake_is_named(tiny_t5, data, treebank, tmp_path, capsys, flags, me
     flags = flags.format(data=data["step"], treebank=treebank).split()
     assert main(["pretrain", "--model", str(tiny_t5), "--out", str(tmp_path), *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_only_a_model_without_rules_starts_with_its_encoder(
+    plain_model, step_model, trees, asked, tmp_path
+):
+    def first_tokens(model, out):
+        pretrain(model, trees, out, FAST, from_trees=asked)
+        return json_lines(out / "metrics.jsonl")[0]["tokens"]
+
+    # Only the second has targets as well as sources.
+    assert first_tokens(step_model, tmp_path / "a") > first_tokens(plain_model, tmp_path / "b")

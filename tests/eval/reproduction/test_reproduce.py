@@ -52,8 +52,13 @@ def test_a_scale_has_every_stage_task_and_model(name):
 def test_the_paper_scale_changes_no_protocol():
     scale = read_scale("paper")
     assert {grid.changes for grid in scale.runs} == {step_eval.ProtocolChanges()}
-    assert scale.pretrain[0] == step_trainer.PretrainSettings()
+    assert {plan.settings for plan in scale.pretrainings} == {step_trainer.PretrainSettings()}
     assert (scale.find, scale.mask) == (step_eval.FindSettings(), step_eval.MaskSettings())
+
+
+def test_the_paper_scale_takes_the_fast_recipe():
+    plans = read_scale("paper", recipe="fast").pretrainings
+    assert [plan.settings for plan in plans] == [step_trainer.PretrainSettings(recipe="fast")] * 3
 
 
 def test_a_scale_with_a_cost_table_still_opens(tmp_path):
@@ -88,6 +93,16 @@ def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, cap
             "model = 'm'\n[[run]]\ntasks = ['all']\n[[run]]\ntasks = ['slog']\nepochs = 2",
             "in epochs",
         ),
+        ("model = 'm'\n[models.plain]", "is not plain"),
+        ("model = 'm'\n[models.'../a']", "a name has letters"),
+        ("model = 'm'\n[models.a]\nstart = 'b'\n[models.b]", "must stand before it"),
+        ("model = 'm'\n[models.a]\nmax-mb = 3", "a STEP model of this scale"),
+        ("model = 'm'\n[models.a]\npretrain.seed = 1", "but no objective"),
+        (
+            "model = 'm'\n[models.a]\nobjective = 'step'\npretrain.sed = 1",
+            r"\[models.a\], \[pretrain\] has no key 'sed'",
+        ),
+        ("model = 'm'\n[models.a]\nobjective = 'step'\n[heads.find]", "`analysed`"),
         ("model = 'm'\n[heads.mask]", r"need \[heads.find\]"),
         ("model = 'm'\n[heads.find]\n[heads.tasks]", "keep-models"),
         ("model = 'm'\n[corpus]\ninputs = ['{data}/a.txt']", "--data"),
@@ -146,6 +161,47 @@ def test_it_goes_from_text_to_a_report_and_does_nothing_twice(tiny_t5, tmp_path)
     other = text.replace("batch-size = 4", "batch-size = 3")
     with pytest.raises(StepError, match="batch-size was 4 and is now 3"):
         step_eval.reproduce(written(tmp_path, other), out)
+
+
+def test_models_go_on_from_each_other_with_the_recipe_that_is_asked_for(tiny_t5, tmp_path, capsys):
+    text = "analysed = 'small'" + SMALL.format(model=tiny_t5, steps=2)
+    text += f"""
+        [models.short]
+        objective = "step"
+        [models.long]
+        start = "short"
+        objective = "step"
+        denoise = true
+        generate.max_words = 9
+        pretrain = {{ max-steps = 3, denoise-batch-size = 2 }}
+        [models.small]
+        start = "long"
+        max-mb = 0.08
+        [[run]]
+        tasks = ['{PAIRS}']
+        models = ["small"]
+        draws = 1
+        shots = 2
+        test-size = 2
+        epochs = 1
+        max-tokens = 2
+    """
+    out = tmp_path / "out"
+    flags = "--scale", written(tmp_path, text), "--out", out, "--recipe", "fast"
+    for _ in "make", "find it finished":
+        assert main(["reproduce", *map(str, flags)]) == 0
+    assert "needs the trees" not in capsys.readouterr().err
+    small = step_trainer.load(out / "models/small")
+    assert [(s.steps, s.data, s.settings["recipe"]) for s in small.card.stages] == [
+        (2, "step instances", "fast"),
+        (3, "step instances, and denoising", "fast"),
+    ]
+    assert not (out / "models/small/model.safetensors").exists()
+    ((_, record),) = step_eval.find_runs(out)
+    found = json.loads((out / "heads/find.heads.json").read_text())["settings"]
+    assert record.model.fingerprint == found["model_weights"] == small.fingerprint()
+    assert found["max_words"] == 9
+    assert {path.name for path in out.glob("held-out/*")} == {"short", "long", "small"}
 
 
 def test_an_analysis_has_the_lengths_of_pre_training_unless_it_names_its_own(tmp_path):

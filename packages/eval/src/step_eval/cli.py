@@ -91,6 +91,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="text or CoNLL-U, in the place of the scale's corpus",
     )
     reproduce.add_argument("--data", metavar="DIR", help="a local copy of the data sets")
+    reproduce.add_argument(
+        "--recipe", choices=("paper", "fast"), help="of pre-training (default: the scale's)"
+    )
     only = reproduce.add_mutually_exclusive_group()
     only.add_argument("--dry-run", action="store_true", help="list the stages, check their needs")
     only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
@@ -182,8 +185,9 @@ def _reproduce(flags: Namespace) -> None:
     if flags.print_scale:
         print(scale_text(flags.scale), end="")
     elif flags.dry_run:
-        dry_run(read_scale(flags.scale, flags.corpus, flags.data))
+        dry_run(read_scale(flags.scale, flags.corpus, flags.data, flags.recipe))
     elif flags.out:
-        print(step_eval.reproduce(flags.scale, flags.out, corpus=flags.corpus, data=flags.data))
+        given = {"corpus": flags.corpus, "data": flags.data, "recipe": flags.recipe}
+        print(step_eval.reproduce(flags.scale, flags.out, **given))
     else:
         raise StepError("--out is missing. Name the folder for the results.")

@@ -24,7 +24,9 @@ from step_trainer.loop.checkpoints import TrainingFolder
 from step_trainer.loop.logs import read_history, read_training_cost
 from step_trainer.loop.scoring import ExampleScore, score_examples
 from step_trainer.model.card import CARD_FILE, ModelCard, checkpoints_in, read_card, with_scores
+from step_trainer.model.difference import tokenizer_name
 from step_trainer.model.model import Model
+from step_trainer.shipping.compression import compress
 
 __all__ = [
     "AttentionHook",
@@ -35,9 +37,11 @@ __all__ = [
     "checkpoints_in",
     "choose_device",
     "choose_precision",
+    "compress",
     "read_card",
     "read_training_cost",
     "read_training_record",
+    "tokenizer_name",
     "with_scores",
 ]
 

@@ -69,9 +69,11 @@ def pretrain(
         log.warning("The data has no dev sentences, so there is no held-out loss.")
     _warn_of_unused(settings, kind, denoise is not None)
     resume_settings = _resume_settings(settings, model, main)
+    knows_rules = model.relation_embeddings is not None
     _adapt(model, main.card, settings)
 
-    objectives, dev = [_main_objective(model, main, settings, steps)], {str(kind): main.dev}
+    objectives = [_main_objective(model, main, settings, steps, knows_rules)]
+    dev = {str(kind): main.dev}
     if denoise is not None:
         noised = _instances(denoise, "--denoise", ("denoise",), model)
         source = shard_source(noised, settings.denoise_batch_size, (settings.seed, 1))
@@ -210,12 +212,15 @@ def _adapt(model: Model, card: ModelCard, settings: PretrainSettings) -> None:
     model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
 
 
-def _main_objective(model: Model, data: _Data, settings: PretrainSettings, steps: int) -> Objective:
+def _main_objective(
+    model: Model, data: _Data, settings: PretrainSettings, steps: int, knows_rules: bool
+) -> Objective:
     schedule, factors = None, {}
     if settings.recipe == "fast":
         schedule = FastSchedule(steps, guided=False)
         if data.card.kind == "step" and isinstance(data.source, TreeSource):
-            schedule = data.source.schedule = FastSchedule(steps, model.backbone().takes_guides)
+            schedule = FastSchedule(steps, model.backbone().takes_guides, knows_rules)
+            data.source.schedule = schedule
         elif data.card.kind == "step":
             log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
         rule_embeddings = model.relation_embeddings, model.operation_embeddings

@@ -1,6 +1,6 @@
 """What a scale needs, checked before its first stage instead of days into it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -8,9 +8,9 @@ from msgspec.structs import replace
 import step_datagen
 import step_eval
 import step_trainer
-from step_datagen import ParseSettings, StepError
+from step_datagen import GenerateSettings, ParseSettings, StepError
 from step_eval.reproduction.scale import SAMPLE_TEXT, Scale
-from step_trainer.analysis import choose_device
+from step_trainer.analysis import choose_device, tokenizer_name
 from treeops import TreeopsError
 
 CORPUS, DENOISING_TEXT, PARSER = "the corpus", "the text for denoising", "the parser"
@@ -37,13 +37,15 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
     if scale.denoise and scale.corpus.denoise_inputs:
         yield DENOISING_TEXT, partial(check, scale.corpus.denoise_inputs)
     yield PARSER, partial(_require_parser, scale, with_embedded_parser)
-    generating = f"[generate], and the tokenizer of {scale.model}"
-    yield generating, partial(check, SAMPLE_TEXT, scale.generate[0])
-    if weights:
-        yield f"the weights of {scale.model}", partial(step_trainer.load, scale.model, "cpu")
+    for base in dict.fromkeys(model.base for model in scale.models.values()):
+        data = [m.data for m in scale.models.values() if m.base == base and m.data]
+        yield f"[generate], and the tokenizer of {base}", partial(_require_data, base, data)
+        if weights:
+            yield f"the weights of {base}", partial(step_trainer.load, base, "cpu")
 
     analyses = scale.held_out, scale.find, scale.mask, scale.synthetic, scale.tasks
-    devices = {scale.pretrain[1].device, *(analysis.device for analysis in analyses if analysis)}
+    devices = {analysis.device for analysis in analyses if analysis}
+    devices.update(pretraining.run.device for pretraining in scale.pretrainings)
     devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
         yield f"the device {device}", partial(choose_device, device)
@@ -52,6 +54,11 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
             step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
         )
         yield f"the data of {', '.join(run.tasks)}", without_models
+
+
+def _require_data(base: str, data: Sequence[GenerateSettings]) -> None:
+    for settings in data or [GenerateSettings()]:
+        step_datagen.check(SAMPLE_TEXT, replace(settings, tokenizer=tokenizer_name(base)))
 
 
 def _require_parser(scale: Scale, with_embedded_parser: ParseSettings) -> None:

@@ -23,9 +23,8 @@ class PlannedRuns(NamedTuple):
     def each_task(self) -> list[str]:
         return [task for name in self.tasks for task in (TASKS if name == "all" else [name])]
 
-    @property
-    def keeps_step_models(self) -> bool:
-        return self.options.keep_models and "step" in self.models
+    def keeps(self, model: str) -> bool:
+        return self.options.keep_models and model in self.models
 
 
 def require_agreement(grids: Sequence[PlannedRuns]) -> None:

@@ -1,8 +1,9 @@
 """A scale: a TOML file whose tables are commands, and whose keys are their flags."""
 
 import os
+import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
+from step_eval.reproduction.planned_models import PlannedModel, Pretraining
 from step_eval.reproduction.planned_runs import PlannedRuns, require_agreement
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat, PretrainSettings, RunSettings
@@ -25,6 +27,7 @@ SCALES = Path(__file__).with_name("scales")
 SAMPLE_TEXT = SCALES / "smoke.txt"
 
 Objective = Literal["step", "simple-step", "dep-parse"]
+Recipe = Literal["paper", "fast"]
 
 _NAMES = ("smoke", "laptop", "paper")
 _Table = dict[str, Any]
@@ -53,12 +56,23 @@ class Workers(Struct, frozen=True):
 class _Choice(Struct, frozen=True):
     tasks: Annotated[tuple[str, ...], Meta(min_length=1)]
     models: tuple[str, ...] = ()
-    """Without any, the plain model and all that are pre-trained."""
+    """Without any, all of the scale's."""
+
+
+class _Model(Struct, frozen=True):
+    start: str = "plain"
+    objective: Objective | None = None
+    denoise: bool | None = None
+    max_mb: Annotated[float, Meta(gt=0)] | None = None
+    generate: _Table = {}
+    pretrain: _Table = {}
 
 
 class _File(Struct, frozen=True):
     model: str
-    objectives: Annotated[tuple[Objective, ...], Meta(min_length=1)] = ("step",)
+    objectives: Annotated[tuple[Objective, ...], Meta(min_length=1)] | None = None
+    models: dict[str, _Table] = {}
+    analysed: str = "step"
     denoise: bool = True
     version: int = VERSION
     corpus: _Table = {}
@@ -75,18 +89,25 @@ class _File(Struct, frozen=True):
 @dataclass(frozen=True)
 class Scale:
     model: str
-    objectives: tuple[Objective, ...]
-    denoise: bool
+    models: Mapping[str, PlannedModel]
+    analysed: str
     corpus: Corpus
     parse: tuple[ParseSettings, Workers]
     generate: tuple[GenerateSettings, Workers]
-    pretrain: tuple[PretrainSettings, RunSettings]
     held_out: HeldOutSettings
     runs: Sequence[PlannedRuns]
     find: FindSettings | None
     mask: MaskSettings | None
     synthetic: SyntheticSettings | None
     tasks: RealTaskSettings | None
+
+    @property
+    def pretrainings(self) -> list[Pretraining]:
+        return [model.pretraining for model in self.models.values() if model.pretraining]
+
+    @property
+    def denoise(self) -> bool:
+        return any(pretraining.denoise for pretraining in self.pretrainings)
 
 
 def scale_text(scale: str | os.PathLike[str]) -> str:
@@ -98,17 +119,23 @@ def scale_text(scale: str | os.PathLike[str]) -> str:
 
 
 def read_scale(
-    scale: str | os.PathLike[str], corpus: Paths = (), data: str | os.PathLike[str] | None = None
+    scale: str | os.PathLike[str],
+    corpus: Paths = (),
+    data: str | os.PathLike[str] | None = None,
+    recipe: Recipe | None = None,
 ) -> Scale:
     """Read and check a scale. `corpus` replaces that whole table, its filters included."""
     text, inputs = scale_text(scale), [os.fspath(name) for name in one_or_many(corpus)]
+    folder = None if data is None else os.fspath(data)
     try:
-        return _scale_of(tomllib.loads(text), inputs, None if data is None else os.fspath(data))
+        return _scale_of(tomllib.loads(text), inputs, folder, recipe)
     except (tomllib.TOMLDecodeError, StepError) as error:
         raise StepError(f"scale {scale}: {error}") from None
 
 
-def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
+def _scale_of(
+    tables: _Table, corpus: Sequence[str], data: str | None, recipe: Recipe | None
+) -> Scale:
     if isinstance(version := tables.get("version"), int) and version > VERSION:
         raise StepError(f"it has version {version}, and this release reads up to {VERSION}.")
     (file,) = _divide(tables, "the top level", _File)
@@ -117,7 +144,8 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
     parse, parse_workers = _divide(file.parse, "[parse]", ParseSettings, Workers)
     parse = replace(parse, contains=chosen.contains, max_documents=chosen.max_documents)
     generate, workers = _divide(file.generate, "[generate]", GenerateSettings, Workers)
-    objectives = tuple(dict.fromkeys(file.objectives))
+    _divide(file.pretrain, "[pretrain]", PretrainSettings, RunSettings)
+    models = _plan_models(file, recipe)
     runs = []
     for table in file.run:
         if isinstance(table.get("device"), str):
@@ -125,17 +153,15 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
         grid, changes, options, pair_format = _divide(
             table, "[[run]]", _Choice, ProtocolChanges, GridOptions, PairFormat
         )
-        if unknown := set(grid.models) - {"plain", *objectives}:
+        if unknown := set(grid.models) - set(models):
             raise StepError(
                 f"[[run]] has the model {min(unknown)!r}. It takes plain, and those of "
-                f"`objectives`: {', '.join(objectives)}."
+                f"`objectives` and [models]: {', '.join(list(models)[1:])}."
             )
-        models = grid.models or ("plain", *objectives)
-        runs.append(
-            PlannedRuns(grid.tasks, models, changes, replace(options, data=data), pair_format)
-        )
+        names, options = grid.models or tuple(models), replace(options, data=data)
+        runs.append(PlannedRuns(grid.tasks, names, changes, options, pair_format))
     require_agreement(runs)
-    _require_order(file, runs)
+    _require_order(file, models, runs)
 
     def analysis(name: str, settings: type[Struct]) -> Any:
         if name not in file.heads:
@@ -143,16 +169,16 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
         (asked,) = _divide(file.heads[name], f"[heads.{name}]", settings)
         if name == "tasks" or asked.min_words or asked.max_words:
             return asked
-        return replace(asked, min_words=generate.min_words, max_words=generate.max_words)
+        lengths = models[file.analysed].data or generate
+        return replace(asked, min_words=lengths.min_words, max_words=lengths.max_words)
 
     return Scale(
         model=file.model,
-        objectives=objectives,
-        denoise=file.denoise,
+        models=models,
+        analysed=file.analysed,
         corpus=chosen,
         parse=(parse, parse_workers),
-        generate=(replace(generate, tokenizer=file.model), workers),
-        pretrain=_divide(file.pretrain, "[pretrain]", PretrainSettings, RunSettings),
+        generate=(generate, workers),
         held_out=_divide(file.held_out, "[held-out]", HeldOutSettings)[0],
         runs=runs,
         find=analysis("find", FindSettings),
@@ -160,6 +186,57 @@ def _scale_of(tables: _Table, corpus: Sequence[str], data: str | None) -> Scale:
         synthetic=analysis("synthetic", SyntheticSettings),
         tasks=analysis("tasks", RealTaskSettings),
     )
+
+
+def _plan_models(file: _File, recipe: Recipe | None) -> dict[str, PlannedModel]:
+    objectives = file.objectives or (() if file.models else ("step",))
+    tables = {objective: {"objective": objective} for objective in objectives} | file.models
+    models = {"plain": PlannedModel("plain", file.model)}
+    for name, table in tables.items():
+        place = f"[models.{name}]"
+        if name in ("plain", "denoise") or not re.fullmatch(r"\w[\w.-]*", name):
+            raise StepError(
+                f"{place}: a name has letters, digits, - and ., and is not plain or denoise."
+            )
+        (asked,) = _divide(table, place, _Model)
+        if asked.start in tables and asked.start not in (*models, name):
+            raise StepError(f"{place} starts from {asked.start}, which must stand before it.")
+        model = PlannedModel(name, models.get(asked.start, asked.start), max_mb=asked.max_mb)
+        if asked.max_mb and (asked.objective or not model.data or model.data.objective != "step"):
+            raise StepError(
+                f"{place}: max-mb takes no objective, and a STEP model of this scale as `start`."
+            )
+        if asked.objective:
+            model = model._replace(pretraining=_plan_pretraining(file, asked, name, recipe))
+        elif asked.generate or asked.pretrain or asked.denoise:
+            raise StepError(f"{place} has settings of pre-training, but no objective.")
+        models[name] = model
+    return models
+
+
+def _plan_pretraining(file: _File, asked: _Model, name: str, recipe: Recipe | None) -> Pretraining:
+    """The model's own keys win over those of the scale's [generate] and [pretrain]."""
+
+    def settings(command: str, *structs: type[Struct]) -> tuple[Any, ...]:
+        table = _with_dashes(getattr(file, command)) | _with_dashes(getattr(asked, command))
+        if recipe and command == "pretrain":
+            table["recipe"] = recipe
+        try:
+            return _divide(table, f"[{command}]", *structs)
+        except StepError as error:
+            raise StepError(f"[models.{name}], {error}") from None
+
+    data = replace(settings("generate", GenerateSettings, Workers)[0], objective=asked.objective)
+    if asked.objective == "dep-parse":  # It has one target for a sentence, and no operations.
+        data = replace(data, per_sentence=None, operation=(), operations_file=None)
+    training, run = settings("pretrain", PretrainSettings, RunSettings)
+    return Pretraining(
+        data, training, run, file.denoise if asked.denoise is None else asked.denoise
+    )
+
+
+def _with_dashes(table: _Table) -> _Table:
+    return {key.replace("_", "-"): value for key, value in table.items()}
 
 
 def _divide(table: _Table, place: str, *structs: type[Struct]) -> tuple[Any, ...]:
@@ -192,9 +269,18 @@ def _located(corpus: Corpus, data: str | None) -> Corpus:
     )
 
 
-def _require_order(file: _File, runs: Sequence[PlannedRuns]) -> None:
+def _require_order(
+    file: _File, models: Mapping[str, PlannedModel], runs: Sequence[PlannedRuns]
+) -> None:
     """Refuse now what would otherwise fail only after all the training."""
-    if file.heads and not ("find" in file.heads and "step" in file.objectives):
-        raise StepError("the head analyses need [heads.find], and step among `objectives`.")
-    if "tasks" in file.heads and not any(run.keeps_step_models for run in runs):
-        raise StepError("[heads.tasks] needs a [[run]] of the step model with keep-models = true.")
+    analysed = models.get(file.analysed)
+    may_be_step = analysed and (not analysed.data or analysed.data.objective == "step")
+    if file.heads and not ("find" in file.heads and may_be_step):
+        raise StepError(
+            "the head analyses need [heads.find], and a STEP model: step among `objectives`, or "
+            "another named by `analysed`."
+        )
+    if "tasks" in file.heads and not any(run.keeps(file.analysed) for run in runs):
+        raise StepError(
+            f"[heads.tasks] needs a [[run]] of the {file.analysed} model with keep-models = true."
+        )

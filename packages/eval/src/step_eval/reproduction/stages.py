@@ -15,7 +15,9 @@ import step_trainer
 from step_datagen import GenerateSettings, StepError
 from step_datagen.storage.finished import make_once, needs_no_input
 from step_eval.reproduction.needs import CORPUS, DENOISING_TEXT, PARSER, check_needs
-from step_eval.reproduction.scale import Objective, Scale, read_scale
+from step_eval.reproduction.planned_models import PlannedModel, Pretraining
+from step_eval.reproduction.scale import Recipe, Scale, read_scale
+from step_trainer.analysis import compress, tokenizer_name
 
 _REPORT = "report.html"
 
@@ -33,11 +35,15 @@ def reproduce(
     *,
     corpus: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     data: str | os.PathLike[str] | None = None,
+    recipe: Recipe | None = None,
 ) -> Path:
-    """Run every stage of `scale`, a name or a file, under `out`. Returns the report's path."""
+    """Run every stage of `scale`, a name or a file, under `out`. Returns the report's path.
+
+    A `recipe` replaces that of every pre-training.
+    """
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder, because training writes there.")
-    chosen = read_scale(scale, corpus, data)
+    chosen = read_scale(scale, corpus, data, recipe)
     needs = check_needs(chosen, weights=True, met=set(_met_needs(chosen, Path(out))))
     if missing := [f"{need}: {fault}" for need, fault in needs if fault]:
         raise StepError("\n  ".join(["No stage was started, for lack of:", *missing]))
@@ -78,23 +84,24 @@ def _making_data(scale: Scale, out: Path) -> Iterator[Stage]:
     parse = partial(step_datagen.parse, scale.corpus.inputs, trees, settings, **asdict(workers))
     yield Stage("parse", partial(make_once, trees, scale.corpus.inputs, settings, parse))
 
-    workers = scale.generate[1]
-    jobs: list[tuple[Sequence[str | Path], GenerateSettings]] = [
-        ([trees], _data_settings(scale, objective)) for objective in scale.objectives
-    ]
+    def generating(name: str, inputs: Sequence[str | Path], chosen: GenerateSettings) -> Stage:
+        folder, workers = out / "data" / name, asdict(scale.generate[1])
+        generate = partial(step_datagen.generate, inputs, folder, chosen, **workers)
+        return Stage(f"generate {name}", partial(make_once, folder, inputs, chosen, generate))
+
+    for model in scale.models.values():
+        if model.pretraining:
+            chosen = replace(model.pretraining.data, tokenizer=tokenizer_name(model.base))
+            yield generating(model.name, [trees], chosen)
     if scale.denoise:
-        jobs.append((scale.corpus.denoise_inputs or [trees], _denoising_settings(scale)))
-    for inputs, chosen in jobs:
-        folder = out / "data" / chosen.objective
-        generate = partial(step_datagen.generate, inputs, folder, chosen, **asdict(workers))
-        once = partial(make_once, folder, inputs, chosen, generate)
-        yield Stage(f"generate {chosen.objective}", once)
+        inputs: Sequence[str | Path] = scale.corpus.denoise_inputs or [trees]
+        yield generating("denoise", inputs, _denoising_settings(scale))
 
 
 def _denoising_settings(scale: Scale) -> GenerateSettings:
-    common = scale.generate[0]
+    common, tokenizer = scale.generate[0], tokenizer_name(scale.model)
     return GenerateSettings(
-        objective="denoise", seed=common.seed, tokenizer=scale.model, held_out=common.held_out
+        objective="denoise", seed=common.seed, tokenizer=tokenizer, held_out=common.held_out
     )
 
 
@@ -107,28 +114,35 @@ def _met_needs(scale: Scale, out: Path) -> Iterator[str]:
         yield DENOISING_TEXT
 
 
-def _data_settings(scale: Scale, objective: Objective) -> GenerateSettings:
-    settings = replace(scale.generate[0], objective=objective)
-    if objective == "dep-parse":  # It has one target for a sentence, and no operations.
-        return replace(settings, per_sentence=None, operation=(), operations_file=None)
-    return settings
-
-
 def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
-    settings, run = scale.pretrain
-    denoise = out / "data" / "denoise" if scale.denoise else None
-    for objective in scale.objectives:
-        data, model = out / "data" / objective, out / "models" / objective
-        yield Stage(
-            f"pretrain {objective}",
-            partial(
-                step_trainer.pretrain, scale.model, data, model, settings, denoise=denoise, run=run
-            ),
-        )
-        yield Stage(
-            f"held-out {objective}",
-            partial(_measure, scale, model, data, out / "held-out" / objective),
-        )
+    for model in scale.models.values():
+        if not (last := model.last_pretrained):
+            continue
+        name, data = model.name, out / "data" / last.name
+        if model.pretraining:
+            yield Stage(f"pretrain {name}", partial(_pretrain, model, model.pretraining, out))
+        elif model.max_mb:
+            yield Stage(f"compress {name}", partial(_compress, model, model.max_mb, data, out))
+        measure = partial(_measure, scale, Path(model.place(out)), data, out / "held-out" / name)
+        yield Stage(f"held-out {name}", measure)
+
+
+def _pretrain(model: PlannedModel, plan: Pretraining, out: Path) -> None:
+    on_trees = plan.settings.recipe == "fast"
+    step_trainer.pretrain(
+        model.start_place(out),
+        out / "trees" if on_trees else out / "data" / model.name,
+        model.place(out),
+        plan.settings,
+        denoise=out / "data" / "denoise" if plan.denoise else None,
+        run=plan.run,
+        from_trees=plan.data if on_trees else None,
+    )
+
+
+def _compress(model: PlannedModel, max_mb: float, data: Path, out: Path) -> None:
+    if not os.path.exists(model.place(out)):
+        compress(model.start_place(out), model.base, data, model.place(out), max_mb)
 
 
 def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
@@ -140,10 +154,7 @@ def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
 
 def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
     for run in scale.runs:
-        models = [
-            f"{name}={scale.model if name == 'plain' else out / 'models' / name}"
-            for name in run.models
-        ]
+        models = [f"{name}={scale.models[name].place(out)}" for name in run.models]
         settings = run.changes, run.options, run.pair_format
         yield Stage(
             f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
@@ -152,10 +163,10 @@ def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
 
 
 def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:
-    model, trees, heads = out / "models" / "step", out / "trees", out / "heads"
-    if scale.find:
-        find = partial(step_eval.find_heads, model, trees, heads, scale.find)
-        yield Stage("heads find", find)
+    if not scale.find:
+        return
+    model, trees, heads = scale.models[scale.analysed].place(out), out / "trees", out / "heads"
+    yield Stage("heads find", partial(step_eval.find_heads, model, trees, heads, scale.find))
     if scale.mask:
         mask = partial(step_eval.mask_heads, model, trees, heads, heads, scale.mask)
         yield Stage("heads mask", mask)

@@ -29,11 +29,13 @@ class FastSchedule(NamedTuple):
     steps: int
     guided: bool
     """Whether the examples have guides. Without them the encoder cannot be trained alone."""
+    knows_rules: bool = False
+    """Whether the model is a STEP model already, whose encoder needs no head start."""
 
     @property
     def encoder_only_steps(self) -> int:
         steps = min(int(_ENCODER_ONLY_SHARE * self.steps), _MOST_ENCODER_ONLY_STEPS)
-        return steps if self.guided else 0
+        return steps if self.guided and not self.knows_rules else 0
 
     def idle_rule_share(self, step: int) -> float:
         """How many to keep of the rules for relations that the sentence lacks."""

@@ -14,6 +14,9 @@ VERSION = 1
 CARD_FILE, VECTORS_FILE = "step.json", "step.safetensors"
 ADAPTERS_FILE = "adapters.safetensors"
 
+BUNDLED = Path(__file__).with_name("step-small")
+"""The model that comes with the package. The folder's name is the model's."""
+
 RuleIds = tuple[tuple[int, int], ...]
 
 
@@ -83,9 +86,15 @@ def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
 def locate(name_or_path: str | os.PathLike[str]) -> str:
     """The model that a name stands for. An unfinished run stands for its newest checkpoint."""
     folder = Path(name_or_path)
+    if os.fspath(name_or_path) == BUNDLED.name and not _holds_a_model(folder):
+        return str(BUNDLED)
     if not (folder / CARD_FILE).is_file() and (saved := checkpoints_in(folder)):
         return str(saved[-1])
     return os.fspath(name_or_path)
+
+
+def _holds_a_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (CARD_FILE, "config.json", "checkpoints"))
 
 
 def checkpoints_in(folder: Path) -> list[Path]:

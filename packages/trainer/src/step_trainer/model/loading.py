@@ -19,8 +19,16 @@ from step_trainer.backbones.families import is_t5, load_network
 from step_trainer.backbones.hardware import choose_device, is_out_of_memory, reporting_out_of_memory
 from step_trainer.backbones.trial import require_trainable
 from step_trainer.model import published
-from step_trainer.model.card import ADAPTERS_FILE, CARD_FILE, VECTORS_FILE, locate, read_card
+from step_trainer.model.card import (
+    ADAPTERS_FILE,
+    BUNDLED,
+    CARD_FILE,
+    VECTORS_FILE,
+    locate,
+    read_card,
+)
 from step_trainer.model.checksums import require_checksums
+from step_trainer.model.difference import add_difference, read_base, tokenizer_name
 from step_trainer.model.model import Model, fingerprint_of, no_progress_bars
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
@@ -30,15 +38,17 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
     """Load a model by name or path, a checkpoint, or the newest model of a training folder."""
     place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
     # Its owner may edit a model's other files.
-    require_checksums(Path(place), "*.safetensors")
-    home = card.adapters.base if card.adapters else place
+    require_checksums(Path(place), "*.safetensors*")
+    home = locate(card.adapters.base) if card.adapters else place
     network, prefix = _load_base(place, home) if card.adapters else _load_network(place)
     has_tokenizer = (
         prefix is None or _find_file(home, "tokenizer.json") or _find_file(home, "spiece.model")
     )
-    tokenizer = home if has_tokenizer else published.TOKENIZER
+    tokenizer = tokenizer_name(home) if has_tokenizer else published.TOKENIZER
     model = Model(network, TextEncoder(tokenizer), _tokenizer_files(tokenizer), card)
     model.home = os.path.abspath(home) if os.path.exists(home) else home
+    if home == str(BUNDLED):  # By its name it is found on any machine.
+        model.home = BUNDLED.name
     _require_fitting_tokenizer(model, place)
     if card.adapters:
         _set_adapters(model, Path(place, ADAPTERS_FILE))
@@ -82,6 +92,10 @@ def _load_base(place: str, base: str) -> tuple[Any, Tensor | None]:
 
 def _load_network(place: str) -> tuple[Any, Tensor | None]:
     """The network, and a prefix if it is the published checkpoint."""
+    if base := read_base(place):
+        network, _ = _load_network(base.name)
+        add_difference(network, place, base)
+        return network, None
     if os.path.exists(place) and not Path(place, "config.json").is_file():
         raise Damaged(f"{place} holds no model: it has no config.json and no checkpoint")
     if not os.path.exists(place) and (place.count("/") > 1 or place.startswith((".", "/"))):

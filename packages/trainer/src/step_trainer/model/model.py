@@ -295,12 +295,16 @@ class Model(nn.Module):
             for name, content in self._tokenizer_files.items():
                 (folder / name).write_bytes(content)
             self.home = os.path.abspath(folder)
+        weights = folder.glob(ADAPTERS_FILE if self.card.adapters else "model*.safetensors")
+        self.save_vectors_and_card(folder, list(weights))
+
+    def save_vectors_and_card(self, folder: Path, weights: Sequence[Path]) -> None:
+        """Complete a folder that has the network in the files `weights`."""
         vectors = {name: getattr(self, name) for name in _VECTORS}
         safetensors.torch.save_file(
             {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
             folder / VECTORS_FILE,
         )
-        weights = folder.glob(ADAPTERS_FILE if self.card.adapters else "model*.safetensors")
         write_checksums(folder, [*weights, folder / VECTORS_FILE])
         (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
 
