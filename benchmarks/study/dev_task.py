@@ -1,8 +1,8 @@
-"""Two tasks outside the benchmarks, on which the study's settings are chosen.
+"""A task outside the benchmarks, on which the study's settings are chosen.
 
-    python benchmarks/study/dev_tasks.py UD_EWT_FOLDER OUT
+    python benchmarks/study/dev_task.py UD_EWT_FOLDER ewt-passives.tsv
 
-They come from the trees of UD English-EWT, and have no sentence that pre-training sees.
+It makes passives by rule from UD English-EWT, of sentences that pre-training does not see.
 """
 
 import sys
@@ -16,7 +16,6 @@ HELD_OUT = 0.05
 MOST_WORDS = 16
 AS_OBJECT = {"i": "me", "he": "him", "she": "her", "we": "us", "they": "them"}
 AS_SUBJECT = {other: pronoun for pronoun, other in AS_OBJECT.items()}
-PHRASES = {"nsubj": "SUBJECT", "nsubj:pass": "SUBJECT", "obj": "OBJECT", "obl": "OBLIQUE"}
 
 
 def dependents(tree: Tree, head: int, *relations: str) -> list[int]:
@@ -71,17 +70,6 @@ def passives(tree: Tree, participles: dict[str, str]):
         yield " ".join(words[word] for word in clause), " ".join(passive)
 
 
-def bracketed(tree: Tree) -> tuple[str, str]:
-    """The sentence, and the same with brackets around its subjects, objects and obliques."""
-    words = list(tree.forms)
-    for head, relation in enumerate(tree.relations):
-        if relation in PHRASES:
-            span = subtree(tree, head, ("acl", "acl:relcl", "nmod", "conj", "appos"))
-            words[span[0]] = f"( {PHRASES[relation]} {words[span[0]]}"
-            words[span[-1]] += " )"
-    return " ".join(tree.forms), " ".join(words)
-
-
 def main(treebank: Path, out: Path) -> None:
     train = list(read_conllu(treebank / "en_ewt-ud-train.conllu.gz"))
     dev = list(read_conllu(treebank / "en_ewt-ud-dev.conllu.gz"))
@@ -93,14 +81,8 @@ def main(treebank: Path, out: Path) -> None:
     )
     participles = dict(pair for pair, _ in reversed(counts.most_common()))
     unseen = dev + [tree for tree in train if split_of(tree.forms, HELD_OUT) != "train"]
-    tasks = {
-        "ewt-passives": [pair for tree in unseen for pair in passives(tree, participles)],
-        "ewt-phrases": [bracketed(tree) for tree in unseen if 8 <= len(tree) <= MOST_WORDS],
-    }
-    out.mkdir(parents=True, exist_ok=True)
-    for name, pairs in tasks.items():
-        rows = (f"{source}\t{target}\n" for source, target in dict(pairs).items())
-        (out / f"{name}.tsv").write_text("".join(rows), encoding="utf-8")
+    pairs = dict(pair for tree in unseen for pair in passives(tree, participles))
+    out.write_text("".join(f"{source}\t{target}\n" for source, target in pairs.items()), "utf-8")
 
 
 if __name__ == "__main__":
