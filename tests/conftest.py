@@ -13,6 +13,11 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Packed bytes hold the time, and all of pytest's workers must give a test the same name.
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder beside the checkout that holds the corpora and benchmarks."""
