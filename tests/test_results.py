@@ -38,7 +38,7 @@ def test_the_records_are_those_of_the_laptop_scale():
         stored = asdict(type(settings)()) | stored
         return asked == {name: stored[name] for name in asked}
 
-    pretraining, (grid,) = SCALE.pretrain[0], SCALE.runs
+    pretraining, (grid,) = SCALE.pretrainings[0].settings, SCALE.runs
     assert HELD_OUT.curve[-1].step == pretraining.max_steps
     lengths = "max_steps", "epochs", "eval_every", "eval_instances"
     assert agrees(HELD_OUT.pretraining, pretraining, *lengths)

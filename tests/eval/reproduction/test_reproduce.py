@@ -61,6 +61,12 @@ def test_the_paper_scale_takes_the_fast_recipe():
     assert [plan.settings for plan in plans] == [step_trainer.PretrainSettings(recipe="fast")] * 3
 
 
+def test_a_models_table_adds_to_its_objective(tmp_path):
+    text = "model = 'm'\nobjectives = ['step', 'dep-parse']\n[models.step]\ndenoise = false"
+    plans = read_scale(written(tmp_path, text)).pretrainings
+    assert [(p.data.objective, p.denoise) for p in plans] == [("step", False), ("dep-parse", True)]
+
+
 def test_a_scale_with_a_cost_table_still_opens(tmp_path):
     text = scale_text("smoke") + "[cost]\nmachine = 'mine'\ndisk-gb = 3"
     assert read_scale(written(tmp_path, text)) == read_scale("smoke")
@@ -92,6 +98,14 @@ def test_a_printed_scale_reads_as_the_original_however_it_is_saved(tmp_path, cap
         (
             "model = 'm'\n[[run]]\ntasks = ['all']\n[[run]]\ntasks = ['slog']\nepochs = 2",
             "in epochs",
+        ),
+        ("model = 'm'\n[models.a]", "needs an objective or a start"),
+        ("model = 'm'\n[models.a]\nobjective = 'step'\ngenerate.held_out = 0.1", "holds for all"),
+        ("model = 'm'\n[models.a]\nobjective = 'step'\nstart = 'n'", "denoise = false"),
+        (
+            "model = 'm'\nobjectives = ['dep-parse']\n[models.a]\nobjective = 'step'\n"
+            "start = 'dep-parse'\n[models.b]\nstart = 'a'\nmax-mb = 3",
+            "trained token embeddings",
         ),
         ("model = 'm'\n[models.plain]", "is not plain"),
         ("model = 'm'\n[models.'../a']", "a name has letters"),
@@ -181,7 +195,7 @@ def test_models_go_on_from_each_other_with_the_recipe_that_is_asked_for(tiny_t5,
         tasks = ['{PAIRS}']
         models = ["small"]
         draws = 1
-        shots = 2
+        shots = [2, 3]
         test-size = 2
         epochs = 1
         max-tokens = 2
@@ -197,7 +211,8 @@ def test_models_go_on_from_each_other_with_the_recipe_that_is_asked_for(tiny_t5,
         (3, "step instances, and denoising", "fast"),
     ]
     assert not (out / "models/small/model.safetensors").exists()
-    ((_, record),) = step_eval.find_runs(out)
+    record, other = (record for _, record in step_eval.find_runs(out))
+    assert {record.protocol.shots, other.protocol.shots} == {2, 3}
     found = json.loads((out / "heads/find.heads.json").read_text())["settings"]
     assert record.model.fingerprint == found["model_weights"] == small.fingerprint()
     assert found["max_words"] == 9
@@ -221,6 +236,7 @@ def test_what_would_stop_a_later_stage_is_found_first(tiny_t5, treebank, tmp_pat
     assert "parsed already" in refusal("", tmp_path / "trees")
     assert "CoNLL-U needs no parser" in refusal("[parse]\nparser = 'trankit'")
     assert "--min-words is above" in refusal("[generate]\nmin-words = 5\nmax-words = 4")
+    assert "has no prefix" in refusal("analysed = 'plain'\n[heads.find]")
     shutil.copytree(tiny_t5, tmp_path / "t5", ignore=shutil.ignore_patterns("*.safetensors"))
     assert "the weights of" in refusal("", model=tmp_path / "t5")
 

@@ -76,3 +76,8 @@ def test_too_little_room_is_refused(trained, tiny_t5, data, tmp_path):
     with pytest.raises(StepError, match="at the least"):
         compress(trained, str(tiny_t5), data["step"], tmp_path / "model", 0.001)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_finished_folder_is_not_taken_for_another_size(compressed, trained, tiny_t5, data):
+    with pytest.raises(StepError, match=r"max-mb was 0\.045 and is now 1"):
+        compress(trained, str(tiny_t5), data["step"], compressed, 1)

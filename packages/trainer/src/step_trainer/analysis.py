@@ -23,7 +23,14 @@ from step_trainer.data.micro_batches import Shape, split_to_fit
 from step_trainer.loop.checkpoints import TrainingFolder
 from step_trainer.loop.logs import read_history, read_training_cost
 from step_trainer.loop.scoring import ExampleScore, score_examples
-from step_trainer.model.card import CARD_FILE, ModelCard, checkpoints_in, read_card, with_scores
+from step_trainer.model.card import (
+    CARD_FILE,
+    ModelCard,
+    checkpoints_in,
+    names_bundled,
+    read_card,
+    with_scores,
+)
 from step_trainer.model.difference import tokenizer_name
 from step_trainer.model.model import Model
 from step_trainer.shipping.compression import compress
@@ -38,6 +45,7 @@ __all__ = [
     "choose_device",
     "choose_precision",
     "compress",
+    "names_bundled",
     "read_card",
     "read_training_cost",
     "read_training_record",

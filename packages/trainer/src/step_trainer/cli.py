@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     predict = parser.add_command("predict", _predict, DecodeSettings)
     export = parser.add_command("export", _export)
     for command in pretrain, finetune, predict, export:
-        command.require("--model", "NAME|PATH", "a model's name, a checkpoint or a training folder")
+        command.require("--model", "NAME|PATH", "step-small, a name on the Hub, or a folder")
     for command in pretrain, finetune:
         command.require("--out", "DIR", "the training folder; the same command again resumes it")
     data = pretrain.add_mutually_exclusive_group(required=True)

@@ -9,7 +9,9 @@ import step_datagen
 import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, ParseSettings, StepError
-from step_eval.reproduction.scale import SAMPLE_TEXT, Scale
+from step_eval.heads.probing.step_models import load_step_model
+from step_eval.reproduction.scale import Scale
+from step_eval.reproduction.scale_file import SAMPLE_TEXT
 from step_trainer.analysis import choose_device, tokenizer_name
 from treeops import TreeopsError
 
@@ -38,10 +40,13 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
         yield DENOISING_TEXT, partial(check, scale.corpus.denoise_inputs)
     yield PARSER, partial(_require_parser, scale, with_embedded_parser)
     for base in dict.fromkeys(model.base for model in scale.models.values()):
-        data = [m.data for m in scale.models.values() if m.base == base and m.data]
-        yield f"[generate], and the tokenizer of {base}", partial(_require_data, base, data)
+        if data := [m.data for m in scale.models.values() if m.base == base and m.data]:
+            yield f"[generate], and the tokenizer of {base}", partial(_require_data, base, data)
         if weights:
             yield f"the weights of {base}", partial(step_trainer.load, base, "cpu")
+
+    if scale.find and weights and not (analysed := scale.models[scale.analysed]).data:
+        yield "a STEP model to analyse", partial(load_step_model, analysed.base, "cpu")
 
     analyses = scale.held_out, scale.find, scale.mask, scale.synthetic, scale.tasks
     devices = {analysis.device for analysis in analyses if analysis}
@@ -53,11 +58,11 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
         without_models = partial(
             step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
         )
-        yield f"the data of {', '.join(run.tasks)}", without_models
+        yield f"the data of {', '.join(run.tasks)}", partial(without_models, shots=run.curve)
 
 
 def _require_data(base: str, data: Sequence[GenerateSettings]) -> None:
-    for settings in data or [GenerateSettings()]:
+    for settings in data:
         step_datagen.check(SAMPLE_TEXT, replace(settings, tokenizer=tokenizer_name(base)))
 
 

@@ -18,10 +18,14 @@ class PlannedRuns(NamedTuple):
     changes: ProtocolChanges
     options: GridOptions
     pair_format: PairFormat
+    curve: tuple[int, ...] = ()
+    """The numbers of training examples, if there are several."""
 
     @property
     def each_task(self) -> list[str]:
-        return [task for name in self.tasks for task in (TASKS if name == "all" else [name])]
+        """The names under which the results are kept."""
+        tasks = [task for name in self.tasks for task in (TASKS if name == "all" else [name])]
+        return [f"{task}-{shots}-shots" for task in tasks for shots in self.curve] or tasks
 
     def keeps(self, model: str) -> bool:
         return self.options.keep_models and model in self.models

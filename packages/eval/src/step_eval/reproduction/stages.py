@@ -16,7 +16,8 @@ from step_datagen import GenerateSettings, StepError
 from step_datagen.storage.finished import make_once, needs_no_input
 from step_eval.reproduction.needs import CORPUS, DENOISING_TEXT, PARSER, check_needs
 from step_eval.reproduction.planned_models import PlannedModel, Pretraining
-from step_eval.reproduction.scale import Recipe, Scale, read_scale
+from step_eval.reproduction.scale import Scale, read_scale
+from step_eval.reproduction.scale_file import Recipe
 from step_trainer.analysis import compress, tokenizer_name
 
 _REPORT = "report.html"
@@ -122,7 +123,10 @@ def _pretraining(scale: Scale, out: Path) -> Iterator[Stage]:
         if model.pretraining:
             yield Stage(f"pretrain {name}", partial(_pretrain, model, model.pretraining, out))
         elif model.max_mb:
-            yield Stage(f"compress {name}", partial(_compress, model, model.max_mb, data, out))
+            folders = model.start_place(out), model.base, data, model.place(out)
+            yield Stage(f"compress {name}", partial(compress, *folders, model.max_mb))
+        else:
+            continue
         measure = partial(_measure, scale, Path(model.place(out)), data, out / "held-out" / name)
         yield Stage(f"held-out {name}", measure)
 
@@ -140,11 +144,6 @@ def _pretrain(model: PlannedModel, plan: Pretraining, out: Path) -> None:
     )
 
 
-def _compress(model: PlannedModel, max_mb: float, data: Path, out: Path) -> None:
-    if not os.path.exists(model.place(out)):
-        compress(model.start_place(out), model.base, data, model.place(out), max_mb)
-
-
 def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
     if step_datagen.Instances(data).count("test"):
         step_eval.measure_held_out(model, data, out, scale.held_out)
@@ -158,7 +157,14 @@ def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
         settings = run.changes, run.options, run.pair_format
         yield Stage(
             f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
-            partial(step_eval.run_grid, run.tasks, models, out / "benchmarks", *settings),
+            partial(
+                step_eval.run_grid,
+                run.tasks,
+                models,
+                out / "benchmarks",
+                *settings,
+                shots=run.curve,
+            ),
         )
 
 

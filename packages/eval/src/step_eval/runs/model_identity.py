@@ -6,7 +6,7 @@ from pathlib import Path
 import step_trainer
 from step_datagen import StepError
 from step_eval.runs.records import ModelIdentity
-from step_trainer.analysis import read_training_cost
+from step_trainer.analysis import names_bundled, read_training_cost
 
 
 def label_models(arguments: list[str]) -> dict[str, str]:
@@ -20,7 +20,8 @@ def label_models(arguments: list[str]) -> dict[str, str]:
             raise StepError(f"--model {argument} lacks a label or a model. Write LABEL=PATH.")
         if label in sources:
             raise StepError(f"Two models are labelled {label}. Tell them apart with LABEL=PATH.")
-        sources[label] = os.path.abspath(source) if os.path.exists(source) else source
+        is_folder = os.path.exists(source) and not names_bundled(source)
+        sources[label] = os.path.abspath(source) if is_folder else source
     return sources
 
 

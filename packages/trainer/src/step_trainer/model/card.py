@@ -86,15 +86,17 @@ def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
 def locate(name_or_path: str | os.PathLike[str]) -> str:
     """The model that a name stands for. An unfinished run stands for its newest checkpoint."""
     folder = Path(name_or_path)
-    if os.fspath(name_or_path) == BUNDLED.name and not _holds_a_model(folder):
+    if names_bundled(name_or_path):
         return str(BUNDLED)
     if not (folder / CARD_FILE).is_file() and (saved := checkpoints_in(folder)):
         return str(saved[-1])
     return os.fspath(name_or_path)
 
 
-def _holds_a_model(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (CARD_FILE, "config.json", "checkpoints"))
+def names_bundled(name_or_path: str | os.PathLike[str]) -> bool:
+    """Whether this is the bundled model's name, and no folder of that name has a model."""
+    signs = (Path(name_or_path, name) for name in (CARD_FILE, "config.json", "checkpoints"))
+    return os.fspath(name_or_path) == BUNDLED.name and not any(map(Path.exists, signs))
 
 
 def checkpoints_in(folder: Path) -> list[Path]:

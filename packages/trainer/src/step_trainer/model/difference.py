@@ -25,6 +25,8 @@ class Base(msgspec.Struct, frozen=True):
     version: int
     name: str
     fingerprint: str
+    settings: dict[str, Any] = {}
+    """What the difference was made from, and with which limit."""
 
 
 class RoundedMatrix(NamedTuple):
@@ -51,7 +53,7 @@ def read_base(place: str) -> Base | None:
 def tokenizer_name(model: str) -> str:
     """The name or folder that has a model's tokenizer. A difference has its base's."""
     base = read_base(locate(model))
-    return base.name if base else model
+    return tokenizer_name(base.name) if base else model
 
 
 def encode_difference(rounded: dict[str, RoundedMatrix], whole: dict[str, Tensor]) -> bytes:

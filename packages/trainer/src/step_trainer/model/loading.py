@@ -39,7 +39,9 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
     place, card, chosen = locate(name_or_path), read_card(name_or_path), choose_device(str(device))
     # Its owner may edit a model's other files.
     require_checksums(Path(place), "*.safetensors*")
-    home = locate(card.adapters.base) if card.adapters else place
+    home = card.adapters.base if card.adapters else place
+    if card.adapters and home == BUNDLED.name:
+        home = str(BUNDLED)
     network, prefix = _load_base(place, home) if card.adapters else _load_network(place)
     has_tokenizer = (
         prefix is None or _find_file(home, "tokenizer.json") or _find_file(home, "spiece.model")
@@ -93,7 +95,7 @@ def _load_base(place: str, base: str) -> tuple[Any, Tensor | None]:
 def _load_network(place: str) -> tuple[Any, Tensor | None]:
     """The network, and a prefix if it is the published checkpoint."""
     if base := read_base(place):
-        network, _ = _load_network(base.name)
+        network, _ = _load_network(locate(base.name))
         add_difference(network, place, base)
         return network, None
     if os.path.exists(place) and not Path(place, "config.json").is_file():

@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from step_datagen import Instances, StepError
 from step_datagen.console.progress import with_progress
+from step_datagen.storage.resuming import require_same
 from step_datagen.storage.stored_json import write_json
 from step_trainer.data.examples import EncodedExample
 from step_trainer.model import difference
@@ -47,11 +48,15 @@ def compress(
     out: str | os.PathLike[str],
     megabytes: float,
 ) -> None:
-    """Store `model`, trained from `base` on instances like `data`, in the new folder `out`."""
+    """Store `model`, trained from `base` on instances like `data`, in the folder `out`."""
     trained, original = load(model, "cpu"), load(base, "cpu")
     card = trained.card
     if card.kind != "step" or card.adapters or not trained.network.config.is_encoder_decoder:
         raise StepError("only a sequence-to-sequence STEP model without LoRA can be compressed")
+    asked = {"model": trained.fingerprint(), "max_mb": megabytes}
+    if earlier := difference.read_base(os.fspath(out)):
+        require_same(earlier.settings, asked, out)
+        return
     examples = [
         EncodedExample(trained.rule_ids(i.rules), i.source_ids, i.target_ids)
         for i in Instances(data).sample("train", _INSTANCES)
@@ -70,8 +75,8 @@ def compress(
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     trained.save_vectors_and_card(staging, [])
-    stored_base = Base(difference.VERSION, original.home or base, fingerprint_of(original.network))
-    write_json(staging / difference.BASE_FILE, stored_base)
+    identity = original.home or base, fingerprint_of(original.network)
+    write_json(staging / difference.BASE_FILE, Base(difference.VERSION, *identity, asked))
     room = int(megabytes * 1e6) - sum(file.stat().st_size for file in staging.iterdir())
     (staging / difference.DIFFERENCE_FILE).write_bytes(_fit(roundings, whole, room))
     trained.save_vectors_and_card(staging, [staging / difference.DIFFERENCE_FILE])
