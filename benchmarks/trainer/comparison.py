@@ -17,6 +17,7 @@ from step_trainer.data.examples import EncodedExample
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, open_run
 from step_trainer.model.card import ModelCard
+from step_trainer.model.trained_parts import choose_trained
 
 T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
 _MOST_NAMES = 128
@@ -61,7 +62,7 @@ def bare_model(t5, kind="step"):
         shape = _MOST_NAMES, t5.config.hidden_size
         model.relation_embeddings = torch.nn.Parameter(torch.randn(shape))
         model.operation_embeddings = torch.nn.Parameter(torch.randn(shape))
-    model.choose_trained("auto")
+    choose_trained(model, "auto")
     return model
 
 

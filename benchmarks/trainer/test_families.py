@@ -24,6 +24,7 @@ from step_trainer import (
 )
 from step_trainer.data.sources import example_of
 from step_trainer.model.rule_embeddings import start_rule_embeddings
+from step_trainer.model.trained_parts import choose_trained
 from tests.trainer.small_models import json_lines
 from tests.trainer.stock_transformers import run_export
 
@@ -85,7 +86,7 @@ def test_a_decoder_only_model_beside_padded_batches(ewt_train, tmp_path):
     card = type(model.card)(kind="step", relations=data.relations, operations=data.operations)
     start_rule_embeddings(model, card, 0, model.embedding_unit(1), 0)
     model.card = card
-    model.choose_trained("auto")
+    choose_trained(model, "auto")
     baseline = padded_rate(model, [batch[:2], batch])
     rate = comparison.trainer_rate(model, [batch], [batch[:2]], RunSettings(precision="fp32"))
     print(f"\n{rate:.2f} instances/s, padded {baseline:.2f}, {rate / baseline:.2f} times")

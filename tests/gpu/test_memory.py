@@ -20,6 +20,7 @@ from step_trainer.backbones import kernels
 from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer
+from step_trainer.model.trained_parts import choose_trained
 from tests.trainer.gradients import assert_same, fast, gradients_of, loss_of
 from tests.trainer.small_models import small_model
 
@@ -98,7 +99,7 @@ def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective)
 
 
 def test_a_billion_parameters_fit_in_11_gb_with_lora(device, monkeypatch):
-    monkeypatch.setattr("step_trainer.model.model.fingerprint_of", lambda network: "random")
+    monkeypatch.setattr("step_trainer.model.trained_parts.fingerprint_of", lambda network: "random")
     sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
     heads = {"num_attention_heads": 32, "num_key_value_heads": 8}
     config = LlamaConfig(vocab_size=128256, tie_word_embeddings=True, **sizes, **heads)
@@ -108,7 +109,7 @@ def test_a_billion_parameters_fit_in_11_gb_with_lora(device, monkeypatch):
             model = bare_model(LlamaForCausalLM(config))
         assert model.network.num_parameters() > 1.2e9
         model.home = "anywhere"
-        model.choose_trained("auto", lora_rank=16)
+        choose_trained(model, "auto", lora_rank=16)
         return model
 
     assert 5e9 < worst_step(llama, device, *OBJECTIVES["step"][1:]) < 9.5e9

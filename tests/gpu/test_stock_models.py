@@ -16,6 +16,7 @@ from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.budget import fixed_bytes
 from step_trainer.loop.gradient import Gradient
 from step_trainer.model.card import ModelCard
+from step_trainer.model.trained_parts import choose_trained
 from tests.trainer.families import SIZES, random_network
 from tests.trainer.gradients import fast, gradients_of
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
@@ -134,7 +135,7 @@ def test_adapters_start_at_nothing_and_merge_into_the_weights(device, family):
     model.home, examples = "anywhere", random_examples(5)
     before = fast(model, examples)[0]
     model.zero_grad()
-    model.choose_trained("auto", lora_rank=2)
+    choose_trained(model, "auto", lora_rank=2)
     loss, gradients, _ = fast(model, examples)
     assert loss == pytest.approx(before, rel=1e-5)
     moved = {name.rpartition(".")[2] for name, gradient in gradients.items() if gradient.any()}

@@ -16,6 +16,7 @@ from torch import Tensor
 from step_datagen import StepError
 from step_trainer.backbones.adapters import merge_adapters
 from step_trainer.model.card import CARD_FILE, checkpoints_in
+from step_trainer.model.instructions import instruction
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model, no_progress_bars
 from step_trainer.shipping.model_card import model_card
@@ -70,7 +71,7 @@ def export(
 @torch.no_grad()
 def _write(model: Model, rules: Mapping[str, str], folder: Path) -> None:
     network, frame = model.network, model.backbone().frame
-    rule_ids, task_ids = model.instruction(rules)
+    rule_ids, task_ids = instruction(model.card, model.tokenizer, rules)
     vectors = model.rule_vectors(torch.tensor(rule_ids)) if rule_ids else model.prefix
     merge_adapters(network)
     prefix_ids = [] if vectors is None else _append_rows(network, vectors)

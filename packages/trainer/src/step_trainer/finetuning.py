@@ -20,6 +20,7 @@ from step_trainer.loop.logs import Track
 from step_trainer.loop.optimizers import make_optimizer
 from step_trainer.loop.training import Objective, Training, copy_for_training, open_run
 from step_trainer.model.model import Model
+from step_trainer.model.trained_parts import choose_trained
 from step_trainer.settings import FinetuneSettings, RunSettings
 
 Pairs = Sequence[tuple[str, str]]
@@ -75,7 +76,7 @@ def finetune(
         longest_target=longest_target,
         escaped="".join(dict.fromkeys(escaped + model.card.escaped)),
     )
-    model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
+    choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
     backbone = model.backbone()
     for number, example in enumerate(examples, 1):
         if backbone.longest_target(example.lengths(length)[0]) < len(example.target_ids):

@@ -25,6 +25,7 @@ from step_trainer.loop.training import Objective, copy_for_training, open_run
 from step_trainer.model.card import ModelCard
 from step_trainer.model.model import Model
 from step_trainer.model.rule_embeddings import start_rule_embeddings
+from step_trainer.model.trained_parts import choose_trained
 from step_trainer.settings import PretrainSettings, RunSettings
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
@@ -209,7 +210,7 @@ def _adapt(model: Model, card: ModelCard, settings: PretrainSettings) -> None:
         adapters=before.adapters,
         escaped=before.escaped,
     )
-    model.choose_trained(settings.embeddings, settings.lora_rank, settings.seed)
+    choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
 
 
 def _main_objective(

@@ -1,10 +1,12 @@
-"""The checksums by which a damaged model or checkpoint is found when it is opened."""
+"""The checksums by which a damaged model or checkpoint, or the wrong base, is found on loading."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from torch import nn
 
 from step_datagen.storage.stored_json import Damaged, read_versioned
 
@@ -35,6 +37,14 @@ def require_checksums(folder: Path, pattern: str = "*") -> None:
                 f"{file} is damaged: it differs from its checksum. Restore it from a copy or, if "
                 f"you changed it yourself, delete {CHECKSUMS_FILE}."
             )
+
+
+def fingerprint_of(module: nn.Module) -> str:
+    """A short hash of all the weights."""
+    digest = hashlib.sha256()
+    for parameter in module.parameters():
+        digest.update(parameter.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
 
 
 def _crc32(path: Path) -> int:

@@ -13,7 +13,7 @@ from torch import Tensor
 from step_datagen import StepError
 from step_datagen.storage.stored_json import Damaged, read_versioned
 from step_trainer.model.card import locate
-from step_trainer.model.model import fingerprint_of
+from step_trainer.model.checksums import fingerprint_of
 
 VERSION = 1
 BASE_FILE, DIFFERENCE_FILE = "base.json", "difference.safetensors.gz"

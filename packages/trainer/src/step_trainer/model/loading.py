@@ -27,9 +27,9 @@ from step_trainer.model.card import (
     locate,
     read_card,
 )
-from step_trainer.model.checksums import require_checksums
+from step_trainer.model.checksums import fingerprint_of, require_checksums
 from step_trainer.model.difference import add_difference, read_base, tokenizer_name
-from step_trainer.model.model import Model, fingerprint_of, no_progress_bars
+from step_trainer.model.model import Model, no_progress_bars
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 

@@ -1,7 +1,6 @@
 """A network with the vectors that stand before its input: rule embeddings, or a tuned prefix."""
 
 import copy
-import hashlib
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,13 +15,12 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-import treeops
 from step_datagen import Instances, StepError, TextEncoder
-from step_datagen.console.flags import suggest, validate
+from step_datagen.console.flags import validate
 from step_datagen.console.progress import Interval
 from step_datagen.console.setting_types import Precision, Preset
 from step_trainer.backbones import decoding
-from step_trainer.backbones.adapters import add_adapters, is_adapter
+from step_trainer.backbones.adapters import is_adapter
 from step_trainer.backbones.backbone import Backbone, Setup
 from step_trainer.backbones.families import is_t5, make_backbone
 from step_trainer.backbones.hardware import DTYPES, choose_precision, halving_on_out_of_memory
@@ -31,12 +29,11 @@ from step_trainer.model.card import (
     ADAPTERS_FILE,
     CARD_FILE,
     VECTORS_FILE,
-    Adapters,
     ModelCard,
     RuleIds,
 )
-from step_trainer.model.checksums import write_checksums
-from step_trainer.model.lora_base import lasting_home
+from step_trainer.model.checksums import fingerprint_of, write_checksums
+from step_trainer.model.instructions import instruction, rule_ids_of
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
 
@@ -115,7 +112,7 @@ class Model(nn.Module):
         settings: DecodeSettings,
     ) -> list[str]:
         """`predict`, whose messages name each line by its entry in `places`."""
-        rule_ids, task_ids = self.instruction(rules)
+        rule_ids, task_ids = instruction(self.card, self.tokenizer, rules)
         inputs = [
             EncodedExample(rule_ids, task_ids + self.encode(line, place))
             for line, place in zip(lines, places, strict=True)
@@ -196,14 +193,7 @@ class Model(nn.Module):
 
     def rule_ids(self, rules: Mapping[str, str]) -> RuleIds:
         """(relation id, operation id) for each rule, in the order that pre-training used."""
-        relations = self.card.relations
-        ids = []
-        for relation, operation in rules.items():
-            if relation not in relations:
-                hint = suggest(relation, relations)
-                raise StepError(f"the model was not trained on the relation {relation!r}. {hint}")
-            ids.append((relations.index(relation), self._operation_id(operation)))
-        return tuple(sorted(ids))
+        return rule_ids_of(self.card, rules)
 
     def rule_vectors(self, rule_ids: Tensor) -> Tensor:
         assert self.relation_embeddings is not None and self.operation_embeddings is not None
@@ -237,33 +227,6 @@ class Model(nn.Module):
         """1 for T5. For others, their token embeddings' standard deviation over `in_t5`."""
         tokens = self.backbone().token_embeddings.weight.detach()
         return 1.0 if is_t5(self.network) else float(tokens.std()) / in_t5
-
-    def choose_trained(self, embeddings: str, lora_rank: int | None = None, seed: int = 0) -> None:
-        """Train every weight or only adapters, and the token embeddings as `embeddings` says.
-
-        A model that has adapters goes on with them.
-        """
-        adapters = self.card.adapters
-        if adapters and lora_rank not in (None, adapters.rank):
-            raise StepError(f"the model has LoRA of rank {adapters.rank}. Leave out --lora-rank.")
-        if lora_rank and not adapters:
-            if self.home is None:
-                raise StepError("LoRA stores no weights of its base. Save the model first.")
-            fingerprint = fingerprint_of(self.network)
-            adapters = Adapters(lora_rank, lasting_home(self.home, fingerprint), fingerprint)
-            add_adapters(self.network, lora_rank, seed)
-        self.requires_grad_(True)
-        frozen = self.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
-        if adapters:
-            log.info("training only LoRA's updates, of rank %d", adapters.rank)
-            frozen = embeddings != "trained"
-            for name, parameter in self.network.named_parameters():
-                parameter.requires_grad_(is_adapter(name))
-            adapters = msgspec.structs.replace(
-                adapters, embeddings=adapters.embeddings or not frozen
-            )
-        self.card, self.home = msgspec.structs.replace(self.card, adapters=adapters), None
-        self.backbone().token_embeddings.requires_grad_(not frozen)
 
     def adapter_weights(self) -> dict[str, Tensor]:
         """What a model with adapters stores of its network."""
@@ -320,39 +283,6 @@ class Model(nn.Module):
         if self.prefix is not None:
             return self.prefix.repeat(len(micro.source.real), 1)
         return self.rule_vectors(micro.rule_ids) if len(micro.rule_ids) else None
-
-    def instruction(self, rules: Mapping[str, str]) -> tuple[RuleIds, list[int]]:
-        """What tells a pre-trained model its task: rule ids, or tokens before the source."""
-        kind = "fine-tuned" if self.card.finetuned else self.card.kind
-        if kind == "step" and not self.card.relations:
-            raise StepError("the published checkpoint has no rule embeddings. Fine-tune it first.")
-        if kind == "step":
-            # Every pre-training instance had a rule, and one for the root changes nothing.
-            if not rules and "root" in self.card.relations:
-                return ((self.card.relations.index("root"), 0),), []
-            return self.rule_ids(rules), []
-        if kind == "simple-step":
-            if list(rules) != ["all"]:
-                raise StepError(
-                    "a Simple STEP model gives all relations one operation: "
-                    "name it as --rule all=OPERATION"
-                )
-            number = self._operation_id(rules["all"])
-            return (), self.tokenizer.task_ids(number, self.card.operations[number].name)
-        if rules:
-            raise StepError(f"this is a {kind} model, and only pre-trained STEP models take rules")
-        return (), self.tokenizer.task_ids() if kind == "dep-parse" else []
-
-    def _operation_id(self, name: str) -> int:
-        (name,) = treeops.parse_rules([f"relation={name}"], self.card.operations).values()
-        return [operation.name for operation in self.card.operations].index(name)
-
-
-def fingerprint_of(module: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for parameter in module.parameters():
-        digest.update(parameter.detach().cpu().contiguous().numpy().data)
-    return digest.hexdigest()[:16]
 
 
 @contextmanager

@@ -21,9 +21,10 @@ from step_datagen.storage.resuming import require_same
 from step_datagen.storage.stored_json import write_json
 from step_trainer.data.examples import EncodedExample
 from step_trainer.model import difference
+from step_trainer.model.checksums import fingerprint_of
 from step_trainer.model.difference import Base, RoundedMatrix, encode_difference
 from step_trainer.model.loading import load
-from step_trainer.model.model import Model, fingerprint_of
+from step_trainer.model.model import Model
 
 _INSTANCES, _BATCH = 512, 16
 _DAMPING = 0.05
