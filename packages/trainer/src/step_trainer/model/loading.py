@@ -1,5 +1,6 @@
 """Opening a model: one of transformers by its name, or a folder that training wrote."""
 
+import copy
 import os
 import pickle
 from pathlib import Path
@@ -33,6 +34,8 @@ from step_trainer.model.model import Model, no_progress_bars
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "spiece.model")
 
+_last_encoder: list[tuple[dict[str, bytes], TextEncoder]] = []
+
 
 def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model:
     """Load a model by name or path, a checkpoint, or the newest model of a training folder."""
@@ -47,7 +50,7 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
         prefix is None or _find_file(home, "tokenizer.json") or _find_file(home, "spiece.model")
     )
     tokenizer = tokenizer_name(home) if has_tokenizer else published.TOKENIZER
-    model = Model(network, TextEncoder(tokenizer), _tokenizer_files(tokenizer), card)
+    model = Model(network, *_load_tokenizer(tokenizer), card)
     model.home = os.path.abspath(home) if os.path.exists(home) else home
     if home == str(BUNDLED):  # By its name it is found on any machine.
         model.home = BUNDLED.name
@@ -185,6 +188,16 @@ def _set_vectors(model: Model, path: Path) -> None:
         raise StepError(f"{path} does not fit {CARD_FILE}. Copy all files from one model.")
     for name, tensor in vectors.items():
         setattr(model, name, nn.Parameter(tensor.float()))
+
+
+def _load_tokenizer(place: str) -> tuple[TextEncoder, dict[str, bytes]]:
+    """Building an encoder takes 0.4 s, and models that are loaded in turn mostly have the same."""
+    files = _tokenizer_files(place)
+    same = [encoder for known, encoder in _last_encoder if known == files]
+    encoder = copy.copy(same[0]) if same else TextEncoder(place)
+    encoder.name = place
+    _last_encoder[:] = [(files, encoder)]
+    return encoder, files
 
 
 def _tokenizer_files(place: str) -> dict[str, bytes]:
