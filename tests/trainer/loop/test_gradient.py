@@ -3,7 +3,7 @@ import torch
 
 from step_datagen import StepError
 from step_trainer import RunSettings
-from step_trainer.backbones import kernels, packed_t5, t5_blocks, t5_layers
+from step_trainer.backbones import hardware, kernels, packed_t5, t5_blocks, t5_layers
 from step_trainer.data.micro_batches import rounded_sizes
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer
@@ -49,6 +49,15 @@ def test_fillers_leave_the_gradient_as_it_is(monkeypatch, checkpointing):
     model, examples = small_model(), random_examples(19)
     filled = fast(model, examples, compile=True, activation_checkpointing=checkpointing)
     assert_same(filled, fast(model, examples))
+
+
+def test_the_fillers_of_amx_leave_the_gradient_as_it_is(monkeypatch):
+    model, examples = small_model(), random_examples(19)
+    unfilled, rounded, grids = fast(model, examples), packed_t5.rounded, []
+    monkeypatch.setattr(hardware, "builds_kernels_by_shape", lambda *_: True)
+    monkeypatch.setattr(packed_t5, "rounded", lambda grid: grids.append(grid) or rounded(grid))
+    assert_same(fast(model, examples), unfilled)
+    assert grids
 
 
 def test_rounding_leaves_few_sizes_and_little_filler():

@@ -36,9 +36,11 @@ def choose_device(name: str) -> torch.device:
             log.warning("Warning: working on the CPU, because %s", _UNUSABLE_DRIVER)
     if name == "cpu":
         # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding
-        # every micro-batch has shapes of its own. One layer uses fewer than this many.
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
-        os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
+        # every micro-batch has shapes of its own. One layer uses fewer than 32. With AMX
+        # the sizes are rounded, so that they come again.
+        shapes = "512" if _has_amx() else "32"
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", shapes)
+        os.environ.setdefault("LRU_CACHE_CAPACITY", shapes)
         return torch.device("cpu")
     kind, colon, number = name.partition(":")
     if kind != "cuda" or (colon and not number.isdecimal()):
@@ -71,6 +73,15 @@ def has_bf16(device: torch.device) -> bool:
             return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def builds_kernels_by_shape(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether a matrix product of a new shape is slow: for AMX, oneDNN first writes its code."""
+    return device.type == "cpu" and dtype == torch.bfloat16 and _has_amx()
+
+
+def _has_amx() -> bool:
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from step_trainer.backbones import kernels, t5_memory
+from step_trainer.backbones import hardware, kernels, t5_memory
 from step_trainer.backbones.backbone import AttentionHook, Decoder, Frame, Setup, TrainingPass
 from step_trainer.backbones.head_layout import HeadLayout, key_mask, rounded
 from step_trainer.backbones.t5_blocks import Sequences, Source, run_block, run_compiled_block
@@ -33,6 +33,7 @@ class PackedT5:
         dropout = t5.config.dropout_rate if dropout is None else dropout
         self._layers = T5Layers(t5, dtype, dropout)
         self._weights, self._dtype, self._compiled = T5Weights(t5, dtype), dtype, compiled
+        self._rounded = compiled or hardware.builds_kernels_by_shape(t5.device, dtype)
         self.token_embeddings: nn.Embedding = t5.shared
         self.attention_heads: tuple[int, int] = t5.config.num_layers, t5.config.num_heads
 
@@ -106,7 +107,7 @@ class PackedT5:
         return int(copies * self._t5.num_parameters() * self._dtype.itemsize + 3 * 4 * logits)
 
     def activation_bytes(self, shape: Shape, recompute: bool) -> int:
-        shape = shape.rounded() if self._compiled else shape
+        shape = shape.rounded() if self._rounded else shape
         return t5_memory.activation_bytes(self._config, self._dtype.itemsize, shape, recompute)
 
     def decoding_bytes(self, shape: Shape, beams: int) -> int:
@@ -173,11 +174,13 @@ class PackedT5:
             else:
                 hidden = run_block(*arguments, hook)
         stack = self._t5.decoder if sources else self._t5.encoder
-        hidden = hidden[: len(tokens)] if self._compiled else hidden
+        hidden = hidden[: len(tokens)] if self._rounded else hidden
         return layers.drop(layers.norm(stack.final_layer_norm.weight, hidden))
 
     def _grid(self, padding: Padding) -> Padding:
-        return rounded(padding) if self._compiled else padding
+        # Only training repeats its shapes, and the hooks of head analysis expect no fillers.
+        fill = self._compiled or (self._rounded and torch.is_grad_enabled())
+        return rounded(padding) if fill else padding
 
     def _layout(self, padding: Padding, parts: int) -> HeadLayout:
         return HeadLayout.of(padding, parts, self._config.num_heads, self._dtype)

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
         )
 
     def rounded(self) -> "Shape":
-        """The shape with the fillers that `--compile` adds."""
+        """The shape with the fillers that `--compile` and AMX add."""
         examples, *source = rounded_sizes(self.examples, self.source_tokens, self.longest_source)
         _, *target = rounded_sizes(self.examples, self.target_tokens, self.longest_target)
         return Shape(examples, source[0], target[0], source[1], target[1], *self[5:])
@@ -68,7 +68,7 @@ def attention_pairs(source: int, target: int) -> int:
 
 
 def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:
-    """One of the few sizes that `--compile` runs, with room for a filler sequence and token."""
+    """One of the few sizes that `--compile` and AMX run, with a filler sequence and token."""
     return _round_up(sequences + 1, 2), _round_up(tokens + 1, 64), _round_up(longest, 16)
 
 
