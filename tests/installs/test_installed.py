@@ -5,8 +5,10 @@ import re
 import shutil
 import time
 import tomllib
+from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from step_eval.tasks.catalog import TASKS
 from tests.conftest import ROOT
@@ -65,6 +67,21 @@ def reproduce_with_a_kill(environment, scale, data):
     assert "Masking on real tasks" in titles
 
 
+def use_step_small(environment):
+    """Offline, with a cache that has only t5-small."""
+    cached = Path(hf_hub_download("google-t5/t5-small", "model.safetensors")).parents[2]
+    (cache := environment.folder / "hub").mkdir()
+    (cache / cached.name).symlink_to(cached)
+    environment.variables |= {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+    (environment.folder / "in.txt").write_text("Mary saw a cat\n")
+    predict = "step-train predict --model step-small --rule obj=bracket in.txt"
+    assert environment.run(predict) == "Mary saw ( obj a cat )\n"
+    environment.run("step-train finetune --model step-small --epochs 1 --out tuned --train", PAIRS)
+    assert json.loads((environment.folder / "tuned/step.json").read_text())["finetuned"]
+    run = "step-eval run --model step-small --out results --shots 2 --test-size 2 --draws 1"
+    assert "| step-small" in environment.run(f"{run} --epochs 1 --max-tokens 3", PAIRS)
+
+
 def smoke_scale_with(environment, model):
     text = environment.run("step-eval reproduce --scale smoke --print-scale")
     (environment.folder / "tiny.toml").write_text(text.replace("google-t5/t5-small", str(model)))
@@ -105,6 +122,7 @@ def test_eval_alone(install, wheel, tiny_t5, shared):
 def test_the_whole_from_a_wheel(install, wheel, tiny_t5, shared):
     environment = install(wheel("whole"))
     reproduce_with_a_kill(environment, smoke_scale_with(environment, tiny_t5), shared / "data")
+    use_step_small(environment)
 
 
 def test_the_smoke_scale_as_it_is_shipped(install, wheel, shared):
