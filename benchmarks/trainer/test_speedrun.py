@@ -1,4 +1,4 @@
-"""The time to the study's exact match, against the study's own. It takes over an hour."""
+"""The time to the reference's exact match, against the reference's own. It takes over an hour."""
 
 import os
 import subprocess
@@ -11,8 +11,8 @@ from step_eval import HeldOutSettings, measure_held_out
 from tests.trainer.small_models import json_lines
 
 MODEL, TARGET, MOST_OF_THE_TIME = "google-t5/t5-small", 44.2, 0.25
-STUDY = "--batch-size 32 --learning-rate 1e-3 --dropout 0 --rule-scale 16 --eval-instances 0"
-STUDY_STEPS, TIMED_STEPS = 3350, 40
+REFERENCE = "--batch-size 32 --learning-rate 1e-3 --dropout 0 --rule-scale 16 --eval-instances 0"
+REFERENCE_STEPS, TIMED_STEPS = 3350, 40
 
 
 def pretrain(*flags):
@@ -25,19 +25,21 @@ def pretrain(*flags):
 
 def test_the_speedrun(shared, tmp_path):
     corpus = [shared / "data/c4/*.json.gz", shared / "data/ud-ewt/en_ewt-ud-train.conllu.gz"]
-    trees, data, study, fast = (tmp_path / name for name in ("trees", "data", "study", "fast"))
+    trees, data, reference, fast = (
+        tmp_path / name for name in ("trees", "data", "reference", "fast")
+    )
     parse(corpus, trees, workers=1)
     sentences = {"min_words": 3, "max_words": 10, "held_out": 0.05}
     generate(trees, data, GenerateSettings(tokenizer=MODEL, per_sentence=20, **sentences))
 
-    timed = "--max-steps", str(TIMED_STEPS), *STUDY.split()
-    pretrain("--model", MODEL, "--data", data, "--out", study, *timed)
-    steps = [row["seconds"] for row in json_lines(study / "metrics.jsonl")]
-    yardstick = sum(steps) / TIMED_STEPS * STUDY_STEPS
+    timed = "--max-steps", str(TIMED_STEPS), *REFERENCE.split()
+    pretrain("--model", MODEL, "--data", data, "--out", reference, *timed)
+    steps = [row["seconds"] for row in json_lines(reference / "metrics.jsonl")]
+    yardstick = sum(steps) / TIMED_STEPS * REFERENCE_STEPS
     config = Path(__file__).with_name("speedrun.toml")
     seconds = pretrain("--config", config, "--trees", trees, "--out", fast)
 
     scores = measure_held_out(fast, data, None, HeldOutSettings(limit=2000)).scores
     exact_match = scores["own"]["exact_match"].mean
-    print(f"\nexact match {exact_match:.1f} in {seconds / yardstick:.3f} of the study")
+    print(f"\nexact match {exact_match:.1f} in {seconds / yardstick:.3f} of the reference")
     assert exact_match >= TARGET and seconds <= MOST_OF_THE_TIME * yardstick
