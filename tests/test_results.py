@@ -1,19 +1,21 @@
 """The study's figures in the docs are those of its records, and the records are of its scale."""
 
 import re
+from itertools import product
 
 import pytest
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from step_eval import find_runs, write_report
 from step_eval.heads.results import read_heads, read_result
 from step_eval.held_out.result import read_held_out
 from step_eval.reproduction.scale import read_scale
 from step_eval.tasks.catalog import TASKS
+from step_trainer import load
 from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"
-HELD_OUT = read_held_out(RECORDS / "held-out/step/held-out.json")
+HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
 FIGURE = re.compile(r"-?\d+\.\d(?: ± \d+\.\d)? \[-?\d+\.\d, -?\d+\.\d\]|-?\d+\.\d ± \d+\.\d")
 
@@ -31,28 +33,45 @@ def test_each_figure_with_an_uncertainty_is_in_the_report(page, tables):
     assert [figure for figure in figures if f" {figure} " not in tables] == []
 
 
-def test_the_records_are_those_of_the_laptop_scale():
-    def agrees(stored, settings, *free):
-        asked = {name: value for name, value in asdict(settings).items() if name not in free}
-        # A record that lacks a newer setting ran with its default.
-        stored = asdict(type(settings)()) | stored
-        return asked == {name: stored[name] for name in asked}
+def agrees(stored, settings, *free):
+    asked = {name: value for name, value in asdict(settings).items() if name not in free}
+    # A record that lacks a newer setting ran with its default.
+    stored = asdict(type(settings)()) | stored
+    return asked == {name: stored[name] for name in asked}
 
-    pretraining, (grid,) = SCALE.pretrainings[0].settings, SCALE.runs
-    assert HELD_OUT.curve[-1].step == pretraining.max_steps
+
+def test_the_runs_are_those_of_the_laptop_scale():
+    planned = {}
+    for grid in SCALE.runs:
+        for task, model, shots in product(grid.tasks, grid.models, grid.curve or [None]):
+            protocol = grid.changes.applied_to(TASKS[task].protocol)
+            folder = f"{task}-{shots}-shots" if shots else task
+            for draw in range(protocol.draws):
+                planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
+                    protocol, shots=shots or protocol.shots
+                )
+    found = {str(home.relative_to(RECORDS)): run.protocol for home, run in find_runs(RECORDS)}
+    assert found == planned
+
+
+def test_the_other_records_are_those_of_the_laptop_scale():
+    assert set(HELD_OUT) == set(SCALE.models) - {"plain"}
+    assert all(agrees(own.settings, SCALE.held_out, "device") for own in HELD_OUT.values())
+    long, pretraining = HELD_OUT["long"], SCALE.models["long"].pretraining.settings
+    assert long.curve[-1].step == pretraining.max_steps
     lengths = "max_steps", "epochs", "eval_every", "eval_instances"
-    assert agrees(HELD_OUT.pretraining, pretraining, *lengths)
-    assert agrees(HELD_OUT.settings, SCALE.held_out, "device")
-    found, masked = read_heads(RECORDS / "heads"), read_result(RECORDS / "heads/mask.heads.json")
-    assert agrees(found.settings, SCALE.find, "device")
-    assert agrees(masked.settings, SCALE.mask, "device", "relation")
+    assert agrees(long.pretraining, pretraining, *lengths)
+    assert agrees(read_heads(RECORDS / "heads").settings, SCALE.find, "device")
+    masked = read_result(RECORDS / "heads" / "tasks.heads.json")
+    assert agrees(masked.settings, SCALE.tasks, "device")
 
-    records = [record for _, record in find_runs(RECORDS)]
-    assert len(records) == len(grid.tasks) * len(grid.models) * grid.changes.draws
-    assert all(r.protocol == grid.changes.applied_to(TASKS[r.task].protocol) for r in records)
-    weights = {record.model.fingerprint for record in records if record.model.kind == "step"}
-    assert weights == {own.settings["model_weights"] for own in (HELD_OUT, found, masked)}
-    assert len(weights) == 1
+
+def test_a_name_stands_for_one_model_and_step_small_for_the_one_that_ships():
+    weights = {(run.model.name, run.model.fingerprint) for _, run in find_runs(RECORDS)}
+    weights |= {(name, own.settings["model_weights"]) for name, own in HELD_OUT.items()}
+    weights.add((SCALE.analysed, read_heads(RECORDS / "heads").settings["model_weights"]))
+    weights.add(("step-small", load("step-small").fingerprint()))
+    assert sorted(name for name, _ in weights) == sorted(SCALE.models)
 
 
 def test_the_records_hold_no_text_of_the_benchmarks():
