@@ -17,6 +17,7 @@ from tests.conftest import ROOT
 RECORDS = ROOT / "docs" / "results"
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
+KINDS = {run.model.name: run.model.kind for _, run in find_runs(RECORDS)}
 FIGURE = re.compile(r"-?\d+\.\d(?: ± \d+\.\d)? \[-?\d+\.\d, -?\d+\.\d\]|-?\d+\.\d ± \d+\.\d")
 
 
@@ -44,7 +45,7 @@ def test_the_runs_are_those_of_the_laptop_scale():
     planned = {}
     for grid in SCALE.runs:
         for task, model, shots in product(grid.tasks, grid.models, grid.curve or [None]):
-            protocol = grid.changes.applied_to(TASKS[task].protocol)
+            protocol = grid.changes.applied_to(TASKS[task].protocol_for(KINDS[model]))
             folder = f"{task}-{shots}-shots" if shots else task
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
