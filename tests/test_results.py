@@ -15,9 +15,11 @@ from step_trainer import load
 from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"
+RUNS = list(find_runs(RECORDS))
+HEADS = read_heads(RECORDS / "heads")
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
-KINDS = {run.model.name: run.model.kind for _, run in find_runs(RECORDS)}
+KINDS = {run.model.name: run.model.kind for _, run in RUNS}
 FIGURE = re.compile(r"-?\d+\.\d(?: ± \d+\.\d)? \[-?\d+\.\d, -?\d+\.\d\]|-?\d+\.\d ± \d+\.\d")
 
 
@@ -51,7 +53,7 @@ def test_the_runs_are_those_of_the_laptop_scale():
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
                     protocol, shots=shots or protocol.shots
                 )
-    found = {str(home.relative_to(RECORDS)): run.protocol for home, run in find_runs(RECORDS)}
+    found = {str(home.relative_to(RECORDS)): run.protocol for home, run in RUNS}
     assert found == planned
 
 
@@ -62,19 +64,20 @@ def test_the_other_records_are_those_of_the_laptop_scale():
     assert long.curve[-1].step == pretraining.max_steps
     lengths = "max_steps", "epochs", "eval_every", "eval_instances"
     assert agrees(long.pretraining, pretraining, *lengths)
-    assert agrees(read_heads(RECORDS / "heads").settings, SCALE.find, "device")
+    assert agrees(HEADS.settings, SCALE.find, "device")
     masked = read_result(RECORDS / "heads" / "tasks.heads.json")
     assert agrees(masked.settings, SCALE.tasks, "device")
+    assert masked.settings["checkpoint"] == HEADS.lineage
 
 
 def test_a_name_stands_for_one_model_and_step_small_for_the_one_that_ships():
-    weights = {(run.model.name, run.model.fingerprint) for _, run in find_runs(RECORDS)}
+    weights = {(run.model.name, run.model.fingerprint) for _, run in RUNS}
     weights |= {(name, own.settings["model_weights"]) for name, own in HELD_OUT.items()}
-    weights.add((SCALE.analysed, read_heads(RECORDS / "heads").settings["model_weights"]))
+    weights.add((SCALE.analysed, HEADS.settings["model_weights"]))
     weights.add(("step-small", load("step-small").fingerprint()))
     assert sorted(name for name, _ in weights) == sorted(SCALE.models)
 
 
 def test_the_records_hold_no_text_of_the_benchmarks():
-    for _, record in find_runs(RECORDS):
+    for _, record in RUNS:
         assert [record.sources, record.golds, record.epochs[0].predictions] == [None] * 3
