@@ -6,7 +6,7 @@ import torch
 from step_datagen import StepError
 from step_trainer import FinetuneSettings, RunSettings, finetune
 from step_trainer.backbones import decoding, hardware
-from step_trainer.backbones.packed_t5 import PackedT5
+from step_trainer.backbones.t5.packed_t5 import PackedT5
 from step_trainer.loop.budget import Budget
 from step_trainer.loop.scoring import score_held_out
 from tests.trainer.small_models import random_examples, small_model

@@ -3,7 +3,8 @@ import torch
 
 from step_datagen import StepError
 from step_trainer import RunSettings
-from step_trainer.backbones import hardware, kernels, packed_t5, t5_blocks, t5_layers
+from step_trainer.backbones import hardware, kernels
+from step_trainer.backbones.t5 import packed_t5, t5_blocks, t5_layers
 from step_trainer.data.micro_batches import rounded_sizes
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer

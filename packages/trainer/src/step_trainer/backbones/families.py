@@ -8,8 +8,8 @@ import transformers
 
 from step_datagen import StepError
 from step_trainer.backbones.backbone import Backbone, Setup
-from step_trainer.backbones.packed_t5 import PackedT5
 from step_trainer.backbones.stock import StockCausal, StockSeq2Seq
+from step_trainer.backbones.t5.packed_t5 import PackedT5
 
 _T5_TYPES = ("t5", "mt5")
 

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from step_trainer.backbones import hardware, kernels, t5_memory
+from step_trainer.backbones import hardware, kernels
 from step_trainer.backbones.backbone import AttentionHook, Decoder, Frame, Setup, TrainingPass
-from step_trainer.backbones.head_layout import HeadLayout, key_mask, rounded
-from step_trainer.backbones.t5_blocks import Sequences, Source, run_block, run_compiled_block
-from step_trainer.backbones.t5_decoder import CachedT5Decoder
-from step_trainer.backbones.t5_layers import T5Layers, T5Weights, WeightsHook, cross_projections
+from step_trainer.backbones.t5 import t5_memory
+from step_trainer.backbones.t5.head_layout import HeadLayout, key_mask, rounded
+from step_trainer.backbones.t5.t5_blocks import Sequences, Source, run_block, run_compiled_block
+from step_trainer.backbones.t5.t5_decoder import CachedT5Decoder
+from step_trainer.backbones.t5.t5_layers import T5Layers, T5Weights, WeightsHook, cross_projections
 from step_trainer.data.examples import MicroBatch, Padding
 from step_trainer.data.micro_batches import Shape
 

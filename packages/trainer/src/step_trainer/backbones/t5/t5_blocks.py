@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from step_trainer.backbones.head_layout import HeadLayout
-from step_trainer.backbones.t5_layers import Block, T5Layers, WeightsHook
+from step_trainer.backbones.t5.head_layout import HeadLayout
+from step_trainer.backbones.t5.t5_layers import Block, T5Layers, WeightsHook
 
 
 class Sequences(NamedTuple):

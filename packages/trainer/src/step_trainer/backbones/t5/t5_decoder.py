@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from step_trainer.backbones import kernels
-from step_trainer.backbones.t5_layers import T5Layers, T5Weights
+from step_trainer.backbones.t5.t5_layers import T5Layers, T5Weights
 
 _CACHE_GROWTH = 32
 

@@ -1,0 +1,1 @@
+"""Our own fast forward pass for T5."""
