@@ -1,8 +1,10 @@
 """Real models of three other families, from trees to an export. On a CPU it takes half an hour."""
 
+import contextlib
 import itertools
 import os
 import random
+import statistics
 import time
 
 import pytest
@@ -22,6 +24,8 @@ from step_trainer import (
     load,
     pretrain,
 )
+from step_trainer.backbones import stock
+from step_trainer.backbones.hardware import has_bf16
 from step_trainer.data.sources import example_of
 from step_trainer.model.rule_embeddings import start_rule_embeddings
 from step_trainer.model.trained_parts import choose_trained
@@ -91,3 +95,23 @@ def test_a_decoder_only_model_beside_padded_batches(ewt_train, tmp_path):
     rate = comparison.trainer_rate(model, [batch], [batch[:2]], RunSettings(precision="fp32"))
     print(f"\n{rate:.2f} instances/s, padded {baseline:.2f}, {rate / baseline:.2f} times")
     assert rate >= 2 * baseline
+
+
+def test_attention_in_fp32_beside_bf16_on_a_cpu(ewt_train, tmp_path, monkeypatch):
+    if not has_bf16(torch.device("cpu")):
+        pytest.skip("this processor has no bf16")
+    settings = GenerateSettings(tokenizer=SMOLLM, max_words=10)
+    data = generate(ewt_train, tmp_path, settings, workers=1)
+    model = load(SMOLLM, "cpu")
+    choose_trained(model, "frozen")
+    backbone = model.backbone(torch.bfloat16)
+    micro = model.collate([example_of(i)._replace(rule_ids=()) for i in data.sample("train", 12)])
+    seconds = {stock.AttentionInFp32: [], contextlib.nullcontext: []}
+    for context in [*seconds] * 6:
+        monkeypatch.setattr(stock, "AttentionInFp32", context)
+        start = time.process_time()
+        backbone.train_on(micro)[0].backward()
+        seconds[context].append(time.process_time() - start)
+    in_fp32, in_bf16 = map(statistics.median, seconds.values())
+    print(f"\n{in_fp32:.2f} s, with attention in bf16 {in_bf16:.2f}, {in_bf16 / in_fp32:.2f} times")
+    assert in_fp32 < in_bf16

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import msgspec
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_eval.heads.probing.masks import Mask
@@ -75,6 +76,34 @@ def test_loss_and_gradients_equal_those_of_transformers_however_they_are_cut(dev
     assert whole[2] == 1 and 2 < cut[2] < 12
     assert_near(whole, expected)
     assert_near(cut, expected)
+
+
+@pytest.mark.parametrize("family", MAIN)
+@pytest.mark.parametrize("checkpointing", ["never", "always"])
+def test_bf16_stays_near_fp32(device, family, checkpointing):
+    if device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        pytest.skip("this card has no bf16")
+    model, examples = stock_model(family, device), random_examples(6)
+    exact = fast(model, examples)
+    rounded = fast(model, examples, "bf16", activation_checkpointing=checkpointing)
+    assert rounded[0] == pytest.approx(exact[0], rel=0.01) and rounded[0] != exact[0]
+    found, expected = (torch.cat([g.flatten() for g in r[1].values()]) for r in (rounded, exact))
+    assert (found - expected).norm() < 0.1 * expected.norm()
+
+
+def test_on_a_cpu_only_the_attention_leaves_bf16():
+    types = {}
+
+    class Types(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+            if args and torch.is_tensor(args[0]):
+                types.setdefault(operation.overloadpacket.__name__, set()).add(args[0].dtype)
+            return operation(*args, **(kwargs or {}))
+
+    with Types():
+        fast(stock_model("llama", "cpu"), random_examples(3), "bf16")
+    assert types["_scaled_dot_product_flash_attention_for_cpu_backward"] == {torch.float32}
+    assert types["mm"] == {torch.bfloat16}
 
 
 @pytest.mark.parametrize("family", MAIN)

@@ -4,6 +4,7 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from step_trainer.backbones.stock_decoders import (
     cache_name,
 )
 from step_trainer.backbones.stock_hooks import (
+    AttentionInFp32,
     Inputs,
     inserting_vectors,
     logits_only_at,
@@ -53,7 +55,9 @@ class StockBackbone(ABC):
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:
         set_training(self._network, True, self._setup.dropout, recompute)
-        with self._precision():
+        # A recomputation would run outside the context, and so differ from the first pass.
+        widens = self._network.device.type == "cpu" and not recompute
+        with self._precision(), AttentionInFp32() if widens else nullcontext():
             logits = self._teacher_force(micro, None).float()
         loss = functional.cross_entropy(logits, micro.target_ids, reduction="sum")
         return TrainingPass(loss, loss.new_empty(0), {})

@@ -112,6 +112,23 @@ def _dropout_rates(module: nn.Module) -> dict[str, float]:
     return {name: rate for name, rate in rates.items() if type(rate) in (int, float)}
 
 
+class AttentionInFp32(TorchFunctionMode):
+    """Within it, fused attention on a CPU leaves out autocast. Its bf16 backward pass is slow."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is not functional.scaled_dot_product_attention:
+            return function(*args, **(kwargs or {}))
+        named = {name: _in_fp32(value) for name, value in (kwargs or {}).items()}
+        with torch.autocast("cpu", enabled=False):
+            return function(*map(_in_fp32, args), **named)
+
+
+def _in_fp32(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
 class _AfterSoftmax(TorchFunctionMode):
     """In eager attention, the softmaxes of four dimensions are those of the layers, in order."""
 
