@@ -125,6 +125,23 @@ def test_only_the_same_draws_are_paired_with_the_chosen_baseline(report):
         report([], baseline="d")
 
 
+def test_a_pretrained_model_is_tested_against_the_plain_one_of_its_size(report):
+    models = [("t5", "plain", 60), ("smol", "plain", 135), ("bart", "plain", 140)]
+    models += [("t5-step", "step", 60), ("smol-step", "step", 135), ("big-step", "step", 220)]
+    runs = [(record(name, 0, n, kind), size) for n, (name, kind, size) in enumerate(models)]
+    runs = [replace(run, model=replace(run.model, parameters=size)) for run, size in runs]
+
+    def differences(table):
+        rows = [row for row in table["rows"] if row[0] == "Accuracy ↑" and row[-2]]
+        return table["columns"][-2], {row[1].split()[0]: row[-2]["mean"] for row in rows}
+
+    assert list(map(differences, report(runs)["tables"][1:3])) == [
+        ("Minus t5", {"bart": 25, "t5-step": 37.5, "big-step": 62.5}),
+        ("Minus smol", {"smol-step": 37.5}),
+    ]
+    assert differences(report([], baseline="t5")["tables"][1])[1]["smol-step"] == 50
+
+
 def test_unlike_runs_are_not_averaged_and_a_copy_counts_once(report):
     longer = replace(RECORD.protocol, epochs=7)
     rows = report([record("m", 0, 1), record("m", 0, 1), record("m", 1, 5, protocol=longer)])[

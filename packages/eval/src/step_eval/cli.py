@@ -25,7 +25,7 @@ _TASKS = (
     "passivization, adjective-emphasis, verb-emphasis, chunking, slog, atis-iid, atis-length, all, "
     "or your own file of pairs"
 )
-_BASELINE = "the model that the others are tested against (default: a plain T5, or the first)"
+_BASELINE = "the model that the others are tested against (default: a plain one, or the first)"
 _SHOTS = "training examples of a draw; several give a learning curve"
 _SCALES = "minutes, hours on a CPU, days on a GPU, or your own settings file"
 

@@ -60,12 +60,11 @@ def benchmark_sections(
                 sections[title] = [*learning_curve(points, with_plot=not tables_only)]
         elif title not in sections:
             sections[title] = [] if first.own else [*_overviews(task, results)]
-        blocks, against = sections[title], _baseline(found, baseline)
-        detail_title = f"{found[0].first.title} in detail"
-        blocks.append(detail_table(detail_title, _columns(task, found), found, against))
+        blocks = sections[title]
+        blocks += _details(f"{first.title} in detail", _columns(task, found), found, baseline)
         if not tables_only:
             if task == "slog":
-                blocks.append(detail_table("SLOG's cases in detail", _SLOG_CASES, found, against))
+                blocks += _details("SLOG's cases in detail", _SLOG_CASES, found, baseline)
             blocks += _illustrations(task, found)
     if results and not tables_only:
         sections["Models and versions"] = [_provenance(results)]
@@ -91,6 +90,28 @@ def _overviews(task: str, results: Results) -> Iterator[Table]:
         if task in TASKS:
             title += f" (the paper's {'Table 3' if task == 'chunking' else 'Tables 2 and B.2'})"
         yield overview_table(title, _columns(task, results[task]), results)
+
+
+def _details(
+    title: str, columns: Sequence[Column], found: Sequence[Result], baseline: str | None
+) -> Iterator[Table]:
+    for number, group in enumerate([found] if baseline else _by_base_model(found)):
+        own_title = f"{title}, against {group[0].label}" if number else title
+        yield detail_table(own_title, columns, group, _baseline(group, baseline))
+
+
+def _by_base_model(found: Sequence[Result]) -> list[list[Result]]:
+    """Sets apart each further plain model that has pre-trained ones of its own size, with them."""
+    by_size: dict[int, list[Result]] = {}
+    for result in found:
+        by_size.setdefault(result.first.model.parameters, []).append(result)
+    apart = {
+        size: group
+        for size, group in list(by_size.items())[1:]
+        if group[0].first.model.kind == "plain" and group[-1].first.model.kind != "plain"
+    }
+    rest = [result for result in found if result.first.model.parameters not in apart]
+    return [rest, *apart.values()]
 
 
 def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
