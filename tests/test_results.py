@@ -9,6 +9,9 @@ from msgspec.structs import asdict, replace
 from step_eval import find_runs, write_report
 from step_eval.heads.results import read_heads, read_result
 from step_eval.held_out.result import read_held_out
+from step_eval.report.benchmarks import benchmark_sections
+from step_eval.report.section import tables_in
+from step_eval.report.table_formats import to_markdown
 from step_eval.reproduction.scale import read_scale
 from step_eval.tasks.catalog import TASKS
 from step_trainer import load
@@ -26,7 +29,10 @@ FIGURE = re.compile(r"-?\d+\.\d(?: ± \d+\.\d)? \[-?\d+\.\d, -?\d+\.\d\]|-?\d+\.
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
     page = tmp_path_factory.mktemp("study") / "report.html"
-    return write_report(RECORDS, page)[1].read_text(encoding="utf-8")
+    text = write_report(RECORDS, page)[1].read_text(encoding="utf-8")
+    for baseline in "simple-step", "dep-parse":
+        text += to_markdown(tables_in(benchmark_sections(RUNS, baseline, tables_only=True)))
+    return text
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
@@ -58,12 +64,15 @@ def test_the_runs_are_those_of_the_laptop_scale():
 
 
 def test_the_other_records_are_those_of_the_laptop_scale():
-    assert set(HELD_OUT) == set(SCALE.models) - {"plain"}
+    assert set(HELD_OUT) == {name for name, model in SCALE.models.items() if model.last_pretrained}
     assert all(agrees(own.settings, SCALE.held_out, "device") for own in HELD_OUT.values())
-    long, pretraining = HELD_OUT["long"], SCALE.models["long"].pretraining.settings
-    assert long.curve[-1].step == pretraining.max_steps
-    lengths = "max_steps", "epochs", "eval_every", "eval_instances"
-    assert agrees(long.pretraining, pretraining, *lengths)
+    with_curves = [name for name, own in HELD_OUT.items() if own.curve]
+    assert "long" in with_curves
+    for name in with_curves:
+        own, pretraining = HELD_OUT[name], SCALE.models[name].pretraining.settings
+        assert own.curve[-1].step == pretraining.max_steps
+        lengths = "max_steps", "epochs", "eval_every", "eval_instances"
+        assert agrees(own.pretraining, pretraining, *lengths)
     assert agrees(HEADS.settings, SCALE.find, "device")
     masked = read_result(RECORDS / "heads" / "tasks.heads.json")
     assert agrees(masked.settings, SCALE.tasks, "device")
