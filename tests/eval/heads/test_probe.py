@@ -145,13 +145,27 @@ def test_bf16_stays_close_to_fp32(model, probe, batch):
     assert losses != losses_of(probe.score(batch, mask)) == pytest.approx(losses, rel=0.01)
 
 
+class MaskOfEveryPosition(Mask):
+    def positions(self, instance, prefix_length, length):
+        return range(length)
+
+
+def with_loud_encoder_attention(model):
+    """Without this, rounding decides whether a tiny model learns to use that attention at all."""
+    model = copy.deepcopy(model)
+    for block in model.t5.encoder.block:
+        block.layer[0].SelfAttention.o.weight.data *= 100
+    return model
+
+
 def test_teacher_forcing_agrees_with_greedy_decoding(model, instances, tmp_path):
     """On a model that has learnt some of its sentences, so that both answers occur."""
     pairs = [(" ".join(instance.tree.forms),) * 2 for instance in instances]
     settings = FinetuneSettings(
         epochs=60, learning_rate=0.03, prefix_learning_rate=0.1, dropout=0, embeddings="trained"
     )
-    tuned = finetune(model, pairs[:5], settings, run=RunSettings(precision="fp32"))
+    start = with_loud_encoder_attention(model)
+    tuned = finetune(start, pairs[:5], settings, run=RunSettings(precision="fp32"))
     probe = MaskingProbe(tuned)
     examples = [EncodedExample((), *map(tuned.codec.encode, pair)) for pair in pairs]
     batch = numbered(examples)
@@ -166,13 +180,14 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances, tmp_path)
     assert 0 < sum(generated) < len(generated)
 
     everything = Mask(tuple(probe.heads))
-    # This model has learnt to do without its prefix, so one mask hides words too.
-    scattered = everything._replace(scatter="words")
-    for mask in scattered, everything:
+    # This model can do without its prefix, so two masks hide words too.
+    scattered, blind = everything._replace(scatter="seed"), MaskOfEveryPosition(everything.heads)
+    for mask in blind, scattered, everything:
         outputs = probe.decode(batch, mask, 24)
         decoded = [ids == e.target_ids for ids, e in zip(outputs, examples, strict=True)]
         assert [own.exact for own in probe.score(batch, mask)] == decoded
     assert probe.decode(batch, scattered, 24) != probe.decode(batch, Mask(), 24)
+    assert sum(own.exact for own in probe.score(batch, blind)) < sum(generated)
 
     found = compare(
         probe, examples, 12, {"masked": [everything]}, ResumableFolder(tmp_path), "sums", ""
