@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers.optimization import Adafactor
 
 from step_trainer import PretrainSettings, RunSettings, pretrain
+from step_trainer.backbones.hardware import has_bf16
 from step_trainer.loop import adafactor, training
 from step_trainer.loop.gradient import Gradient
 from step_trainer.loop.optimizers import make_optimizer, optimizer_state, restore_optimizer
@@ -31,7 +32,7 @@ def test_loss_and_gradients_equal_those_of_transformers(device, architecture, pr
 
 
 def test_bf16_stays_near_fp32_and_leaves_the_weights_in_fp32(device):
-    if device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+    if device == "cuda" and not has_bf16(torch.device(device)):
         pytest.skip("this card has no bf16")
     model, examples = small_model().to(device), random_examples(24)
     exact, rounded = fast(model, examples), fast(model, examples, "bf16")

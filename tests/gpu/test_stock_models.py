@@ -12,6 +12,7 @@ from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import MaskingProbe
 from step_trainer import Model, RunSettings
 from step_trainer.backbones.adapters import merge_adapters
+from step_trainer.backbones.hardware import has_bf16
 from step_trainer.backbones.trial import require_trainable
 from step_trainer.data.examples import example_of_lengths
 from step_trainer.loop.budget import fixed_bytes
@@ -81,7 +82,7 @@ def test_loss_and_gradients_equal_those_of_transformers_however_they_are_cut(dev
 @pytest.mark.parametrize("family", MAIN)
 @pytest.mark.parametrize("checkpointing", ["never", "always"])
 def test_bf16_stays_near_fp32(device, family, checkpointing):
-    if device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+    if device == "cuda" and not has_bf16(torch.device(device)):
         pytest.skip("this card has no bf16")
     model, examples = stock_model(family, device), random_examples(6)
     exact = fast(model, examples)

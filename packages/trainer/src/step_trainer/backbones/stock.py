@@ -55,8 +55,9 @@ class StockBackbone(ABC):
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:
         set_training(self._network, True, self._setup.dropout, recompute)
+        bf16_on_cpu = self._setup.dtype == torch.bfloat16 and self._network.device.type == "cpu"
         # A recomputation would run outside the context, and so differ from the first pass.
-        widens = self._network.device.type == "cpu" and not recompute
+        widens = bf16_on_cpu and not recompute
         with self._precision(), AttentionInFp32() if widens else nullcontext():
             logits = self._teacher_force(micro, None).float()
         loss = functional.cross_entropy(logits, micro.target_ids, reduction="sum")
