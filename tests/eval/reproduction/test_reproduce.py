@@ -147,6 +147,18 @@ def test_a_dry_run_names_all_that_is_missing_and_writes_nothing(tmp_path, capsys
     assert not (tmp_path / "out").exists()
 
 
+def test_a_need_of_several_runs_is_named_once_and_a_curve_names_its_sizes(
+    tiny_t5, tmp_path, capsys
+):
+    run = "[[run]]\ntasks = ['chunking']\n"
+    text = SMALL.format(model=tiny_t5, steps=1) + run + run + "shots = [10, 30]"
+    flags = ["--scale", written(tmp_path, text), "--data", tmp_path, "--dry-run"]
+    assert main(["reproduce", *map(str, flags)]) == 1
+    out = capsys.readouterr().out
+    assert out.count("MISSING  the data of chunking") == 1
+    assert "run chunking with plain, step, from 10 and 30 examples\n" in out
+
+
 def test_a_missing_need_stops_it_before_the_first_stage(tiny_t5, tmp_path):
     text = SMALL.format(model=tiny_t5, steps=1) + "[[run]]\ntasks = ['chunking']"
     with pytest.raises(StepError, match="the data of chunking"):

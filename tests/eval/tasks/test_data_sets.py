@@ -55,10 +55,11 @@ def archive(server):
 
 def test_a_file_is_downloaded_once_with_its_credit_and_terms(server, archive, caplog):
     caplog.set_level(logging.INFO, "step_eval")
+    data_sets._credit_once.cache_clear()
     for _ in range(2):
         assert DataFiles().read(archive) == "bees make honey\thoney is made by bees\n"
     assert server.requests == [f"/{archive.address}"]
-    assert "Lyu, Liang" in caplog.text
+    assert caplog.text.count("Lyu, Liang") == 1
     assert "CC BY 4.0" in caplog.text
 
 

@@ -10,6 +10,7 @@ import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, ParseSettings, StepError
 from step_eval.heads.probing.step_models import load_step_model
+from step_eval.reproduction.planned_runs import PlannedRuns
 from step_eval.reproduction.scale import Scale
 from step_eval.reproduction.scale_file import SAMPLE_TEXT
 from step_trainer.analysis import choose_device, tokenizer_name
@@ -54,11 +55,15 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
     devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
         yield f"the device {device}", partial(choose_device, device)
-    for run in scale.runs:
-        without_models = partial(
-            step_eval.run_grid, run.tasks, [], ".", run.changes, run.options, run.pair_format
-        )
-        yield f"the data of {', '.join(run.tasks)}", partial(without_models, shots=run.curve)
+    for tasks in dict.fromkeys(run.tasks for run in scale.runs):
+        runs = [run for run in scale.runs if run.tasks == tasks]
+        yield f"the data of {', '.join(tasks)}", partial(_require_tasks, runs)
+
+
+def _require_tasks(runs: Sequence[PlannedRuns]) -> None:
+    for run in runs:
+        settings = run.changes, run.options, run.pair_format
+        step_eval.run_grid(run.tasks, [], ".", *settings, shots=run.curve)
 
 
 def _require_data(base: str, data: Sequence[GenerateSettings]) -> None:

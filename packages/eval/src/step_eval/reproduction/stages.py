@@ -155,8 +155,9 @@ def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
     for run in scale.runs:
         models = [f"{name}={scale.models[name].place(out)}" for name in run.models]
         settings = run.changes, run.options, run.pair_format
+        curve = f", from {' and '.join(map(str, run.curve))} examples" if run.curve else ""
         yield Stage(
-            f"run {', '.join(run.tasks)} with {', '.join(run.models)}",
+            f"run {', '.join(run.tasks)} with {', '.join(run.models)}{curve}",
             partial(
                 step_eval.run_grid,
                 run.tasks,

@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from step_datagen import StepError
@@ -109,12 +110,9 @@ class DataFiles:
 
     def __init__(self, local: str | os.PathLike[str] | None = None) -> None:
         self._local = None if local is None else Path(local)
-        self._credited: set[DataSet] = set()
 
     def read(self, file: DataFile) -> str:
-        if (data_set := file.data_set) not in self._credited:
-            self._credited.add(data_set)
-            _log.info("%s: %s. Terms: %s", data_set.name, data_set.credit, data_set.terms)
+        _credit_once(file.data_set)
         path = _download(file) if self._local is None else _local_path(self._local, file)
         if not (file.member and path.suffix == ".zip"):
             return read_text(path)
@@ -125,6 +123,11 @@ class DataFiles:
             raise StepError(
                 f"{path}: cannot read {file.member} ({error}). Fetch it again."
             ) from None
+
+
+@cache
+def _credit_once(data_set: DataSet) -> None:
+    _log.info("%s: %s. Terms: %s", data_set.name, data_set.credit, data_set.terms)
 
 
 def _local_path(folder: Path, file: DataFile) -> Path:
