@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import subprocess
 import sys
 
@@ -44,6 +45,19 @@ def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, 
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "step")
     assert [ids[10:] for ids in tokenizer(TEXTS).input_ids] == list(map(tuned.codec.encode, TEXTS))
     assert transformers.GenerationConfig.from_pretrained(tmp_path / "step").max_new_tokens == 256
+
+
+@pytest.mark.parametrize("lora_rank", [None, 2])
+def test_every_file_can_be_read_by_those_whom_the_umask_allows(step_model, tmp_path, lora_rank):
+    before = os.umask(0o027)
+    try:
+        settings = FinetuneSettings(epochs=1, lora_rank=lora_rank)
+        export(finetune(step_model, PAIRS, settings, out=tmp_path / "run"), tmp_path / "export")
+    finally:
+        os.umask(before)
+    files = [file for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".lock"]
+    assert sum(file.suffix == ".safetensors" for file in files) == 6
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o640}
 
 
 def test_the_card_says_where_the_model_comes_from(tuned, tiny_t5, tmp_path):

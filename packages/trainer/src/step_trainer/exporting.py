@@ -19,6 +19,7 @@ from step_trainer.model.card import CARD_FILE, checkpoints_in
 from step_trainer.model.instructions import instruction
 from step_trainer.model.loading import load
 from step_trainer.model.model import Model, no_progress_bars
+from step_trainer.model.permissions import copy_permissions
 from step_trainer.shipping.model_card import model_card
 from step_trainer.shipping.stock_tokenizer import require_own_steps, write_tokenizer
 
@@ -91,6 +92,7 @@ def _write(model: Model, rules: Mapping[str, str], folder: Path) -> None:
     network.config.step_export, network.config.task_specific_params = True, None
     with no_progress_bars():
         network.save_pretrained(folder)
+    copy_permissions(folder / "config.json", folder.glob("*.safetensors"))
     require_own_steps(folder)
 
 

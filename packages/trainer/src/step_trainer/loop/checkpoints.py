@@ -20,6 +20,7 @@ from step_trainer.model.card import CARD_FILE, VERSION, checkpoints_in
 from step_trainer.model.checksums import CHECKSUMS_FILE, require_checksums, write_checksums
 from step_trainer.model.loading import load, read_tensors
 from step_trainer.model.model import Model
+from step_trainer.model.permissions import copy_permissions
 
 TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
 _STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
@@ -129,6 +130,7 @@ class TrainingFolder(ResumableFolder):
             model.home = None
             safetensors.torch.save_file(tensors, staging / _TENSORS_FILE)
             (staging / _STATE_FILE).write_bytes(msgspec.json.encode(state))
+            copy_permissions(staging / _STATE_FILE, [staging / _TENSORS_FILE])
             write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
             _flush(*staging.iterdir(), staging)
             # `restore` went back past these. They stay for their owner to look at.
@@ -157,6 +159,7 @@ class TrainingFolder(ResumableFolder):
             _flush(*staging.iterdir())
             for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
                 file.replace(self.path / file.name)
+        log.info("the finished model is %s", self.path)
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:

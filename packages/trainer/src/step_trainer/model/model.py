@@ -32,8 +32,9 @@ from step_trainer.model.card import (
     ModelCard,
     RuleIds,
 )
-from step_trainer.model.checksums import fingerprint_of, write_checksums
+from step_trainer.model.checksums import CHECKSUMS_FILE, fingerprint_of, write_checksums
 from step_trainer.model.instructions import instruction, rule_ids_of
+from step_trainer.model.permissions import copy_permissions
 from step_trainer.model.text_codec import TextCodec
 from step_trainer.settings import DecodeSettings
 
@@ -268,7 +269,9 @@ class Model(nn.Module):
             {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
             folder / VECTORS_FILE,
         )
-        write_checksums(folder, [*weights, folder / VECTORS_FILE])
+        tensor_files = [*weights, folder / VECTORS_FILE]
+        write_checksums(folder, tensor_files)
+        copy_permissions(folder / CHECKSUMS_FILE, tensor_files)
         (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
 
     def copy(self) -> "Model":
