@@ -140,6 +140,7 @@ def test_a_dry_run_names_all_that_is_missing_and_writes_nothing(tmp_path, capsys
     assert main(["reproduce", "--scale", "paper", "--dry-run", *map(str, flags)]) == 1
     out = capsys.readouterr().out
     assert "   6  pretrain step\n" in out
+    assert "Recipe of the pre-training: paper\n" in out
     missing = [line for line in out.splitlines() if "MISSING" in line]
     for cure in "none.txt: no such file", "install-trankit", "has no styleptb":
         assert any(cure in line for line in missing)

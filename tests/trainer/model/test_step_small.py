@@ -2,6 +2,9 @@
 
 import re
 
+import pytest
+
+from step_datagen import StepError
 from step_trainer import FinetuneSettings, export, finetune, load
 from step_trainer.model.card import BUNDLED
 from tests.conftest import ROOT
@@ -19,6 +22,14 @@ def test_it_prints_what_the_readme_shows():
     assert shown
     for command, output in shown:
         assert output_of(commands_in(command)[0]) == f"{output}\n"
+
+
+def test_a_misspelling_of_its_name_gets_a_hint_and_another_name_gets_none(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for name, is_near in ("step_small", True), ("STEP-smal", True), ("mt5-small", False):
+        with pytest.raises(StepError, match=f"cannot load the model {name}") as raised:
+            load(name)
+        assert str(raised.value).endswith("Did you mean 'step-small'?") == is_near
 
 
 def test_a_model_that_is_tuned_from_it_names_it(tmp_path):

@@ -54,7 +54,7 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
     devices.update(pretraining.run.device for pretraining in scale.pretrainings)
     devices.update(device for run in scale.runs for device in run.options.device)
     for device in sorted(devices - {"auto", "cpu"}):
-        yield f"the device {device}", partial(choose_device, device)
+        yield f"the device {device}, which the scale's file names", partial(choose_device, device)
     for tasks in dict.fromkeys(run.tasks for run in scale.runs):
         runs = [run for run in scale.runs if run.tasks == tasks]
         yield f"the data of {', '.join(tasks)}", partial(_require_tasks, runs)

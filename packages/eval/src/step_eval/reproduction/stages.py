@@ -60,6 +60,8 @@ def dry_run(scale: Scale) -> None:
     print("Stages:")
     for number, stage in enumerate(stages_of(scale, Path()), 1):
         print(f"{number:4}  {stage.name}", flush=True)
+    if recipes := sorted({plan.settings.recipe for plan in scale.pretrainings}):
+        print(f"Recipe of the pre-training: {', '.join(recipes)}", flush=True)
     needs = list(check_needs(scale, weights=False))
     print("Needs:")
     for need, fault in needs:

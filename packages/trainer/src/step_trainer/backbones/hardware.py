@@ -49,7 +49,7 @@ def choose_device(name: str) -> torch.device:
     if index >= (count := torch.cuda.device_count()):
         raise StepError(
             f"there is no cuda:{index}: torch {torch.__version__} sees {count} GPUs. "
-            "Choose another --device, or install a CUDA build of torch."
+            "Choose another device, or install a CUDA build of torch."
         )
     if not torch.cuda.is_available():
         raise StepError(f"--device {name}: {_UNUSABLE_DRIVER}")

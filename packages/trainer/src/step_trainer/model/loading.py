@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,8 @@ def _load_network(place: str) -> tuple[Any, Tensor | None]:
             )
         if not os.path.exists(place):
             reason = f"there is no such folder, and fetching it as a name failed ({reason})"
+            if get_close_matches(place.lower(), [BUNDLED.name], cutoff=0.8):
+                reason += f". Did you mean {BUNDLED.name!r}?"
         may_pass = (
             isinstance(error, MemoryError)
             or getattr(error, "errno", None)
