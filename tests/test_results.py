@@ -19,6 +19,7 @@ from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"
 RUNS = list(find_runs(RECORDS))
+CHECKS = list(find_runs(ROOT / "docs" / "checks"))
 HEADS = read_heads(RECORDS / "heads")
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
@@ -32,6 +33,9 @@ def tables(tmp_path_factory):
     text = write_report(RECORDS, page)[1].read_text(encoding="utf-8")
     for baseline in "simple-step", "dep-parse":
         text += to_markdown(tables_in(benchmark_sections(RUNS, baseline, tables_only=True)))
+    for baseline in "plain", "short", "plain-1e-3":
+        sections = benchmark_sections(RUNS + CHECKS, baseline, tables_only=True)
+        text += to_markdown(tables_in(sections))
     return text
 
 
@@ -87,6 +91,22 @@ def test_a_name_stands_for_one_model_and_step_small_for_the_one_that_ships():
     assert sorted(name for name, _ in weights) == sorted(SCALE.models)
 
 
+def test_a_check_repeats_a_run_of_the_study_with_only_the_changes_in_its_name():
+    study = {(run.task, run.model.name, run.draw): run for _, run in RUNS}
+    assert CHECKS
+    for _, check in CHECKS:
+        model, rate, trained = re.fullmatch(
+            r"(.+)-([\d.]+e-\d)(-trained)?", check.model.name
+        ).groups()
+        run = study[check.task, model, check.draw]
+        embeddings = "trained" if trained else run.protocol.embeddings
+        assert check.protocol == replace(
+            run.protocol, learning_rate=float(rate), embeddings=embeddings
+        )
+        assert check.model.fingerprint == run.model.fingerprint
+        assert check.data_fingerprint == run.data_fingerprint
+
+
 def test_the_records_hold_no_text_of_the_benchmarks():
-    for _, record in RUNS:
+    for _, record in RUNS + CHECKS:
         assert [record.sources, record.golds, record.epochs[0].predictions] == [None] * 3
