@@ -24,6 +24,32 @@ def trees(draw, most_words=12):
     )
 
 
+FORMS = "a an An The I cat apple Paris ca n't 's l' du , , , . ( ) \" - 猫 ב_".split()  # noqa: SIM905
+ROLES = (*RELATIONS, "punct", "appos", "advmod", "conj", "aux")
+
+
+@st.composite
+def untidy_trees(draw, most_words=8):
+    """Any tree over words that repair cares about, in any order and with any spacing."""
+    shape = draw(trees(most_words))
+
+    def column(values):
+        return draw(st.lists(st.sampled_from(values), min_size=len(shape), max_size=len(shape)))
+
+    forms, misc = column(FORMS), column(["_", "SpaceAfter=No"])
+    relations = [r if head else "root" for r, head in zip(column(ROLES), shape.heads, strict=True)]
+    spellings = st.sampled_from([None, "".join(forms[:2]), "au"])
+    token = draw(spellings) if len(forms) > 1 else None
+    return Tree(
+        forms,
+        shape.heads,
+        relations,
+        upos=column(["DET", "NOUN", "PROPN", "AUX", "_"]),
+        misc=misc,
+        multiwords=[(1, 2, token)] if token else (),
+    )
+
+
 def for_oracle(tree):
     return list(zip(tree.forms, tree.lemmas, tree.heads, tree.relations, strict=True))
 

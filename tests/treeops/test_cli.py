@@ -96,3 +96,27 @@ def test_explain(run, treebank):
 
 def test_linearize(run, treebank):
     assert run("linearize", treebank)[1].startswith("( saw nsubj Mary obj ( cat det a ) )\n")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "apply --order sov --order vso",
+        "apply --dialect paper --dialect released",
+        "explain --sentence 1 --sentence 2",
+        "draw --picture tree --picture unfolded",
+    ],
+)
+def test_a_flag_with_one_value_refuses_a_second(flags, treebank, capsys):
+    with pytest.raises(SystemExit):
+        main([*flags.split(), str(treebank)])
+    assert "is given twice" in capsys.readouterr().err
+
+
+def test_every_operations_file_counts(run, tmp_path):
+    flags = []
+    for number, text in enumerate(["of = {dep} of {head}", "to = {dep} to {head}", "of = {dep}"]):
+        (tmp_path / str(number)).write_text(text)
+        flags.append(f"--operations-file={tmp_path / str(number)}")
+    assert len(run("operations", *flags[:2])[1].splitlines()) == 1 + 14 + 2
+    assert "an earlier file has 'of'" in run("operations", *flags)[2]

@@ -91,10 +91,6 @@ def test_conllu_keeps_the_columns_and_they_do_not_count_in_a_comparison():
     bare = Tree(DOOR.forms, DOOR.heads, DOOR.relations, DOOR.lemmas)
     assert bare == DOOR and hash(bare) == hash(DOOR) and repr(bare) == repr(DOOR)
     assert (bare.upos, DOOR.xpos, pickle.loads(pickle.dumps(DOOR)).upos[0]) == (None, None, "PROPN")
-    (old := object.__new__(Tree)).__setstate__(
-        [bare.forms, bare.heads, bare.relations, bare.lemmas]
-    )
-    assert to_conllu(old) == to_conllu(bare)
     for columns in (
         {"upos": ["X"]},
         {"misc": ["a\tb"] * 6},
@@ -108,22 +104,22 @@ def test_conllu_keeps_the_columns_and_they_do_not_count_in_a_comparison():
 @pytest.mark.parametrize(
     ("tree", "options", "text"),
     [
-        (DOOR, {"order": "vso"}, "didn't open Anna Berg the old door."),
+        (DOOR, {"order": "vso"}, "Didn't open Anna Berg the old door."),
         (DOOR, {"order": ["head", "amod"]}, "Anna Berg didn't open the door old."),
-        (MAPS, {"order": "osv"}, '"Maps" She\'s read in the garden, too.'),
+        (MAPS, {"order": "osv"}, '"Maps" she\'s read in the garden, too.'),
         (MAPS, {"order": "sov"}, 'She "Maps" has read in the garden, too.'),
         (
             MAPS,
             {"order": [("obl", "obj"), "head", "case"]},
             'She "Maps" the garden in has read, too.',
         ),
-        (CHAT, {"order": "ovs"}, "le chat du voisin aime L'enfant ?"),
+        (CHAT, {"order": "ovs"}, "Le chat du voisin aime l'enfant ?"),
         (CHAT, {"order": ["head", "case"]}, "L'enfant aime le chat le voisin de ?"),
-        (CHAT, {"order": ["head", "det"]}, "enfant L'aime chat de voisin le le ?"),
+        (CHAT, {"order": ["head", "det"]}, "Enfant l'aime chat de voisin le le ?"),
         (
             CHAT,
             {"order": ["head", "det", "punct"], "rules": {"nsubj": "rev"}},
-            "aime enfant Le chat de voisin le le ?",
+            "Aime enfant le chat de voisin le le ?",
         ),
         (PLAIN, {}, "Mary saw Bo's cat."),
         (PLAIN, {"rules": {"obj": "bracket"}}, "Mary saw (obj Bo's cat)."),
@@ -141,6 +137,39 @@ def test_spacing_may_come_from_the_comment_alone_and_a_script_may_have_none():
         comments=["# text = 我们看见猫。"],
     )
     assert rewrite(tree, order="sov").text == "我们猫看见。"
+
+
+def test_new_neighbours_are_spaced_as_the_sentence_spaces_their_scripts():
+    forms = ["老师", "用", "Open", "Office", "写", "信", "。"]
+    heads, relations = (
+        [5, 3, 5, 3, 0, 5, 5],
+        ["nsubj", "case", "obl", "flat", "root", "obj", "punct"],
+    )
+    for text, moved in [
+        ("老师用Open Office写信。", "老师用Open Office信写。"),
+        ("老师用 Open Office 写信。", "老师用 Open Office 信写。"),
+        ("老师 用 Open Office 写 信 。", "老师 用 Open Office 信 写 。"),
+    ]:
+        tree = Tree(forms, heads, relations, comments=[f"# text = {text}"])
+        assert rewrite(tree, order="sov").text == moved
+    english = Tree(["Bo", "wrote", "猫", "."], [2, 0, 2, 2], ["nsubj", "root", "obj", "punct"])
+    assert rewrite(english, order="sov").text == "Bo 猫 wrote."
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"order": "sov"}, "וכלב לו"),
+        ({"rules": {"cc": "ignore-dep"}}, "לו כלב"),
+        ({"rules": {"case": "ignore-dep"}}, "והוא כלב"),
+    ],
+)
+def test_a_torn_token_is_spelt_without_the_treebanks_marks(options, text):
+    forms, relations = ["ו", "ל_", "_הוא", "כלב"], ["cc", "case", "root", "nsubj"]
+    tree = Tree(forms, [3, 3, 0, 3], relations, multiwords=[(1, 3, "ולו")])
+    assert rewrite(tree, **options).text == text
+    if "order" in options:
+        assert rewrite(tree, **options).to_tree().text == text
 
 
 def test_a_permutation_is_a_tree_with_its_own_text():
@@ -214,6 +243,8 @@ def test_the_commands(capsys):
     assert printed.err == "treeops: warning: the pattern 'x:*' never matches.\n"
     trees = parse_conllu(output("apply", "--order", "sov", "--conllu").out)
     assert list(trees) == [rewrite(tree, order="sov").to_tree() for tree in (DOOR, MAPS, CHAT)]
+    trees = parse_conllu(output("apply", "--order", "ovs", "--conllu", "--detokenize").out)
+    assert next(trees).forms[:2] == ("The", "old")
     assert output("draw", "--sentence", "2").out == to_svg(MAPS) + "\n"
     assert output("draw", "--order", "vso").out == to_svg(rewrite(DOOR, order="vso")) + "\n"
     assert "amod=rev" in output("explain", "--rule", "*[upos=ADJ]=rev").out

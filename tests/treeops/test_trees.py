@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given
 
 from tests.treeops.strategies import trees
-from treeops import Tree, TreeError, TreeopsError, parse_conllu, read_conllu, to_conllu
+from treeops import (
+    Tree,
+    TreeError,
+    TreeopsError,
+    format_conllu,
+    parse_conllu,
+    read_conllu,
+    to_conllu,
+)
 
 
 def line(number, form, head, relation="dep", lemma="_"):
@@ -50,6 +58,16 @@ UNUSUAL = (
 @given(trees())
 def test_writing_and_reading_lose_nothing(tree):
     assert list(parse_conllu(to_conllu(tree) * 2)) == [tree, tree]
+
+
+def test_every_tree_keeps_its_documents_id():
+    text = f"{FINE}# newdoc id = a b\n{FINE}{FINE}# newdoc id = c\n\n{FINE}# newdoc\n{FINE}"
+    found = list(parse_conllu(text))
+    assert [tree.document for tree in found] == [None, "a b", "a b", "c", None]
+    for some in found, found[2:], [found[3], found[0]]:
+        written = "".join(format_conllu(some))
+        assert [tree.document for tree in parse_conllu(written)] == [t.document for t in some]
+        assert written.count("newdoc id = a b") <= 1
 
 
 def test_only_syntactic_words_are_read_and_whole():

@@ -5,21 +5,26 @@
 'Mary saw ( obj a cat )'
 """
 
-from treeops.conllu import parse_conllu, read_conllu, to_conllu
+from treeops.conllu import format_conllu, parse_conllu, read_conllu, to_conllu
+from treeops.editing import change, delete, insert, move, reinflect, replace, take
 from treeops.errors import TreeError, TreeopsError
 from treeops.evaluation import Evaluator, transform
 from treeops.explanation import draw
+from treeops.inflection import Inflector, inflect
 from treeops.linearization import linearize
 from treeops.operation import Dialect, Operation, operations, read_operations
 from treeops.rewriting import Rewritten, move_tags, rewrite, to_svg
 from treeops.rules import parse_rules
 from treeops.sampling import RuleSampler
+from treeops.tagsets import tagset_of
 from treeops.tree import Tree
 from treeops.unfolding import Node, Unfolded, unfold
+from treeops.words import Word, find, find_all
 
 __all__ = [
     "Dialect",
     "Evaluator",
+    "Inflector",
     "Node",
     "Operation",
     "Rewritten",
@@ -28,15 +33,28 @@ __all__ = [
     "TreeError",
     "TreeopsError",
     "Unfolded",
+    "Word",
+    "change",
+    "delete",
     "draw",
+    "find",
+    "find_all",
+    "format_conllu",
+    "inflect",
+    "insert",
     "linearize",
+    "move",
     "move_tags",
     "operations",
     "parse_conllu",
     "parse_rules",
     "read_conllu",
     "read_operations",
+    "reinflect",
+    "replace",
     "rewrite",
+    "tagset_of",
+    "take",
     "to_conllu",
     "to_svg",
     "transform",

@@ -6,7 +6,9 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
+from treeops.conditions import checked_file
 from treeops.conllu import parse_conllu, read_conllu, to_conllu, without_cr
 from treeops.errors import TreeopsError, suggestion
 from treeops.evaluation import Evaluator
@@ -26,6 +28,28 @@ _EXAMPLE = Tree(
     relations=["nsubj", "root", "det", "obj"],
     lemmas=["Mary", "see", "a", "cat"],
 )
+_FILE = "CoNLL-U, plain or .gz; - for standard input"
+_RULE = "such as obj=rev, 'nmod:*=bracket' or 'obj[upos=PRON]=rev'; other edges get concat"
+_ORDER = "of subject, verb and object, before any rule (default: as it is)"
+_SENTENCE = "which one, from 1 (default: 1)"
+_PICTURE = "default: the alignment if there is a rule or an order, and otherwise the tree"
+_DIALECT = "the operations as in the paper, or as in its released code (default: paper)"
+_OPERATIONS = "your own operations, as name = template lines"
+
+
+class _Once(argparse.Action):
+    """A flag that holds one value, and refuses a second."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        flags: argparse.Namespace,
+        value: Any,
+        option: str | None = None,
+    ) -> None:
+        if (first := vars(flags).setdefault(f"first_{self.dest}", value)) != value:
+            parser.error(f"{option} is given twice, as {first} and {value}; keep one")
+        setattr(flags, self.dest, value)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,58 +71,38 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    trees = argparse.ArgumentParser(add_help=False)
-    trees.add_argument("file", metavar="FILE", help="CoNLL-U, plain or .gz; - for standard input")
-    rules = argparse.ArgumentParser(add_help=False)
-    rules.add_argument(
-        "--rule",
-        action="append",
-        default=[],
-        metavar="PATTERN=OP",
-        help="such as obj=rev, 'nmod:*=bracket' or 'obj[upos=PRON]=rev'; other edges get concat",
-    )
-    inventory = argparse.ArgumentParser(add_help=False)
-    inventory.add_argument(
-        "--dialect",
-        choices=DIALECTS,
-        default="paper",
-        help="the operations as in the paper (default), or as in its released code",
-    )
-    inventory.add_argument(
-        "--operations-file", metavar="FILE", help="your own operations, as name = template lines"
-    )
-
     parser = argparse.ArgumentParser(prog="treeops", description="Transform dependency trees.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, run, parents in (
-        ("apply", _apply, [trees, rules, inventory]),
-        ("explain", _explain, [trees, rules, inventory]),
-        ("draw", _draw, [trees, rules, inventory]),
-        ("operations", _list_operations, [inventory]),
-        ("linearize", _linearize, [trees]),
-    ):
-        command = commands.add_parser(
-            name, allow_abbrev=False, parents=parents, help=run.__doc__, description=run.__doc__
-        )
+
+    def add_command(name: str, run: Callable[..., None]) -> argparse.ArgumentParser:
+        summary = run.__doc__
+        command = commands.add_parser(name, allow_abbrev=False, help=summary, description=summary)
+        command.register("action", None, _Once)
         command.set_defaults(run=run)
-    apply, explain, draw = (commands.choices[name] for name in ("apply", "explain", "draw"))
-    for command in explain, draw:
+        return command
+
+    apply, explain = add_command("apply", _apply), add_command("explain", _explain)
+    draw, listing = add_command("draw", _draw), add_command("operations", _list_operations)
+    for command in apply, explain, draw, add_command("linearize", _linearize):
+        command.add_argument("file", metavar="FILE", help=_FILE)
+    for command in apply, explain, draw:
         command.add_argument(
-            "--sentence", type=int, default=1, metavar="N", help="which one, from 1 (default: 1)"
+            "--rule", action="append", default=[], metavar="PATTERN=OP", help=_RULE
         )
     for command in apply, draw:
-        command.add_argument(
-            "--order", choices=CLAUSE_ORDERS, help="of subject, verb and object, before any rule"
-        )
+        command.add_argument("--order", choices=CLAUSE_ORDERS, help=_ORDER)
+    for command in explain, draw:
+        command.add_argument("--sentence", type=int, default=1, metavar="N", help=_SENTENCE)
     apply.add_argument("--detokenize", action="store_true", help="natural text, not spaced words")
     output = apply.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="`words` and their `alignment`")
     output.add_argument("--conllu", action="store_true", help="trees, if words only move")
-    draw.add_argument(
-        "--picture",
-        choices=("tree", "unfolded", "alignment"),
-        help="default: the alignment if there is a rule or an order, and otherwise the tree",
-    )
+    draw.add_argument("--picture", choices=("tree", "unfolded", "alignment"), help=_PICTURE)
+    for command in apply, explain, draw, listing:
+        command.add_argument("--dialect", choices=DIALECTS, default="paper", help=_DIALECT)
+        command.add_argument(
+            "--operations-file", action="append", default=[], metavar="FILE", help=_OPERATIONS
+        )
     return parser
 
 
@@ -110,7 +114,7 @@ def _apply(flags: argparse.Namespace) -> None:
     is_plain = not (flags.order or flags.detokenize or flags.json or flags.conllu)
     seen: set[str] = set()
     patterns = {text: parse_pattern(text) for text in rules if is_pattern(text)}
-    for number, tree in enumerate(_trees(flags.file), 1):
+    for number, tree in enumerate(_trees_for_rules(flags), 1):
         try:
             print(
                 evaluator.evaluate(unfold(tree), rules)
@@ -128,7 +132,7 @@ def _apply(flags: argparse.Namespace) -> None:
 
 def _shown(rewritten: Rewritten, flags: argparse.Namespace) -> str:
     if flags.conllu:
-        return to_conllu(rewritten.to_tree())[:-1]
+        return to_conllu(rewritten.to_tree(repaired=flags.detokenize))[:-1]
     if flags.json:
         row = {"words": rewritten.words, "alignment": rewritten.alignment}
         return json.dumps(row | ({"text": rewritten.text} if flags.detokenize else {}))
@@ -163,7 +167,7 @@ def _rewriter(flags: argparse.Namespace) -> Callable[[Tree], Rewritten]:
 
 def _chosen_tree(flags: argparse.Namespace) -> Tree:
     count = 0
-    for count, tree in enumerate(_trees(flags.file), 1):
+    for count, tree in enumerate(_trees_for_rules(flags), 1):
         if count == flags.sentence:
             return tree
     raise TreeopsError(f"{flags.file} has no sentence {flags.sentence}; it has {count}")
@@ -186,8 +190,19 @@ def _linearize(flags: argparse.Namespace) -> None:
 
 
 def _operations(flags: argparse.Namespace) -> tuple[Operation, ...]:
-    custom = read_operations(flags.operations_file) if flags.operations_file else ()
-    return operations(flags.dialect) + custom
+    known = {operation.name: operation for operation in operations(flags.dialect)}
+    for path in flags.operations_file:
+        for operation in read_operations(path):
+            if known.setdefault(operation.name, operation) != operation:
+                raise TreeopsError(f"{path}: an earlier file has {operation.name!r}; rename one")
+    return tuple(known.values())
+
+
+def _trees_for_rules(flags: argparse.Namespace) -> Iterator[Tree]:
+    patterns = map(parse_pattern, parse_rules(flags.rule, _operations(flags)))
+    conditions = [condition for pattern in patterns for condition in pattern.conditions]
+    name = "standard input" if flags.file == "-" else flags.file
+    return checked_file(conditions, _trees(flags.file), name)
 
 
 def _trees(file: str) -> Iterator[Tree]:

@@ -5,18 +5,38 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from treeops.errors import TreeError, TreeopsError
-from treeops.spacing import tokens_of
+from treeops.output_words import tokens_of
+from treeops.tagsets import tagset_of
 from treeops.tree import Multiword, Tree
 
 _COLUMNS = 10
 _NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 _COLUMNS_COMMENT = re.compile(r"#[ \t]*global\.columns[ \t]*=(.*)")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b(?:[\s_]*id\s*=)?(.*)")
 _NO_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A multiword range or an empty node.
 _RANGE = re.compile("([0-9]{1,9})-([0-9]{1,9})")
 _HEAD = re.compile("-?[0-9]{1,9}")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+@dataclass
+class _Context:
+    """What a sentence takes from the rest of its file."""
+
+    columns: list[str]
+    document: str | None = None
+    tagset: set[str] = field(default_factory=set)
+    """One set for all the file's trees, which grows as they are read."""
+    cells: tuple[set[str], ...] = field(default_factory=lambda: (set(), set(), set()))
+
+    def note_tags(self, *columns: tuple[str, ...]) -> None:
+        if not all(map(set.issuperset, self.cells, columns)):
+            self.tagset |= tagset_of(*columns)
+            for seen, column in zip(self.cells, columns, strict=True):
+                seen.update(column)
 
 
 def read_conllu(path: str | os.PathLike[str]) -> Iterator[Tree]:
@@ -50,17 +70,28 @@ def parse_conllu(
     `# global.columns` says which columns there are.
     """
     block: list[str] = []
-    names = _NAMES.copy()
+    context = _Context(_NAMES)
     for line in text.split("\n") if isinstance(text, str) else text:
         if line and not line.isspace():
             block.append(line)
             continue
-        if block and (tree := _tree(block, name, first_line, names)):
+        if block and (tree := _tree(block, name, first_line, context)):
             yield tree
         first_line += len(block) + 1
         block = []
-    if block and (tree := _tree(block, name, first_line, names)):
+    if block and (tree := _tree(block, name, first_line, context)):
         yield tree
+
+
+def format_conllu(trees: Iterable[Tree]) -> Iterator[str]:
+    """Each tree as `to_conllu` gives it, with `# newdoc id` wherever the document changes."""
+    document = None
+    for tree in trees:
+        if tree.document != document and not any(map(_NEW_DOCUMENT.fullmatch, tree.comments)):
+            line = "# newdoc" if tree.document is None else f"# newdoc id = {tree.document}"
+            tree = replace(tree, comments=(line, *tree.comments))
+        document = tree.document
+        yield to_conllu(tree)
 
 
 def to_conllu(tree: Tree) -> str:
@@ -80,9 +111,8 @@ def to_conllu(tree: Tree) -> str:
     multiwords = {token.first: token for token in tree.multiwords}
     lines = [*tree.comments]
     if tree.text is None:
-        lines.append(
-            f"# text = {''.join(form + ' ' * space for form, space in tokens_of(tree)).rstrip(' ')}"
-        )
+        text = "".join(form + " " * space for _, _, form, space in tokens_of(tree))
+        lines.append(f"# text = {text.rstrip(' ')}")
     for number, columns in enumerate(words, 1):
         if token := multiwords.get(number):
             lines.append("\t".join([f"{number}-{token.last}", token.form, *"_" * 7, token.misc]))
@@ -90,9 +120,9 @@ def to_conllu(tree: Tree) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tree | None:
-    """The tree of one sentence's lines; none if they are all comments, which may change `names`."""
-    usual = names == _NAMES
+def _tree(block: list[str], name: str, first_line: int, context: _Context) -> Tree | None:
+    """The tree of one sentence's lines; none if they are all comments."""
+    usual = context.columns == _NAMES
     rows: list[list[str]] = []
     comments, ranges, places = [], [], []
     for place, line in enumerate(block, first_line):
@@ -101,20 +131,22 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
             raise TreeopsError(f"{name}, line {place}: this is not UTF-8. Save the file as UTF-8.")
         if line.startswith("#") or not line.strip():
             if comment := _COLUMNS_COMMENT.match(line):
-                names[:] = comment[1].upper().split()
-                usual = names == _NAMES
+                context.columns = comment[1].upper().split()
+                usual = context.columns == _NAMES
             elif line.startswith("#"):
                 comments.append(line.rstrip("\r\n").replace("\n", " "))
+                if comment := _NEW_DOCUMENT.fullmatch(comments[-1]):
+                    context.document = comment[1].replace("\r", " ").strip() or None
             continue
         columns = line.split("\t")
         if not usual:
-            columns = _usual_columns(columns, names, f"{name}, line {place}")
+            columns = _usual_columns(columns, context.columns, f"{name}, line {place}")
             line = "\t".join(columns)
         if len(columns) < _COLUMNS or "".join(columns[_COLUMNS:]).strip():
             raise TreeopsError(
                 f"{name}, line {place}: CoNLL-U has {_COLUMNS} columns with tabs between them, "
                 f"but this line has {len(columns)}. Name any other columns in a first line, as in "
-                "`# global.columns = ID FORM HEAD DEPREL`."
+                f"`# global.columns = ID FORM HEAD DEPREL`. The line starts {line.strip()[:30]!r}."
             )
         if columns[0] != str(len(rows) + 1):
             if _NO_WORD.match(line):
@@ -136,6 +168,7 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
     if not rows:
         return None
     _, forms, lemmas, upos, xpos, features, heads, relations, _, misc, *_ = zip(*rows, strict=False)
+    context.note_tags(upos, xpos, features)
     try:
         return Tree(
             forms,
@@ -148,6 +181,8 @@ def _tree(block: list[str], name: str, first_line: int, names: list[str]) -> Tre
             misc=map(str.strip, misc),
             multiwords=_multiwords(ranges, len(rows)) if ranges else (),
             comments=comments,
+            document=context.document,
+            tagset=context.tagset,
         )
     except TreeError as error:
         raise TreeError(f"{name}, line {places[(error.word or 1) - 1]}: {error}") from None

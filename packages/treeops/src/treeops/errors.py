@@ -18,5 +18,6 @@ class TreeError(TreeopsError):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or nothing."""
-    nearest = get_close_matches(name.lower(), list(known), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {each.lower(): each for each in sorted(known)}
+    nearest = get_close_matches(name.lower(), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

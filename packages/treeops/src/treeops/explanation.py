@@ -1,6 +1,7 @@
 """One transformation of one sentence, laid out for a person."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from unicodedata import combining, east_asian_width
 
 from treeops.errors import TreeopsError
 from treeops.evaluation import LARGEST_JOINED_EAGERLY, Evaluator, operation_names
@@ -64,5 +65,14 @@ def explain(tree: Tree, rules: Mapping[str, str], operations: Iterable[Operation
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(_padded, row, widths)).rstrip() for row in rows)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
+def _width(text: str) -> int:
+    """In a terminal, an accent takes no cell of its own and a Chinese character takes two."""
+    return sum(1 + (east_asian_width(each) in "WF") for each in text if not combining(each))

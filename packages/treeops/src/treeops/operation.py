@@ -160,7 +160,7 @@ def read_operations(path: str | os.PathLike[str]) -> tuple[Operation, ...]:
                 raise TreeopsError("a comment needs a line of its own")
             if name in taken:
                 raise TreeopsError(f"there is an operation {name!r} already; choose another name")
-            found.append(Operation(name, template))
+            found.append(Operation(name, " ".join(template.split())))
         except TreeopsError as error:
             raise TreeopsError(f"{os.fspath(path)}, line {number}: {error}") from None
         taken.add(name)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple, NoReturn, TypeVar
 
+from treeops.conditions import COLUMNS, Condition, check_tree
 from treeops.errors import TreeopsError, suggestion
 from treeops.tree import Tree
 
@@ -14,47 +15,29 @@ _RELATION = re.compile(r"\*|[^\[\]*=\s]+(?:(?<=:)\*)?")
 _KEY = re.compile(r"\s*(?:(head|dep)\.)?(\w+(?:\[\w+\])?)\s*")
 _COMPARISON = re.compile(r"(!?)=\s*")
 _VALUE = re.compile(r"""\s*(?:"([^"]+)"|'([^']+)')\s*(?=[,|\]])|([^,\]=|]+)""")
-_COLUMNS = {"upos": "upos", "xpos": "xpos", "lemma": "lemmas", "form": "forms"}
-
-
-class _Condition(NamedTuple):
-    of_head: bool
-    key: str
-    values: frozenset[str]
-    negated: bool
-
-    def holds(self, tree: Tree, dependent: int) -> bool:
-        word = tree.heads[dependent] - 1 if self.of_head else dependent
-        if self.key not in _COLUMNS:
-            pairs = (
-                pair.partition("=")
-                for pair in (tree.features[word] if tree.features else "").split("|")
-            )
-            found = [
-                value for key, _, values in pairs if key == self.key for value in values.split(",")
-            ]
-        elif column := getattr(tree, _COLUMNS[self.key]):
-            found = [column[word]]
-        else:
-            raise TreeopsError(f"a pattern asks for {self.key}, and the tree has no such column")
-        return self.values.isdisjoint(found) == self.negated
 
 
 class Pattern(NamedTuple):
     relation: str
-    conditions: tuple[_Condition, ...]
+    conditions: tuple[Condition, ...]
 
     @property
     def specificity(self) -> tuple[int, int]:
         """The relation counts first, and then the number of conditions."""
         return (self.relation != "*") + (not self.relation.endswith("*")), len(self.conditions)
 
+    def check(self, tree: Tree) -> None:
+        for condition in self.conditions:
+            check_tree(condition, tree)
+
     def matches(self, tree: Tree, dependent: int) -> bool:
-        """Whether it chooses the edge to this word, counted from 0."""
+        """Whether it chooses the edge to this word, counted from 0. The root has no edge."""
+        return tree.heads[dependent] > 0 and self.describes(tree, dependent)
+
+    def describes(self, tree: Tree, dependent: int) -> bool:
         relation, asked = tree.relations[dependent], self.relation
         fits = f"{relation}:".startswith(asked[:-1]) if asked.endswith("*") else relation == asked
-        has_head = tree.heads[dependent] > 0
-        return fits and has_head and all(each.holds(tree, dependent) for each in self.conditions)
+        return fits and all(each.holds(tree, dependent) for each in self.conditions)
 
 
 def is_pattern(text: str) -> bool:
@@ -68,6 +51,8 @@ def choose(tree: Tree, by_pattern: Mapping[str, Value]) -> list[Value | None]:
         (parse_pattern(text) if text not in tree.relations else Pattern(text, ()), value)
         for text, value in by_pattern.items()
     ]
+    for pattern, _ in pairs:
+        pattern.check(tree)
     pairs.sort(key=lambda pair: pair[0].specificity, reverse=True)
     return [next((v for p, v in pairs if p.matches(tree, word)), None) for word in range(len(tree))]
 
@@ -89,7 +74,7 @@ def parse_pattern(text: str) -> Pattern:
         at = match.end()
         return match
 
-    relation, conditions = take(_RELATION, "a relation, or * for any")[0], list[_Condition]()
+    relation, conditions = take(_RELATION, "a relation, or * for any")[0], list[Condition]()
     if at == len(text):
         return Pattern(relation, ())
     if text[at] != "[":
@@ -98,9 +83,9 @@ def parse_pattern(text: str) -> Pattern:
         at += 1
         key = take(_KEY, "upos, xpos, lemma, form or a feature such as Number")
         is_feature = key[2][0].isupper() and key[2].lower() not in ("upos", "xpos", "pos", "lemma")
-        if key[2] not in _COLUMNS and not is_feature:
+        if key[2] not in COLUMNS and not is_feature:
             at = key.start(2)
-            hint = suggestion(key[2], _COLUMNS)
+            hint = suggestion(key[2], COLUMNS)
             fail(f"{key[2]} is no column, nor a feature such as Number.{hint}")
         negated = bool(take(_COMPARISON, "= or !=")[1])
         values = [take(_VALUE, "a value; put a comma or a bracket in quotes")]
@@ -108,7 +93,7 @@ def parse_pattern(text: str) -> Pattern:
             at += 1
             values.append(take(_VALUE, "a value"))
         texts = frozenset(value[1] or value[2] or value[3].strip() for value in values)
-        conditions.append(_Condition(key[1] == "head", key[2], texts, negated))
+        conditions.append(Condition(key[1] == "head", key[2], texts, negated))
     if text[at:] != "]":
         at += text[at : at + 1] == "]"
         fail("expected the end" if text[at - 1] == "]" else "expected a comma or ]")

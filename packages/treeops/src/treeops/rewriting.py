@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treeops import pictures
+from treeops.assembly import assemble
 from treeops.errors import TreeopsError
 from treeops.evaluation import transform_aligned
 from treeops.operation import Dialect, Operation
 from treeops.ordering import Order, reordered
-from treeops.spacing import NO_SPACE, Token, spaced_tokens
-from treeops.tree import TEXT_COMMENT, Multiword, Tree
+from treeops.output_words import OutputWord
+from treeops.repair import repair, repairable_words
+from treeops.spacing import spaced_tokens, text_of
+from treeops.tree import Tree
 from treeops.unfolding import Unfolded
-
-_SPACING = ("SpaceAfter=", "SpacesAfter=", "SpacesBefore=")
 
 
 @dataclass(frozen=True)
@@ -27,32 +28,29 @@ class Rewritten:
 
     @property
     def text(self) -> str:
-        """The words as natural text. If nothing has changed, it is the sentence's own."""
+        """The words as natural text, repaired. If nothing has changed, it is the sentence's own."""
         if self.alignment == list(range(len(self.source))) and self.source.text is not None:
             return self.source.text
-        return _text(spaced_tokens(self.source, self.words, self.alignment, respell=True))
+        source = repairable_words(self.source)
+        return text_of(spaced_tokens(repair(self._output(source), source), source))
 
-    def to_tree(self) -> Tree:
-        """The source's tree over the words in their new order, if none was added or dropped."""
-        positions, source = [p for p in self.alignment if p is not None], self.source
-        if not len(positions) == len(self.words) == len(source):
+    def to_tree(self, *, repaired: bool = False) -> Tree:
+        """The source's tree over the words in their new order, if none was added or dropped.
+
+        Its forms are `words`, unless it is `repaired`: then it spells `text`, and may lack a comma.
+        """
+        positions, tree = [p for p in self.alignment if p is not None], self.source
+        if not len(positions) == len(self.words) == len(tree):
             raise TreeopsError("the rules add or drop words, so the output has no tree")
         if positions == sorted(positions):
-            return source
-        columns = _permuted(source, positions)
-        misc = [_with_spacing(value, True) for value in columns["misc"] or "_" * len(source)]
-        multiwords, earlier = [], {token.first - 1: token.misc for token in source.multiwords}
-        tokens = spaced_tokens(source, self.words, self.alignment)
-        for start, end, form, space in tokens:
-            if end - start > 1:
-                spacing = _with_spacing(earlier[positions[start]], space)
-                multiwords.append(Multiword(start + 1, end, form, spacing))
-            else:
-                misc[start] = _with_spacing(misc[start], space)
-        comments = [line for line in source.comments if not TEXT_COMMENT.fullmatch(line)]
-        comments.append(f"# text = {_text(tokens)}")
-        columns["misc"] = misc
-        return Tree(**columns, multiwords=multiwords, comments=comments)
+            return tree
+        source = repairable_words(tree)
+        words = repair(self._output(source), source) if repaired else self._output(source)
+        return assemble(words, source, tree, tree.comments)
+
+    def _output(self, source: Sequence[OutputWord]) -> list[OutputWord]:
+        pairs = zip(self.words, self.alignment, strict=True)
+        return [OutputWord(form) if origin is None else source[origin] for form, origin in pairs]
 
     def _repr_svg_(self) -> str | None:
         return pictures.alignment(self.source.forms, self.words, self.alignment)
@@ -76,7 +74,7 @@ def rewrite(
     positions = list(range(len(tree))) if order is None else reordered(tree, order)
     if not rules:
         return Rewritten([tree.forms[position] for position in positions], [*positions], tree)
-    ordered = tree if order is None else Tree(**_permuted(tree, positions))
+    ordered = tree if order is None else Tree(**_permuted(tree, positions), tagset=tree.tagset)
     output = transform_aligned(ordered, rules, dialect)
     alignment = [None if place is None else positions[place] for _, place in output]
     return Rewritten([word for word, _ in output], alignment, tree)
@@ -121,12 +119,3 @@ def _permuted(tree: Tree, positions: Sequence[int]) -> dict[str, Any]:
     columns = {name: getattr(tree, name) for name in names}
     columns["heads"] = [numbers[head] for head in tree.heads]
     return {name: column and [column[p] for p in positions] for name, column in columns.items()}
-
-
-def _text(tokens: Sequence[Token]) -> str:
-    return "".join(token.form + " " * token.space_after for token in tokens)[:-1]
-
-
-def _with_spacing(misc: str, space_after: bool) -> str:
-    others = [item for item in misc.split("|") if item != "_" and not item.startswith(_SPACING)]
-    return "|".join(others + [NO_SPACE] * (not space_after)) or "_"

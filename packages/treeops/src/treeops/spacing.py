@@ -1,31 +1,25 @@
 """From words back to natural text: which of them form one token, and where spaces stand."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import category
 
-from treeops.tree import Tree
-
-NO_SPACE = "SpaceAfter=No"
+from treeops.contractions import ELISION, can_elide, full_form
+from treeops.output_words import OutputWord
 
 _CLITIC = re.compile(r"(?i:n['’]t)|['’]\w{1,2}")
-_ELISION = re.compile(r"\w+['’]")
-_VOWEL = re.compile("[aeiouyhàâéèêîôû]", re.IGNORECASE)
-# By form and lemma.
-_FULL_FORMS: dict[tuple[str, str | None], str] = {
-    ("'m", None): "am",
-    ("'re", None): "are",
-    ("'ve", None): "have",
-    ("'ll", None): "will",
-    ("'d", None): "would",
-    ("'d", "have"): "had",
-    ("'s", "be"): "is",
-    ("'s", "have"): "has",
-    ("'s", "we"): "us",
-}
-_CLOSING, _OPENING = set(".,;:!?%…。，、！？"), set("¿¡$£#")
+_CLOSING, _OPENING = set(".,;:!?%…。，、！？،؛؟"), set("¿¡$£#")
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+_UNSPACED_SCRIPT = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
+    "\U00020000-\U0003ffff]"
+)
+_WIDE_MARK = re.compile("[\u3001-\u3003\u3008-\u301f\uff01-\uff0f\uff1a-\uff1f]")
+# What Hebrew and Arabic write as the start of the next word.
+_PROCLITIC = re.compile("[\u05d0-\u05ea\u0621-\u064a]|כש|ال")
 
 
 class Token(NamedTuple):
@@ -37,112 +31,108 @@ class Token(NamedTuple):
     space_after: bool = True
 
 
-def tokens_of(tree: Tree) -> Iterator[tuple[str, bool]]:
-    """The tree's own tokens, each with whether the column MISC has a space after it."""
-    return ((token.form, token.space_after) for token in _own_tokens(tree))
-
-
-def spaced_tokens(
-    tree: Tree, words: Sequence[str], alignment: Sequence[int | None], respell: bool = False
-) -> list[Token]:
-    """The output's tokens. Words that were neighbours keep the spacing that they had.
-
-    With `respell`, half a contraction that has lost its other half is written in full.
-    """
-    joined, tokens = _joins(tree), list(_tokens(tree, words, alignment))
-    quotes = [word for word, form in enumerate(tree.forms) if form == '"']
-    closing = set(quotes[1::2])
-    leans = [_leaning(t, alignment, joined, closing) for t in tokens]
-    is_unspaced = joined is not None and len(tree) > 3 and all(joined[1:-1])
-    for number, (token, following) in enumerate(pairwise(tokens.copy())):
-        before, after = alignment[token.end - 1], alignment[token.end]
-        form, to_right, to_left = tokens[number].form, leans[number][1], leans[number + 1][0]
-        were_neighbours = before is not None and after == before + 1
-        if (
-            to_left
-            and after is not None
-            and not were_neighbours
-            and (full := _unshortened(tree, after))
-        ):
-            to_left = False
-            tokens[number + 1] = following._replace(form=full if respell else following.form)
-        if before is not None and to_right and not were_neighbours and _ELISION.fullmatch(form):
-            to_right = bool(_VOWEL.match(following.form))
-            if respell and not to_right and tree.lemmas[before][:-1] == form[:-1].lower():
-                form = form[:-1] + tree.lemmas[before][-1]
-        is_joined = is_unspaced or to_right or to_left
-        if joined is not None and after is not None and were_neighbours:
-            is_joined = joined[after]
-        tokens[number] = token._replace(form=form, space_after=not is_joined)
+def spaced_tokens(words: Sequence[OutputWord], source: Sequence[OutputWord]) -> list[Token]:
+    """The output's tokens. Words that were neighbours keep the spacing that they had."""
+    tokens, script = list(_tokens(words)), _Script(source)
+    for number, token in enumerate(tokens[:-1]):
+        before, after = words[token.end - 1], words[token.end]
+        if after.still_follows(before) and after.joined_left is not None:
+            is_joined = after.joined_left or _is_proclitic(before)
+        else:
+            is_joined = _leans_on(before, after) or script.joins(before.form, after.form)
+        if is_joined:
+            tokens[number] = token._replace(space_after=False)
     return tokens
 
 
-def _unshortened(tree: Tree, word: int) -> str | None:
-    """The full form of an English verb or pronoun such as `'s`. A possessive has none."""
-    form = tree.forms[word].lower().replace("’", "'")
-    return _FULL_FORMS.get((form, tree.lemmas[word])) or _FULL_FORMS.get((form, None))
+def text_of(tokens: Sequence[Token]) -> str:
+    return "".join(token.form + " " * token.space_after for token in tokens)[:-1]
 
 
-def _own_tokens(tree: Tree) -> Iterator[Token]:
-    multiwords, word = {token.first - 1: token for token in tree.multiwords}, 0
-    while word < len(tree):
-        end, form, misc = word + 1, tree.forms[word], tree.misc[word] if tree.misc else ""
-        if word in multiwords:
-            _, end, form, misc = multiwords[word]
-        yield Token(word, end, form, NO_SPACE not in misc)
-        word = end
-
-
-def _joins(tree: Tree) -> list[bool] | None:
-    """Whether each word is joined to the one before it. None if the tree does not say."""
-    tokens, text = list(_own_tokens(tree)), tree.text
-    spaces = [token.space_after for token in tokens]
-    if all(spaces):
-        # Some treebanks keep their spacing only in the comment.
-        forms = ["".join(token.form.split()) for token in tokens]
-        if text is None or "".join(text.split()) != "".join(forms):
-            return None
-        before_space = set(accumulate(map(len, text.split())))
-        spaces = [end in before_space for end in accumulate(map(len, forms))]
-    joined = [False] * (len(tree) + 1)
-    for token, space in zip(tokens, spaces, strict=True):
-        joined[token.end] = not space and token.end < len(tree)
-        # `do` and `n't` are joined, and `de` and `le` of `du` are not.
-        parts = tree.forms[token.start : token.end]
-        joined[token.start + 1 : token.end] = ["".join(parts) == token.form] * (len(parts) - 1)
-    return joined
-
-
-def _tokens(tree: Tree, words: Sequence[str], alignment: Sequence[int | None]) -> Iterator[Token]:
-    """A multiword token stays one where its words still stand together, in their order."""
-    multiwords: dict[int | None, Token] = {token.start: token for token in _own_tokens(tree)}
-    start = 0
-    while start < len(words):
-        token, own = Token(start, start + 1, words[start]), multiwords.get(alignment[start])
-        if own and [*alignment[start : start + own.end - own.start]] == [
-            *range(own.start, own.end)
-        ]:
-            token = Token(start, start + own.end - own.start, own.form)
-        yield token
-        start = token.end
-
-
-def _leaning(
-    token: Token, alignment: Sequence[int | None], joined: Sequence[bool] | None, closing: set[int]
-) -> tuple[bool, bool]:
-    """Whether a token joins whatever stands to its left, and to its right.
-
-    `closing` are the straight quotes that are the second of a pair.
-    """
-    form, first, last = token.form, alignment[token.start], alignment[token.end - 1]
-    if form == '"' and first is not None and (joined is None or joined[first] == joined[first + 1]):
-        is_joined = joined is None or joined[first]
-        return is_joined and first in closing, is_joined and first not in closing
+def leaning(word: OutputWord) -> tuple[bool, bool]:
+    """Whether a word joins whatever stands to its left, and to its right."""
+    form, left, right = word.form, word.joined_left, word.joined_right
+    if form.isalnum():
+        return False, _is_proclitic(word)
+    if form == '"' and word.id is not None and left == right:
+        is_joined = left is not False
+        return is_joined and word.closes_quote, is_joined and not word.closes_quote
     kinds = set(map(category, form))
     closes = set(form) <= _CLOSING or kinds <= {"Pe", "Pf"} or bool(_CLITIC.fullmatch(form))
-    opens = form in _OPENING or kinds <= {"Ps", "Pi"} or bool(_ELISION.fullmatch(form))
-    if joined is None or first is None or last is None:
-        return closes, opens
+    opens = form in _OPENING or kinds <= {"Ps", "Pi"} or bool(ELISION.fullmatch(form))
+    if left is None or right is None:
+        return closes, opens or _is_proclitic(word)
     # What leant before still does: French has a space before `?`, and `"` can go either way.
     is_mark = not (closes or opens) and all(kind.startswith("P") for kind in kinds)
-    return joined[first] and (closes or is_mark), joined[last + 1] and (opens or is_mark)
+    return left and (closes or is_mark), (right and (opens or is_mark)) or _is_proclitic(word)
+
+
+def _leans_on(before: OutputWord, after: OutputWord) -> bool:
+    to_right, to_left = leaning(before)[1], leaning(after)[0]
+    if not after.still_follows(before):
+        to_left &= after.id is None or not full_form(after, before)
+        to_right &= not ELISION.fullmatch(before.form) or can_elide(after)
+    return to_right or to_left
+
+
+def _is_proclitic(word: OutputWord) -> bool:
+    if word.token is None or word.place_in_token == len(word.token.parts) - 1:
+        return False
+    return word.precedes_head and bool(_PROCLITIC.fullmatch(word.form.strip("_")))
+
+
+class _Script:
+    """Whether new neighbours stand without a space, as they do in Chinese. The source shows it."""
+
+    def __init__(self, source: Sequence[OutputWord]) -> None:
+        letters = [word.form for word in source if word.form[0].isalnum()]
+        unspaced = sum(1 for form in letters if _UNSPACED_SCRIPT.search(form))
+        self._is_unspaced = 2 * unspaced >= len(letters) > 0
+        self._votes = Counter[int]()
+        for before, after in pairwise(source if unspaced else ()):
+            if after.joined_left is not None and before.form[0].isalnum() & after.form[0].isalnum():
+                self._votes[self._sides(before.form, after.form)] += 1 if after.joined_left else -1
+
+    def joins(self, before: str, after: str) -> bool:
+        sides = self._sides(before, after)
+        if _WIDE_MARK.match(before[-1]) or _WIDE_MARK.match(after):
+            sides = 2
+        if not sides:
+            return False
+        votes = self._votes[sides] or self._votes[3 - sides]
+        return votes > 0 if votes else self._is_unspaced
+
+    @staticmethod
+    def _sides(before: str, after: str) -> int:
+        """How many of the two letters that meet are of a script without spaces."""
+        return len(_UNSPACED_SCRIPT.findall(before[-1] + after[0]))
+
+
+def _tokens(words: Sequence[OutputWord]) -> Iterator[Token]:
+    """The words of a multiword token stay one token where they still stand together."""
+    start = 0
+    while start < len(words):
+        token, end = words[start].token, start + 1
+        while token and end < len(words) and words[end].token is token:
+            if not words[end].still_follows(words[end - 1]):
+                break
+            end += 1
+        if end - start > 1 and (form := _spelling(words[start:end])):
+            yield Token(start, end, form)
+        else:
+            yield from (Token(n, n + 1, words[n].form) for n in range(start, end))
+        start = end
+
+
+def _spelling(run: Sequence[OutputWord]) -> str | None:
+    """What is left of the run's token without the words that have gone, if that can be told."""
+    token, first = run[0].token, run[0].place_in_token
+    assert token is not None
+    before, after = "".join(token.parts[:first]), "".join(token.parts[first + len(run) :])
+    before, after = before.replace("_", ""), after.replace("_", "")
+    if not (token.form.startswith(before) and token.form.endswith(after)):
+        return None
+    form = token.form[len(before) : len(token.form) - len(after)]
+    if first and form == "".join(word.form for word in run[1:]):
+        return None  # Its first word was not written, like the Hebrew article after a preposition.
+    return form

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 from operator import index
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from treeops import other_libraries, pictures
 from treeops.errors import TreeError
@@ -46,6 +48,11 @@ class Tree:
     multiwords: tuple[Multiword, ...] = field(compare=False, repr=False)
     comments: tuple[str, ...] = field(compare=False, repr=False)
     """Whole lines, each with its `#`."""
+    document: str | None = field(compare=False, repr=False)
+    """The id of the document that the sentence is from."""
+    tagset: AbstractSet[str] = field(compare=False, repr=False)
+    """What else its corpus is known to have, such as `Number=Plur`. Patterns may ask for that."""
+    _word_ids: Sequence[int] | None = field(compare=False, repr=False, init=False)
 
     def __init__(
         self,
@@ -60,6 +67,8 @@ class Tree:
         misc: Iterable[str | None] | None = None,
         multiwords: Iterable[Sequence[Any]] = (),
         comments: Iterable[str] = (),
+        document: str | None = None,
+        tagset: AbstractSet[str] = frozenset(),
     ) -> None:
         forms, relations = tuple(forms), tuple(relations)
         given: tuple[Any, ...] = forms if lemmas is None else tuple(lemmas)
@@ -90,12 +99,11 @@ class Tree:
             _check_cells("comments", comments, "\n")
             if not all(line.startswith("#") for line in comments):
                 raise TreeError("each comment starts with #")
-
-    def __getattr__(self, name: str) -> Any:
-        """A tree that the first release pickled has only four columns."""
-        if name in ("upos", "xpos", "features", "misc", "multiwords", "comments"):
-            return () if name in ("multiwords", "comments") else None
-        raise AttributeError(f"'Tree' object has no attribute {name!r}")
+        store(self, "tagset", tagset)
+        store(self, "_word_ids", None)
+        store(self, "document", document)
+        if document is not None:
+            _check_cells("document", (document,), "\n\r")
 
     def __len__(self) -> int:
         return len(self.forms)
@@ -106,6 +114,15 @@ class Tree:
         return next(
             (match[1] for match in map(TEXT_COMMENT.fullmatch, self.comments) if match), None
         )
+
+    @property
+    def word_ids(self) -> Sequence[int]:
+        """A positive number for each word, which it keeps in the trees that edits make of this."""
+        if self._word_ids is None:
+            first = (crc32(repr((self.forms, self.heads)).encode()) << 24) + 1
+            object.__setattr__(self, "_word_ids", range(first, first + len(self)))
+        assert self._word_ids is not None
+        return self._word_ids
 
     @classmethod
     def from_spacy(cls, sentence: Iterable[Any]) -> "Tree":

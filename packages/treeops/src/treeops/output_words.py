@@ -1,0 +1,121 @@
+"""The words of a changed sentence, each of which remembers how it stood in its own tree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+from treeops.tree import Tree
+
+NO_SPACE = "SpaceAfter=No"
+
+
+@dataclass(slots=True, eq=False)
+class SourceToken:
+    """A multiword token of the source."""
+
+    form: str
+    misc: str
+    parts: tuple[str, ...]
+
+
+@dataclass(slots=True, eq=False)
+class OutputWord:
+    form: str
+    lemma: str = "_"
+    upos: str = "_"
+    xpos: str = "_"
+    features: str = "_"
+    misc: str = "_"
+    relation: str = "_"
+    head: "OutputWord | None" = field(default=None, repr=False)
+    id: int | None = None
+    """Its entry of `Tree.word_ids`. None if an operation added it."""
+    is_respelt: bool = False
+
+    # As it stood in the source.
+    source_spelling: str = ""
+    """Its form, or its token's if it starts one."""
+    previous: "OutputWord | None" = field(default=None, repr=False)
+    joined_left: bool | None = None
+    joined_right: bool | None = None
+    """Whether no space stood on that side. None if the tree does not say."""
+    closes_quote: bool = False
+    token: SourceToken | None = None
+    place_in_token: int = 0
+    precedes_head: bool = False
+    was_last: bool = False
+
+    # What repair noted in the source.
+    has_sentence_capital: bool = False
+    was_stranded: bool = False
+    was_setting_off: bool = False
+
+    @property
+    def main_relation(self) -> str:
+        return self.relation.partition(":")[0]
+
+    def still_follows(self, other: "OutputWord | None") -> bool:
+        """Whether the two stood like this in the source, with these forms. None is the start."""
+        return self.previous is other and not (self.is_respelt or (other and other.is_respelt))
+
+    def still_precedes(self, other: "OutputWord | None") -> bool:
+        return other.still_follows(self) if other else self.was_last
+
+    def respell(self, form: str) -> None:
+        self.is_respelt |= form != self.form
+        self.form = form
+
+
+def output_words(tree: Tree) -> list[OutputWord]:
+    blank = ("_",) * len(tree)
+    columns = (column or blank for column in (tree.upos, tree.xpos, tree.features, tree.misc))
+    words = list(map(OutputWord, tree.forms, tree.lemmas, *columns, tree.relations))
+    joined, is_in_quote = _joins(tree), False
+    for position, (word, word_id) in enumerate(zip(words, tree.word_ids, strict=True)):
+        head = tree.heads[position] - 1
+        word.id, word.precedes_head = word_id, position < head
+        word.source_spelling = word.form
+        word.head = words[head] if head >= 0 else None
+        if joined is not None:
+            word.joined_left, word.joined_right = joined[position : position + 2]
+        if word.form == '"':
+            word.closes_quote, is_in_quote = is_in_quote, not is_in_quote
+    for before, word in pairwise(words):
+        word.previous = before
+    words[-1].was_last = True
+    for first, last, form, misc in tree.multiwords:
+        token = SourceToken(form, misc, tree.forms[first - 1 : last])
+        words[first - 1].source_spelling = form or words[first - 1].form
+        for place, word in enumerate(words[first - 1 : last]):
+            word.token, word.place_in_token = token, place
+    return words
+
+
+def tokens_of(tree: Tree) -> Iterator[tuple[int, int, str, bool]]:
+    """Each token's start, end and form, and whether the column MISC has a space after it."""
+    multiwords, word = {token.first - 1: token for token in tree.multiwords}, 0
+    while word < len(tree):
+        end, form, misc = word + 1, tree.forms[word], tree.misc[word] if tree.misc else ""
+        if word in multiwords:
+            _, end, form, misc = multiwords[word]
+        yield word, end, form, NO_SPACE not in misc
+        word = end
+
+
+def _joins(tree: Tree) -> list[bool] | None:
+    """Whether each word is joined to the one before it. None if the tree does not say."""
+    tokens, text = list(tokens_of(tree)), tree.text
+    spaces = [space for *_, space in tokens]
+    if all(spaces):
+        # Some treebanks keep their spacing only in the comment.
+        forms = ["".join(form.split()) for _, _, form, _ in tokens]
+        if text is None or "".join(text.split()) != "".join(forms):
+            return None
+        before_space = set(accumulate(map(len, text.split())))
+        spaces = [end in before_space for end in accumulate(map(len, forms))]
+    joined = [False] * (len(tree) + 1)
+    for (start, end, form, _), space in zip(tokens, spaces, strict=True):
+        joined[end] = not space and end < len(tree)
+        # `do` and `n't` are joined, and `de` and `le` of `du` are not.
+        joined[start + 1 : end] = ["".join(tree.forms[start:end]) == form] * (end - start - 1)
+    return joined
