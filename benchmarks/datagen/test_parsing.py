@@ -32,7 +32,7 @@ def stock(request, shared):
 
 def race(benchmark, stock, texts):
     """The embedded parser's trees and figures. The two take turns, and their best rounds count."""
-    parser, stock_seconds = load_parser("spacy", None), []
+    parser, stock_seconds = load_parser("embedded", None), []
 
     def run_stock():
         started = time.perf_counter()

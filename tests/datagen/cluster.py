@@ -1,4 +1,4 @@
-"""A Ray cluster of two nodes on loopback, in a process of its own, and jobs to watch on it."""
+"""A Ray cluster on loopback, in a process of its own, and jobs to watch on it."""
 
 import os
 import socket
@@ -20,7 +20,14 @@ class Cluster:
         self.process = process
         self.address, self.dashboard = process.stdout.readline().split()
 
-    def order(self, command):
+    def add_node(self, cpus=1):
+        self._order(cpus)
+
+    def kill_node(self):
+        """The newest one, with all its processes at once, as when its machine is lost."""
+        self._order("kill")
+
+    def _order(self, command):
         print(command, file=self.process.stdin, flush=True)
         assert self.process.stdout.readline() == "done\n"
 
@@ -29,11 +36,11 @@ class Cluster:
 
 
 @contextmanager
-def two_nodes():
+def two_nodes(dashboard=True):
     with (
         quiet_home() as home,
         subprocess.Popen(
-            [sys.executable, __file__],
+            [sys.executable, __file__, *["--dashboard"] * dashboard],
             env=os.environ | QUIET | {"HOME": home},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -100,17 +107,22 @@ def _serve():
 
     node = {"num_cpus": 1, "resources": {"TPU": 0}, "object_store_memory": 100 << 20}
     port = free_port()
-    dashboard = {"include_dashboard": True, "dashboard_host": "127.0.0.1", "dashboard_port": port}
+    dashboard = {"dashboard_host": "127.0.0.1", "dashboard_port": port}
+    dashboard["include_dashboard"] = "--dashboard" in sys.argv
     cluster = Cluster(initialize_head=True, head_node_args=node | dashboard)
     try:
         node |= {"num_gpus": 1, "dashboard_agent_listen_port": 0}  # Ray only counts its GPUs.
-        second = cluster.add_node(**node)
+        added = [cluster.add_node(**node)]
         print(cluster.address, f"http://127.0.0.1:{port}", file=answers, flush=True)
         for command in sys.stdin:
-            if command == "kill node\n":
-                cluster.remove_node(second, allow_graceful=False)
+            if command == "kill\n":
+                raylet = added[-1].all_processes["raylet"][0].process
+                for process in raylet, *descendants(raylet):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                cluster.remove_node(added.pop(), allow_graceful=False)
             else:
-                second = cluster.add_node(**node)
+                added.append(cluster.add_node(**node | {"num_cpus": int(command)}))
             print("done", file=answers, flush=True)
     finally:
         cluster.shutdown()

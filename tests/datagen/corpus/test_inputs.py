@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from step_datagen import ParseSettings, StepError, Trees, parse
-from step_datagen.corpus import documents, units
+from step_datagen.corpus import units
 from tests.datagen.folders import contents
 from tests.treeops.test_trees import VARIANTS
 
@@ -167,7 +167,7 @@ def test_odd_web_text_is_kept_or_counted(tmp_path):
 
 
 def test_long_lines_are_cut_and_enormous_ones_counted(sample_text, tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "LONGEST_PARAGRAPH", 500)
+    monkeypatch.setattr("step_datagen.corpus.paragraphs.LONGEST_PARAGRAPH", 500)
     long = " ".join(sample_text.read_text().split()) + " " + "x" * 1200
     enormous = "y" * (units.LONGEST_DOCUMENT_BYTES + 1)
     trees = parse_file(tmp_path / "a.txt", f"{long}\n{enormous}\nThe end.\n".encode())

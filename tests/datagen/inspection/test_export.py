@@ -34,4 +34,7 @@ def test_an_export_by_split_leaves_no_split_of_an_earlier_one(
     run("generate", parsed, "--held-out", 0, "--out", tmp_path / "all")
     assert "--overwrite" in refused("export", tmp_path / "all", *flags)
     run("export", tmp_path / "all", *flags, "--overwrite")
-    assert [file.name for file in (tmp_path / "table").iterdir()] == ["train.jsonl"]
+    assert sorted(file.name for file in (tmp_path / "table").iterdir()) == [
+        ".step-export-jsonl",
+        "train.jsonl",
+    ]

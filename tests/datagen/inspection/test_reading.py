@@ -154,3 +154,12 @@ def test_a_sample_is_spread_evenly_over_the_shards(corpus, tmp_path):
     assert instances.sample("train", 7) == [train[n * len(train) // 7] for n in range(7)]
     assert instances.sample("train", len(train) + 5) == train
     assert instances.sample("train", 0) == []
+
+
+def test_a_sample_of_a_large_folder_reads_few_shards(treebank, tmp_path, monkeypatch):
+    instances = generate([treebank] * 24, tmp_path, GenerateSettings(held_out=0), workers=1)
+    monkeypatch.setattr("step_datagen.formats.instances._SAMPLED_SHARDS", 3)
+    read, read_shard = [], instances.read_shard
+    instances.read_shard = lambda index, split: read.append(index) or read_shard(index, split)
+    assert len(instances.sample("train", 30)) == 30 and read == [0, 8, 16]
+    assert len(instances.sample("train", 500)) == 500

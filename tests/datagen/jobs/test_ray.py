@@ -1,10 +1,12 @@
 """Real Ray. Whatever dies, the folder is byte for byte that of one undisturbed worker."""
 
 import json
+import ntpath
 import os
+import posixpath
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,8 +15,10 @@ import psutil
 import pytest
 import yaml
 
+from benchmarks.rehearsal.report import failed_checks
+from benchmarks.rehearsal.stages import Rehearsal, Settings
 from step_datagen import ParseSettings, generate, parse
-from step_datagen.jobs.ray_connection import QUIET
+from step_datagen.jobs.ray_connection import QUIET, connect
 from tests.datagen.cluster import (
     PATIENCE_SECONDS,
     addresses,
@@ -96,13 +100,65 @@ def test_a_node_is_killed_and_another_joins(cluster, job):
         frozen.suspend()
         before = len(job.finished_units())
         wait_until(lambda: len(job.finished_units()) > before + 1)
-        cluster.order("kill node")
+        cluster.kill_node()
         wait_until(lambda: "A worker died" in job.log.read_text())
         before = len(job.finished_units())
-        cluster.order("add node")
+        cluster.add_node()
         wait_until(lambda: len(job.finished_units()) > before + 1)
         frozen.resume()
         job.assert_ends_well(process)
+
+
+HELD_ITEMS = """
+import os, sys, time
+from pathlib import Path
+from step_datagen.jobs.workers import open_workers
+from step_datagen.storage.folder import Folder
+
+address, folder = sys.argv[1], Path(sys.argv[2])
+
+def task(item):
+    (folder / f"{item}-{os.getpid()}.started").touch()
+    while not (folder / f"{item}.released").exists():
+        time.sleep(0.1)
+
+with open_workers(Folder(folder), None, address, 0, 0) as workers:
+    for item, _ in workers.map(task, range(7)):
+        print(item, flush=True)
+"""
+
+
+def test_a_node_with_many_idle_actors_is_lost_during_the_last_unit(cluster, tmp_path):
+    def starts():
+        return [tuple(map(int, file.stem.split("-"))) for file in tmp_path.glob("*.started")]
+
+    def is_doomed(pid):
+        return "CPU,5" in title(psutil.Process(pid).parent())
+
+    def finish(item):
+        (tmp_path / f"{item}.released").touch()
+        assert process.stdout.readline() == f"{item}\n", (tmp_path / "log").read_text()
+
+    cluster.add_node(cpus=5)
+    command = [sys.executable, "-c", HELD_ITEMS, cluster.address, tmp_path]
+    with (tmp_path / "log").open("w") as log:
+        streams = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
+        process = subprocess.Popen(command, env=os.environ | QUIET, **streams)
+    try:
+        wait_until(lambda: len(starts()) == 7)
+        # The doomed workers fall idle last, which makes them the first in line for more work.
+        doomed, items = zip(*sorted((is_doomed(pid), item) for item, pid in starts()), strict=True)
+        assert sum(doomed) == 5
+        for item in items[:-1]:
+            finish(item)
+        cluster.kill_node()
+        (tmp_path / f"{items[-1]}.released").touch()
+        assert process.wait(PATIENCE_SECONDS) == 0, (tmp_path / "log").read_text()
+    finally:
+        process.kill()
+        process.communicate()
+    assert sorted(item for item, _ in starts()) == sorted([*items, items[-1]])
+    assert (tmp_path / "log").read_text().count("A worker died") == 1
 
 
 def test_the_driver_is_killed(cluster, job):
@@ -147,11 +203,13 @@ def test_a_submitted_job_with_a_share_of_a_gpu(cluster, treebank, tmp_path):
 
 def test_a_local_ray_stays_on_loopback_and_ends_with_the_job(corpus, tmp_path):
     """Also in a program that has imported Ray with its defaults, and for a user's mistake."""
-    (tmp_path / "bad.jsonl").write_bytes(corpus.read_bytes() + b"oops\n")
+    (tmp_path / "bad.jsonl").write_bytes(corpus.read_bytes() + b"oops\n" + corpus.read_bytes())
     script = """
 import ray
 from step_datagen.cli import main
-job = ["generate", "bad.jsonl", "--unit-kb", "1", "--out"]
+from step_datagen.jobs import repeats
+repeats._AT_ONCE, repeats._MOST_BUCKETS = 20, 2
+job = ["generate", "bad.jsonl", "--unit-kb", "1", "--deduplicate", "--out"]
 assert main([*job, "two", "--workers", "2"]) == 1
 assert main([*job, "two", "--workers", "2", "--skip-bad-lines"]) == 0
 assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
@@ -179,6 +237,24 @@ assert main([*job, "one", "--workers", "1", "--skip-bad-lines"]) == 0
     wait_until(lambda: not any(map(title, processes)))
 
 
+def test_a_local_ray_gets_its_quiet_home_on_windows_too(monkeypatch):
+    """Ray asks the metadata addresses unless `expanduser` leads it to that file."""
+    import ray
+
+    found = []
+
+    def init(runtime_env, **_):
+        for system in posixpath, ntpath:
+            found.append(Path(system.expanduser("~/ray_bootstrap_config.yaml")).read_text())
+        assert runtime_env["env_vars"] == {"HOME": home, "USERPROFILE": home}
+
+    monkeypatch.setenv("USERPROFILE", home := str(Path.home()))
+    monkeypatch.setattr(ray, "init", init)
+    with connect(None, 2):
+        assert ntpath.expanduser("~") == home
+    assert found == ["{}", "{}"]
+
+
 def test_the_cluster_config_fits_rays_schema():
     root = Path(__file__).parents[3]
     config = yaml.safe_load((root / "deploy/aws.yaml").read_text())
@@ -203,3 +279,25 @@ def test_sigterm_ends_a_job_with_one_line(cluster, files, tmp_path, workers):
     assert log.endswith("step-datagen: terminated\n")
     assert "SIGTERM" not in log and "Traceback" not in log
     wait_until(lambda: not any(map(title, children)))
+
+
+def test_a_small_rehearsal(cluster, shared, tiny_t5, tmp_path):
+    settings = Settings(sentences=3000, unit_kb=2, model=str(tiny_t5))
+    cluster.add_node()
+    try:
+        report = Rehearsal(tmp_path, shared / "data", settings).run(lambda: nullcontext(cluster))
+    finally:
+        cluster.kill_node()
+    timed = {"pretrain_start_within_twice"}
+    assert failed_checks(report) <= timed, report
+    assert contents(tmp_path / "cluster/generate") == contents(tmp_path / "alone/generate")
+    for command in "parse", "generate":
+        stage = report["stages"][f"cluster/{command}"]
+        assert 0 < stage["units_at_node_kill"] < stage["units_at_driver_kill"] < stage["units"]
+        assert stage["workers_died"] and stage["worker_peak_megabytes"] > 0
+
+    # Finished stages are kept, so this needs no cluster. The folders are compared anew.
+    next(tmp_path.glob("cluster/parse/*.zst")).write_bytes(b"other bytes")
+    again = Rehearsal(tmp_path, shared / "data", settings).run(pytest.fail)
+    assert again["stages"] == report["stages"]
+    assert failed_checks(again) - timed == {"same_trees"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from step_datagen import parsing
+from step_datagen import tree_maker
 from tests.datagen.folders import contents
 
 COMMANDS = [
@@ -42,7 +42,7 @@ def test_a_shard_that_comes_out_differently_is_not_mixed_in(
     whole = contents(tmp_path)
     (lost := min(tmp_path.glob("*.msgpack.zst"))).unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(parsing, "parser_sized", lambda paragraph, counts: [paragraph.upper()])
+        patch.setattr(tree_maker, "parser_sized", lambda paragraph, counts: [paragraph.upper()])
         assert "comes out differently" in refused(*job)
     assert not lost.exists()
     assert run(*job).status == 0 and contents(tmp_path) == whole

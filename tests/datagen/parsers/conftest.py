@@ -6,7 +6,7 @@ from step_datagen.parsers.treebank import read_treebank
 
 @pytest.fixture(scope="session")
 def embedded():
-    return load_parser("spacy", None)
+    return load_parser("embedded", None)
 
 
 @pytest.fixture(scope="session")

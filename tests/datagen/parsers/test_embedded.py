@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -14,11 +15,16 @@ from hypothesis.extra.numpy import arrays
 
 from step_datagen import ParseSettings, StepError, parse
 from step_datagen.jobs import job
-from step_datagen.parsers import load_parser, prepare_parser
-from step_datagen.parsers.embedded import back_end, network
+from step_datagen.parsers import choose_parser, load_parser, prepare_parser
+from step_datagen.parsers.embedded import network
 from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.decoding import LONGEST_SENTENCE, best_heads
-from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, ParserModel
+from step_datagen.parsers.embedded.model import (
+    LEXICON_FILE,
+    MORPHOLOGY_FILE,
+    WEIGHTS_FILE,
+    ParserModel,
+)
 from step_datagen.parsers.scoring import paragraphs, score_parser
 from step_datagen.storage.text_files import read_lines
 from tests.datagen.folders import contents
@@ -28,6 +34,7 @@ from tests.datagen.parsers.contract import (
     assert_keeps_text,
     spaceless,
 )
+from tests.datagen.parsers.fp32 import Fp32Encoder
 from treeops import Tree
 
 
@@ -48,6 +55,8 @@ def test_accuracy_on_ewt_dev_from_raw_text(embedded, ewt_dev):
     assert report.scores.las >= 84
     assert report.scores.lemmas >= 96
     assert report.scores.sentences >= 88
+    assert report.scores.upos >= 95
+    assert report.scores.features >= 94
     assert report.dropped == {}
 
 
@@ -62,7 +71,7 @@ def test_keeps_all_text(embedded, prose):
 
 
 def test_ignores_history(embedded, prose):
-    assert_ignores_history(embedded, load_parser("spacy", None), prose)
+    assert_ignores_history(embedded, load_parser("embedded", None), prose)
 
 
 def test_no_sentence_spans_two_paragraphs(embedded):
@@ -87,6 +96,7 @@ def test_new_words_leave_no_memory_behind(embedded):
     def parse_new_words(letter):
         list(embedded.parse([f"A {letter}{n}x sees {n}{letter}s." for n in range(100)]))
         gc.collect()
+        sys._clear_type_cache()  # It is bounded, and keeps a string from each `finditer`.
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
@@ -146,6 +156,11 @@ def test_holds_no_sentence_of_the_treebank(shared):
     stored = set(strings_in(lexicon)) - set(lexicon["tags"])
     assert len(stored) > 20_000
     assert not [text for text in stored if " " in text or "@" in text[1:-1] or len(text) > 20]
+    tables = json.loads((EMBEDDED_PIPELINE / COMPONENT / MORPHOLOGY_FILE).read_bytes())["tables"]
+    for case in (case for table in tables for case in table["features"]):
+        _, *clues = case.split("\t")
+        words = [clue for clue in clues if clue not in lexicon["tags"] + lexicon["relations"]]
+        assert len(words) <= 2 and not re.search(r"[ @\d]", "".join(words))
     prose = " ".join(
         " ".join(file.read_text("utf-8").split())
         for file in shipped_files()
@@ -168,24 +183,25 @@ def strings_in(value):
 def test_a_model_of_another_format_is_refused(tmp_path):
     lexicon = json.loads((EMBEDDED_PIPELINE / COMPONENT / LEXICON_FILE).read_bytes())
     (tmp_path / LEXICON_FILE).write_text(json.dumps(lexicon | {"version": 2}))
-    with pytest.raises(StepError, match="has format 2"):
+    with pytest.raises(StepError, match="has format version 2"):
         ParserModel(tmp_path)
 
 
 def test_needs_neither_spacy_nor_torch():
     script = (
         "import sys, step_datagen.parsers as p; assert 'numpy' not in sys.modules;"
-        "print(p.prepare_parser('spacy', None)); list(p.load_parser('spacy', None).parse(['Hi']));"
+        "print(p.prepare_parser('embedded', None));"
+        "list(p.load_parser('embedded', None).parse(['Hi']));"
         "assert not {'spacy', 'torch'} & set(sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert output.strip() == prepare_parser("spacy", None)
+    assert output.strip() == prepare_parser("embedded", None)
 
 
 def test_a_gpu_and_an_unknown_parser_are_refused():
     with pytest.raises(StepError, match="CPU only"):
-        load_parser("spacy", None, gpu=True)
-    with pytest.raises(StepError, match="spacy, udpipe, trankit"):
+        load_parser("embedded", None, gpu=True)
+    with pytest.raises(StepError, match="embedded, spacy, udpipe, trankit"):
         prepare_parser("stanza", None)
 
 
@@ -196,10 +212,11 @@ def test_a_tree_does_not_depend_on_its_neighbours(embedded, ewt_dev):
     assert Counter(embedded.parse(texts[::-1])) == Counter(together)
 
 
-def test_8_bits_lose_nothing_on_any_genre(embedded, ewt_dev, shared):
+def test_8_bits_lose_nothing_on_any_genre(embedded, ewt_dev, shared, monkeypatch):
     lines = read_lines(shared / "data/ud-ewt/en_ewt-ud-dev.conllu.gz")
     genres = [line.split()[3].partition("-")[0] for line in lines if line.startswith("# sent_id")]
-    fp32 = back_end.load(None, gpu=False, in_fp32=True)
+    monkeypatch.setattr(network, "Int8Encoder", Fp32Encoder)
+    fp32 = load_parser("embedded", None)
     for genre in sorted(set(genres)):
         gold = [sentence for sentence, own in zip(ewt_dev, genres, strict=True) if own == genre]
         ours, before = (score_parser(parser, gold).scores.las for parser in (embedded, fp32))
@@ -207,22 +224,34 @@ def test_8_bits_lose_nothing_on_any_genre(embedded, ewt_dev, shared):
         assert ours > before - 0.3
 
 
-def test_a_job_of_the_first_release_goes_on_in_fp32(sample_text, tmp_path, monkeypatch):
+@pytest.mark.parametrize("model_hash", ["332904a478e33a4e4672f8e7867c275e", None])
+def test_a_job_that_a_release_began_under_the_name_spacy_resumes(
+    model_hash, sample_text, tmp_path, monkeypatch
+):
     settings = ParseSettings(unit_kb=1)
-    assert back_end.fp32_fingerprint() == "332904a478e33a4e4672f8e7867c275e"
-    with monkeypatch.context() as first_release:
-        first_release.setattr(back_end, "prepare", lambda model: back_end.fp32_fingerprint())
-        parse(sample_text, tmp_path / "whole", settings)
+    parse(sample_text, tmp_path / "whole", settings)
+    with monkeypatch.context() as stopping, pytest.raises(ZeroDivisionError):
         real = job._ShardWriter.__call__
-        first_release.setattr(
+        stopping.setattr(
             job._ShardWriter, "__call__", lambda s, u: 1 / (u.number - 2) and real(s, u)
         )
-        with pytest.raises(ZeroDivisionError):
-            parse(sample_text, tmp_path / "stopped", settings)
-    monkeypatch.setattr(network, "Int8Encoder", None)
-    for name in "stopped", "whole":
-        parse(sample_text, tmp_path / name, settings)
+        parse(sample_text, tmp_path / "stopped", settings)
+    draft = json.loads((path := tmp_path / "stopped/work/manifest.json").read_bytes())
+    assert draft["settings"]["parser"] == "embedded"
+    draft["settings"]["parser"] = "spacy"
+    draft["parser_fingerprint"] = model_hash or "int8-1d5197eb683110417e7709715c1a63b7"
+    path.write_text(json.dumps(draft))
+    parse(sample_text, tmp_path / "stopped", settings)
     assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
+
+
+def test_the_model_decides_between_embedded_and_spacy():
+    ours = str(EMBEDDED_PIPELINE / COMPONENT)
+    for name in None, "spacy":
+        assert choose_parser(name, None) == choose_parser(name, ours) == "embedded"
+        assert choose_parser(name, "en_core_web_sm") == "spacy"
+    with pytest.raises(StepError, match="pass --parser spacy"):
+        choose_parser("embedded", "en_core_web_sm")
 
 
 def test_onnx_runtime_is_told_not_to_report_home(embedded):

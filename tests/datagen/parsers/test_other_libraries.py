@@ -45,11 +45,14 @@ def test_pieces_are_bounded_and_lose_nothing(repeats):
     ],
 )
 def test_a_bad_tree_gives_a_fixed_reason(heads, reason):
-    assert tree_or_reason([("w", head, "dep", None) for head in heads]) == reason
+    assert tree_or_reason([("w", head, "dep", *[None] * 4) for head in heads]) == reason
 
 
 def test_the_root_is_found_by_its_head_and_a_word_may_hold_a_space():
-    tree = tree_or_reason([("10 000", 2, "root", None), ("cats", 0, "obj", "cat")])
+    tree = tree_or_reason(
+        [("10 000", 2, "root", *[None] * 4), ("cats", 0, "obj", "cat", "NOUN", "", "Number=Plur")]
+    )
+    assert (tree.upos, tree.xpos, tree.features) == (("_", "NOUN"), None, ("_", "Number=Plur"))
     assert tree == Tree(["10 000", "cats"], [2, 0], ["dep", "root"], ["10 000", "cat"])
 
 

@@ -1,10 +1,13 @@
 import json
+import re
+from dataclasses import replace
 
 import pytest
 
 from step_datagen.cli import main
 from step_datagen.parsers.scoring import Scores, paragraphs, score
 from step_datagen.parsers.treebank import read_treebank
+from tests.conftest import ROOT
 from treeops import Tree
 
 GOLD = """\
@@ -54,11 +57,11 @@ def test_a_file_from_windows_reads_the_same(gold, tmp_path):
 
 
 def test_gold_scores_100(gold):
-    assert score([sentence.tree for sentence in gold], gold) == (100,) * 6
+    assert score([sentence.tree for sentence in gold], gold) == (*[100] * 6, None, None, None)
 
 
 def test_nothing_scores_0(gold):
-    assert score([], gold) == (0,) * 6
+    assert score([], gold) == (*[0] * 6, None, None, None)
 
 
 def test_heads_relations_subtypes_and_lemmas_count_apart(gold):
@@ -69,7 +72,23 @@ def test_heads_relations_subtypes_and_lemmas_count_apart(gold):
         ["she", "dog", "bark", "."],
     )
     scores = score([first, gold[1].tree, gold[2].tree], gold)
-    assert scores == Scores(f1(9, 11), f1(8, 11), f1(10, 11), f1(10, 11), 100, 100)
+    assert scores == Scores(
+        f1(9, 11), f1(8, 11), f1(10, 11), f1(10, 11), 100, 100, None, None, None
+    )
+
+
+def test_tags_and_features_count_apart_and_features_in_any_order(gold):
+    def tagged(upos, xpos, features):
+        return replace(
+            gold[2].tree, upos=upos.split(), xpos=xpos.split(), features=features.split()
+        )
+
+    right = tagged("VERB PUNCT", "VB .", "Mood=Imp|VerbForm=Fin _")
+    ours = tagged("NOUN PUNCT", "NN :", "VerbForm=Fin|Mood=Imp _")
+    scores = score([ours], [gold[2]._replace(tree=right)])
+    assert (scores.upos, scores.xpos, scores.features) == (50, 0, 100)
+    ours = tagged("VERB PUNCT", "VB .", "Mood=Imp _")
+    assert score([ours], [gold[2]._replace(tree=right)]).features == 50
 
 
 def test_a_wrongly_split_word_also_fails_its_dependents(gold):
@@ -110,6 +129,14 @@ def test_the_command_prints_a_table_or_json(treebank, capsys):
     assert report["words_per_second"] > 0
     assert run(treebank) == 0
     assert capsys.readouterr().out.split()[:2] == ["LAS", f"{report['las']:.2f}"]
+
+
+def test_the_command_reports_the_tags_that_the_treebank_has(capsys):
+    assert run(ROOT / "examples/tagged.conllu", "--json") == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["upos"] > 50 and 0 < report["features"] < 100 and report["xpos"] is None
+    assert run(ROOT / "examples/tagged.conllu") == 0
+    assert re.search("UPOS +[0-9.]+\nXPOS +not in .*\nfeatures +[0-9]", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,19 @@ import pytest
 import spacy
 from spacy.tokens import Doc
 
-from step_datagen import StepError
+from step_datagen import StepError, parse_texts
 from step_datagen.parsers import load_parser, prepare_parser
 from step_datagen.parsers.embedded.back_end import EMBEDDED_PIPELINE
 from step_datagen.parsers.spacy_back_end import trees_of
 from step_datagen.parsers.treebank import read_treebank
-from tests.datagen.parsers.contract import AWKWARD, assert_ignores_history, assert_keeps_text
+from tests.datagen.parsers.contract import (
+    AWKWARD,
+    assert_ignores_history,
+    assert_keeps_paragraphs_and_marks,
+    assert_keeps_text,
+)
 from tests.datagen.parsers.stock_pipeline import train_stock_pipeline
-from treeops import Tree
+from treeops import Tree, to_conllu
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +96,11 @@ def test_the_embedded_pipeline_gives_the_same_trees_through_spacy(embedded, pros
     prepare_parser("spacy", str(EMBEDDED_PIPELINE))
     assert not caplog.text
     through_spacy = load_parser("spacy", str(EMBEDDED_PIPELINE))
-    assert list(through_spacy.parse(prose)) == list(embedded.parse(prose))
+    for ours, spacys in zip(embedded.parse(prose), through_spacy.parse(prose), strict=True):
+        assert to_conllu(spacys) == to_conllu(ours)
+    assert_keeps_paragraphs_and_marks(through_spacy)
+    with pytest.raises(StepError, match="lists of words need the embedded parser"):
+        parse_texts([["Hi"]], model=EMBEDDED_PIPELINE)
 
 
 def test_spacy_alone_loads_and_saves_the_embedded_pipeline(tmp_path):

@@ -35,7 +35,11 @@ def test_it_learns_a_treebank_whole_and_parses_by_model(tmp_path, capsys):
     assert printed.out.split()[:2] == ["LAS", "100.00"] and "80/80" in printed.err
     gold = list(read_conllu(TAGGED))
     text = Documents([" ".join(tree.text for tree in gold)])
-    assert list(parse(text, tmp_path / "trees", ParseSettings(model=out))) == gold
+    trees = list(parse(text, tmp_path / "trees", ParseSettings(model=out)))
+    assert trees == gold
+    for name in "upos", "features", "text":
+        assert [getattr(tree, name) for tree in trees] == [getattr(tree, name) for tree in gold]
+    assert trees[2].multiwords == gold[2].multiwords
     assert main(["score-parser", str(TAGGED), "--model", out, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["lemmas"] == 100
 
@@ -47,7 +51,7 @@ def test_a_stopped_run_resumes_to_the_same_parser(tmp_path, monkeypatch):
         stopping.setattr(run, "_train_epoch", lambda *given: real(*given) / (given[3] - 2))
         train_parser(TAGGED, tmp_path / "stopped", settings)
     with pytest.raises(StepError, match="is not finished"):
-        load_parser("spacy", str(tmp_path / "stopped"))
+        load_parser("embedded", str(tmp_path / "stopped"))
     with pytest.raises(StepError, match="epochs was 4"):
         train_parser(TAGGED, tmp_path / "stopped", TrainParserSettings(epochs=5, width=8))
     monkeypatch.setattr(run, "_train_epoch", lambda *given: real(*given) / (given[3] >= 2))
@@ -56,10 +60,12 @@ def test_a_stopped_run_resumes_to_the_same_parser(tmp_path, monkeypatch):
 
 
 def test_a_version_1_parser_opens_and_keeps_all_text(prose):
-    parser = load_parser("spacy", str(STORED))
+    parser = load_parser("embedded", str(STORED))
     assert (
         list(parser.parse(["L'enfant aime le chat du voisin ?"])) == list(read_conllu(TAGGED))[2:]
     )
+    (tree,) = parser.parse(["L'enfant aime le chat du voisin ?"])
+    assert (tree.upos[1], tree.features, tree.multiwords[0].form) == ("NOUN", None, "du")
     assert_keeps_text(parser, [*prose[:20], *AWKWARD])
 
 
@@ -71,7 +77,9 @@ def test_a_bert_may_lend_its_vectors(tmp_path):
     lexicon = json.loads((tmp_path / "lexicon.json").read_bytes())
     assert "giraffe" not in lexicon["pieces"] and "elephant" in lexicon["pieces"]
     words = [
-        form for tree in load_parser("spacy", str(tmp_path)).parse(["Can't"]) for form in tree.forms
+        form
+        for tree in load_parser("embedded", str(tmp_path)).parse(["Can't"])
+        for form in tree.forms
     ]
     assert words == ["Ca", "n't"]
 
@@ -89,15 +97,11 @@ def test_the_tokenizer_learns_a_script_without_spaces_and_ambiguous_contractions
     ]
     (tmp_path / "in.conllu").write_text("".join(sentences), "utf-8")
     tokenizer = learn_tokenizer(read_treebank(tmp_path / "in.conllu"))
-    assert list(tokenizer.expand([(t, True) for t in tokenizer.split_run("Don't")])) == [
-        ("Do", False),
-        ("n't", True),
-    ]
+    expanded = tokenizer.expand(tokenizer.split_run("Don't"))
+    assert [word for token in expanded for word in token] == ["Do", "n't"]
     assert tokenizer.split_run("猫看见我们。") == ["猫", "看见", "我们", "。"]
     for text, words in {
         "prix des poires": "prix de les poires",
         "mange des poires": "mange des poires",
     }.items():
-        assert [
-            form for form, _ in tokenizer.expand([(t, True) for t in text.split()])
-        ] == words.split()
+        assert [word for token in tokenizer.expand(text.split()) for word in token] == words.split()

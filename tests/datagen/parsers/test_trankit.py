@@ -62,6 +62,12 @@ def test_keeps_all_text(parser, prose):
     assert_keeps_text(parser, [*prose[:2], *AWKWARD])
 
 
+def test_each_paragraph_gets_its_own_sentences(parser, prose):
+    for paragraph, items in zip(prose, parser.parse_paragraphs(prose), strict=True):
+        trees = [item for item in items if not isinstance(item, str)]
+        assert items and all(tree.upos and tree.text in paragraph for tree in trees)
+
+
 def test_blank_input_gives_nothing(parser):
     assert list(parser.parse([" "])) == []
 

@@ -9,11 +9,16 @@ from ufal import udpipe
 
 from step_datagen import StepError
 from step_datagen.parsers import load_parser, prepare_parser, udpipe_back_end
-from tests.datagen.parsers.contract import AWKWARD, assert_ignores_history, assert_keeps_text
+from tests.datagen.parsers.contract import (
+    AWKWARD,
+    assert_ignores_history,
+    assert_keeps_paragraphs_and_marks,
+    assert_keeps_text,
+)
 from treeops import Tree
 
 CONTRACTION = """\
-1	Anna	Anna	X	_	_	2	nsubj	_	_
+1	Anna	Anna	PROPN	NE	Case=Nom	2	nsubj	_	_
 2	geht	gehen	X	_	_	0	root	_	_
 3-4	zum	_	_	_	_	_	_	_	_
 3	zu	zu	X	_	_	5	case	_	_
@@ -59,7 +64,7 @@ def test_ignores_history(parser, model, prose):
     assert_ignores_history(parser, load_parser("udpipe", model), prose)
 
 
-def test_heads_are_right_around_multiword_tokens(tmp_path):
+def test_trees_are_whole_and_right_around_multiword_tokens(tmp_path):
     parser = load_parser("udpipe", train(tmp_path / "german.udpipe", CONTRACTION * 10))
     expected = Tree(
         ["Anna", "geht", "zu", "dem", "Markt", "."],
@@ -67,7 +72,11 @@ def test_heads_are_right_around_multiword_tokens(tmp_path):
         ["nsubj", "root", "case", "det", "obl", "punct"],
         ["Anna", "gehen", "zu", "der", "Markt", "."],
     )
-    assert list(parser.parse(["Anna geht zum Markt . Anna geht zum Markt ."])) == [expected] * 2
+    first, second = parser.parse(["Anna geht zum Markt . Anna geht zum Markt ."])
+    assert first == second == expected
+    assert (first.upos[0], first.xpos[0], first.features[0]) == ("PROPN", "NE", "Case=Nom")
+    assert (first.text, first.multiwords) == ("Anna geht zum Markt .", ((3, 4, "zum", "_"),))
+    assert_keeps_paragraphs_and_marks(parser)
 
 
 def test_unusable_models_are_refused_before_any_work(model, tmp_path):

@@ -82,6 +82,20 @@ def test_the_wait_is_the_one_that_the_server_asks_for(web, monkeypatch, caplog):
     assert "secret" not in caplog.text
 
 
+def test_a_spent_quota_is_waited_out(web, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    web.files["a.txt"] = b"text"
+    web.fail(
+        (503, {"RateLimit": '"resolvers";r=2999;t=250'}),
+        (429, {"RateLimit": '"resolvers";r=0;t=287'}),
+        (429, {"ratelimit": '"api";r=0;t=40', "Retry-After": "5"}),
+        (429, {"RateLimit": "soon"}),
+    )
+    assert read_text(f"{web.url}/a.txt") == "text"
+    assert waits == [0.001, 288, 41, 0.008]
+
+
 def test_ray_workers_retry_too(web, bank, expected, tmp_path):
     web.files = {"a.conllu": bank[: len(bank) // 2], "b.conllu": bank[len(bank) // 2 :]}
     web.fail(None, None, BUSY, DROP, BUSY, BUSY, None, None, BUSY, DROP)
@@ -213,9 +227,11 @@ def from_the_hub(web, path, out):
 
 def test_a_file_on_the_hub_takes_one_request_a_pass(web, bank, expected, tmp_path):
     web.files["a.conllu"] = bank
-    web.fail(BUSY, None, (429, {"Retry-After": "0"}))
+    spent, later = (429, {"RateLimit": '"api";r=0;t=1'}), (429, {"Retry-After": "0"})
+    web.fail(spent, BUSY, None, later, when=lambda request: "/lab/corpus" in request.path)
     done = from_the_hub(web, "*.conllu", tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "429 Too Many Requests. Trying again in 2 s" in done.stderr
     assert list(Trees(tmp_path)) == expected
     downloads = [request for request in web.requests if "/resolve/" in request.path]
     assert [request.headers["Authorization"] for request in downloads] == ["Bearer hf_secret"] * 2

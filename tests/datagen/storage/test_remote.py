@@ -79,7 +79,7 @@ def test_on_s3_a_live_job_keeps_its_folder_and_a_dead_one_loses_it(
     command = "parse", treebank, "--out", "s3://bucket/locked"
     with open_job(Folder("s3://bucket/locked"), TreesManifest(settings=ParseSettings())):
         assert "another job is writing" in refused(*command)
-    s3.pipe("bucket/locked/work/lock", b"left by a killed job")
+    s3.pipe("bucket/locked/work/lock", b"of a killed job.")
     assert run(*command).status == 0
 
 
@@ -114,7 +114,7 @@ def test_a_lock_is_taken_over_however_the_store_says_that_it_exists(
 
     monkeypatch.setattr(s3fs.core, "translate_boto_error", as_other_stores_say_it)
     monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.05)
-    s3.pipe(f"bucket/{code}/work/lock", b"left by a killed job")
+    s3.pipe(f"bucket/{code}/work/lock", b"of a killed job.")
     assert run("parse", treebank, "--out", f"s3://bucket/{code}").status == 0
 
 

@@ -6,14 +6,15 @@ import pickle
 import datasets
 import pytest
 import tokenizers
+import transformers
 from huggingface_hub import hf_hub_download
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 import treeops
-from step_datagen import GenerateSettings, Sentences, TextEncoder, generate, verify
+from step_datagen import GenerateSettings, Sentences, TextEncoder, TreeTransformer, generate, verify
 from step_datagen.cli import main
-from step_trainer.data.transforming import TreeTransformer
 from tests.datagen.folders import write_trees
+from tests.datagen.tokens.gemma_tokenizer import save_gemma_tokenizer
 
 REAL = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "facebook/bart-base"]
 # Each name with whether the word cache is exact for it.
@@ -83,9 +84,46 @@ def test_ids_are_those_of_the_whole_text_and_decode_to_it(tokenizer, trees, tmp_
     assert instance.source.startswith("dependencies : ")
 
     sentences = Sentences(corpus, GenerateSettings(tokenizer=path), tmp_path / "trees")
-    transformer = TreeTransformer(encoder, sentences.relations, sentences.operations)
-    example = transformer.dep_parse(trees[-1])
-    assert example[1:] == (instance.source_ids, instance.target_ids)
+    transformer = TreeTransformer("dep-parse", encoder, sentences.relations, ())
+    ((example, _),) = transformer.transform(trees[-1:], [{}])
+    assert example[1:3] == (instance.source_ids, instance.target_ids)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [*REAL, "HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small", "google/flan-t5-small"],
+)
+def test_the_special_ids_are_those_of_transformers(name):
+    encoder, stock = TextEncoder(name), transformers.AutoTokenizer.from_pretrained(name)
+    assert encoder.eos_id == stock.eos_token_id
+    assert encoder.eos_id == transformers.AutoConfig.from_pretrained(name).eos_token_id
+    assert encoder.mask_id == stock.mask_token_id
+    assert encoder.unknown_id == (stock.unk_token_id if "t5" in name else None)
+    sentinels = [f"<extra_id_{number}>" for number in range(100 * ("t5" in name))]
+    assert list(encoder.sentinel_ids) == stock.convert_tokens_to_ids(sentinels)
+    assert encoder.vocabulary.newline_id == (None if "t5" in name else stock.vocab["Ċ"])
+    assert encoder.decode(encoder.encode("f(x=None) is None")) == "f(x=None) is None"
+
+
+def test_an_end_that_only_the_older_file_of_settings_names(tmp_path):
+    save_gemma_tokenizer(tmp_path).joinpath("tokenizer_config.json").rename(
+        tmp_path / "special_tokens_map.json"
+    )
+    encoder = TextEncoder(tmp_path)
+    assert encoder.vocabulary.pieces[encoder.eos_id] == "<eos>"
+
+
+@pytest.mark.parametrize(
+    ("config", "fills_in"),
+    [({"model_type": "gemma2"}, False), (None, False), ({"is_encoder_decoder": True}, True)],
+)
+def test_a_mask_token_is_filled_in_only_by_an_encoder_decoder(treebank, tmp_path, config, fills_in):
+    model = save_gemma_tokenizer(tmp_path / "model")
+    if config:
+        (model / "config.json").write_text(json.dumps(config))
+    settings = GenerateSettings(objective="denoise", tokenizer=str(model))
+    instances = generate(treebank, tmp_path / "data", settings, workers=1)
+    assert {"<mask>" in instance.source for instance in instances} == {fills_in}
 
 
 def test_the_second_objective_is_the_models_own(treebank, trees, tmp_path):

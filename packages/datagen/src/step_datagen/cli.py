@@ -3,8 +3,10 @@
 import argparse
 import json
 import logging
+import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 
 import step_datagen
@@ -13,8 +15,7 @@ from step_datagen.console.flags import from_flags
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import SPLITS, read_manifest
 from step_datagen.inspection.summary import figures, summary
-from step_datagen.parsers.commands import add_commands, print_scores
-from step_datagen.parsers.training.settings import TrainParserSettings
+from step_datagen.parsers.commands import add_parser_commands
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
 
@@ -27,15 +28,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(
         prog="step-datagen", description="Make and inspect STEP's pre-training data."
     )
+    _add_job_commands(parser)
+    _add_inspection_commands(parser)
+    add_parser_commands(parser)
+    return run_command(parser, argv)
+
+
+def _add_job_commands(parser: CommandParser) -> None:
+    parse = parser.add_command("parse", _parse, ParseSettings)
+    _add_job_flags(parse, "JSON lines, Parquet, text or CoNLL-U")
+    parse.show_first("--max-sentences", "--text-field", "--parser", "--model", "--workers")
+    generate = parser.add_command("generate", _generate, GenerateSettings)
+    _add_job_flags(generate, "parsed folders, CoNLL-U or text")
+    generate.show_first("--objective", "--tokenizer", "--max-sentences", "--seed", "--workers")
+
+
+def _add_job_flags(command: CommandParser, inputs: str) -> None:
+    command.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders, URLs or -"
+    )
+    command.require("--out", "DIR", "the folder to write; the same command again resumes it")
+    command.add_argument(
+        "--workers", type=int, metavar="N", help="default: every core, unless the input is small"
+    )
+    command.add_argument(
+        "--ray-address", metavar="ADDRESS", help="work on this Ray cluster (default: this machine)"
+    )
+    command.add_argument(
+        "--gpus-per-worker", type=float, default=0, metavar="X", help="a parser's share of a GPU"
+    )
+
+
+def _add_inspection_commands(parser: CommandParser) -> None:
     add = parser.add_command
-    _add_job_flags(add("parse", _parse, ParseSettings), "JSON lines, Parquet, text or CoNLL-U")
-    _add_job_flags(add("generate", _generate, GenerateSettings), "parsed folders, CoNLL-U or text")
     show, export, stats = add("show", _show), add("export", _export), add("stats", _stats)
     for command in show, export, stats, add("verify", _verify):
         command.add_argument("folder", metavar="DIR", help="a folder that parse or generate wrote")
     which = export.add_mutually_exclusive_group()
     for group in show, which:
-        group.add_argument("--split", choices=SPLITS, help="only this split")
+        group.add_argument("--split", choices=SPLITS, help="only this split (default: all)")
     which.add_argument(
         "--by-split", action="store_true", help="--out is a folder, with a file for each"
     )
@@ -47,39 +78,35 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--format", required=True, choices=("conllu", "jsonl", "parquet", "prompts")
     )
     export.add_argument("--out", metavar="FILE", help="default: standard output")
+    export.show_first("--out", "--split")
     stats.add_json_flag()
     stats.add_argument("--html", metavar="FILE", help="also write a self-contained page")
     for command in export, stats:
         command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
-    train = add("train-parser", _train_parser, TrainParserSettings)
-    train.require("--train", "FILE", "a treebank in CoNLL-U", nargs="+")
-    train.add_argument("--dev", metavar="FILE", help="default: a twentieth of the treebank")
-    train.require("--out", "DIR", "the parser, for --model; the same folder resumes")
-    add_commands(parser)
-    return run_command(parser, argv)
-
-
-def _add_job_flags(command: CommandParser, inputs: str) -> None:
-    command.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders, URLs or -"
-    )
-    command.add_argument("--out", required=True, metavar="DIR", help="the same folder resumes")
-    command.add_argument(
-        "--workers", type=int, metavar="N", help="default: every core, unless the input is small"
-    )
-    command.add_argument("--ray-address", metavar="ADDRESS", help="work on this Ray cluster")
-    command.add_argument(
-        "--gpus-per-worker", type=float, default=0, metavar="X", help="a parser's share of a GPU"
-    )
 
 
 def _parse(flags: argparse.Namespace) -> None:
-    """Parse text into a folder of trees."""
-    _run_job(partial(step_datagen.parse, settings=from_flags(ParseSettings, flags)), flags)
+    """Parse text into a folder of trees or, with `--out -`, into CoNLL-U on standard output."""
+    settings = from_flags(ParseSettings, flags)
+    if flags.out != "-":
+        _run_job(partial(step_datagen.parse, settings=settings), flags)
+        return
+    if flags.ray_address or flags.workers not in (None, 1):
+        raise StepError(
+            "--out - parses in one process. For workers, parse into a folder and then run "
+            "step-datagen export DIR --format conllu."
+        )
+    from step_datagen.parsing import parse_lazily
+    from treeops import format_conllu
+
+    with closing(parse_lazily(flags.inputs, settings, flags.gpus_per_worker > 0)) as trees:
+        sys.stdout.buffer.writelines(sentence.encode() for sentence in format_conllu(trees))
 
 
 def _generate(flags: argparse.Namespace) -> None:
     """Make a folder of pre-training instances."""
+    if flags.out == "-":
+        raise StepError("generate writes a folder. Name one as --out, and print it with export.")
     _run_job(partial(step_datagen.generate, settings=from_flags(GenerateSettings, flags)), flags)
 
 
@@ -96,12 +123,6 @@ def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
     print(summary(read_manifest(Folder(flags.out))))
 
 
-def _train_parser(flags: argparse.Namespace) -> None:
-    """Train a parser for any language on a UD treebank, and score it from raw text."""
-    settings = from_flags(TrainParserSettings, flags)
-    print_scores(step_datagen.train_parser(flags.train, flags.out, settings, dev=flags.dev))
-
-
 def _show(flags: argparse.Namespace) -> None:
     """Print instances or trees."""
     from step_datagen.inspection.export import show
@@ -116,10 +137,11 @@ def _export(flags: argparse.Namespace) -> None:
     """Write a folder's contents as CoNLL-U, JSON lines, Parquet, or prompts for other trainers."""
     from step_datagen.inspection.export import export, export_by_split
 
+    out = None if flags.out == "-" else flags.out
     if flags.by_split:
-        export_by_split(flags.folder, flags.format, flags.out, flags.overwrite)
+        export_by_split(flags.folder, flags.format, out, flags.overwrite)
     else:
-        export(flags.folder, flags.format, flags.out, flags.split, flags.overwrite)
+        export(flags.folder, flags.format, out, flags.split, flags.overwrite)
 
 
 def _stats(flags: argparse.Namespace) -> None:

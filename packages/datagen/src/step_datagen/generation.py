@@ -3,24 +3,27 @@
 import os
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from step_datagen.console.flags import flag_of, validate, warn_of_no_effect
+from step_datagen.console.flags import convert, flag_of, validate, warn_of_no_effect
 from step_datagen.corpus.inputs import InputFile, TreeFolder, find_inputs
 from step_datagen.corpus.streams import Inputs, as_paths
 from step_datagen.corpus.units import Unit, cut_trees, input_records
 from step_datagen.errors import StepError
-from step_datagen.formats.counts import Counts, total
+from step_datagen.formats.counts import total
 from step_datagen.formats.instances import Instances
 from step_datagen.formats.manifest import (
+    BARE_TREES,
+    InputRecord,
     InstancesManifest,
     TokenizerRecord,
     TreesManifest,
     read_manifest,
 )
 from step_datagen.inspection.quality import warn_about
-from step_datagen.jobs.job import STAGING, Job, ShardMaker, open_job
+from step_datagen.jobs.job import STAGING, Job, Receipt, ShardMaker, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.repeats import mark_repeats
 from step_datagen.jobs.workers import Workers
@@ -37,17 +40,21 @@ from treeops import Operation
 _INSTANCES_A_SECOND = 70e3
 _DENOISED_BYTES_A_SECOND = 10e6
 
+_OF_RULES = "per_sentence", "operation", "operations_file"
 _WITHOUT_EFFECT = {
-    "dep-parse": ("per_sentence", "operation", "operations_file"),
-    "denoise": (
-        "per_sentence",
-        "operation",
-        "operations_file",
-        "min_words",
-        "max_words",
-        "deduplicate",
-    ),
+    "dep-parse": _OF_RULES,
+    "denoise": (*_OF_RULES, "min_words", "max_words", "deduplicate"),
 }
+
+
+class _Corpus(NamedTuple):
+    parsed: list[TreeFolder]
+    texts: list[InputFile]
+    """What is denoised as it is."""
+    unparsed: list[InputFile]
+    """These become trees first, because sampling needs all the relations of the corpus."""
+    staging: TreesManifest
+    """The draft of those trees."""
 
 
 def generate(
@@ -66,85 +73,17 @@ def generate(
     """
     settings, folder = with_defaults(validate(settings)), Folder(out)
     with as_paths(inputs, settings, folder) as paths:
-        _generate(paths, folder, settings, workers, ray_address, gpus_per_worker)
+        corpus = _find_corpus(paths, settings, folder)
+        tokenizer = TextEncoder(settings.tokenizer)
+        draft = _draft_instances(corpus, settings, tokenizer)
+        seconds = _estimated_seconds(corpus, settings)
+        with (
+            open_job(folder, draft) as job,
+            job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
+        ):
+            _make_instances(job, draft, corpus, tokenizer, pool, gpus_per_worker > 0)
     warn_about(read_manifest(folder).counts)
     return Instances(out)
-
-
-def _generate(
-    inputs: Paths,
-    folder: Folder,
-    settings: GenerateSettings,
-    workers: int | None,
-    ray_address: str | None,
-    gpus_per_worker: float,
-) -> None:
-    parsed, files = find_inputs(inputs, settings.input_format, folder)
-    texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
-    unparsed = [
-        file for file in files if settings.objective != "denoise" or file.format == "conllu"
-    ]
-    if parsed:
-        require_documents(settings, parsed[0].folder)
-    if texts and settings.max_sentences:
-        raise StepError("denoise does not cut text into sentences. Use --max-documents.")
-    tokenizer = TextEncoder(settings.tokenizer)
-    operations = choose_operations(settings, tokenizer)
-    parse_settings = ParseSettings(
-        **{name: getattr(settings, name) for name in ParseSettings.__struct_fields__}
-    )
-    staging = draft_trees(
-        unparsed, replace(parse_settings, text_field="text") if texts else parse_settings, folder
-    )
-    draft = InstancesManifest(
-        settings=settings,
-        parser_fingerprint=staging.parser_fingerprint,
-        tokenizer=TokenizerRecord(
-            tokenizer.fingerprint, tokenizer.eos_id, task_names(settings, tokenizer, operations)
-        ),
-        operations=[(operation.name, operation.template) for operation in operations],
-    )
-    seconds = parsing_seconds(unparsed, settings) + _seconds(parsed, texts, settings)
-    with (
-        open_job(folder, draft) as job,
-        job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
-    ):
-        text_units = list(plan_files(texts, settings, pool, len(parsed) + bool(unparsed)))
-        records = input_records([*cut_trees(parsed), *text_units])
-        if job.stored:
-            planned = plan_files(unparsed, settings, pool)
-            needed = islice(planned, job.units_needed(len(records)))
-            job.require_inputs(records + input_records(needed))
-        else:
-            job.require_inputs(records)
-        if job.finished:
-            return
-        staged_records, of_parsing = [], Counts()
-        if unparsed:
-            staged = _stage(job, staging, unparsed, pool, gpus_per_worker > 0)
-            parsed.append(staged)
-            staged_records = staged.manifest.inputs
-            of_parsing = replace(staged.manifest.counts, sentences=0, words=0, relations={})
-        if settings.objective != "denoise":
-            relations = {name for trees in parsed for name in trees.manifest.counts.relations}
-            draft = replace(draft, relations=sorted(relations))
-        tree_units = list(cut_trees(parsed, settings.max_sentences, draft.relations))
-        if settings.deduplicate:
-            tree_units = mark_repeats(tree_units, pool, job.work)
-        units: list[Unit] = [*tree_units, *text_units]
-        receipts = job.run("generate", _maker(draft, tokenizer), units, pool, records)
-        job.finish(
-            replace(
-                draft,
-                counts=total([of_parsing, *(receipt.counts for receipt in receipts)]),
-                inputs=records + staged_records,
-                shards=[receipt.shard for receipt in receipts],
-                longest_source=max((receipt.longest_source for receipt in receipts), default=0)
-                + max(map(len, draft.tokenizer.task_names), default=0),
-                longest_target=max((receipt.longest_target for receipt in receipts), default=0),
-            ),
-            tokenizer.vocabulary,
-        )
 
 
 def with_defaults(settings: GenerateSettings) -> GenerateSettings:
@@ -161,23 +100,96 @@ def with_defaults(settings: GenerateSettings) -> GenerateSettings:
     return replace(settings, per_sentence=settings.per_sentence or usual)
 
 
-def _seconds(
-    parsed: Sequence[TreeFolder], texts: Sequence[InputFile], settings: GenerateSettings
-) -> float:
-    sentences = sum(trees.manifest.counts.sentences for trees in parsed)
+def _find_corpus(paths: Paths, settings: GenerateSettings, out: Folder) -> _Corpus:
+    parsed, files = find_inputs(paths, settings.input_format, out)
+    texts = [file for file in files if settings.objective == "denoise" and file.format != "conllu"]
+    unparsed = [f for f in files if settings.objective != "denoise" or f.format == "conllu"]
+    if parsed:
+        require_documents(settings, parsed[0].folder)
+    if texts and settings.max_sentences:
+        raise StepError("denoise does not cut text into sentences. Use --max-documents.")
+    parse_settings = convert(asdict(settings), ParseSettings)
+    if texts:
+        parse_settings = replace(parse_settings, text_field="text")
+    staging = replace(draft_trees(unparsed, parse_settings), version=BARE_TREES)
+    return _Corpus(parsed, texts, unparsed, staging)
+
+
+def _draft_instances(
+    corpus: _Corpus, settings: GenerateSettings, tokenizer: TextEncoder
+) -> InstancesManifest:
+    operations = choose_operations(settings, tokenizer)
+    return InstancesManifest(
+        settings=replace(settings, parser=corpus.staging.settings.parser),
+        parser_fingerprint=corpus.staging.parser_fingerprint,
+        tokenizer=TokenizerRecord(
+            tokenizer.fingerprint, tokenizer.eos_id, task_names(settings, tokenizer, operations)
+        ),
+        operations=[(operation.name, operation.template) for operation in operations],
+    )
+
+
+def _estimated_seconds(corpus: _Corpus, settings: GenerateSettings) -> float:
+    sentences = sum(trees.manifest.counts.sentences for trees in corpus.parsed)
     instances = min(sentences, settings.max_sentences or sentences) * (settings.per_sentence or 1)
-    text = estimated_bytes(texts, settings)
-    return instances / _INSTANCES_A_SECOND + text / _DENOISED_BYTES_A_SECOND
+    denoising = estimated_bytes(corpus.texts, settings) / _DENOISED_BYTES_A_SECOND
+    return parsing_seconds(corpus.unparsed, settings) + instances / _INSTANCES_A_SECOND + denoising
 
 
-def _stage(
-    job: Job, draft: TreesManifest, files: Sequence[InputFile], workers: Workers, gpu: bool
-) -> TreeFolder:
-    """Files become trees first, because sampling needs all the relations of the corpus."""
-    with open_job(job.work / STAGING, draft) as staging:
-        parse_files(staging, draft, files, workers, gpu)
+def _make_instances(
+    job: Job,
+    draft: InstancesManifest,
+    corpus: _Corpus,
+    tokenizer: TextEncoder,
+    workers: Workers,
+    gpu: bool,
+) -> None:
+    settings, (parsed, texts, unparsed, _) = draft.settings, corpus
+    text_units = list(plan_files(texts, settings, workers, len(parsed) + bool(unparsed)))
+    records = input_records([*cut_trees(parsed), *text_units])
+    # Until the job has ended, the job that stages the unparsed files checks them.
+    planned = plan_files(unparsed if job.stored else [], settings, workers)
+    job.require_inputs(records + input_records(islice(planned, job.units_needed(len(records)))))
+    if job.finished:
+        return
+    staged = corpus.staging
+    if unparsed:
+        parsed = [*parsed, _stage(job, corpus, workers, gpu)]
+        staged = parsed[-1].manifest
+    if settings.objective != "denoise":
+        relations = {name for trees in parsed for name in trees.manifest.counts.relations}
+        draft = replace(draft, relations=sorted(relations))
+    tree_units = list(cut_trees(parsed, settings.max_sentences, draft.relations))
+    if settings.deduplicate:
+        tree_units = mark_repeats(tree_units, workers, job.work)
+    units: list[Unit] = [*tree_units, *text_units]
+    receipts = job.run("generate", _maker(draft, tokenizer), units, workers, records)
+    job.finish(_manifest(draft, records, staged, receipts), tokenizer.vocabulary)
+
+
+def _stage(job: Job, corpus: _Corpus, workers: Workers, gpu: bool) -> TreeFolder:
+    with open_job(job.work / STAGING, corpus.staging) as staging:
+        parse_files(staging, corpus.staging, corpus.unparsed, workers, gpu)
     assert isinstance(staging.finished, TreesManifest)
     return TreeFolder(staging.out, staging.finished)
+
+
+def _manifest(
+    draft: InstancesManifest,
+    inputs: list[InputRecord],
+    staged: TreesManifest,
+    receipts: Sequence[Receipt],
+) -> InstancesManifest:
+    of_parsing = replace(staged.counts, sentences=0, words=0, relations={})
+    longest_name = max(map(len, draft.tokenizer.task_names), default=0)
+    return replace(
+        draft,
+        counts=total([of_parsing, *(receipt.counts for receipt in receipts)]),
+        inputs=inputs + staged.inputs,
+        shards=[receipt.shard for receipt in receipts],
+        longest_source=longest_name + max((r.longest_source for r in receipts), default=0),
+        longest_target=max((r.longest_target for r in receipts), default=0),
+    )
 
 
 def _maker(draft: InstancesManifest, tokenizer: TextEncoder) -> ShardMaker:

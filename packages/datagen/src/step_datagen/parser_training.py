@@ -16,6 +16,7 @@ from step_datagen.parsers.embedded.model import LEXICON_FILE
 from step_datagen.parsers.scoring import score_parser
 from step_datagen.parsers.training.settings import LONGEST_TRAINED, TrainParserSettings
 from step_datagen.parsers.treebank import Sentence, read_treebank
+from step_datagen.storage.ownership import Fingerprint
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.resuming import ResumableFolder
 
@@ -26,13 +27,22 @@ _MANY_SPACED = 0.01
 logger = logging.getLogger(__name__)
 
 
+class _StoredSettings(msgspec.Struct):
+    treebank: Fingerprint
+    english_rules: bool
+
+
+class _ParserFolder(ResumableFolder):
+    marker_types = (_StoredSettings,)
+
+
 def train_parser(
     train: Paths,
     out: str | os.PathLike[str],
     settings: TrainParserSettings = TrainParserSettings(),
     *,
     dev: str | os.PathLike[str] | None = None,
-) -> dict[str, float]:
+) -> dict[str, float | None]:
     """Train a parser on CoNLL-U files into the folder `out`. Calling it again resumes.
 
     Returns its scores from raw text on `dev`, or else on a twentieth that it holds out. Fewer
@@ -59,15 +69,14 @@ def train_parser(
         logger.warning(f"Warning: {spaced:.0%} of the words have a space, and will be cut there.")
     from step_datagen.parsers.training.run import train as train_network
 
-    folder = ResumableFolder(out)
-    folder.require_no_other_files()
+    folder = _ParserFolder(out)
     treebank = sha256(msgspec.json.encode([sentence[1:] for sentence in sentences])).hexdigest()
     with folder.claim(msgspec.structs.asdict(settings) | {"treebank": treebank}):
         if not Path(out, LEXICON_FILE).exists():
             train_network(sentences, held_out, settings, folder.work)
     if not held_out:
         return {}
-    return score_parser(load_parser("spacy", os.fspath(out)), held_out).scores._asdict()
+    return score_parser(load_parser("embedded", os.fspath(out)), held_out).scores._asdict()
 
 
 def _hold_out(sentences: Sequence[Sentence]) -> tuple[list[Sentence], list[Sentence]]:

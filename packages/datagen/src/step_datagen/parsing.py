@@ -2,39 +2,40 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from step_datagen.console.flags import validate
-from step_datagen.corpus.documents import parser_sized, read_documents
+from step_datagen.console.progress import with_progress
+from step_datagen.corpus.cutting import cut_files
 from step_datagen.corpus.inputs import InputFile, find_inputs
 from step_datagen.corpus.streams import Inputs, as_paths
-from step_datagen.corpus.units import BadInput, FileUnit, UnitReader, input_records
+from step_datagen.corpus.units import FileUnit, input_records
 from step_datagen.errors import StepError
-from step_datagen.forest.forest import Forest
-from step_datagen.forest.ragged import Array, row_sums
-from step_datagen.formats.counts import NO_FORMS, NOT_ENGLISH, Counts, total
-from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
-from step_datagen.formats.shards import TreeShard
+from step_datagen.formats.counts import Counts, total
+from step_datagen.formats.manifest import (
+    BARE_TREES,
+    MANIFEST,
+    WORK,
+    TreesManifest,
+    read_manifest,
+)
 from step_datagen.formats.trees import Trees
-from step_datagen.inspection.quality import looks_foreign, warn_about
+from step_datagen.inspection.quality import warn_about
 from step_datagen.jobs.job import Job, Receipt, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
-from step_datagen.parsers import Parser, load_parser, prepare_parser
-from step_datagen.parsers.embedded import back_end as embedded
+from step_datagen.parsers import choose_parser, prepare_parser
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
+from step_datagen.tree_maker import TreeMaker
 from treeops import Tree
-
-_CHARACTERS_IN_A_CALL = 128 << 10
-# Our own parser does much once for each distinct word of a call.
-_CHARACTERS_IN_OUR_CALL = 640 << 10
 
 # Rough speeds of one core, to judge whether an input repays the start of Ray.
 _TEXT_BYTES_A_SECOND = 200e3
@@ -60,7 +61,7 @@ def parse(
     folder = Folder(out)
     with as_paths(inputs, settings, folder) as paths:
         files = unparsed_inputs(paths, settings, folder)
-        draft = draft_trees(files, settings, folder)
+        draft = _in_stored_version(draft_trees(files, settings), folder)
         seconds = parsing_seconds(files, settings)
         with (
             open_job(folder, draft) as job,
@@ -72,6 +73,29 @@ def parse(
     return Trees(out)
 
 
+def parse_lazily(
+    inputs: Inputs, settings: ParseSettings, gpu: bool = False
+) -> Generator[Tree, None, None]:
+    """The trees that `parse` would store, a unit at a time and in this process."""
+    settings, counts = validate(settings), Counts()
+    with TemporaryDirectory() as work, as_paths(inputs, settings, Folder(work) / "out") as paths:
+        files = unparsed_inputs(paths, settings)
+        maker = _tree_maker(draft_trees(files, settings), gpu)
+        with closing(maker.reader):
+            for unit in with_progress(cut_files(files, settings), "parse", "unit", None):
+                missing = settings.max_sentences and settings.max_sentences - counts.sentences
+                forest, of_unit = maker.forest(replace(unit, limit=missing))
+                yield from forest.trees()
+                counts = total([counts, of_unit])
+                if counts.sentences == settings.max_sentences:
+                    break
+    for reason, count in counts.skipped.items():
+        logger.info("Skipped %d (%s).", count, reason)
+    if not counts.sentences:
+        raise StepError("the input has no sentence that can be used")
+    warn_about(counts)
+
+
 def unparsed_inputs(
     inputs: Paths, settings: ParseSettings, out: Folder | None = None
 ) -> list[InputFile]:
@@ -81,27 +105,36 @@ def unparsed_inputs(
     return files
 
 
-def draft_trees(
-    files: Sequence[InputFile], settings: ParseSettings, out: Folder | None = None
-) -> TreesManifest:
+def draft_trees(files: Sequence[InputFile], settings: ParseSettings) -> TreesManifest:
     """Check the parser, if one is needed, before any work starts."""
-    treebanks = [file.url for file in files if file.format == "conllu"]
-    if treebanks:
+    if treebanks := [file.url for file in files if file.format == "conllu"]:
         require_documents(settings, treebanks[0])
-    has_text = len(treebanks) < len(files)
-    if not has_text and (settings.model or settings.parser != ParseSettings().parser):
+    if settings.text_field != "text" and {"jsonl", "parquet"}.isdisjoint(f.format for f in files):
+        raise StepError("--text-field is for JSON lines and Parquet. Leave it out.")
+    if len(treebanks) < len(files):
+        settings = replace(settings, parser=choose_parser(settings.parser, settings.model))
+        fingerprint = prepare_parser(settings.parser, settings.model)
+        return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
+    if settings.model or choose_parser(settings.parser, None) != "embedded":
         raise StepError(
             "CoNLL-U needs no parser, so --parser and --model have no effect. Leave them out."
         )
-    fingerprint = prepare_parser(settings.parser, settings.model) if has_text else None
-    if has_text and (settings.parser, settings.model) == ("spacy", None) and out:
-        stored = (read_manifest(folder) for folder in (out, out / WORK) if folder.has(MANIFEST))
-        if any(manifest.parser_fingerprint == embedded.fp32_fingerprint() for manifest in stored):
-            logger.info("%s was started with the parser in fp32, and so goes on with it.", out)
-            fingerprint = embedded.fp32_fingerprint()
-    if settings.text_field != "text" and {"jsonl", "parquet"}.isdisjoint(f.format for f in files):
-        raise StepError("--text-field is for JSON lines and Parquet. Leave it out.")
-    return TreesManifest(settings=settings, parser_fingerprint=fingerprint)
+    return TreesManifest(settings=settings)
+
+
+def _in_stored_version(draft: TreesManifest, out: Folder) -> TreesManifest:
+    """A folder that was started in version 1 goes on in it, so that all its trees are alike."""
+    for folder in out, out / WORK:
+        with suppress(StepError):  # Opening the job reports it.
+            stored = read_manifest(folder) if folder.has(MANIFEST) else None
+            if isinstance(stored, TreesManifest) and stored.version == BARE_TREES:
+                logger.warning(
+                    "%s was started by an earlier release, so its trees have no tags, features "
+                    "or spacing. For those, choose another --out.",
+                    out,
+                )
+                return replace(draft, version=BARE_TREES)
+    return draft
 
 
 def require_documents(settings: ParseSettings, trees: object) -> None:
@@ -127,7 +160,7 @@ def parse_files(
     job.require_inputs(input_records(units))
     if job.finished:
         return
-    maker = _TreeMaker(_with_full_model_path(settings), gpu, draft.parser_fingerprint or "")
+    maker = _tree_maker(draft, gpu)
     if settings.max_sentences:
         receipts = _parse_up_to(settings.max_sentences, job, maker, units, planned, workers)
     else:
@@ -145,7 +178,7 @@ def parse_files(
 def _parse_up_to(
     wanted: int,
     job: Job,
-    maker: "_TreeMaker",
+    maker: TreeMaker,
     units: list[FileUnit],
     planned: Iterator[FileUnit],
     workers: Workers,
@@ -172,93 +205,8 @@ def _parse_up_to(
     return receipts
 
 
-def _with_full_model_path(settings: ParseSettings) -> ParseSettings:
-    """A worker has another working folder."""
-    if settings.model and os.path.exists(settings.model):
-        return replace(settings, model=os.path.abspath(settings.model))
-    return settings
-
-
-def _lacks_text(forest: Forest) -> Array:
-    """Which sentences have `_` for every word, as in a treebank whose text is licensed apart."""
-    blank = forest.strings.index("_") if "_" in forest.strings else -1
-    lacking: Array = (row_sums(forest.forms != blank, forest.lengths) == 0) & (forest.lengths > 1)
-    return lacking
-
-
-@dataclass
-class _TreeMaker:
-    settings: ParseSettings
-    gpu: bool
-    fingerprint: str
-    reader: UnitReader = field(default_factory=UnitReader)
-
-    def __call__(self, unit: FileUnit) -> tuple[TreeShard, Counts]:
-        data, counts = self.reader.read(unit), Counts()
-        if unit.format == "conllu":
-            forest = self._read_treebank(unit, data, counts)
-        else:
-            forest = self._parse_text(unit, data, counts)
-            if self.settings.model in (None, "en", "english") and looks_foreign(
-                forest.counts_of(forest.forms)
-            ):
-                counts.note(NOT_ENGLISH, len(forest.forms))
-        counts.sentences, counts.words = len(forest), len(forest.forms)
-        counts.relations = forest.relation_counts()
-        return TreeShard.of(forest), counts
-
-    @cached_property
-    def _parser(self) -> Parser:
-        if self.fingerprint == embedded.fp32_fingerprint():
-            return embedded.load(None, self.gpu, in_fp32=True)
-        return load_parser(self.settings.parser, self.settings.model, gpu=self.gpu)
-
-    def _read_treebank(self, unit: FileUnit, data: bytes, counts: Counts) -> Forest:
-        try:
-            forest = unit.conllu_forest(data, counts if self.settings.skip_bad_lines else None)
-        except BadInput as fault:
-            raise BadInput(f"{str(fault).removesuffix('.')}. Or pass --skip-bad-lines.") from None
-        if not _lacks_text(forest).any():
-            return forest
-        # The limit counts only the sentences that are kept.
-        forest = replace(unit, limit=None).conllu_forest(data, Counts()) if unit.limit else forest
-        empty = _lacks_text(forest)
-        counts.skip(NO_FORMS, int(empty.sum()))
-        return Forest.of_trees(forest.take(~empty).first(unit.limit).trees())
-
-    def _parse_text(self, unit: FileUnit, data: bytes, counts: Counts) -> Forest:
-        calls = self._calls(unit, data, counts)
-        if unit.limit or not isinstance(self._parser, embedded.EmbeddedParser):
-            return Forest.of_trees(self._trees(unit, calls, counts))
-        return Forest.joined(list(map(self._parser.parse_to_forest, calls)))
-
-    def _trees(self, unit: FileUnit, calls: Iterator[list[str]], counts: Counts) -> Iterator[Tree]:
-        kept = 0
-        for paragraphs in calls:
-            for sentence in self._parser.parse(paragraphs):
-                if not isinstance(sentence, Tree):
-                    counts.skip(f"sentence: {sentence}")
-                elif kept == unit.limit:
-                    counts.skip("sentence: past --max-sentences")
-                else:
-                    kept += 1
-                    yield sentence
-            if kept == unit.limit:
-                return
-
-    def _calls(self, unit: FileUnit, data: bytes, counts: Counts) -> Iterator[list[str]]:
-        """The unit's paragraphs, in portions for the parser."""
-        paragraphs: list[str] = []
-        is_ours = self.fingerprint.startswith(embedded.INT8) and not unit.limit
-        size, most = 0, _CHARACTERS_IN_OUR_CALL if is_ours else _CHARACTERS_IN_A_CALL
-        for document in read_documents(unit, data, self.settings, counts):
-            counts.documents += 1
-            for paragraph in document:
-                for piece in parser_sized(paragraph, counts):
-                    paragraphs.append(piece)
-                    size += len(piece)
-                    if size >= most:
-                        yield paragraphs
-                        paragraphs, size = [], 0
-        if paragraphs:
-            yield paragraphs
+def _tree_maker(draft: TreesManifest, gpu: bool) -> TreeMaker:
+    settings = draft.settings
+    if settings.model and os.path.exists(settings.model):  # A worker has another working folder.
+        settings = replace(settings, model=os.path.abspath(settings.model))
+    return TreeMaker(settings, gpu, draft.version > BARE_TREES)

@@ -21,7 +21,7 @@ from step_datagen.generation import with_defaults
 from step_datagen.inspection.quality import warn_about
 from step_datagen.jobs.repeats import mark_repeats
 from step_datagen.jobs.workers import InProcess
-from step_datagen.objectives.from_trees import choose_operations, usable_sentences
+from step_datagen.objectives.from_trees import choose_operations, longest_target, usable_sentences
 from step_datagen.objectives.splits import split_of
 from step_datagen.parsing import parse, require_documents
 from step_datagen.settings import GenerateSettings, ParseSettings
@@ -37,7 +37,7 @@ class Sentences:
     """The sentences of `inputs` that `generate` would use, by shard and split.
 
     Inputs that are files are first parsed into the folder `parse_to`, as by `parse`. An `encoder`
-    takes the place of the settings' tokenizer.
+    takes the place of the settings' tokenizer. Nothing in the folder `out` is taken for input.
     """
 
     def __init__(
@@ -46,6 +46,8 @@ class Sentences:
         settings: GenerateSettings,
         parse_to: str | os.PathLike[str],
         encoder: TextEncoder | None = None,
+        *,
+        out: str | os.PathLike[str] | None = None,
     ) -> None:
         self.settings = settings = with_defaults(validate(settings))
         if settings.objective == "denoise":
@@ -53,7 +55,10 @@ class Sentences:
         self.encoder = encoder or TextEncoder(settings.tokenizer)
         self.operations = choose_operations(settings, self.encoder)
         parsed = _tree_folders(
-            one_or_many(inputs), convert(asdict(settings), ParseSettings), parse_to
+            one_or_many(inputs),
+            convert(asdict(settings), ParseSettings),
+            parse_to,
+            Folder(out or parse_to),
         )
         self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
         self._units = list(cut_trees(parsed, settings.max_sentences))
@@ -65,9 +70,18 @@ class Sentences:
         """What was skipped, and why."""
         self.longest_source = 0
         """The most tokens of a sentence, without end-of-sequence."""
+        self.longest_target = 0
+        """The most tokens of a target, likewise."""
         self._sizes: list[dict[str, int]] = []
         for unit in with_progress(self._units, "count", "shard", len(self._units)):
-            splits = self._splits(unit.read(), unit, self.counts)
+            splits = self._splits(forest := unit.read(), unit, self.counts)
+            self.longest_target = longest_target(
+                forest.take(splits != ""),
+                self._words,
+                settings,
+                self.operations,
+                self.longest_target,
+            )
             self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
         warn_about(self.counts)
 
@@ -91,7 +105,7 @@ class Sentences:
 
     def read_shard(self, index: int, split: str) -> Sequence[Tree]:
         """One shard's sentences. They stay packed until one is asked for."""
-        forest = self._units[index].read()
+        forest = self._units[index].read(whole=True)
         return _PackedTrees(
             forest.take(self._splits(forest, self._units[index], Counts()) == split)
         )
@@ -111,12 +125,15 @@ class Sentences:
 
 
 def _tree_folders(
-    inputs: Sequence[str | os.PathLike[str]], settings: ParseSettings, out: str | os.PathLike[str]
+    inputs: Sequence[str | os.PathLike[str]],
+    settings: ParseSettings,
+    out: str | os.PathLike[str],
+    no_input: Folder,
 ) -> list[TreeFolder]:
     """The inputs that are parsed already, and then `out` with the trees of the others."""
     if needs_no_input(out, inputs, settings):
         return find_inputs(out, None)[0]
-    parsed, files = find_inputs(inputs, settings.input_format, Folder(out))
+    parsed, files = find_inputs(inputs, settings.input_format, no_input)
     if parsed:
         require_documents(settings, parsed[0].folder)
     if not files:

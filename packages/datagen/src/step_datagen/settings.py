@@ -8,31 +8,35 @@ from step_datagen.console.setting_types import Count, flag
 from treeops import Dialect
 
 InputFormat = Literal["jsonl", "text", "wrapped", "conllu", "parquet"]
-ParserName = Literal["spacy", "udpipe", "trankit"]
+ParserName = Literal["embedded", "spacy", "udpipe", "trankit"]
 Objective = Literal["step", "simple-step", "dep-parse", "denoise"]
 
 
 class ParseSettings(Struct, frozen=True, kw_only=True):
     """How files become trees."""
 
-    parser: Annotated[ParserName, flag("the parser")] = "spacy"
+    parser: Annotated[
+        ParserName | None, flag("the parser (default: embedded, or spacy if --model is spaCy's)")
+    ] = None
     model: Annotated[
-        str | None, flag("the parser's model; without it, the embedded English one", "NAME|PATH")
+        str | None, flag("the parser's model (default: its English one)", "NAME|PATH")
     ] = None
     input_format: Annotated[
         InputFormat | None,
         flag(
             "jsonl has a `text` on each line, text a document on each line, wrapped a blank line "
-            "after each document; without this flag the extension decides"
+            "after each document (default: by the extension)"
         ),
     ] = None
     contains: Annotated[
         str | None, flag("keep only documents with this text; the paper's was '?'", "TEXT")
     ] = None
     max_documents: Annotated[
-        Count | None, flag("read only the first N documents, before --contains")
+        Count | None, flag("read only the first N documents, before --contains (default: all)")
     ] = None
-    max_sentences: Annotated[Count | None, flag("use only the first N sentences")] = None
+    max_sentences: Annotated[
+        Count | None, flag("use only the first N sentences (default: all)")
+    ] = None
     skip_bad_lines: Annotated[
         bool, flag("count and skip faulty lines, and the CoNLL-U sentences that have one")
     ] = False
@@ -68,7 +72,7 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     min_words: Annotated[Count | None, flag("skip sentences with fewer words")] = None
     max_words: Annotated[Count | None, flag("skip sentences with more words")] = None
     operation: Annotated[
-        tuple[str, ...], flag("draw only from the operations so named; repeat the flag", "NAME")
+        tuple[str, ...], flag("draw only from these operations; repeat it (default: all)", "NAME")
     ] = ()
     operations_file: Annotated[
         str | None, flag("add your own operations, as name = template lines", "FILE")

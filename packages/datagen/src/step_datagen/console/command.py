@@ -14,16 +14,19 @@ from msgspec import Struct
 
 from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
+from step_datagen.console.help_page import help_page, usage_line
+from step_datagen.console.repeated_flags import OnceParser
 from step_datagen.console.signals import handling_signals
 from step_datagen.errors import StepError, without_secrets
 from treeops import TreeopsError
 
 
-class CommandParser(argparse.ArgumentParser):
+class CommandParser(OnceParser):
     """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self._common: Sequence[str] = ()
 
     @cached_property
     def commands(self) -> "argparse._SubParsersAction[CommandParser]":
@@ -47,6 +50,16 @@ class CommandParser(argparse.ArgumentParser):
         if self.get_default("run"):
             args = with_config(self, args)
         return super().parse_known_args(args, namespace)
+
+    def show_first(self, *flags: str) -> None:
+        """Name the flags that most users set. `--help` lists them after the required ones."""
+        self._common = flags
+
+    def format_help(self) -> str:
+        return help_page(self, self._common) if self.get_default("run") else super().format_help()
+
+    def format_usage(self) -> str:
+        return usage_line(self) if self.get_default("run") else super().format_usage()
 
     def require(self, flag: str, metavar: str, description: str, **options: Any) -> None:
         self.add_argument(flag, required=True, metavar=metavar, help=description, **options)

@@ -3,13 +3,14 @@
 import argparse
 import logging
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
+from step_datagen.console.help_page import with_default
 from step_datagen.errors import StepError
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
@@ -23,15 +24,17 @@ def add_flags(
     parser: argparse._ActionsContainer,
     settings: type[msgspec.Struct],
     without: Collection[str] = (),
+    shown_defaults: Mapping[str, object] | None = None,
 ) -> None:
     """Give `parser` one flag for each field but those named in `without`.
 
     The help is the field's `Meta(description=...)`. `Meta(extra={...})` goes to `add_argument`.
-    A tuple or list is a flag that can be repeated.
+    A tuple or list is a flag that can be repeated. `shown_defaults` says, by field, what holds
+    for a flag that is not given, where the struct leaves that to a recipe or a task.
     """
     struct = inspect.type_info(settings)
     assert isinstance(struct, inspect.StructType)
-    defaults = msgspec.structs.asdict(settings())
+    defaults = msgspec.structs.asdict(settings()) | dict(shown_defaults or {})
     for field in (field for field in struct.fields if field.name not in without):
         default = defaults[field.name]
         kind, description, extra = _unwrap(field.type)
@@ -46,8 +49,8 @@ def add_flags(
             options["choices"] = kind.values
         elif type(kind) in _METAVARS:
             options["type"], options["metavar"] = _METAVARS[type(kind)]
-        if type(default) in (int, float, str) or default is True:
-            description += f" (default: {default})"
+        if default is not False:
+            description = with_default(description, default)
         parser.add_argument(
             flag_of(field.name), help=description.replace("%", "%%"), **(options | extra)
         )

@@ -9,6 +9,7 @@ from hashlib import sha256
 from io import BufferedIOBase
 from typing import Any
 
+from step_datagen.corpus.documents import BLANK, count_documents
 from step_datagen.corpus.inputs import InputFile
 from step_datagen.corpus.parquet import ParquetText
 from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
@@ -25,6 +26,7 @@ from step_datagen.storage.text_files import (
 _CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
 _CHUNK_BYTES = 1 << 20
 _ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
+_NEW_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?(#[ \t]*newdoc\b[^\r\n]*)")
 _COLUMNS_COMMENT = re.compile(
     rb"^(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)", re.MULTILINE
 )
@@ -51,35 +53,17 @@ def _cut_file(
     if file.format == "conllu":
         unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
     number, offset, line, columns = 0, 0, 1, ""
+    first_document, new_document = 1, ""
     with open_bytes(file.url) as stream:
         if file.format == "jsonl" and _starts_an_array(stream):
             yield _array_unit(index, file.url, stream, documents_left)
             return
         while documents_left != 0:
-            parts: list[bytes] = []
-            length = documents = skipped_bytes = skipped_lines = 0
-            try:
-                while length < unit_bytes and documents != documents_left and not skipped_bytes:
-                    if file.format == "conllu":  # Too many lines to read them one by one.
-                        parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
-                        length = sum(map(len, parts))
-                    part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
-                    if not part and not skipped_bytes:
-                        break
-                    if documents_left and b"\r" in part.replace(b"\r\n", b"").rstrip():
-                        raise StepError(
-                            f"{file.url} has lines that end in a lone CR, which --max-documents "
-                            "cannot count. Save it with LF or CRLF line ends."
-                        )
-                    parts.append(part)
-                    length += len(part)
-                    documents += bool(skipped_bytes or part.strip(b" \t\r\n\xef\xbb\xbf"))
-            except DAMAGE as error:
-                line += sum(part.count(b"\n") for part in parts)
-                raise damaged_file(f"{file.url}, line {line}", error) from None
-            if not length and not skipped_bytes:
+            data, documents, skipped_bytes, skipped_lines = _read_unit(
+                stream, file, unit_bytes, documents_left, line
+            )
+            if not data and not skipped_bytes:
                 return
-            data = b"".join(parts)
             if not offset:
                 require_text(data, file.url)
             if skipped_bytes and file.format == "conllu":
@@ -87,27 +71,74 @@ def _cut_file(
                     f"{file.url}, after line {line}: a sentence is over "
                     f"{LONGEST_DOCUMENT_BYTES >> 20} MB. End each sentence with a blank line."
                 )
-            yield FileUnit(
+            unit = FileUnit(
                 input=index,
                 number=number,
                 url=file.url,
                 fingerprint=sha256(data).hexdigest(),
                 format=file.format,
                 offset=offset,
-                length=length,
+                length=len(data),
                 first_line=line,
                 documents=documents,
                 oversized=bool(skipped_bytes),
                 columns=columns,
+                first_document=first_document,
+                new_document=new_document,
             )
-            if file.format == "conllu" and b"global.columns" in data:
-                for comment in _COLUMNS_COMMENT.findall(data):
-                    columns = comment.decode(errors="replace")
+            yield unit
+            if file.format == "conllu":
+                new_document = _last_new_document(data) or new_document
+                columns = _last_columns(data) or columns
+            else:
+                first_document += count_documents(unit, data)
             number += 1
-            offset += length + skipped_bytes
+            offset += len(data) + skipped_bytes
             line += data.count(b"\n") + skipped_lines
             if documents_left is not None:
                 documents_left -= documents
+
+
+def _read_unit(
+    stream: BufferedIOBase, file: InputFile, unit_bytes: int, most: int | None, line: int
+) -> tuple[bytes, int, int, int]:
+    """Whole documents and their number; then the bytes and lines of one that is too long."""
+    parts: list[bytes] = []
+    length = documents = skipped_bytes = skipped_lines = 0
+    try:
+        while length < unit_bytes and documents != most and not skipped_bytes:
+            if file.format == "conllu":  # Too many lines to read them one by one.
+                parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
+                length = sum(map(len, parts))
+            part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
+            if not part and not skipped_bytes:
+                break
+            if most and b"\r" in part.replace(b"\r\n", b"").rstrip():
+                raise StepError(
+                    f"{file.url} has lines that end in a lone CR, which --max-documents "
+                    "cannot count. Save it with LF or CRLF line ends."
+                )
+            parts.append(part)
+            length += len(part)
+            documents += bool(skipped_bytes or part.strip(BLANK))
+    except DAMAGE as error:
+        line += sum(part.count(b"\n") for part in parts)
+        raise damaged_file(f"{file.url}, line {line}", error) from None
+    return b"".join(parts), documents, skipped_bytes, skipped_lines
+
+
+def _last_columns(data: bytes) -> str:
+    found = _COLUMNS_COMMENT.findall(data) if b"global.columns" in data else []
+    return found[-1].decode(errors="replace") if found else ""
+
+
+def _last_new_document(data: bytes) -> str:
+    end = len(data)
+    while (found := data.rfind(b"newdoc", 0, end)) >= 0:
+        end = data.rfind(b"\n", 0, found) + 1
+        if comment := _NEW_DOCUMENT.match(data, end):
+            return comment[1].decode(errors="replace")
+    return ""
 
 
 def _cut_parquet(
@@ -129,8 +160,8 @@ def _cut_parquet(
                 length=part.rows,
                 first_line=part.first + 1,
                 documents=part.rows,
-                oversized=False,
                 text_field=field,
+                first_document=part.first + 1,
             )
 
 
@@ -165,7 +196,6 @@ def _array_unit(index: int, url: str, stream: BufferedIOBase, most: int | None) 
         length=len(data),
         first_line=1,
         documents=min(count, most or count),
-        oversized=False,
         is_array=True,
     )
 

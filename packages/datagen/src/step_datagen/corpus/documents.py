@@ -1,13 +1,13 @@
 """From a unit's bytes to documents of clean paragraphs, with all that is left out counted."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import msgpack
 
+from step_datagen.corpus.paragraphs import clean_paragraphs
 from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, BadInput, FileUnit
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import BAD_LINE, Counts
@@ -15,71 +15,75 @@ from step_datagen.parsers.characters import without_invisible
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.text_files import decode
 
-LONGEST_PARAGRAPH = 100_000
 _OVERSIZED = f"document: over {LONGEST_DOCUMENT_BYTES >> 20} MB"
+BLANK = b" \t\r\n\xef\xbb\xbf"
+"""A line of only these bytes is no document."""
 
-# A terminal's colour codes, control characters that are not white space, and halves of surrogates.
-_UNPRINTABLE = re.compile(
-    "\x1b\\[[0-9;]{0,30}m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]"
-)
+
+class Document(NamedTuple):
+    id: str
+    paragraphs: list[str]
 
 
 def read_documents(
     unit: FileUnit, data: bytes, settings: ParseSettings, counts: Counts
-) -> Iterator[list[str]]:
-    """Each document's paragraphs. The caller counts the documents that it keeps."""
+) -> Iterator[Document]:
+    """The caller counts the documents that it keeps."""
     contains, _ = without_invisible(settings.contains or "")
-    for text in _texts(unit, data, settings, counts):
-        visible, removed = without_invisible(text)
-        if settings.contains and not (settings.contains in text or contains in visible):
-            counts.skip("document: lacks the text of --contains")
+    for number, (place, raw) in enumerate(_filled_records(unit, data), unit.first_document):
+        try:
+            text, own_id = _text_and_id(unit, place, raw, settings)
+        except StepError as error:
+            if not settings.skip_bad_lines:
+                raise BadInput(f"{error} Or pass --skip-bad-lines.") from None
+            counts.skip(BAD_LINE)
             continue
-        text, replaced = _UNPRINTABLE.subn(" ", visible)
-        counts.note("control characters replaced by a space", replaced)
-        counts.note("invisible characters removed", removed)
-        paragraphs = [" ".join(words) for line in text.splitlines() if (words := line.split())]
-        if paragraphs:
-            yield paragraphs
+        if text is None:
+            counts.skip(_OVERSIZED, unit.format == "parquet")
+        elif settings.contains and not (
+            settings.contains in text or contains in without_invisible(text)[0]
+        ):
+            counts.skip("document: lacks the text of --contains")
+        elif paragraphs := clean_paragraphs(text, counts):
+            yield Document(_document_id(own_id, unit, number), paragraphs)
         else:
             counts.skip("document: empty")
     counts.skip(_OVERSIZED, int(unit.oversized))
 
 
-def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
-    """A paragraph, in pieces if it is too long, cut after a full stop where there is one."""
-    start = 0
-    while len(paragraph) - start > LONGEST_PARAGRAPH:
-        window = start + LONGEST_PARAGRAPH // 2, start + LONGEST_PARAGRAPH
-        end = paragraph.rfind(". ", *window) + 1 or paragraph.rfind(" ", *window) + 1 or window[1]
-        yield paragraph[start:end].strip()
-        counts.note(f"cuts in paragraphs of over {LONGEST_PARAGRAPH:,} characters")
-        start = end
-    yield paragraph[start:].strip()
+def count_documents(unit: FileUnit, data: bytes) -> int:
+    """How many numbers the unit's documents take. Cutting sees no lone CR, which ends a line."""
+    if data.count(b"\r") == data.count(b"\r\n"):
+        return unit.documents
+    return sum(1 for _ in _filled_records(unit, data)) + unit.oversized
 
 
-def _texts(unit: FileUnit, data: bytes, settings: ParseSettings, counts: Counts) -> Iterator[str]:
-    for number, raw in _records(unit, data):
-        try:
-            if unit.format == "parquet":
-                yield from _row_text(raw, f"{unit.url}, row {number}", unit.text_field, counts)
-                continue
-            text = decode(raw, unit.url, number, cr_ends=True)
-            if not text.strip():
-                continue
-            if unit.format == "jsonl":
-                text = _text_field(
-                    text,
-                    f"{unit.url}, {'record' if unit.is_array else 'line'} {number}",
-                    settings.text_field,
-                )
-            elif unit.format == "wrapped":
-                text = text.replace("\n", " ")
-        except StepError as error:
-            if not settings.skip_bad_lines:
-                raise BadInput(f"{error} Or pass --skip-bad-lines.") from None
-            counts.skip(BAD_LINE)
-        else:
-            yield text
+def _document_id(own: object, unit: FileUnit, number: int) -> str:
+    """A record's `id`, or else its number. A file's name would make the shards depend on it."""
+    if isinstance(own, str | int) and (words := str(own).split()):
+        return " ".join(words).encode(errors="replace").decode()
+    return f"{unit.input + 1}-{number}" if unit.input else str(number)
+
+
+def _text_and_id(
+    unit: FileUnit, number: int, raw: Any, settings: ParseSettings
+) -> tuple[str | None, object]:
+    """There is no text in a line of white space, nor in a row that is too long."""
+    if unit.format == "parquet":
+        text = _row_text(raw[0], f"{unit.url}, row {number}", unit.text_field)
+        return text, raw[1] and raw[1].decode(errors="replace")
+    text = decode(raw, unit.url, number, cr_ends=True)
+    if not text.strip():
+        return None, None
+    if unit.format == "jsonl":
+        place = f"{unit.url}, {'record' if unit.is_array else 'line'} {number}"
+        return _text_field(text, place, settings.text_field)
+    return text.replace("\n", " ") if unit.format == "wrapped" else text, None
+
+
+def _filled_records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, Any]]:
+    records = _records(unit, data)
+    return records if unit.format == "parquet" else (r for r in records if r[1].strip(BLANK))
 
 
 def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, Any]]:
@@ -101,14 +105,13 @@ def _records(unit: FileUnit, data: bytes) -> Iterator[tuple[int, Any]]:
         yield numbers[0], b"".join(parts)
 
 
-def _row_text(raw: bytes | None, place: str, field: str, counts: Counts) -> Iterator[str]:
+def _row_text(raw: bytes | None, place: str, field: str) -> str | None:
     if raw is None:
         raise StepError(f"{place}: the column {field!r} is null. Mend the file, for a new --out.")
     if len(raw) > LONGEST_DOCUMENT_BYTES:
-        counts.skip(_OVERSIZED)
-        return
+        return None
     try:
-        yield raw.decode()
+        return raw.decode()
     except UnicodeDecodeError:
         raise StepError(f"{place}: this is not UTF-8. Mend the file, for a new --out.") from None
 
@@ -122,7 +125,7 @@ def field_of(record: object, field: str) -> object:
     return record
 
 
-def _text_field(line: str, place: str, field: str) -> str:
+def _text_field(line: str, place: str, field: str) -> tuple[str, object]:
     try:
         record = json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:
@@ -137,4 +140,4 @@ def _text_field(line: str, place: str, field: str) -> str:
             f'{place}: no "{field}" here that is a string. Its keys: {keys}. '
             "Name the one with the text as --text-field."
         )
-    return text
+    return text, record.get("id")

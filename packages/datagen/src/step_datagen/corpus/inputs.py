@@ -48,7 +48,10 @@ class TreeFolder(NamedTuple):
 def find_inputs(
     paths: Paths, input_format: InputFormat | None, out: Folder | None = None
 ) -> tuple[list[TreeFolder], list[InputFile]]:
-    """The folders of trees and the files, in the order given; by name within a glob or folder."""
+    """The folders of trees and the files, in the order given; by name within a glob or folder.
+
+    Nothing in `out` is an input, whichever link leads there.
+    """
     found: list[TreeFolder | InputFile] = []
     for path in one_or_many(paths):
         url = os.fspath(path)
@@ -206,4 +209,7 @@ def _url(files: Any, path: str) -> str:
 
 
 def _is_within(path: str, folder: Folder | None) -> bool:
-    return folder is not None and f"{path}/".startswith(f"{folder.path}/")
+    if folder is None:
+        return False
+    resolve = os.path.realpath if folder.local else str
+    return f"{resolve(path)}/".startswith(f"{resolve(folder.path)}/")

@@ -1,20 +1,25 @@
-"""Parquet files. Only the footer and the column of the text are read, a few rows at a time."""
+"""Parquet files. Only the footer, the text and the ids are read, a few rows at a time."""
 
 import io
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from hashlib import sha256
+from importlib import import_module
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from step_datagen.errors import StepError
 from step_datagen.storage.folder import file_system, open_web_file
 from step_datagen.storage.network import is_streamed, reporting_read_errors
+from step_datagen.storage.text_files import ReportingFile
 
 _BUFFER_BYTES, _ROWS_AT_ONCE = 1 << 20, 64
 # A column's stored size hides repeated values, so a row counts as at least this many bytes.
 _LEAST_ROW_BYTES = 256
+
+Row = tuple[bytes | None, bytes | None]
+"""A text and its id, each None for a null."""
 
 
 class RowRange(NamedTuple):
@@ -29,17 +34,11 @@ class ParquetText:
 
     def __init__(self, url: str, field: str) -> None:
         self.url, self._field, self._open = url, field, ExitStack()
-        self._rows: Iterator[bytes | None] = iter(())
+        self._rows: Iterator[Row] = iter(())
         self._next_row = -1
-        try:
-            from pyarrow.parquet import ParquetFile
-        except ImportError:
-            raise StepError(
-                "Parquet needs pyarrow. Install step-datagen's `parquet` extra."
-            ) from None
-        with self._reporting_damage(), ExitStack() as opened:
+        with reporting_damage(url), ExitStack() as opened:
             source = opened.enter_context(_open(url))
-            self._file = ParquetFile(
+            self._file = import_parquet().ParquetFile(
                 source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             )
             column, footer = self._find_column(), self._file.metadata
@@ -69,13 +68,12 @@ class ParquetText:
         ]
         return RowRange(first, end - first, sha256(repr((first, end, facts)).encode()).hexdigest())
 
-    def read(self, first: int, count: int) -> list[bytes | None]:
-        """The text of each of these rows, or None for a null."""
+    def read(self, first: int, count: int) -> list[Row]:
         group = self._group_of(first)
         if not self._starts[group] <= self._next_row <= first:
             self._rows, self._next_row = self._rows_from(group), self._starts[group]
         skipped, self._next_row = first - self._next_row, -1
-        with self._reporting_damage():
+        with reporting_damage(self.url):
             rows = list(islice(self._rows, skipped, skipped + count))
         self._next_row = first + count
         return rows
@@ -86,79 +84,73 @@ class ParquetText:
     def _group_of(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
 
-    def _rows_from(self, first_group: int) -> Iterator[bytes | None]:
+    def _rows_from(self, first_group: int) -> Iterator[Row]:
+        columns = [self._field, "id"] if self._has_ids() else [self._field]
         for group in range(first_group, len(self._chunks)):
-            for batch in self._file.iter_batches(_ROWS_AT_ONCE, [group], [self._field], False):
+            for batch in self._file.iter_batches(_ROWS_AT_ONCE, [group], columns, False):
+                ids = [None] * len(batch)
+                if len(columns) > 1:
+                    ids, batch = _ids(batch.column("id")), batch.drop_columns("id")
                 while batch.schema.types[0].num_fields:  # A nested field comes within its structs.
                     batch = type(batch).from_arrays(batch.column(0).flatten()[:1], ["text"])
-                yield from batch.column(0).cast("large_binary").to_pylist()
+                yield from zip(batch.column(0).cast("large_binary").to_pylist(), ids, strict=True)
+
+    def _has_ids(self) -> bool:
+        """Whether there is one column `id`, of strings or whole numbers."""
+        found = [column for column in self._file.schema if column.path == "id"]
+        kinds = [column.logical_type.type for column in found]
+        is_number = kinds == ["NONE"] and found[0].physical_type in ("INT32", "INT64")
+        return self._field != "id" and (is_number or kinds in (["STRING"], ["INT"]))
 
     def _find_column(self) -> int:
         schema = self._file.schema
         columns = {schema.column(number).path: number for number in range(len(schema))}
-        if self._field not in columns:
-            raise StepError(
-                f"{self.url} has no column {self._field!r}. It has "
-                f"{', '.join(islice(columns, 40))}. Name the one with the text as --text-field."
-            )
-        found = schema.column(columns[self._field])
-        if found.physical_type != "BYTE_ARRAY" or found.max_repetition_level:
+        found = schema.column(columns[self._field]) if self._field in columns else None
+        if found is None:
+            problem = f"{self.url} has no column {self._field!r}"
+        elif found.physical_type != "BYTE_ARRAY" or found.max_repetition_level:
             kind = "lists" if found.max_repetition_level else found.physical_type
-            raise StepError(
-                f"{self.url}: the column {self._field!r} holds {kind}, not text. It has "
-                f"{', '.join(islice(columns, 40))}. Name the one with the text as --text-field."
-            )
-        return columns[self._field]
+            problem = f"{self.url}: the column {self._field!r} holds {kind}, not text"
+        else:
+            return columns[self._field]
+        names = ", ".join(islice(columns, 40))
+        raise StepError(f"{problem}. It has {names}. Name the one with the text as --text-field.")
 
-    @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
-        from pyarrow import ArrowException
 
-        try:
-            yield
-        except (ArrowException, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise StepError(f"{self.url} is cut short, corrupt or no Parquet ({error})") from None
+def import_parquet() -> Any:
+    try:
+        return import_module("pyarrow.parquet")
+    except ImportError:
+        raise StepError("Parquet needs pyarrow. Install step-datagen's `parquet` extra.") from None
+
+
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    import_parquet()
+    from pyarrow import ArrowException
+
+    try:
+        yield
+    except (ArrowException, OSError, UnicodeDecodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise StepError(f"{name} is cut short, corrupt or no Parquet ({error})") from None
+
+
+def _ids(column: Any) -> list[Any]:
+    ids: list[Any] = column.cast("large_string").cast("large_binary").to_pylist()
+    return ids
 
 
 def _open(url: str) -> Any:
     with reporting_read_errors(url):
-        if is_streamed(url):
-            return _SizedWebFile(url)
-        files, path = file_system(url)
-        return files.open(path, "rb", block_size=_BUFFER_BYTES)
-
-
-class _SizedWebFile(io.RawIOBase):
-    """A web file as pyarrow needs it: it can seek to its end, and its reads are whole."""
-
-    def __init__(self, url: str) -> None:
-        self._url, self._file = url, open_web_file(url)
-        self._file.longest_skip = _BUFFER_BYTES
-        self._file.connect()
-        if "Content-Length" not in self._file.headers:
-            self._file.close()
-            raise StepError(f"{url}: the server does not say how long it is. Download it first.")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        size = int(self._file.headers["Content-Length"])
-        return self._file.seek(offset + (0, self._file.tell(), size)[whence])
-
-    def read(self, size: int = -1) -> bytes:
-        parts = []
-        with reporting_read_errors(self._url):
-            while size and (part := self._file.read(size)):
-                parts.append(part)
-                size -= len(part)
-        return b"".join(parts)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+        if not is_streamed(url):
+            files, path = file_system(url)
+            return files.open(path, "rb", block_size=_BUFFER_BYTES)
+        file = open_web_file(url)
+        file.longest_skip = _BUFFER_BYTES
+        file.connect()
+    if "Content-Length" not in file.headers:
+        file.close()
+        raise StepError(f"{url}: the server does not say how long it is. Download it first.")
+    return io.BufferedReader(ReportingFile(file, url))  # pyarrow needs reads that are whole.

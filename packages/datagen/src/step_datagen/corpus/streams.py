@@ -17,21 +17,17 @@ from typing import Any
 
 from step_datagen.console.progress import with_progress
 from step_datagen.corpus.documents import field_of
+from step_datagen.corpus.line_formats import is_conllu, is_json
 from step_datagen.errors import StepError
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder, file_system
 from step_datagen.storage.lock import lock
 from step_datagen.storage.paths import Paths
-from treeops import Tree, to_conllu
+from step_datagen.storage.text_files import with_lf_ends
+from treeops import Tree, format_conllu
 
 _CHUNK_BYTES = 1 << 20
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
-_LINE_START = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])"
-_BY_FIRST_BYTES = {
-    ".parquet": re.compile(rb"\APAR1\x15"),
-    ".jsonl": re.compile(_LINE_START + rb'\s*(?:\[\s*)?\{\s*"[^"\n]+"\s*:'),
-    ".conllu": re.compile(_LINE_START + rb"(?:1(?:\t[^\t\r\n]*){9}|#\s*global\.columns)"),
-}
 
 logger = logging.getLogger(__name__)
 
@@ -130,13 +126,15 @@ def _is_ray_dataset(value: object) -> bool:
 
 
 def _standard_input(settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
-    """It has no extension to tell its format, so its first bytes do, unless a flag does."""
+    """It has no extension to tell its format, so its first lines do, unless a flag does."""
     chunks = iter(partial(sys.stdin.buffer.read, _CHUNK_BYTES), b"")
     start = next(chunks, b"")
     if start.startswith(_COMPRESSED):
         raise StepError("standard input is compressed. Pipe it through zcat or zstdcat first.")
-    found = (name for name, pattern in _BY_FIRST_BYTES.items() if pattern.search(start[:4096]))
-    extension = next(found, ".txt")
+    lines = with_lf_ends(start.decode("utf-8-sig", "replace")).split("\n")
+    extension = ".conllu" if is_conllu(lines) else ".jsonl" if is_json(lines) else ".txt"
+    if start.startswith(b"PAR1\x15"):
+        extension = ".parquet"
     if not settings.input_format:
         logger.info("Reading standard input as a %s file; --input-format changes that.", extension)
     return extension, chain([start], chunks)
@@ -157,16 +155,20 @@ def _lines(documents: Documents, settings: ParseSettings) -> tuple[str, Iterator
     first = list(islice(rest, 1))
     of_trees = bool(first) and isinstance(first[0], Tree)
 
-    def line(number: int, item: Any) -> bytes:
+    def checked(number: int, item: Any) -> Any:
         text = field_of(item, field) if isinstance(item, Mapping) else item
         if of_trees and isinstance(item, Tree):
-            return to_conllu(item).encode()
+            return item
         if of_trees or not (isinstance(text, str) or settings.skip_bad_lines):
             keys = f" Its keys: {', '.join(map(str, item))}." if isinstance(item, Mapping) else ""
             wanted = "tree, as the first is" if of_trees else f"text, or record with a {field!r}"
             raise StepError(f"item {number} of the input is no {wanted}.{keys}")
-        return json.dumps({field: text if isinstance(text, str) else None}).encode() + b"\n"
+        record = {field: text if isinstance(text, str) else None}
+        has_id = isinstance(item, Mapping) and isinstance(item.get("id"), str | int)
+        return {"id": item["id"], **record} if has_id else record
 
     most = settings.max_sentences if of_trees else settings.max_documents
-    lines = map(line, count(1), islice(chain(first, rest), most))
-    return ".conllu" if of_trees else ".jsonl", lines
+    items = map(checked, count(1), islice(chain(first, rest), most))
+    if of_trees:
+        return ".conllu", map(str.encode, format_conllu(items))
+    return ".jsonl", (json.dumps(record).encode() + b"\n" for record in items)

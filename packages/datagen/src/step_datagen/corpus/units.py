@@ -64,7 +64,7 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     length: int
     first_line: int
     documents: int
-    oversized: bool
+    oversized: bool = False
     """The range is followed by a document that is too long to be read."""
     is_array: bool = False
     """The range is a whole file of one JSON array, whose first `documents` items count."""
@@ -72,18 +72,23 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     """The comment `# global.columns` of CoNLL-U Plus, if one stands before the range."""
     text_field: str = ""
     """The column of a Parquet file."""
+    first_document: int = 1
+    """The number of its first document of text, within the file."""
+    new_document: str = ""
+    """The last comment `# newdoc` before the range."""
 
-    def conllu_forest(self, data: bytes, bad: Counts | None = None) -> Forest:
+    def conllu_forest(self, data: bytes, bad: Counts | None = None, whole: bool = True) -> Forest:
         """The trees in this unit's bytes. Faulty sentences are counted in `bad`, or refused."""
-        comment, name = self.columns and f"{self.columns}\n", without_secrets(self.url)
+        before = "".join(f"{line}\n\n" for line in (self.columns, self.new_document) if line)
+        name = without_secrets(self.url)
         if bad is not None:
-            text = comment + with_lf_ends(data.decode("utf-8-sig", "surrogateescape"))
-            forest, faulty = read_sound_sentences(text, self.limit)
+            text = before + with_lf_ends(data.decode("utf-8-sig", "surrogateescape"))
+            forest, faulty = read_sound_sentences(text, self.limit, whole)
             bad.skip(BAD_SENTENCE, faulty)
             return forest
         try:
-            text = comment + decode(data, name, self.first_line)
-            return read_forest(text, name, self.first_line - bool(comment), self.limit)
+            text = before + decode(data, name, self.first_line)
+            return read_forest(text, name, self.first_line - before.count("\n"), self.limit, whole)
         except (StepError, TreeopsError) as error:
             raise BadInput(str(error)) from None
 
@@ -104,8 +109,8 @@ class TreeUnit(_Unit, frozen=True, kw_only=True):
             else np.zeros(sentences, bool)
         )
 
-    def read(self) -> Forest:
-        return read_shard(Folder(self.url), self.shard, TreeShard).forest().first(self.limit)
+    def read(self, whole: bool = False) -> Forest:
+        return read_shard(Folder(self.url), self.shard, TreeShard).forest(whole).first(self.limit)
 
 
 Unit = FileUnit | TreeUnit
@@ -166,7 +171,7 @@ class UnitReader:
         self._column: ParquetText | None = None
 
     def read(self, unit: FileUnit) -> bytes:
-        """The unit's bytes. Those of Parquet are a MessagePack list of its rows."""
+        """The unit's bytes. Those of Parquet are a MessagePack list of texts with ids."""
         if unit.format == "parquet":
             return self._read_rows(unit)
         try:
@@ -194,9 +199,7 @@ class UnitReader:
         if self._column is None or self._column.url != unit.url:
             self.close()
             self._column = self._open.enter_context(closing(ParquetText(unit.url, unit.text_field)))
-        if (
-            self._column.range(unit.offset, unit.offset + unit.length).fingerprint
-            != unit.fingerprint
-        ):
+        stored = self._column.range(unit.offset, unit.offset + unit.length)
+        if stored.fingerprint != unit.fingerprint:
             raise changed_input(unit.url)
         return msgpack.encode(self._column.read(unit.offset, unit.length))

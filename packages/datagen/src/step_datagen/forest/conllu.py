@@ -5,19 +5,24 @@ regular goes to treeops, which either reads it or names the line at fault.
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 
 import numpy as np
 
+from step_datagen.forest.annotations import Annotations, Multiwords, interned
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, path_sums, ranges, row_sums, starts_of
 from treeops import Tree, TreeopsError, parse_conllu
 
 _TAB, _NEWLINE, _HASH, _ZERO = b"\t\n#0"
 _COLUMNS, _MOST_DIGITS = 10, 3
-_ID, _FORM, _LEMMA, _HEAD, _RELATION = 0, 1, 2, 6, 7
+_ID, _FORM, _LEMMA, _UPOS, _FEATURES, _HEAD, _RELATION, _MISC = 0, 1, 2, 3, 5, 6, 7, 9
 _NO_WORDS = re.compile(rb"(?:[0-9]+[-.][0-9]+\t)*")  # Multiword ranges and empty nodes.
+_RANGE = re.compile("([0-9]{1,9})-([0-9]{1,9})")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b(?:[\s_]*id\s*=)?(.*)")
 COLUMN_NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 COLUMNS_COMMENT = re.compile(r"^\ufeff?#[ \t]*global\.columns[ \t]*=(.*)", re.MULTILINE)
 
@@ -26,21 +31,24 @@ class _Irregular(Exception):
     pass
 
 
-def read_forest(text: str, name: str, first_line: int, limit: int | None) -> Forest:
+def read_forest(
+    text: str, name: str, first_line: int, limit: int | None, whole: bool = True
+) -> Forest:
     """The first `limit` trees of `text`, which starts at `first_line` of the file `name`."""
     try:
-        forest = regular_forest(text)
+        forest = regular_forest(text, whole)
     except _Irregular:
-        return Forest.of_trees(islice(parse_conllu(text, name, first_line), limit))
+        return Forest.of_trees(islice(parse_conllu(text, name, first_line), limit), whole)
     return forest.first(limit)
 
 
-def read_sound_sentences(text: str, limit: int | None) -> tuple[Forest, int]:
+def read_sound_sentences(text: str, limit: int | None, whole: bool = True) -> tuple[Forest, int]:
     """As `read_forest`, without the faulty sentences. Also returns how many those were."""
     with suppress(_Irregular, UnicodeEncodeError):
-        return regular_forest(text).first(limit), 0
+        return regular_forest(text, whole).first(limit), 0
     trees: list[Tree] = []
-    comment: list[str] = []
+    columns: list[str] = []
+    document: list[str] = []
     faulty = 0
     for blank, group in groupby(text.split("\n"), lambda line: not line.strip()):
         if len(trees) == limit:
@@ -48,14 +56,16 @@ def read_sound_sentences(text: str, limit: int | None) -> tuple[Forest, int]:
         if not blank:
             lines = list(group)
             try:
-                trees += parse_conllu([*comment, *lines])
+                trees += parse_conllu([*columns, *document, "", *lines])
             except TreeopsError:
                 faulty += 1
-            comment = [*comment, *filter(COLUMNS_COMMENT.match, lines)][-1:]
-    return Forest.of_trees(trees), faulty
+            columns = [*columns, *filter(COLUMNS_COMMENT.match, lines)][-1:]
+            for line in filter(_NEW_DOCUMENT.match, lines):
+                document = [line.encode(errors="replace").decode()]
+    return Forest.of_trees(trees, whole), faulty
 
 
-def regular_forest(text: str) -> Forest:
+def regular_forest(text: str, whole: bool = True) -> Forest:
     if "global.columns" in text:
         _require(
             all(names.upper().split() == COLUMN_NAMES for names in COLUMNS_COMMENT.findall(text))
@@ -74,15 +84,17 @@ def regular_forest(text: str) -> Forest:
     _require(cell_counts[lines] == _COLUMNS)
 
     def cells(first: Array, last: Array) -> bytes:
-        """Runs of cells, each cell with the tab that ends it."""
+        """Runs of cells, each cell with the tab or newline that ends it."""
         return data[ranges(edges[first] + 1, edges[last + 1] - edges[first])].tobytes()
 
     ids = _numbers(data, edges, first_cells[lines] + _ID)
-    no_words = first_cells[lines[ids < 0]]
+    other_lines = lines[ids < 0]
+    no_words = first_cells[other_lines]
     _require(bool(_NO_WORDS.fullmatch(cells(no_words, no_words))))
     lines, ids = lines[ids >= 0], ids[ids >= 0]
-    lengths = np.bincount(np.cumsum(blank)[lines])
-    lengths = lengths[lengths > 0]
+    block_of = np.cumsum(blank)
+    block_lengths = np.bincount(block_of[lines], minlength=block_of[-1] + 1)
+    lengths = block_lengths[block_lengths > 0]
     _require(ids == np.arange(1, len(ids) + 1) - np.repeat(starts_of(lengths), lengths))
 
     words = first_cells[lines, None]
@@ -97,7 +109,54 @@ def regular_forest(text: str) -> Forest:
     _require((heads >= 0) & (heads <= np.repeat(lengths, lengths)))
     _require(row_sums(heads == 0, lengths) == 1)
     _require(path_sums(forest.parents, (heads == 0).astype(int), forest.longest) == 1)
+    if not whole:
+        return forest
+
+    def by_block(chosen: Array) -> Iterator[tuple[int, str]]:
+        texts = cells(first_cells[chosen], line_ends[chosen] - 1).decode().split("\n")[:-1]
+        return zip(block_of[chosen].tolist(), texts, strict=True)
+
+    tags = cells((words + [_UPOS, _MISC]).ravel(), (words + [_FEATURES, _MISC]).ravel())  # noqa: RUF005
+    sentences = np.flatnonzero(block_lengths).tolist()
+    comments, documents = _comments(by_block(np.flatnonzero(first_bytes == _HASH)), sentences)
+    multiwords = _multiwords(by_block(other_lines), block_lengths.tolist())
+    forest.annotations = Annotations(
+        *interned(tags.decode().split("\n")[:-1]),
+        comments,
+        documents,
+        [multiwords.get(block, ()) for block in sentences],
+    )
     return forest
+
+
+def _comments(
+    lines: Iterable[tuple[int, str]], sentences: Sequence[int]
+) -> tuple[list[str], list[str | None]]:
+    """The comments and the document of each sentence. Sentences and lines come with their block."""
+    comments: dict[int, list[str]] = defaultdict(list)
+    starts, ids = [-1], list[str | None]([None])
+    for block, line in lines:
+        if "newdoc" in line and (match := _NEW_DOCUMENT.match(line)):
+            starts.append(block)
+            ids.append(match[1].strip() or None)
+        if not ("global.columns" in line and COLUMNS_COMMENT.match(line)):
+            comments[block].append(line)
+    documents = np.searchsorted(starts, sentences, side="right") - 1
+    return ["\n".join(comments[block]) for block in sentences], [ids[n] for n in documents.tolist()]
+
+
+def _multiwords(
+    lines: Iterable[tuple[int, str]], lengths: Sequence[int]
+) -> Mapping[int, Multiwords]:
+    """By block. As in treeops, a range that does not fit the words is passed over."""
+    found: dict[int, list[tuple[int, int, str, str]]] = defaultdict(list)
+    for block, line in lines:
+        columns = line.split("\t")
+        if match := _RANGE.fullmatch(columns[_ID]):
+            first, last, earlier = int(match[1]), int(match[2]), found[block]
+            if (earlier[-1][1] if earlier else 0) < first < last <= lengths[block]:
+                earlier.append((first, last, columns[_FORM], columns[_MISC].strip() or "_"))
+    return found
 
 
 def _numbers(data: Array, edges: Array, cells: Array) -> Array:

@@ -1,13 +1,13 @@
 """Many trees as columns of numbers, so that NumPy can work on all of them at once."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 
+from step_datagen.forest.annotations import Annotations, interned, merged
 from step_datagen.forest.ragged import Array, ranges, starts_of
 from treeops import Tree
 
@@ -23,29 +23,40 @@ class Forest:
     """This column, `lemmas` and `relations` hold positions in `strings`."""
     lemmas: Array
     relations: Array
+    annotations: Annotations | None = None
+    """With these, the trees are whole."""
 
     @classmethod
-    def of_trees(cls, trees: Iterable[Tree]) -> "Forest":
-        lengths, heads = [], list[int]()
+    def of_trees(cls, trees: Iterable[Tree], whole: bool = False) -> "Forest":
+        trees = list(trees)
+        heads = np.array([head for tree in trees for head in tree.heads], int)
         cells: list[str] = []
         for tree in trees:
-            lengths.append(len(tree))
-            heads += tree.heads
             cells += chain.from_iterable(zip(tree.forms, tree.lemmas, tree.relations, strict=True))
-        return cls.of_cells(np.array(lengths, int), np.array(heads, int), cells)
+        forest = cls.of_cells(np.array(list(map(len, trees)), int), heads, cells)
+        forest.annotations = Annotations.of_trees(trees) if whole else None
+        return forest
 
     @classmethod
     def of_cells(cls, lengths: Array, heads: Array, cells: Sequence[str]) -> "Forest":
         """The forest whose `cells` are each word's form, lemma and relation, one after another."""
-        positions: dict[str, int] = defaultdict(count().__next__)
-        columns = np.fromiter(map(positions.__getitem__, cells), int, len(cells)).reshape(-1, 3)
-        return cls(list(positions), lengths, heads, *columns.T.copy())
+        strings, numbers = interned(cells)
+        forms, lemmas, relations = numbers.reshape(-1, 3).T.copy()
+        return cls(strings, lengths, heads, forms, lemmas, relations)
 
     @classmethod
     def joined(cls, forests: Sequence["Forest"]) -> "Forest":
-        if len(forests) == 1:
-            return forests[0]
-        return cls.of_trees(tree for forest in forests for tree in forest.trees())
+        """The trees of several forests that are whole."""
+        if len(forests) < 2:
+            return forests[0] if forests else cls.of_trees([], whole=True)
+        strings, places = merged([forest.strings for forest in forests])
+        columns = [
+            (part.lengths, part.heads, new[part.forms], new[part.lemmas], new[part.relations])
+            for part, new in zip(forests, places, strict=True)
+        ]
+        lengths, heads, forms, lemmas, relations = map(np.concatenate, zip(*columns, strict=True))
+        annotations = Annotations.joined([f.annotations for f in forests if f.annotations])
+        return cls(strings, lengths, heads, forms, lemmas, relations, annotations)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -71,7 +82,12 @@ class Forest:
         lengths = self.lengths[sentences]
         words = ranges(self.starts[sentences], lengths)
         columns = self.heads, self.forms, self.lemmas, self.relations
-        return Forest(self.strings, lengths, *(column[words] for column in columns))
+        heads, forms, lemmas, relations = (column[words] for column in columns)
+        taken = Forest(self.strings, lengths, heads, forms, lemmas, relations)
+        if self.annotations:
+            numbers = np.arange(len(self))[sentences].tolist()
+            taken.annotations = self.annotations.take(numbers, words)
+        return taken
 
     def first(self, limit: int | None) -> "Forest":
         return self if limit is None or limit >= len(self) else self.take(np.arange(limit))
@@ -87,7 +103,8 @@ class Forest:
     def texts(self, column: Array) -> Iterator[list[str]]:
         """Each sentence's strings in `column`."""
         strings = np.array(self.strings, object)[column].tolist()
-        return (strings[words] for words in self._slices())
+        ends = np.cumsum(self.lengths).tolist()
+        return (strings[a:b] for a, b in zip(self.starts.tolist(), ends, strict=True))
 
     def tree(self, number: int) -> Tree:
         words = slice(self.starts[number], self.starts[number] + self.lengths[number])
@@ -95,13 +112,8 @@ class Forest:
             [self.strings[n] for n in column[words].tolist()]
             for column in (self.forms, self.relations, self.lemmas)
         )
-        return Tree(forms, self.heads[words].tolist(), relations, lemmas)
+        others = self.annotations.of_sentence(number, words) if self.annotations else {}
+        return Tree(forms, self.heads[words].tolist(), relations, lemmas, **others)
 
     def trees(self) -> Iterator[Tree]:
-        all_heads = self.heads.tolist()
-        heads = (all_heads[words] for words in self._slices())
-        forms, relations, lemmas = map(self.texts, (self.forms, self.relations, self.lemmas))
-        return map(Tree, forms, heads, relations, lemmas)
-
-    def _slices(self) -> Iterator[slice]:
-        return map(slice, self.starts.tolist(), np.cumsum(self.lengths).tolist())
+        return map(self.tree, range(len(self)))

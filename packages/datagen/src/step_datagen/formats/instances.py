@@ -17,6 +17,8 @@ from step_datagen.storage.folder import Folder
 from step_datagen.tokens.vocabulary import Vocabulary, id_type
 from treeops import Operation
 
+_SAMPLED_SHARDS = 32
+
 
 @dataclass(frozen=True, slots=True)
 class Instance:
@@ -44,14 +46,14 @@ class Instance:
         """The words, with single spaces."""
         decode = self._origin._vocabulary.decode
         if self._source_text is None:
-            return decode(self.source_ids)
+            return decode(self.source_ids[:-1])
         if not self.task_length:
             return self._source_text
         return f"{decode(self.source_ids[: self.task_length])} {self._source_text}"
 
     @property
     def target(self) -> str:
-        return self._target_text or self._origin._vocabulary.decode(self.target_ids)
+        return self._target_text or self._origin._vocabulary.decode(self.target_ids[:-1])
 
 
 class Instances:
@@ -100,8 +102,15 @@ class Instances:
                 yield from self.read_shard(index, split)
 
     def sample(self, split: str, most: int) -> list[Instance]:
-        """Up to `most` instances, spread over the split: neighbours often share a sentence."""
+        """Up to `most` instances, spread over the split: neighbours often share a sentence.
+
+        Of a large folder, only evenly spaced shards are read.
+        """
         counts = self.shard_counts(split)
+        stride = max(1, len(counts) // _SAMPLED_SHARDS)
+        while stride > 1 and sum(counts[::stride]) < 2 * most:
+            stride //= 2
+        counts = [0 if index % stride else count for index, count in enumerate(counts)]
         total = sum(counts)
         wanted, starts = min(most, total), list(accumulate(counts, initial=0))
         places = (number * total // wanted for number in range(wanted))
@@ -116,6 +125,12 @@ class Instances:
         _check(split)
         shard = read_shard(self._folder, self._manifest.shards[index], InstanceShard)
         return ShardInstances(self, shard, split)
+
+    @cached_property
+    def eos_id(self) -> int:
+        """What ends each source and target. Shards do not store it, so it may be set to another."""
+        assert self._vocabulary.eos_id is not None
+        return self._vocabulary.eos_id
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -157,7 +172,7 @@ class ShardInstances(Sequence[Instance]):
         source = slice(*self._source_starts[group : group + 2])
         target = slice(*self._target_starts[position : position + 2])
         tokenizer = self._origin._manifest.tokenizer
-        eos, task = tokenizer.eos_id, shard.sentinels[position : position + 1]
+        eos, task = self._origin.eos_id, shard.sentinels[position : position + 1]
         if shard.named_tasks:
             task = tokenizer.task_names[shard.named_tasks[position]]
         return Instance(

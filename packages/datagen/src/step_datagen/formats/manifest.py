@@ -10,12 +10,17 @@ from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts
 from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.stored_json import decode_versioned
+from step_datagen.storage.stored_json import decode_json, decode_versioned
 
 MANIFEST = "manifest.json"
 WORK = "work"
 """The subfolder of a job in progress."""
-VERSION = 1
+TREES_VERSION, INSTANCES_VERSION = 2, 1
+BARE_TREES = 1
+"""The version of trees that have only words, lemmas and arcs."""
+
+_EMBEDDED_IN_FP32 = "332904a478e33a4e4672f8e7867c275e"
+_EMBEDDED_IN_INT8 = "int8-1d5197eb683110417e7709715c1a63b7"
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
@@ -45,7 +50,7 @@ class TokenizerRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class _Contents(Struct, kw_only=True, tag_field="format"):
-    version: Literal[1] = 1
+    version: Annotated[int, Meta(ge=1)] = INSTANCES_VERSION
     parser_fingerprint: str | None = None
     counts: Counts = msgspec.field(default_factory=Counts)
     inputs: list[InputRecord] = []
@@ -57,6 +62,7 @@ class _Contents(Struct, kw_only=True, tag_field="format"):
 
 
 class TreesManifest(_Contents, kw_only=True, tag="step-trees"):
+    version: Annotated[int, Meta(ge=1)] = TREES_VERSION
     settings: ParseSettings
 
 
@@ -69,6 +75,10 @@ class InstancesManifest(_Contents, kw_only=True, tag="step-instances"):
     """In id order."""
     longest_source: int = 0
     longest_target: int = 0
+
+
+class _Kind(Struct):
+    format: str
 
 
 Manifest = TreesManifest | InstancesManifest
@@ -86,7 +96,13 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
             f"{folder} has no {MANIFEST}. Name a folder that step-datagen parse or generate wrote."
         ) from None
     kinds: Any = Manifest
-    manifest: Manifest = decode_versioned(data, kinds, VERSION, f"{folder}/{name}")
+    place = f"{folder}/{name}"
+    is_of_trees = decode_json(data, _Kind, place).format == "step-trees"
+    newest = TREES_VERSION if is_of_trees else INSTANCES_VERSION
+    manifest: Manifest = decode_versioned(data, kinds, newest, place)
+    # Version 1 first named the same weights of the embedded parser by another hash.
+    if manifest.parser_fingerprint == _EMBEDDED_IN_FP32:
+        manifest.parser_fingerprint = _EMBEDDED_IN_INT8
     return manifest
 
 

@@ -1,5 +1,6 @@
 """The shard format: columns in MessagePack under zstd. docs/formats.md describes it."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import repeat
 from operator import add
@@ -11,6 +12,7 @@ import zstandard
 from msgspec import UNSET, Struct, UnsetType, field
 
 from step_datagen.errors import StepError
+from step_datagen.forest.annotations import Annotations
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array
 from step_datagen.formats.manifest import SPLITS, ShardRecord
@@ -21,25 +23,56 @@ SUFFIX = ".msgpack.zst"
 _NUMBER = np.dtype("<u4")
 
 
+class _StoredAnnotations(Struct):
+    tag_strings: list[str]
+    tags: bytes
+    comments: list[str]
+    documents: list[str | None]
+    multiwords: list[Sequence[tuple[int, int, str, str]]]
+
+
 class TreeShard(Struct):
     """A `Forest`, with its columns as little-endian 32-bit numbers."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     strings: list[str] = field(default_factory=list)
     lengths: bytes = b""
     heads: bytes = b""
     forms: bytes = b""
     lemmas: bytes = b""
     relations: bytes = b""
+    annotations: bytes | UnsetType = UNSET
+    """In version 2. They are packed apart, so that making instances spends no time on them."""
 
     @classmethod
     def of(cls, forest: Forest) -> "TreeShard":
         columns = forest.lengths, forest.heads, forest.forms, forest.lemmas, forest.relations
-        return cls(1, forest.strings, *(column.astype(_NUMBER).tobytes() for column in columns))
+        shard = cls(1, forest.strings, *map(_packed, columns))
+        if own := forest.annotations:
+            stored = _StoredAnnotations(
+                own.tag_strings, _packed(own.tags), own.comments, own.documents, own.multiwords
+            )
+            shard.version, shard.annotations = 2, pack(stored)
+        return shard
 
-    def forest(self) -> Forest:
+    def forest(self, whole: bool = False) -> Forest:
         columns = self.lengths, self.heads, self.forms, self.lemmas, self.relations
-        return Forest(self.strings, *(np.frombuffer(c, _NUMBER).astype(int) for c in columns))
+        lengths, heads, forms, lemmas, relations = map(_unpacked, columns)
+        forest = Forest(self.strings, lengths, heads, forms, lemmas, relations)
+        if whole and self.annotations is not UNSET:
+            own = _unpack(self.annotations, _StoredAnnotations)
+            forest.annotations = Annotations(
+                own.tag_strings, _unpacked(own.tags), own.comments, own.documents, own.multiwords
+            )
+        return forest
+
+
+def _packed(numbers: Array) -> bytes:
+    return numbers.astype(_NUMBER).tobytes()
+
+
+def _unpacked(data: bytes) -> Array:
+    return np.frombuffer(data, _NUMBER).astype(int)
 
 
 class InstanceShard(Struct):
@@ -94,6 +127,7 @@ class InstanceShard(Struct):
         return encoder + 1, max(self.target_lengths, default=0) + 1
 
 
+Columns = TypeVar("Columns", bound=Struct)
 Shard = TypeVar("Shard", TreeShard, InstanceShard)
 
 
@@ -103,8 +137,12 @@ def sample_sentences(forest: Forest) -> Array:
     return np.argsort(~readable, kind="stable")[:4]
 
 
-def pack(shard: TreeShard | InstanceShard) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(shard), 3)
+def pack(columns: Struct) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(columns), 3)
+
+
+def _unpack(data: bytes, kind: type[Columns]) -> Columns:
+    return msgspec.msgpack.decode(zstandard.decompress(data), type=kind)
 
 
 def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:
@@ -116,6 +154,6 @@ def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:
     if sha256(data).hexdigest() != record.sha256:
         raise StepError(f"{folder}/{record.name} differs from its hash in the manifest. {cure}")
     try:
-        return msgspec.msgpack.decode(zstandard.decompress(data), type=kind)
+        return _unpack(data, kind)
     except (msgspec.DecodeError, zstandard.ZstdError) as error:
         raise StepError(f"{folder}/{record.name} is no shard: {error}. {cure}") from None

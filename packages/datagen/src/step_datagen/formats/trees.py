@@ -26,4 +26,4 @@ class Trees:
 
     def __iter__(self) -> Iterator[Tree]:
         for record in self._manifest.shards:
-            yield from read_shard(self._folder, record, TreeShard).forest().trees()
+            yield from read_shard(self._folder, record, TreeShard).forest(whole=True).trees()

@@ -13,16 +13,20 @@ import msgspec
 import zstandard
 
 from step_datagen.console.progress import with_progress
+from step_datagen.corpus.parquet import import_parquet
 from step_datagen.errors import StepError
 from step_datagen.formats.instances import Instance, Instances
 from step_datagen.formats.manifest import SPLITS, TreesManifest, read_manifest
 from step_datagen.formats.trees import Trees
 from step_datagen.inspection.prompts import Prompter
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
+from step_datagen.storage.ownership import require_ours, text_marker
 from step_datagen.storage.text_files import compression_of
-from treeops import Tree, draw, to_conllu
+from treeops import Tree, draw, format_conllu
 
+_EXPORTED = "step-datagen export --by-split wrote this folder.\n"
 _ROWS_IN_A_GROUP = 20_000
+_TAG_COLUMNS = ("upos", "xpos", "features", "misc")
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +60,12 @@ def export(
         if file_format == "parquet":
             _write_parquet(map(_table_row, items), of_trees, output)
             return
+        if file_format == "conllu":
+            for sentence in format_conllu(item for item in items if isinstance(item, Tree)):
+                output.write(sentence.encode())
+            return
         for item in items:
-            if isinstance(item, Tree) and file_format == "conllu":
-                output.write(to_conllu(item).encode())
-            elif isinstance(item, Instance) and prompter:
+            if isinstance(item, Instance) and prompter:
                 output.write(_json_line(prompter.row(item)))
             else:
                 output.write(_json_line(_table_row(item)))
@@ -72,9 +78,13 @@ def export_by_split(folder: str, file_format: str, out: str | None, overwrite: b
     extension = "jsonl" if file_format == "prompts" else file_format
     target, names = Folder(out), {split: f"{split}.{extension}" for split in SPLITS}
     filled = [split for split in SPLITS if _contents(folder, split)[1]]
+    # One marker for each format, since a user's `train.jsonl` may lie beside our `train.parquet`.
+    marker = f".step-export-{extension}"
+    require_ours(target, text_marker(marker, _EXPORTED), names=[marker, *names.values()])
     for name in filter(target.has, names.values()):
         if not overwrite:
             raise StepError(f"{target}/{name} exists. Choose another folder, or pass --overwrite.")
+    target.write(marker, _EXPORTED.encode())
     for split, name in names.items():
         if split in filled:
             export(folder, file_format, f"{target}/{name}", split, overwrite)
@@ -94,7 +104,10 @@ def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance]
 
 def _row(item: Tree | Instance) -> dict[str, Any]:
     if isinstance(item, Tree):
-        return {name: getattr(item, name) for name in ("forms", "lemmas", "heads", "relations")}
+        row = {name: getattr(item, name) for name in ("forms", "lemmas", "heads", "relations")}
+        row |= {name: getattr(item, name) or ["_"] * len(item) for name in _TAG_COLUMNS}
+        multiwords = [token._asdict() for token in item.multiwords]
+        return row | {"multiwords": multiwords, "text": item.text, "document": item.document}
     names = "rules", "source", "target", "source_ids", "target_ids", "split"
     return {name: getattr(item, name) for name in names}
 
@@ -113,7 +126,7 @@ def _json_line(row: dict[str, Any]) -> bytes:
 
 def _readable(item: Tree | Instance) -> str:
     if isinstance(item, Tree):
-        text = f"{' '.join(item.forms)}\n{draw(item)}"
+        text = f"{item.text or ' '.join(item.forms)}\n{draw(item)}"
     else:
         rules = " ".join(f"{relation}={name}" for relation, name in item.rules.items())
         lines = {"split": item.split, "rules": rules, "source": item.source, "target": item.target}
@@ -123,21 +136,21 @@ def _readable(item: Tree | Instance) -> str:
 
 
 def _write_parquet(rows: Iterator[dict[str, Any]], of_trees: bool, output: BinaryIO) -> None:
-    try:
-        import pyarrow as pa
-        from pyarrow.parquet import ParquetWriter
-    except ImportError:
-        raise StepError("Parquet needs pyarrow. Install step-datagen's `parquet` extra.") from None
+    parquet = import_parquet()
+    import pyarrow as pa
 
     text, texts, numbers = pa.string(), pa.list_(pa.string()), pa.list_(pa.int32())
     rules = pa.list_(pa.struct({"relation": text, "operation": text}))
     if of_trees:
         columns = {"forms": texts, "lemmas": texts, "heads": numbers, "relations": texts}
+        token = pa.struct({"first": pa.int32(), "last": pa.int32(), "form": text, "misc": text})
+        columns |= dict.fromkeys(_TAG_COLUMNS, texts)
+        columns |= {"multiwords": pa.list_(token), "text": text, "document": text}
     else:
         columns = {"rules": rules, "source": text, "target": text}
         columns |= {"source_ids": numbers, "target_ids": numbers, "split": text}
     schema = pa.schema(columns)
-    with ParquetWriter(output, schema, compression="zstd") as writer:
+    with parquet.ParquetWriter(output, schema, compression="zstd") as writer:
         while group := list(islice(rows, _ROWS_IN_A_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))
 

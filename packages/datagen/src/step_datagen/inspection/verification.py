@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 import numpy as np
+from zstandard import ZstdError
 
 from step_datagen.console.progress import with_progress
 from step_datagen.errors import StepError
@@ -50,8 +51,8 @@ def verify(folder: str | os.PathLike[str]) -> None:
 
 def _tree_fault(shard: TreeShard, record: ShardRecord) -> str | None:
     try:
-        count = sum(1 for _ in shard.forest().trees())
-    except (ValueError, IndexError) as error:
+        count = sum(1 for _ in shard.forest(whole=True).trees())
+    except (ValueError, IndexError, ZstdError) as error:
         return str(error)
     return None if count == record.count else f"it has {count} trees, not {record.count}"
 

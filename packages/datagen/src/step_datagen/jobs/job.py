@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -31,9 +31,10 @@ from step_datagen.formats.manifest import (
 )
 from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, pack
 from step_datagen.jobs.workers import InProcess, Workers, open_workers
-from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.storage.folder import Folder
+from step_datagen.storage.ownership import is_half_written, json_marker, require_ours
 from step_datagen.storage.resuming import ResumableFolder, Settings, require_same
-from step_datagen.tokens.vocabulary import Vocabulary
+from step_datagen.tokens.vocabulary import VOCABULARY, Vocabulary
 
 STAGING = "trees"
 """The subfolder of `work/` in which `generate` parses its files."""
@@ -81,10 +82,14 @@ class _ShardWriter:
         return receipt
 
 
+class _Format(Struct):
+    format: Literal["step-trees", "step-instances"]
+
+
 class Job(ResumableFolder):
     """A resumable `parse` or `generate`. The manifest's draft holds its settings."""
 
-    settings_file = MANIFEST
+    settings_file, marker_types = MANIFEST, (_Format,)
 
     def __init__(self, out: Folder, asked: Manifest) -> None:
         super().__init__(out / WORK, out)
@@ -191,9 +196,6 @@ class Job(ResumableFolder):
         write_manifest(self.out, manifest)
         self.finished = manifest
 
-    def has_other_files(self) -> bool:
-        return bool(self.out.sizes().keys() - {WORK}) or super().has_other_files()
-
     def has_progress(self) -> bool:
         folders = self.out, self.work, self.work / STAGING, self.work / STAGING / WORK
         return any(name.endswith((_RECEIPT, SUFFIX)) for f in folders for name in f.sizes())
@@ -237,7 +239,9 @@ class Job(ResumableFolder):
 
     def _remove_shards_but(self, kept: set[str]) -> None:
         for name in self.out.sizes():
-            if name.endswith((SUFFIX, PARTIAL_SUFFIX)) and name not in kept:
+            whole = name.rsplit(".", 2)[0] if is_half_written(name) else name
+            is_left_over = whole != name and whole in (MANIFEST, VOCABULARY)
+            if (whole.endswith(SUFFIX) and name not in kept) or is_left_over:
                 self.out.remove(name)
 
     def _discard(self) -> None:
@@ -250,6 +254,8 @@ class Job(ResumableFolder):
 @contextmanager
 def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
     """Take the folder for one job: a new one, or one that was started with the same settings."""
+    finished, begun = (json_marker(name, _Format) for name in (MANIFEST, f"{WORK}/{MANIFEST}"))
+    require_ours(out, finished, begun, guarded=[WORK])
     job = Job(out, asked)
     if not job.work.has(MANIFEST):
         if out.has(MANIFEST):  # A finished folder may be read-only, so it is not locked.
@@ -257,8 +263,6 @@ def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
         if job.finished:
             yield job
             return
-        if not job.stored:
-            job.require_no_other_files()
     with job.claim(_identity(asked)):
         try:
             job.load_progress()
@@ -279,6 +283,7 @@ def _identity(manifest: Manifest) -> dict[str, object]:
     identity = msgspec.structs.asdict(manifest.settings)
     # Skipping changes no unit that could be finished without it.
     del identity["skip_bad_lines"]
+    del identity["parser"]  # The model's fingerprint tells it.
     identity |= {"command": "parse", "model": manifest.parser_fingerprint}
     if isinstance(manifest, InstancesManifest):
         del identity["operation"], identity["operations_file"]

@@ -84,20 +84,24 @@ def _local(cpus: int | None) -> Iterator[None]:
         # Ray read this setting when it was first imported, which a program may have done before.
         setting, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
         try:
-            with _environment({"HOME": home}), _keeping_sigterm():
+            with _environment(_as_home(home)), _keeping_sigterm():
                 ray.init(
                     address="local",
                     num_cpus=cpus,
                     include_dashboard=False,
                     resources={"TPU": 0},  # Spares another request to a metadata address.
                     object_store_memory=200 << 20,  # No text passes through it.
-                    runtime_env={"env_vars": {"HOME": real_home}},
+                    runtime_env={"env_vars": _as_home(real_home)},
                     logging_level=logging.WARNING,
                 )
             yield
         finally:
             ray.shutdown()
             ray_constants.ENABLE_RAY_CLUSTER = setting
+
+
+def _as_home(folder: str) -> dict[str, str]:
+    return {"HOME": folder, "USERPROFILE": folder}  # On Windows, `~` is the second.
 
 
 def _keeping_sigterm() -> AbstractContextManager[None]:

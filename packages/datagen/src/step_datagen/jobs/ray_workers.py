@@ -53,6 +53,7 @@ class _Actor:
 @dataclass(eq=False)
 class _Worker:
     actor: Any
+    failed_starts_before: int
     task: object = None
     affinity: Hashable = None
     position: int | None = None
@@ -149,8 +150,7 @@ class RayWorkers:
             elif isinstance(error, RayTaskError) and not isinstance(error.cause, RayError):
                 errors[position] = _original(error)
             else:
-                logger.warning("A worker died. Its unit goes to another.")
-                self._dismiss(worker)
+                self._replace_dead(worker)
                 backlog.give_back(position)
                 deaths[position] += 1
                 if deaths[position] == _MOST_ATTEMPTS:
@@ -167,7 +167,7 @@ class RayWorkers:
 
     def _hire(self, items_left: int) -> None:
         for _ in range(min(self._count or self._capacity(), items_left) - len(self._workers)):
-            worker = _Worker(self._actor_class.remote())
+            worker = _Worker(self._actor_class.remote(), self._failed_starts)
             self._workers.add(worker)
             self._expect(worker, worker.actor.check_in.remote(self._work, self._token))
 
@@ -190,12 +190,22 @@ class RayWorkers:
         if isinstance(error, RayTaskError):
             raise _original(error)
         self._dismiss(worker)
-        self._failed_starts += 1
-        hopeless = self._failed_starts >= _MOST_ATTEMPTS * (1 + len(self._workers))
+        # Workers that were hired together fail as one, as when their node is lost.
+        self._failed_starts = max(self._failed_starts, worker.failed_starts_before + 1)
+        running = len(self._idle) + sum(other.position is not None for other in self._workers)
+        hopeless = self._failed_starts >= _MOST_ATTEMPTS * (1 + running)
         if hopeless or getattr(error, "actor_init_failed", False):
             raise StepError(
                 f"workers cannot start. Install step-datagen on every node. Ray says: {error}"
             )
+
+    def _replace_dead(self, worker: _Worker) -> None:
+        logger.warning("A worker died. Its unit goes to another.")
+        # The idle ones may have died with its node, and each would seem to die of this item.
+        # New workers take their place, since those start only on a living node.
+        for suspect in worker, *self._idle:
+            self._dismiss(suspect)
+        self._idle.clear()
 
     def _dismiss(self, worker: _Worker) -> None:
         self._workers.discard(worker)

@@ -1,12 +1,17 @@
 """`--deduplicate`: finding the sentences whose words an earlier sentence has.
 
-One round hashes the sentences and sorts the hashes into buckets, and a second looks for repeats in
-each bucket. No worker holds more than about `_AT_ONCE` hashes, whatever the corpus.
+The sentences are hashed in parts of about `_AT_ONCE`. In each round, a worker finds the repeats
+within one part, sorts the other hashes into buckets, and writes them as one file. A part of the
+next round is the same bucket of several such files. The search ends when each bucket is one part.
+
+So memory and the reads of a part are bounded, and a round has about as many files as the first.
 """
 
 from collections.abc import Sequence
 from functools import partial
 from hashlib import blake2b
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,64 +20,121 @@ from step_datagen.console.progress import with_progress
 from step_datagen.corpus.units import TreeUnit
 from step_datagen.forest.ragged import Array
 from step_datagen.jobs.workers import Workers
-from step_datagen.storage.folder import Folder
+from step_datagen.storage.folder import Folder, file_system
+from step_datagen.storage.network import reporting_read_errors
 
 _AT_ONCE = 500_000
+_MOST_BUCKETS = 64
 # With 128 bits, two of a billion sentences share a hash with a chance of 1e-21.
 _ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("sentence", "<i8")])
 _FOLDER = "repeats"
 
 
+class _Range(NamedTuple):
+    file: str
+    start: int
+    end: int
+
+
+class _Part(NamedTuple):
+    """The sentences of some units, or the hashes in some ranges, in the corpus's order."""
+
+    units: Sequence[TreeUnit] = ()
+    ranges: Sequence[_Range] = ()
+
+
 def mark_repeats(units: Sequence[TreeUnit], workers: Workers, work: Folder) -> list[TreeUnit]:
     """The units with their `repeats`. `work` is a folder that all workers can write to."""
+    if not units:
+        return []
     groups: dict[int, list[TreeUnit]] = {}
     for unit in units:
         groups.setdefault(unit.first_sentence // _AT_ONCE, []).append(unit)
-    folder, count = work / _FOLDER, len(groups)
-    hashed = workers.map(partial(_hash, folder, count), list(enumerate(groups.values())))
-    for _ in with_progress(hashed, "hash", "part", count):
-        pass
-    is_repeat = {
-        unit.first_sentence: np.zeros(-(-unit.shard.count // 8), np.uint8) for unit in units
-    }
-    firsts = np.array(list(is_repeat))
-    searched = workers.map(partial(_repeats_in, folder, count), range(count))
-    for _, sentences in with_progress(searched, "compare", "part", count):
-        homes = firsts[firsts.searchsorted(sentences, side="right") - 1]
-        for first, place in zip(homes.tolist(), (sentences - homes).tolist(), strict=True):
-            is_repeat[first][place // 8] |= 128 >> place % 8
+    marks = _Marks(units)
+    buckets = [[_Part(units=group) for group in groups.values()]]
+    while buckets:
+        buckets = _search_round(buckets, marks, workers, work / _FOLDER)
     work.remove(_FOLDER)
-    return [replace(unit, repeats=is_repeat[unit.first_sentence].tobytes()) for unit in units]
+    return [replace(unit, repeats=bits) for unit, bits in zip(units, marks.by_unit(), strict=True)]
 
 
-def _hash(folder: Folder, buckets: int, numbered: tuple[int, list[TreeUnit]]) -> None:
-    group, units = numbered
+class _Marks:
+    """One bit for each sentence. Each unit starts a new byte."""
+
+    def __init__(self, units: Sequence[TreeUnit]) -> None:
+        self._firsts = np.array([unit.first_sentence for unit in units])
+        self._starts = np.cumsum([0, *(-(-unit.shard.count // 8) for unit in units)])
+        self._bits = np.zeros(self._starts[-1], np.uint8)
+
+    def add(self, sentences: Array) -> None:
+        units = self._firsts.searchsorted(sentences, side="right") - 1
+        byte, bit = np.divmod(sentences - self._firsts[units], 8)
+        np.bitwise_or.at(self._bits, self._starts[units] + byte, (128 >> bit).astype(np.uint8))
+
+    def by_unit(self) -> list[bytes]:
+        return [self._bits[start:end].tobytes() for start, end in pairwise(self._starts)]
+
+
+def _search_round(
+    buckets: list[list[_Part]], marks: _Marks, workers: Workers, folder: Folder
+) -> list[list[_Part]]:
+    """Mark the repeats within each part, and return the finer buckets. All have as many parts."""
+    width = len(buckets[0])
+    splits = min(width, _MOST_BUCKETS)
+    parts = list(enumerate(part for bucket in buckets for part in bucket))
+    searched = workers.map(partial(_search_part, folder, len(buckets), splits), parts)
+    written = {}
+    for (number, _), (repeats, ranges) in with_progress(searched, "compare", "part", len(parts)):
+        marks.add(repeats)
+        written[number] = ranges
+    finer = []
+    for first in range(0, len(parts), width):
+        for column in zip(*(written[first + n] for n in range(width)), strict=True):
+            finer.append([_Part(ranges=column[n : n + splits]) for n in range(0, width, splits)])
+    return finer
+
+
+def _search_part(
+    folder: Folder, buckets: int, splits: int, numbered: tuple[int, _Part]
+) -> tuple[Array, list[_Range]]:
+    """The repeats within a part, and where its other hashes now lie, if any are left to compare."""
+    number, part = numbered
+    entries = np.frombuffer(_hash(part.units) if part.units else _read(folder, part.ranges), _ENTRY)
+    is_repeat = _is_repeat(entries)
+    repeats, entries = entries["sentence"][is_repeat], entries[~is_repeat]
+    if splits == 1:
+        return repeats, []
+    # Earlier rounds have used up the hash's remainder by `buckets`.
+    homes = (entries["low"] // buckets % splits).astype(np.uint8)
+    name = f"{buckets}-{number}"
+    folder.write(name, entries[np.argsort(homes, kind="stable")].tobytes())
+    ends = np.bincount(homes, minlength=splits).cumsum() * _ENTRY.itemsize
+    return repeats, [_Range(name, start, end) for start, end in pairwise([0, *ends.tolist()])]
+
+
+def _hash(units: Sequence[TreeUnit]) -> bytearray:
     data = bytearray()
     for unit in units:
         forest = unit.read()
         for number, words in enumerate(forest.texts(forest.forms), unit.first_sentence):
             data += blake2b("\t".join(words).encode(), digest_size=16).digest()
             data += number.to_bytes(8, "little")
-    entries = np.frombuffer(data, _ENTRY)
-    # A sentence that floods the corpus must not flood its bucket.
-    is_local_repeat = _is_repeat(entries)
-    folder.write(f"{group}-repeats", entries["sentence"][is_local_repeat].tobytes())
-    entries = entries[~is_local_repeat]
-    homes = entries["low"] % buckets
-    for bucket in range(buckets):
-        folder.write(f"{bucket}/{group}", entries[homes == bucket].tobytes())
+    return data
 
 
-def _repeats_in(folder: Folder, groups: int, bucket: int) -> Array:
-    """The repeats within a bucket, and those that hashing found in the group of that number."""
-    parts = folder.read_all(f"{bucket}/{group}" for group in range(groups))
-    entries = np.frombuffer(b"".join(parts), _ENTRY)
-    local = np.frombuffer(folder.read(f"{bucket}-repeats"), "<i8")
-    return np.concatenate([entries["sentence"][_is_repeat(entries)], local])
+def _read(folder: Folder, ranges: Sequence[_Range]) -> bytes:
+    files, path = file_system(folder.url)
+    # An object store has no way to ask for an empty range.
+    wanted = [(f"{path}/{file}", start, end) for file, start, end in ranges if start < end]
+    if not wanted:
+        return b""
+    paths, starts, ends = map(list, zip(*wanted, strict=True))
+    with reporting_read_errors(folder.url):
+        return b"".join(files.cat_ranges(paths, starts, ends, on_error="raise"))
 
 
 def _is_repeat(entries: Array) -> Array:
-    """For entries in the order of their sentences."""
+    """For entries of which equal ones stand in the order of their sentences."""
     order = np.lexsort([entries["high"], entries["low"]])
     hashes, is_repeat = entries[["high", "low"]][order], np.zeros(len(entries), bool)
     is_repeat[order[1:]] = hashes[1:] == hashes[:-1]

@@ -1,7 +1,7 @@
 """The objective that keeps a model's language: T5's span corruption, or the model's own.
 
-The tokenizer tells which. With sentinels it is T5's, with `<mask>` BART's text infilling, and
-otherwise next-token prediction.
+An encoder-decoder with sentinels gets T5's, and one with `<mask>` BART's text infilling. Any other
+model gets next-token prediction.
 """
 
 from collections import defaultdict
@@ -13,7 +13,8 @@ from random import Random
 
 import numpy as np
 
-from step_datagen.corpus.documents import LONGEST_PARAGRAPH, read_documents
+from step_datagen.corpus.documents import read_documents
+from step_datagen.corpus.paragraphs import LONGEST_PARAGRAPH
 from step_datagen.corpus.units import TreeUnit, Unit, UnitReader
 from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
 from step_datagen.formats.manifest import SPLITS
@@ -34,6 +35,13 @@ class DenoisingMaker:
     settings: GenerateSettings
     tokenizer: TextEncoder
     reader: UnitReader = field(default_factory=UnitReader)
+
+    def __post_init__(self) -> None:
+        tokenizer = self.tokenizer
+        masks = [] if tokenizer.mask_id is None else [tokenizer.mask_id] * MOST_TOKENS
+        marks = tokenizer.sentinel_ids or masks
+        # Gemma has `<mask>` too, and was never trained to fill it in.
+        self._sentinel_ids = marks if marks and tokenizer.is_for_encoder_decoder() else []
 
     def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:
         shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
@@ -68,8 +76,7 @@ class DenoisingMaker:
 
     @cached_property
     def _sentinels(self) -> list[bytes]:
-        masks = [] if self.tokenizer.mask_id is None else [self.tokenizer.mask_id] * MOST_TOKENS
-        ids = np.array(self.tokenizer.sentinel_ids or masks, id_type(self._words.id_bytes))
+        ids = np.array(self._sentinel_ids, id_type(self._words.id_bytes))
         return [sentinel.tobytes() for sentinel in ids[:, None]]
 
     def _texts(self, unit: Unit, counts: Counts) -> Iterable[Sequence[str]]:
@@ -78,7 +85,7 @@ class DenoisingMaker:
             forest = unit.read()
             return forest.texts(forest.forms)
         documents = read_documents(unit, self.reader.read(unit), self.settings, counts)
-        texts = [" ".join(paragraphs).split(" ") for paragraphs in documents]
+        texts = [" ".join(document.paragraphs).split(" ") for document in documents]
         # The tokenizer needs 200 bytes for each character of a word.
         kept = [text for text in texts if max(map(len, text)) <= LONGEST_PARAGRAPH]
         reason = f"document: a word of over {LONGEST_PARAGRAPH:,} characters"

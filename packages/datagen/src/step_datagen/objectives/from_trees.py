@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +19,11 @@ from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts, add_by_length
 from step_datagen.formats.manifest import SPLITS
 from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentences
 from step_datagen.objectives.splits import split_of
+from step_datagen.objectives.transforming import LINEARIZE, TreeTransformer
 from step_datagen.settings import GenerateSettings
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache, WordTable
 from treeops import Operation, operations, parse_rules, read_operations
-
-_CONCAT = operations()[0]
-# With the dependents in sentence order, this gives `treeops.linearize`.
-_LINEARIZE = Operation("linearize", "[first]( {head} {label} {dep} [last])")
 
 _INSTANCES_AT_ONCE = 2048  # Their arrays stay in the processor's cache.
 
@@ -97,6 +95,51 @@ def usable_sentences(
     return usable
 
 
+def longest_target(
+    forest: Forest,
+    words: WordCache,
+    settings: GenerateSettings,
+    operations: Sequence[Operation],
+    so_far: int,
+) -> int:
+    """The most tokens of a target of these sentences, or `so_far` if that is more.
+
+    Only `step` has a limit, within which it can always copy the sentence.
+    """
+    if settings.objective == "step":
+        sources = words.table(forest.strings).count_tokens(forest.forms, forest.lengths)
+        return max(so_far, settings.max_target_tokens, int(sources.max(initial=0)))
+    for operation in operations or [LINEARIZE]:
+        evaluator = ForestEvaluator([operation])
+        table = words.table(forest.strings + evaluator.literals)
+        # Evaluating is slow, and few sentences can break the record.
+        tried = forest.take(_most_tokens(forest, table, operation) > so_far)
+        if len(tried):
+            target = evaluator.evaluate(tried, np.zeros_like(tried.heads), not operations)
+            so_far = max(so_far, int(table.count_tokens(*target).max()))
+    return so_far
+
+
+def _most_tokens(forest: Forest, table: WordTable, operation: Operation) -> Array:
+    """An upper bound for each sentence, were every word attached by the longest variant."""
+    tokens: dict[str, Array | int] = {
+        "{head}": 0,
+        "{dep}": 0,
+        "{label}": table.lengths[forest.relations],
+        "{head.lemma}": table.lengths[forest.lemmas[forest.parents]],
+        "{dep.lemma}": table.lengths[forest.lemmas],
+    }
+    literals = slice(len(forest.strings), None)
+    tokens |= zip(table.words[literals], table.lengths[literals].tolist(), strict=True)
+    added = np.zeros_like(forest.heads)
+    for variant in {
+        operation.pieces(left=left, leaf=leaf, first=first, last=last)
+        for left, leaf, first, last in product((False, True), repeat=4)
+    }:
+        added = np.maximum(added, sum(tokens[piece] for piece in variant))
+    return row_sums(table.lengths[forest.forms] + added, forest.lengths)
+
+
 class _Draws(NamedTuple):
     operation_of: Array
     """For each word of each instance."""
@@ -113,8 +156,8 @@ class TreeInstanceMaker:
 
     def __call__(self, unit: TreeUnit) -> tuple[InstanceShard, Counts]:
         forest = unit.read()
-        table = self._words.table(forest.strings + self._evaluator.literals)
-        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        table = self._transformer.table(forest)
+        shard, counts = InstanceShard(id_bytes=self._transformer.words.id_bytes), Counts()
         usable = usable_sentences(forest, unit, table, self.settings, counts)
 
         relation_ids = np.zeros(len(forest.strings), int)
@@ -146,14 +189,9 @@ class TreeInstanceMaker:
         return shard, counts
 
     @cached_property
-    def _words(self) -> WordCache:
-        return WordCache(self.tokenizer)
-
-    @cached_property
-    def _evaluator(self) -> ForestEvaluator:
-        if self.settings.objective == "dep-parse":
-            return ForestEvaluator([_LINEARIZE])
-        return ForestEvaluator([*self.operations, _CONCAT])
+    def _transformer(self) -> TreeTransformer:
+        objective = self.settings.objective
+        return TreeTransformer(objective, self.tokenizer, self.relations, self.operations)
 
     def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
         if self.settings.objective != "step":
@@ -169,8 +207,7 @@ class TreeInstanceMaker:
         self, shard: InstanceShard, forest: Forest, draws: _Draws, table: WordTable
     ) -> Array:
         """Add one instance for each tree, unless it is too long, and say which were added."""
-        in_sentence_order = self.settings.objective == "dep-parse"
-        words, lengths = self._evaluator.evaluate(forest, draws.operation_of, in_sentence_order)
+        words, lengths = self._transformer.outputs(forest, draws.operation_of)
         tokens = table.count_tokens(words, lengths)
         kept = np.ones(len(forest), bool)
         if draws.tasks is not None and self.tokenizer.sentinel_ids:

@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Protocol, cast, get_args
 
 from step_datagen.errors import StepError
@@ -13,13 +14,17 @@ PARSERS = get_args(ParserName)
 
 
 class Parser(Protocol):
-    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
-        """One item for each sentence, in order: its tree, or the reason why it was dropped.
+    def parse_paragraphs(self, paragraphs: Sequence[str]) -> Iterator[list[Tree | str]]:
+        """Each paragraph's sentences, in order: a tree, or the reason why one was dropped.
 
         Paragraphs are not blank, and have single spaces and no control characters. No sentence
         spans two of them. The result depends on this list alone, never on earlier calls.
         """
         ...
+
+    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
+        """The sentences of all the paragraphs."""
+        return chain.from_iterable(self.parse_paragraphs(paragraphs))
 
 
 class _BackEnd(Protocol):
@@ -30,7 +35,22 @@ class _BackEnd(Protocol):
     def load(self, model: str | None, gpu: bool) -> Parser: ...
 
 
-def prepare_parser(name: str, model: str | None) -> str:
+def choose_parser(name: str | None, model: str | None) -> ParserName:
+    """The parser that runs `model`. spaCy's default is our pipeline, which needs no spaCy."""
+    if name is not None and name not in PARSERS:
+        raise StepError(f"There is no parser {name!r}. Choose one of {', '.join(PARSERS)}.")
+    if name in ("udpipe", "trankit"):
+        return cast(ParserName, name)
+    if model is None or os.path.isfile(f"{model}/lexicon.json"):
+        return "embedded"
+    if os.path.isfile(f"{model}/settings.json"):
+        raise StepError(f"{model} is not finished. Run the command that started it again.")
+    if name == "embedded":
+        raise StepError(f"{model} is no folder of train-parser. For spaCy's, pass --parser spacy.")
+    return "spacy"
+
+
+def prepare_parser(name: str | None, model: str | None) -> str:
     """Check or download what the parser needs, and return a fingerprint of its model.
 
     Call it once, before any worker loads the parser. The fingerprint ignores the model's path.
@@ -38,16 +58,12 @@ def prepare_parser(name: str, model: str | None) -> str:
     return _back_end(name, model).prepare(model)
 
 
-def load_parser(name: str, model: str | None, *, gpu: bool = False) -> Parser:
-    """Load a parser that uses one thread. `spacy` without a model is the embedded parser."""
+def load_parser(name: str | None, model: str | None, *, gpu: bool = False) -> Parser:
+    """Load a parser that uses one thread."""
     return _back_end(name, model).load(model, gpu)
 
 
-def _back_end(name: str, model: str | None) -> _BackEnd:
-    if name not in PARSERS:
-        raise StepError(f"There is no parser {name!r}. Choose one of {', '.join(PARSERS)}.")
-    is_ours = name == "spacy" and (model is None or os.path.isfile(f"{model}/lexicon.json"))
-    if name == "spacy" and not is_ours and os.path.isfile(f"{model}/settings.json"):
-        raise StepError(f"{model} is not finished. Run the command that started it again.")
-    module = "embedded.back_end" if is_ours else f"{name}_back_end"
+def _back_end(name: str | None, model: str | None) -> _BackEnd:
+    name = choose_parser(name, model)
+    module = "embedded.back_end" if name == "embedded" else f"{name}_back_end"
     return cast(_BackEnd, importlib.import_module(f"{__name__}.{module}"))

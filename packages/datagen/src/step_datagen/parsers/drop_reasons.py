@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from treeops import Tree, TreeError
 
-Word = tuple[str, int, str, str | None]
-"""A form, its head, its relation and its lemma."""
+Word = tuple[str, int, str, str | None, str | None, str | None, str | None]
+"""A form, its head, relation, lemma, UPOS, XPOS and features."""
 
 _REASONS = ("several roots", "no root", "cycle")
 
@@ -14,14 +14,25 @@ def reason_of(error: TreeError) -> str:
     return next((reason for reason in _REASONS if reason in str(error)), "invalid tree")
 
 
-def tree_or_reason(words: Sequence[Word]) -> Tree | str:
+def tree_or_reason(
+    words: Sequence[Word], multiwords: Sequence[tuple[int, int, str]] = ()
+) -> Tree | str:
     """The root is the word whose head is 0, whatever the parser calls its relation."""
-    forms, heads, relations, lemmas = zip(*words, strict=True)
+    forms, heads, relations, lemmas, upos, xpos, features = zip(*words, strict=True)
     named = [
         "root" if head == 0 else "dep" if relation == "root" else relation
         for head, relation in zip(heads, relations, strict=True)
     ]
     try:
-        return Tree(forms, heads, named, lemmas)
+        return Tree(
+            forms,
+            heads,
+            named,
+            lemmas,
+            upos=upos,
+            xpos=xpos,
+            features=features,
+            multiwords=multiwords,
+        )
     except TreeError as error:
         return reason_of(error)

@@ -25,6 +25,10 @@ class Scores(NamedTuple):
     lemmas: float
     sentences: float
     words: float
+    upos: float | None
+    """This and the two after it are None if the gold trees lack the column."""
+    xpos: float | None
+    features: float | None
 
 
 class Report(NamedTuple):
@@ -90,6 +94,12 @@ def score(trees: Sequence[Tree], gold_sentences: Sequence[Sentence]) -> Scores:
     def f1(right: int) -> float:
         return 200 * right / (len(system.spans) + len(gold.spans))
 
+    def f1_of(column: str) -> float | None:
+        if not any(getattr(sentence.tree, column) for sentence in gold_sentences):
+            return None
+        ours, theirs = _tags(trees, column), _tags((s.tree for s in gold_sentences), column)
+        return f1(sum(ours[word] == theirs[twin] for word, twin in pairs.items()))
+
     sentences = len(set(map(moved, system.sentences)).intersection(gold.sentences))
     return Scores(
         las=f1(sum(ours.split(":")[0] == theirs.split(":")[0] for ours, theirs in attached)),
@@ -98,7 +108,16 @@ def score(trees: Sequence[Tree], gold_sentences: Sequence[Sentence]) -> Scores:
         lemmas=f1(sum(gold_lemmas[t] in ("_", system.lemmas[w]) for w, t in pairs.items())),
         sentences=200 * sentences / (len(system.sentences) + len(gold.sentences)),
         words=f1(len(pairs)),
+        upos=f1_of("upos"),
+        xpos=f1_of("xpos"),
+        features=f1_of("features"),
     )
+
+
+def _tags(trees: Iterable[Tree], column: str) -> list[set[str]]:
+    """Each word's cell as a set, since the order of features means nothing."""
+    cells = (cell for tree in trees for cell in getattr(tree, column) or "_" * len(tree))
+    return [set(cell.split("|")) for cell in cells]
 
 
 class _Words:

@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import reason_of
 from step_datagen.parsers.fingerprint import fingerprint
-from step_datagen.parsers.pieces import pieces
+from step_datagen.parsers.library_parser import LibraryParser
 from treeops import Tree, TreeError
 
 if TYPE_CHECKING:
@@ -54,17 +54,15 @@ def load(model: str, gpu: bool) -> "SpacyParser":
     return SpacyParser(_open(model, gpu))
 
 
-class SpacyParser:
+class SpacyParser(LibraryParser):
     def __init__(self, nlp: "Language") -> None:
         self._nlp = nlp
         self._threads = ThreadpoolController()
 
-    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
+    def parse_pieces(self, texts: Sequence[str]) -> list[list[Tree | str]]:
         # Outside a memory zone, the vocabulary keeps every word that it has ever seen.
         with self._threads.limit(limits=1), self._nlp.memory_zone():
-            docs = self._nlp.pipe(pieces(paragraphs), batch_size=_BATCH_SIZE)
-            items = [item for doc in docs for item in trees_of(doc)]
-        return iter(items)
+            return [list(trees_of(doc)) for doc in self._nlp.pipe(texts, batch_size=_BATCH_SIZE)]
 
 
 def trees_of(doc: "Doc") -> Iterator[Tree | str]:

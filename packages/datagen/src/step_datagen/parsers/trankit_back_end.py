@@ -18,7 +18,7 @@ from filelock import FileLock
 from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
-from step_datagen.parsers.pieces import pieces
+from step_datagen.parsers.library_parser import LibraryParser
 from step_datagen.parsers.trankit_environment import installed_python
 from step_datagen.storage.paths import cache_folder
 from step_datagen.storage.text_files import open_bytes
@@ -64,7 +64,7 @@ def download_model(folder: Path) -> None:
     (folder / f"{folder.name}.downloaded").touch()
 
 
-class TrankitParser:
+class TrankitParser(LibraryParser):
     def __init__(self, python: Path, folder: Path, gpu: bool) -> None:
         worker = Path(__file__).with_name("trankit_worker.py")
         arguments = [folder.name, folder.parents[1], folder.parent.name, "gpu" if gpu else "cpu"]
@@ -81,14 +81,13 @@ class TrankitParser:
             self.close()
             raise StepError(f"trankit cannot load its model {folder.name}. {problem}")
 
-    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
-        texts = list(pieces(paragraphs))
+    def parse_pieces(self, texts: Sequence[str]) -> Iterator[list[Tree | str]]:
         for first in range(0, len(texts), _PIECES_A_REQUEST):
             self._send(texts[first : first + _PIECES_A_REQUEST])
-            for words in self._receive():
-                yield tree_or_reason(words) if words else "parser failed"
+            for sentences in self._receive():
+                yield [tree_or_reason(*each) if each else "parser failed" for each in sentences]
 
-    def _send(self, request: list[str]) -> None:
+    def _send(self, request: Sequence[str]) -> None:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):  # `_receive` then reports the death.
             self._process.stdin.write(json.dumps(request).encode() + b"\n")

@@ -1,13 +1,17 @@
 """Runs as a script inside trankit's environment, so it imports nothing of this package.
 
 It answers each line of standard input, a JSON list of paragraphs, with one line: a JSON list of
-sentences. Its first line says whether the model has loaded.
+each one's sentences. Its first line says whether the model has loaded.
 """
 
 import json
 import os
 import sys
+from bisect import bisect_right
+from itertools import accumulate
 from typing import Any
+
+_COLUMNS = ("text", "head", "deprel", "lemma", "upos", "xpos", "feats")
 
 
 def main(language: str, cache: str, encoder: str, device: str) -> None:
@@ -36,23 +40,30 @@ def _load(language: str, cache: str, encoder: str, gpu: bool) -> Any:
     return trankit.Pipeline(language, cache_dir=cache, gpu=gpu, embedding=encoder)
 
 
-def _parse(pipeline: Any, paragraphs: list[str]) -> list[Any]:
-    """Each sentence's words; None for a paragraph that trankit cannot take."""
+def _parse(pipeline: Any, paragraphs: list[str]) -> list[list[Any]]:
+    """Each paragraph's sentences; a single None for one that trankit cannot take."""
     try:
         # Calling the pipeline itself would also run its named-entity model.
         sentences = pipeline._lemmatize_doc(pipeline.posdep("\n\n".join(paragraphs))["sentences"])
     except (AssertionError, LookupError, ValueError):
         if len(paragraphs) == 1:
-            return [None]
-        return [sentence for each in paragraphs for sentence in _parse(pipeline, [each])]
-    return [
-        [
-            (word["text"], word.get("head"), word.get("deprel"), word.get("lemma"))
-            for token in sentence["tokens"]
-            for word in token.get("expanded", [token])
-        ]
-        for sentence in sentences
-    ]
+            return [[None]]
+        return [sentences for each in paragraphs for sentences in _parse(pipeline, [each])]
+    ends = list(accumulate(len(paragraph) + 2 for paragraph in paragraphs[:-1]))
+    found: list[list[Any]] = [[] for _ in paragraphs]
+    for sentence in sentences:
+        found[bisect_right(ends, sentence["dspan"][0])].append(_words_and_multiwords(sentence))
+    return found
+
+
+def _words_and_multiwords(sentence: Any) -> tuple[list[Any], list[Any]]:
+    words, multiwords = list[Any](), []
+    for token in sentence["tokens"]:
+        parts = token.get("expanded", [token])
+        if len(parts) > 1:
+            multiwords.append((len(words) + 1, len(words) + len(parts), token["text"]))
+        words += ([word.get(column) for column in _COLUMNS] for word in parts)
+    return words, multiwords
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from step_datagen.errors import StepError
 from step_datagen.forest.conllu import COLUMN_NAMES, COLUMNS_COMMENT
+from step_datagen.parsers.spelling import spaceless, spaces_after
 from step_datagen.storage.text_files import read_lines
 from treeops import Tree, parse_conllu
 
@@ -15,6 +16,7 @@ _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")
 _NEW_PARAGRAPH = re.compile(r"#\s*new(?:doc|par)\b")
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
 _RANGE = re.compile(r"[0-9]+-([0-9]+)")
+_PLAIN_WORD = re.compile(r"[^\d@\s]{1,20}")
 
 
 class Token(NamedTuple):
@@ -35,6 +37,15 @@ class Sentence(NamedTuple):
     spaces: list[bool]
     """Whether a space follows each word."""
     tokens: list[Token]
+
+
+def tag_of(columns: Sequence[str]) -> str:
+    return f"{columns[3]} {columns[4]}"
+
+
+def is_plain_word(text: str) -> bool:
+    """A parser stores only these, and never an address or a number of its treebank."""
+    return bool(_PLAIN_WORD.fullmatch(text))
 
 
 def read_treebank(path: str | os.PathLike[str]) -> list[Sentence]:
@@ -86,13 +97,9 @@ def _sentence(tree: Tree, block: Sequence[str]) -> Sentence:
     tokens = [token for token in tokens if token.words]
     # Some treebanks keep their spacing only in the comment.
     for comment in filter(None, map(_TEXT.match, block)):
-        if _spaceless(comment[1]) == "".join(_spaceless(token.form) for token in tokens):
-            before_space = set(accumulate(map(len, comment[1].split())))
-            ends = accumulate(len(_spaceless(token.form)) for token in tokens[:-1])
-            tokens[:-1] = (
-                t._replace(space_after=e in before_space)
-                for t, e in zip(tokens, ends, strict=False)
-            )
+        if spaceless(comment[1]) == "".join(spaceless(token.form) for token in tokens):
+            spaces = spaces_after((token.form for token in tokens), comment[1])
+            tokens[:-1] = (t._replace(space_after=spaces[n]) for n, t in enumerate(tokens[:-1]))
     text = "".join(token.form + " " * token.space_after for token in tokens)
     return Sentence(
         tree,
@@ -103,7 +110,3 @@ def _sentence(tree: Tree, block: Sequence[str]) -> Sentence:
         [space for t in tokens for space in (*[False] * (len(t.words) - 1), t.space_after)],
         tokens,
     )
-
-
-def _spaceless(text: str) -> str:
-    return "".join(text.split())

@@ -11,7 +11,7 @@ from typing import Any
 from step_datagen.errors import StepError
 from step_datagen.parsers.drop_reasons import tree_or_reason
 from step_datagen.parsers.fingerprint import fingerprint
-from step_datagen.parsers.pieces import pieces
+from step_datagen.parsers.library_parser import LibraryParser
 from step_datagen.storage.paths import cache_folder
 from treeops import Tree
 
@@ -33,16 +33,21 @@ def load(model: str | None, gpu: bool) -> "UDPipeParser":
     return UDPipeParser(_open(_model_file(model or _DEFAULT_LANGUAGE)))
 
 
-class UDPipeParser:
+class UDPipeParser(LibraryParser):
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def parse(self, paragraphs: Sequence[str]) -> Iterator[Tree | str]:
-        for piece in pieces(paragraphs):
-            for sentence in self._model(piece):
-                # The first word is UDPipe's artificial root.
-                words = [(w.form, w.head, w.deprel, w.lemma) for w in sentence.words[1:]]
-                yield tree_or_reason(words)
+    def parse_pieces(self, texts: Sequence[str]) -> Iterator[list[Tree | str]]:
+        return (list(map(_tree_of, self._model(text))) for text in texts)
+
+
+def _tree_of(sentence: Any) -> Tree | str:
+    # The first word is UDPipe's artificial root.
+    words = [
+        (w.form, w.head, w.deprel, w.lemma, w.upostag, w.xpostag, w.feats)
+        for w in sentence.words[1:]
+    ]
+    return tree_or_reason(words, [(t.idFirst, t.idLast, t.form) for t in sentence.multiwordTokens])
 
 
 def _library() -> Any:

@@ -85,10 +85,11 @@ class Folder:
         return Folder(f"{self.url}/{name}")
 
     def has(self, name: str) -> bool:
-        # Not `exists`, which takes any failure for a missing file.
-        with reporting_read_errors(self.url), suppress(FileNotFoundError, NotADirectoryError):
-            return bool(with_retries(self.url, lambda: self._files.info(self._at(name))))
-        return False
+        return self._type_of(self._at(name)) is not None
+
+    def is_file(self) -> bool:
+        """Whether a file has this folder's name."""
+        return self._type_of(self.path) == "file"
 
     def sizes(self) -> dict[str, int]:
         """The name and size of each entry; none if the folder does not exist."""
@@ -143,7 +144,7 @@ class Folder:
                 # fsspec's `rm` would take `[`, `*` and `?` in the path for a glob.
                 with ThreadPoolExecutor(_PARALLEL_REQUESTS) as requests:
                     list(requests.map(self._files.rm_file, self._files.find(path)))
-            elif os.path.isdir(path):
+            elif os.path.isdir(path) and not os.path.islink(path):
                 shutil.rmtree(path)
             else:
                 os.unlink(path)
@@ -153,6 +154,12 @@ class Folder:
         pattern = re.compile(rf"{re.escape(name)}\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)}")
         for left_over in filter(pattern.fullmatch, self.sizes()):
             self.remove(left_over)
+
+    def _type_of(self, path: str) -> str | None:
+        # Not `exists`, which takes any failure for a missing file.
+        with reporting_read_errors(self.url), suppress(FileNotFoundError, NotADirectoryError):
+            return str(with_retries(self.url, lambda: self._files.info(path))["type"])
+        return None
 
     def _at(self, name: str) -> str:
         return f"{self.path}/{name}"

@@ -13,6 +13,7 @@ from step_datagen.storage.folder import Folder
 
 _BEAT_SECONDS = 2.0
 _MISSED_BEATS = 8
+_LEASE_BYTES = 16
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,11 @@ def lock(folder: Folder, name: str, shown: object, wait: bool) -> AbstractContex
     if folder.local:
         return _file_lock(f"{folder.path}/{name}", busy, wait)
     return _lease(folder, name, busy)
+
+
+def is_lock(folder: Folder, size: int) -> bool:
+    """Whether a file of this size can be a lock. Locking would wipe any other."""
+    return size <= (0 if folder.local else _LEASE_BYTES)
 
 
 @contextmanager
@@ -46,12 +52,12 @@ def _file_lock(path: str, busy: FolderBusy, wait: bool) -> Iterator[None]:
 def _lease(work: Folder, name: str, busy: FolderBusy) -> Iterator[None]:
     """An object store has no locks, so the holder keeps rewriting a file. Clocks need not agree."""
     try:
-        work.write(name, secrets.token_bytes(16), only_if_new=True)
+        work.write(name, secrets.token_bytes(_LEASE_BYTES), only_if_new=True)
     except FileExistsError:
         logger.info("Checking whether an earlier job on this folder still runs.")
         _wait_for_silence(work, name, busy, _MISSED_BEATS)
         # Of two jobs that take over at once, the one whose write came first sees the other's.
-        mine = secrets.token_bytes(16)
+        mine = secrets.token_bytes(_LEASE_BYTES)
         work.write(name, mine)
         time.sleep(_BEAT_SECONDS)
         if work.read(name) != mine:
@@ -61,7 +67,7 @@ def _lease(work: Folder, name: str, busy: FolderBusy) -> Iterator[None]:
     def beat() -> None:
         while not released.wait(_BEAT_SECONDS):
             with suppress(StepError):  # The next beat tries again.
-                work.write(name, secrets.token_bytes(16))
+                work.write(name, secrets.token_bytes(_LEASE_BYTES))
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()

@@ -41,14 +41,11 @@ def with_retries(url: str, attempt: Callable[[], Result]) -> Result:
     if not is_streamed(url):  # An object store's own library retries.
         return attempt()
     import tenacity
-    from urllib3 import Retry
-    from urllib3.exceptions import InvalidHeader
 
     def seconds(state: Any) -> float:
-        response = getattr(state.outcome.exception(), "response", None)
-        if response is not None and (asked := response.headers.get("Retry-After")):
-            with suppress(InvalidHeader):
-                return min(Retry().parse_retry_after(asked), _LONGEST_WAIT_SECONDS)
+        response = _response(state.outcome.exception())
+        if response is not None and (asked := _waits_asked_for(response)):
+            return min(max(asked), _LONGEST_WAIT_SECONDS)
         return tenacity.wait_exponential(FIRST_WAIT_SECONDS)(state)
 
     def announce(state: Any) -> None:
@@ -117,7 +114,8 @@ class WebFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        assert whence == io.SEEK_SET
+        if whence != io.SEEK_SET:
+            offset += int(self.headers["Content-Length"]) if whence == io.SEEK_END else self.tell()
         if not 0 <= offset - self._received <= self.longest_skip:
             self._hang_up()
         self._position = offset
@@ -174,12 +172,33 @@ class WebFile(io.RawIOBase):
         self._response, self._received = None, 0
 
 
-def _status(error: BaseException) -> int | None:
-    """The HTTP status behind an error. The Hub's file system turns a 401 into a missing file."""
+def _response(error: BaseException) -> Any:
+    """The HTTP response behind an error. The Hub's file system turns a 401 into a missing file."""
     for source in error, error.__cause__:
-        if status := getattr(getattr(source, "response", None), "status_code", None):
-            return int(status)
+        response = getattr(source, "response", None)
+        if hasattr(response, "status_code"):
+            return response
     return None
+
+
+def _status(error: BaseException) -> int | None:
+    return getattr(_response(error), "status_code", None)
+
+
+def _waits_asked_for(response: Any) -> list[float]:
+    """In seconds, from the headers `Retry-After` and `RateLimit`."""
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
+    from urllib3 import Retry
+    from urllib3.exceptions import InvalidHeader
+
+    waits = []
+    with suppress(InvalidHeader):
+        waits.append(Retry().parse_retry_after(response.headers.get("Retry-After", "")))
+    # The Hub describes the quota in every answer, also when much of it is left.
+    quota = parse_ratelimit_headers(response.headers)
+    if quota and not quota.remaining:
+        waits.append(quota.reset_in_seconds + 1)  # It is rounded to whole seconds.
+    return waits
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -1,7 +1,8 @@
 """What happens after a kill: the one protocol by which every long command resumes its folder.
 
-A command claims its folder, which locks it and compares the settings with those that it was started
-with. It then keeps each finished part of its work, and skips the parts that it finds.
+A command claims its folder, which checks that it is ours, locks it and compares the settings with
+those that it was started with. It then keeps each finished part of its work, and skips the parts
+that it finds.
 """
 
 import os
@@ -12,8 +13,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from step_datagen.errors import StepError
-from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
+from step_datagen.storage.folder import Folder
 from step_datagen.storage.lock import lock
+from step_datagen.storage.ownership import is_half_written, json_marker, require_ours
 from step_datagen.storage.stored_json import decode_json
 
 Part = TypeVar("Part")
@@ -27,6 +29,8 @@ class ResumableFolder:
 
     settings_file = "settings.json"
     lock_file = "lock"
+    marker_types: tuple[object, ...]
+    """The folder is ours if its settings file can be read as one of these."""
 
     def __init__(self, work: Folder | str | os.PathLike[str], out: object = None) -> None:
         """`out` is the folder that the user named, if `work` is only a part of it."""
@@ -34,17 +38,15 @@ class ResumableFolder:
         self._shown = out or work
 
     @contextmanager
-    def claim(
-        self, settings: Settings, defaults: Settings | None = None, *, wait: bool = False
-    ) -> Iterator[None]:
+    def claim(self, settings: Settings, *, wait: bool = False) -> Iterator[None]:
         """Lock the folder for the work that `settings` describe, or refuse other settings.
 
         A folder without progress takes any settings, so that a failed start does not bind it.
-        `defaults` stand for the settings that an older release did not store.
         """
+        self.require_no_other_files()
         with self.lock(wait=wait):
             if self.work.has(self.settings_file) and self.has_progress():
-                require_same({**(defaults or {}), **self.read_settings()}, settings, self._shown)
+                require_same(self.read_settings(), settings, self._shown)
             else:
                 self.write_settings(settings)
             yield
@@ -54,9 +56,9 @@ class ResumableFolder:
         return lock(self.work, self.lock_file, self._shown, wait)
 
     def require_no_other_files(self) -> None:
-        """Refuse a folder that holds files and was never claimed."""
-        if not self.work.has(self.settings_file) and self.has_other_files():
-            raise StepError(f"{self._shown} holds other files. Give --out a new or empty folder.")
+        """Refuse a folder that holds files and was never claimed by this kind of work."""
+        marker = json_marker(self.settings_file, *self.marker_types)
+        require_ours(self.work, marker, locks=[self.lock_file], shown=self._shown)
 
     def save_part(self, name: str, part: object) -> None:
         """Store a finished part, whole or not at all."""
@@ -69,18 +71,13 @@ class ResumableFolder:
             return None
         return decode_json(self.work.read(file), kind, f"{self.work}/{file}")
 
-    def has_other_files(self) -> bool:
-        """Whether the folder holds more than its lock, its settings and half-written files."""
-        return any(
-            name not in (self.lock_file, self.settings_file) and not name.endswith(PARTIAL_SUFFIX)
-            for name in self.work.sizes()
-        )
-
     def has_progress(self) -> bool:
         """Whether a change of settings would lose or spoil finished work."""
-        return self.has_other_files()
+        names = self.work.sizes().keys() - {self.lock_file, self.settings_file}
+        return not all(map(is_half_written, names))
 
     def read_settings(self) -> Settings:
+        """A subclass brings those of an older format up to date here."""
         place = f"{self.work}/{self.settings_file}"
         return decode_json(self.work.read(self.settings_file), dict[str, Any], place)
 
@@ -94,8 +91,7 @@ def require_same(stored: object, asked: object, folder: object) -> None:
     if differences:
         raise StepError(
             f"{folder} was started with other settings: {'; '.join(differences)}. "
-            "Repeat the first settings to resume it, delete it to start over, or choose "
-            "another --out."
+            "Repeat the first settings to resume it, or choose another --out."
         )
 
 

@@ -14,6 +14,10 @@ Stored = TypeVar("Stored")
 class Damaged(StepError):
     """A stored file is not as it was written. Trying again will not help."""
 
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(f"{cause}. {cure}" if cure else cause)
+        self.cause = cause
+
 
 class _Header(msgspec.Struct):
     version: int
@@ -45,6 +49,6 @@ def decode_json(data: bytes, kind: type[Stored], place: object) -> Stored:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Damaged(
-            f"{place} is damaged, or another program's ({error}). "
-            "Restore it from a copy, or use another folder."
+            f"{place} is damaged, or another program's ({error})",
+            "Restore it from a copy, or use another folder.",
         ) from None

@@ -36,10 +36,15 @@ _SIGNATURES = {
 def read_text(path: str | os.PathLike[str]) -> str:
     """A whole file, or standard input for `-`, with `\\n` line ends and no byte-order mark."""
     name = os.fspath(path)
-    with _open_or_stdin(name) as stream:
-        data = stream.read()
+    data = read_bytes(name)
     require_text(data, shown_name(name))
     return decode(data, shown_name(name))
+
+
+def read_bytes(name: str) -> bytes:
+    """A whole file, or standard input for `-`, after decompression."""
+    with _open_or_stdin(name) as stream:
+        return bytes(stream.read())
 
 
 def read_lines(path: str | os.PathLike[str]) -> list[str]:
@@ -97,8 +102,8 @@ def require_text(start: bytes, name: str) -> None:
     """Refuse a file whose first bytes show another format. Skipping lines would not mend it."""
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature):
-            cures = {"gzip": "End its name in .gz", "zstd": "End its name in .zst"}
-            cure = cures.get(kind, "Save the file as UTF-8")
+            ending = {"gzip": ".gz", "zstd": ".zst", "Parquet": ".parquet"}.get(kind)
+            cure = f"End its name in {ending}" if ending else "Save the file as UTF-8"
             raise StepError(f"{name}, line 1: this is not UTF-8 text, but {kind}. {cure}.")
 
 
@@ -144,7 +149,7 @@ def open_bytes(url: str, start: int = 0) -> Iterator[io.BufferedIOBase]:
                 source.connect()
             encoded = source.headers.get("Content-Encoding") == "gzip"
             source.seek(0 if compression or encoded else start)
-        stream: Any = io.BufferedReader(_Stored(source, url), _BUFFER_BYTES)
+        stream: Any = io.BufferedReader(ReportingFile(source, url), _BUFFER_BYTES)
         if encoded:
             stream = gzip.GzipFile(fileobj=stream, mode="rb")
             # The header may speak of the `.gz` itself, or of a second layer around it.
@@ -187,7 +192,7 @@ def _open_or_stdin(name: str) -> Iterator[Any]:
         raise damaged_file(name, error) from None
 
 
-class _Stored(io.RawIOBase):
+class ReportingFile(io.RawIOBase):
     """A file as a raw stream whose failures name it, and which a buffer gives a fast `readline`."""
 
     def __init__(self, source: Any, url: str) -> None:
@@ -208,6 +213,10 @@ class _Stored(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with reporting_read_errors(self._url):
             return int(self._source.readinto(buffer))
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
 
 
 class _Zstd(io.RawIOBase):

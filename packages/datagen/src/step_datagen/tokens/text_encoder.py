@@ -9,8 +9,14 @@ from itertools import accumulate, chain
 import tokenizers
 
 from step_datagen.errors import StepError
-from step_datagen.tokens.tokenizer_files import end_of_sequence, load_tokenizer
-from step_datagen.tokens.vocabulary import Vocabulary
+from step_datagen.tokens.tokenizer_files import (
+    end_of_sequence,
+    load_tokenizer,
+    named_end,
+    read_settings,
+    without_merges_into,
+)
+from step_datagen.tokens.vocabulary import MISTAKEN_END, Vocabulary
 
 _PROBE = "The cat , of the U.S. , did n't see 12 ( a ) über nmod:poss ."
 _DEP_PARSE = "dependencies"
@@ -21,20 +27,27 @@ class ControlTokenError(StepError):
 
 
 class TextEncoder:
-    """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file."""
+    """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file.
 
-    def __init__(self, name: str | os.PathLike[str]) -> None:
+    `eos_id` is for a model that was trained with another end-of-sequence than the tokenizer's.
+    """
+
+    def __init__(self, name: str | os.PathLike[str], eos_id: int | None = None) -> None:
         self.name = os.fspath(name)
-        self._backend = backend = load_tokenizer(self.name)
+        backend = load_tokenizer(self.name)
+        if eos_id is not None and backend.id_to_token(eos_id) == MISTAKEN_END:
+            backend = without_merges_into(backend, MISTAKEN_END)
+        self._backend = backend
         backend.no_padding()
         backend.no_truncation()
         ids = backend.get_vocab()
         pieces = [""] * (max(ids.values(), default=0) + 1)
         for piece, token_id in ids.items():
             pieces[token_id] = piece
-        has_sentinels = "<extra_id_0>" in ids or "▁<extra_id_0>" in ids
-        eos_id = ids.get("</s>") if has_sentinels else end_of_sequence(self.name, ids)
         if eos_id is None:
+            is_like_t5 = "</s>" in ids and ("<extra_id_0>" in ids or "▁<extra_id_0>" in ids)
+            eos_id = ids["</s>"] if is_like_t5 else end_of_sequence(self.name, ids)
+        if eos_id is None or not 0 <= eos_id < len(pieces):
             raise self._refusal("it has no end-of-sequence token")
         self.eos_id: int = eos_id
         self.vocabulary = vocabulary = Vocabulary(pieces, eos_id)
@@ -77,6 +90,25 @@ class TextEncoder:
     def fingerprint(self) -> str:
         """A hash of the vocabulary. All sizes of T5 share it."""
         return self.vocabulary.fingerprint
+
+    @property
+    def embeddings_needed(self) -> int:
+        """How many a model must have. Gemma 3 has none for its last token, which no text gives."""
+        unused = self._control_ids - {self.eos_id, *self.sentinel_ids, *self.added_tokens.values()}
+        return 1 + next(n for n in reversed(range(len(self.vocabulary.pieces))) if n not in unused)
+
+    def is_for_encoder_decoder(self) -> bool:
+        """What the model's config.json says. Without one, whether its sources end in a token."""
+        if config := read_settings(self.name, "config.json"):
+            return bool(config.get("is_encoder_decoder"))
+        return bool(self.sentinel_ids) or self._backend.encode("a").ids[-1] == self.eos_id
+
+    def first_release_eos_id(self) -> int:
+        """The end-of-sequence of a model whose card records none."""
+        mistaken: int | None = self._backend.token_to_id(MISTAKEN_END)
+        if mistaken is None or self.sentinel_ids or named_end(self.name):
+            return self.eos_id
+        return mistaken
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, without end-of-sequence. Raises `ControlTokenError`."""

@@ -1,5 +1,6 @@
 """Finding and reading a tokenizer's files, without transformers."""
 
+import json
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -9,20 +10,19 @@ import tokenizers
 
 from step_datagen.errors import StepError
 from step_datagen.storage.stored_json import decode_json
-from step_datagen.tokens.vocabulary import Vocabulary
+from step_datagen.tokens.vocabulary import USUAL_ENDS, Vocabulary
 
 _FILES = ("tokenizer.json", "spiece.model", "vocab.json")
-_USUAL_ENDS = ("</s>", "<|endoftext|>", "<eos>")
 
 
 def load_tokenizer(name: str) -> tokenizers.Tokenizer:
     """The tokenizer of a Hugging Face name, a folder or a file."""
-    path = Path(name) if Path(name).is_file() else _find(name, *_FILES)
+    path = Path(name) if Path(name).is_file() else find_file(name, *_FILES)
     try:
         if path.suffix == ".model":
             return _from_sentencepiece(path.read_bytes())
         if path.name == "vocab.json":
-            merges = _find(str(path.parent) if Path(name).exists() else name, "merges.txt")
+            merges = find_file(str(path.parent) if Path(name).exists() else name, "merges.txt")
             byte_level: Any = tokenizers.ByteLevelBPETokenizer
             return tokenizers.Tokenizer.from_str(byte_level(str(path), str(merges)).to_str())
         return tokenizers.Tokenizer.from_file(str(path))
@@ -30,21 +30,37 @@ def load_tokenizer(name: str) -> tokenizers.Tokenizer:
         raise StepError(f"{path} is no tokenizer that we can read: {error}") from None
 
 
+def read_settings(name: str, file: str) -> dict[str, Any]:
+    """A JSON file that lies beside the tokenizer. It is empty if there is none."""
+    try:
+        path = find_file(str(Path(name).parent) if Path(name).is_file() else name, file)
+    except StepError:
+        return {}
+    return decode_json(path.read_bytes(), dict[str, Any], path)
+
+
+def named_end(name: str) -> str | None:
+    """The end-of-sequence token that the tokenizer's settings name. GPT-2's and BART's don't."""
+    for file in "tokenizer_config.json", "special_tokens_map.json":
+        if named := read_settings(name, file).get("eos_token"):
+            return named.get("content") if isinstance(named, dict) else str(named)
+    return None
+
+
 def end_of_sequence(name: str, ids: Mapping[str, int]) -> int | None:
     """The id of the token that the tokenizer's settings name, or else of one with a usual name."""
-    try:
-        path = _find(
-            str(Path(name).parent) if Path(name).is_file() else name, "tokenizer_config.json"
-        )
-    except StepError:
-        named = None
-    else:
-        named = decode_json(path.read_bytes(), dict[str, Any], path).get("eos_token")
-    named = named.get("content") if isinstance(named, dict) else named
-    return next((ids[token] for token in (str(named), *_USUAL_ENDS) if token in ids), None)
+    return next((ids[t] for t in (named_end(name), *USUAL_ENDS) if t and t in ids), None)
 
 
-def _find(name: str, *files: str) -> Path:
+def without_merges_into(tokenizer: tokenizers.Tokenizer, token: str) -> tokenizers.Tokenizer:
+    """A tokenizer that spells the word `token` in smaller pieces."""
+    stored = json.loads(tokenizer.to_str())
+    if merges := stored["model"].get("merges"):
+        stored["model"]["merges"] = [merge for merge in merges if "".join(merge) != token]
+    return tokenizers.Tokenizer.from_str(json.dumps(stored))
+
+
+def find_file(name: str, *files: str) -> Path:
     if Path(name).exists():
         for candidate in (Path(name, file) for file in files):
             if candidate.is_file():
@@ -53,12 +69,14 @@ def _find(name: str, *files: str) -> Path:
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    problem = ""
+    problem, absent = "it has no such file", set()
     for fetch in (try_to_load_from_cache, hf_hub_download):  # A cached file costs no request.
-        for file in files:
+        for file in [file for file in files if file not in absent]:
             try:
                 if isinstance(found := fetch(name, file), str):
                     return Path(found)
+                if found is not None:  # Nor does one that the cache knows to be absent.
+                    absent.add(file)
             except Exception as error:  # The hub's errors share no base class.
                 problem = str(error).strip().split("\n")[0]
     raise StepError(

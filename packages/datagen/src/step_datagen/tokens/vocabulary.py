@@ -16,6 +16,9 @@ from step_datagen.storage.folder import Folder
 
 VOCABULARY = "vocabulary.json.zst"
 WORD_START = "▁"
+USUAL_ENDS = ("</s>", "<|endoftext|>", "<eos>")
+MISTAKEN_END = "None"
+"""The word that the first release took for end-of-sequence, where a tokenizer named none."""
 
 _SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
@@ -35,7 +38,7 @@ def id_type(id_bytes: int) -> np.dtype[Any]:
 
 class Vocabulary:
     def __init__(self, pieces: Sequence[str], eos_id: int | None = None) -> None:
-        self.pieces, self._eos_id = pieces, eos_id
+        self.pieces, self.eos_id = pieces, eos_id
 
     @cached_property
     def word_start(self) -> str:
@@ -73,7 +76,7 @@ class Vocabulary:
 
     @cached_property
     def _texts(self) -> list[str]:
-        silent = {"<pad>", "<s>", "</s>", "" if self._eos_id is None else self.pieces[self._eos_id]}
+        silent = {"<pad>", "<s>", "</s>", "" if self.eos_id is None else self.pieces[self.eos_id]}
 
         def text(piece: str) -> str:
             if piece in silent:
@@ -106,4 +109,7 @@ class Vocabulary:
                 f"{folder}/{VOCABULARY} is missing or damaged. "
                 "Run the command that made the folder again."
             )
-        return cls(msgspec.json.decode(data, type=list[str]), eos_id)
+        pieces = msgspec.json.decode(data, type=list[str])
+        if eos_id is not None and pieces[eos_id : eos_id + 1] == [MISTAKEN_END]:
+            eos_id = next((pieces.index(end) for end in USUAL_ENDS if end in pieces), eos_id)
+        return cls(pieces, eos_id)

@@ -24,8 +24,6 @@ _LARGEST_WEIGHT = 63
 class Int8Encoder:
     """After the first, a layer reads the mean of the outputs below it, not their sum."""
 
-    window, batch = 256, 256
-
     def __init__(
         self,
         layers: Sequence[Floats],

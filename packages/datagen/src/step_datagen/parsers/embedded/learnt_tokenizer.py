@@ -38,16 +38,16 @@ class LearntTokenizer(msgspec.Struct, frozen=True):
         cuts = [0, *(place for place, total in enumerate(scores, 1) if total > 0), len(parts)]
         return ["".join(parts[start:end]) for start, end in pairwise(cuts)]
 
-    def expand(self, tokens: Sequence[tuple[str, bool]]) -> Iterable[tuple[str, bool]]:
-        """A paragraph's words. Each token and each word comes with whether a space follows."""
-        forms = [form for form, _ in tokens]
-        for place, (form, space) in enumerate(tokens):
-            words = self.multiwords.get(form.lower())
-            if words and score(self.contexts, context_features(forms, place)) >= 0:
-                first = words[0].capitalize() if form[0].isupper() else words[0]
-                *inner, form = (w.upper() for w in words) if form.isupper() else (first, *words[1:])
-                yield from ((word, False) for word in inner)
-            yield form, space
+    def expand(self, tokens: Sequence[str]) -> Iterable[list[str]]:
+        """The words of each of a paragraph's tokens."""
+        for place, token in enumerate(tokens):
+            words = self.multiwords.get(token.lower())
+            if not words or score(self.contexts, context_features(tokens, place)) < 0:
+                yield [token]
+            elif token.isupper():
+                yield [word.upper() for word in words]
+            else:
+                yield [words[0].capitalize() if token[0].isupper() else words[0], *words[1:]]
 
 
 def atoms(run: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The stored model, and the way from words to their sentences, heads, relations and lemmas."""
+"""The stored model, and the way from words to their sentences, trees, lemmas and tags."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,14 +16,17 @@ from step_datagen.parsers.embedded.decoding import best_heads, sentence_bounds
 from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
 from step_datagen.parsers.embedded.learnt_tokenizer import LearntTokenizer
 from step_datagen.parsers.embedded.lemmatizer import Edit, Lemmatizer
+from step_datagen.parsers.embedded.morphology import Clue, Morphology, Table, Tables, clues_of
 from step_datagen.parsers.embedded.network import Indices, Network, States
-from step_datagen.storage.stored_json import read_json
+from step_datagen.storage.stored_json import read_versioned
 
 FORMAT_VERSION = 1
 LEXICON_FILE = "lexicon.json"
+MORPHOLOGY_FILE = "morphology.json"
 WEIGHTS_FILE = "weights.npz"
 
 _EDGE_ROWS, _USUAL_WORDS = (PARAGRAPH_EDGE,) * FEATURES, 1000
+_OUT_OF_REACH = 1e4
 
 Spelling = tuple[str, bool]
 """A word's form, and whether a space follows it."""
@@ -43,24 +46,20 @@ class Lexicon(msgspec.Struct, frozen=True):
 
 
 class Analysis(NamedTuple):
-    """All but `sentence_bounds` have one item for each word. A root heads itself."""
+    """All but `sentence_bounds` and `tags` have one item for each word. A root heads itself."""
 
     sentence_bounds: list[int]
     heads: Indices
     relations: list[str]
     lemmas: list[str]
-    tags: list[str]
+    tags: list[tuple[str, str, str]]
+    """The distinct combinations of UPOS, XPOS and features."""
+    tag_numbers: Indices
 
 
 class ParserModel:
-    def __init__(self, folder: Path, in_fp32: bool = False) -> None:
-        lexicon = read_json(folder / LEXICON_FILE, Lexicon)
-        if lexicon.version != FORMAT_VERSION:
-            raise StepError(
-                f"{folder} has format {lexicon.version}, and this step-datagen reads format "
-                f"{FORMAT_VERSION}. Use the version of step-datagen that trained it."
-            )
-        self.lexicon = lexicon
+    def __init__(self, folder: Path) -> None:
+        self.lexicon = lexicon = read_versioned(folder / LEXICON_FILE, Lexicon, FORMAT_VERSION)
         self._features = Features(lexicon.pieces)
         self._lemmatizer = Lemmatizer(
             lexicon.lemma_edits,
@@ -74,12 +73,19 @@ class ParserModel:
             raise StepError(f"{folder / WEIGHTS_FILE} is damaged ({error}). Restore it.") from None
         if len(weights.get("table", ())) != self._features.table_size:
             raise StepError(f"{folder}: the weights and the lexicon are of different parsers")
-        self._network = Network(weights, None if in_fp32 else self._usual_rows())
+        self._network = Network(weights, self._usual_rows())
         self._threads = ThreadpoolController()
+        self._morphology = Morphology(_read_tables(folder / MORPHOLOGY_FILE))
 
-    def analyse(self, words: Sequence[Spelling], paragraph_bounds: Sequence[int]) -> Analysis:
+    def analyse(
+        self,
+        words: Sequence[Spelling],
+        paragraph_bounds: Sequence[int],
+        no_starts: Sequence[int] = (),
+    ) -> Analysis:
         """`paragraph_bounds` holds the index of each paragraph's first word, then `len(words)`.
 
+        A word of `no_starts` starts a sentence only where one is too long.
         Nothing is kept from call to call, so memory is flat and earlier calls have no effect.
         """
         # Line 0 of the vectors is the paragraph edge.
@@ -90,15 +96,39 @@ class ParserModel:
         with self._threads.limit(limits=1, user_api="blas"):
             vectors = self._network.embed(np.fromiter(rows, np.intp).reshape(-1, FEATURES))
             states = self._network.encode(vectors, numbered, paragraph_bounds)
-            bounds = sentence_bounds(self._network.sentence_start_scores(states), paragraph_bounds)
+            start_scores = self._network.sentence_start_scores(states)
+            start_scores[np.array(no_starts, np.intp)] -= _OUT_OF_REACH
+            bounds = sentence_bounds(start_scores, paragraph_bounds)
             heads, relation_numbers, tag_numbers = self._decode(states, bounds)
         relations, tags = (np.array(n, object) for n in (self.lexicon.relations, self.lexicon.tags))
         # One lemma for each distinct pair of a spelling and a tag.
         pairs, pair_of = np.unique(numbered * len(tags) + tag_numbers, return_inverse=True)
         forms = [distinct[number - 1][0] for number in (pairs // len(tags)).tolist()]
         lemmas = np.array([*map(self._lemmatizer.lemma, forms, tags[pairs % len(tags)])], object)
-        columns = relations[relation_numbers], lemmas[pair_of], tags[tag_numbers]
-        return Analysis(bounds, heads, *(column.tolist() for column in columns))
+        clues = clues_of(
+            Clue([form for form, _ in distinct], numbered - 1),
+            Clue(self.lexicon.tags, tag_numbers),
+            Clue(self.lexicon.relations, relation_numbers),
+            heads,
+        )
+        return Analysis(
+            bounds,
+            heads,
+            relations[relation_numbers].tolist(),
+            lemmas[pair_of].tolist(),
+            *self._with_features(tag_numbers, self._morphology.predict(clues)),
+        )
+
+    def _with_features(
+        self, tags: Indices, features: Indices
+    ) -> tuple[list[tuple[str, str, str]], Indices]:
+        names = self._morphology.features
+        pairs, pair_of = np.unique(tags * len(names) + features, return_inverse=True)
+        distinct = []
+        for tag, number in (divmod(pair, len(names)) for pair in pairs.tolist()):
+            upos, _, xpos = self.lexicon.tags[tag].partition(" ")
+            distinct.append((upos, xpos, names[number]))
+        return distinct, pair_of
 
     def _usual_rows(self) -> Indices:
         words = self.lexicon.pieces[:: 1 + len(self.lexicon.pieces) // _USUAL_WORDS]
@@ -122,3 +152,8 @@ class ParserModel:
             tags = self._network.tag_scores(sentences)
             decoded[:, positions] = positions[:, :1] + heads, relations.argmax(2), tags.argmax(2)
         return decoded
+
+
+def _read_tables(path: Path) -> list[Table]:
+    """Version 1 first had no such file. A parser without it gives no features."""
+    return read_versioned(path, Tables, FORMAT_VERSION).tables if path.exists() else []

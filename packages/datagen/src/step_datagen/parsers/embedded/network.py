@@ -8,38 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from step_datagen.parsers.embedded.features import PARAGRAPH_EDGE
-from step_datagen.parsers.embedded.fp32 import Fp32Encoder
-from step_datagen.parsers.embedded.int8 import Int8Encoder
+from step_datagen.parsers.embedded.int8 import Bytes, Floats, Int8Encoder
 
-Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
-States = NDArray[Any]
-"""What the BiLSTM makes of words, in the encoder's own number format."""
+States = Bytes
+"""What the BiLSTM makes of words."""
 
 LAYERS = 3
 FARTHEST = 24  # Longer arcs share the learnt bias of this distance.
 
 # A long paragraph is read in overlapping windows, so that every batch is wide and short.
-_OVERLAP = 16
+_WINDOW, _OVERLAP, _BATCH = 256, 16, 256
 _RANGE_MARGIN = 1.1
 _READING_STATES = ("start", "tag", "arc", "pair")
 
 
 class Network:
-    def __init__(
-        self, weights: Mapping[str, NDArray[np.generic]], usual_rows: Indices | None
-    ) -> None:
-        """`usual_rows` are some words' features, which set the range of 8 bits. None is fp32."""
+    def __init__(self, weights: Mapping[str, NDArray[np.generic]], usual_rows: Indices) -> None:
+        """`usual_rows` are some words' features, which set the range of 8 bits."""
         self._weights = {name: array.astype(np.float32) for name, array in weights.items()}
         self._weights["table"] *= self._weights["table_scale"]
         layers = [self._weights[f"lstm{layer}"] for layer in range(LAYERS)]
         linears = {n: (self._weights[n], self._weights[f"{n}_bias"]) for n in _READING_STATES}
-        self._encoder: Fp32Encoder | Int8Encoder
-        if usual_rows is None:
-            self._encoder = Fp32Encoder(layers, linears)
-        else:
-            largest = np.abs(self.embed(usual_rows)).max(axis=0).clip(1e-6)
-            self._encoder = Int8Encoder(layers, linears, _RANGE_MARGIN * largest)
+        largest = np.abs(self.embed(usual_rows)).max(axis=0).clip(1e-6)
+        self._encoder = Int8Encoder(layers, linears, _RANGE_MARGIN * largest)
 
     def embed(self, rows: Indices) -> Floats:
         """One vector for each line of feature rows."""
@@ -51,14 +43,11 @@ class Network:
 
     def encode(self, vectors: Floats, words: Indices, bounds: Sequence[int]) -> States:
         """Each word's state. `words` index `vectors`, and `bounds` cut them into paragraphs."""
-        inputs: States = self._encoder.prepare(vectors)
+        inputs = self._encoder.prepare(vectors)
         states = np.empty((len(words), self._weights["tag"].shape[0]), inputs.dtype)
-        batch = self._encoder.batch
-        windows = sorted(
-            _windows(bounds, self._encoder.window), key=lambda window: window[0] - window[3]
-        )
-        for first in range(0, len(windows), batch):
-            start, keep_from, keep_to, end = np.array(windows[first : first + batch]).T
+        windows = sorted(_windows(bounds), key=lambda window: window[0] - window[3])
+        for first in range(0, len(windows), _BATCH):
+            start, keep_from, keep_to, end = np.array(windows[first : first + _BATCH]).T
             lengths = end - start + 2
             # Time runs down and windows across, with a paragraph edge at either end.
             positions = start + np.arange(-1, lengths[0] - 1)[:, None]
@@ -91,7 +80,7 @@ class Network:
         hidden += as_head[np.arange(len(heads))[:, None], heads]
         return self._linear("relation", np.maximum(hidden, 0, out=hidden))
 
-    def _linear(self, name: str, inputs: States) -> Floats:
+    def _linear(self, name: str, inputs: NDArray[Any]) -> Floats:
         # Flat, or NumPy would make one small product for each sentence.
         rows = inputs.reshape(-1, inputs.shape[-1])
         if name in _READING_STATES:
@@ -107,10 +96,10 @@ def _distances(offsets: Indices) -> Indices:
     return distances
 
 
-def _windows(bounds: Sequence[int], window: int) -> Iterator[tuple[int, int, int, int]]:
+def _windows(bounds: Sequence[int]) -> Iterator[tuple[int, int, int, int]]:
     """Where a window starts, where the words that it answers for start and end, and its end."""
     for start, end in pairwise(bounds):
-        count = max(1, -(-(end - start - 2 * _OVERLAP) // (window - 2 * _OVERLAP)))
+        count = max(1, -(-(end - start - 2 * _OVERLAP) // (_WINDOW - 2 * _OVERLAP)))
         cuts = [start + (end - start) * part // count for part in range(count + 1)]
         for left, right in pairwise(cuts):
             yield max(start, left - _OVERLAP), left, right, min(end, right + _OVERLAP)

@@ -1,7 +1,9 @@
 """A small graph for ONNX Runtime.
 
-It writes ONNX's protocol buffer itself, since importing the `onnx` package takes as long as
-parsing 50,000 words. The numbers are those of the fields in onnx.proto.
+It writes ONNX's protocol buffer itself; the numbers are those of the fields in onnx.proto.
+Importing `onnx` takes a second. A stored graph would take its weights as inputs, to fit parsers of
+any width, and ONNX Runtime then packs them anew for each word: that slows the LSTM by 6% in a full
+batch, and by 70% on a single sentence.
 """
 
 import os

@@ -11,8 +11,9 @@ from spacy.tokens import Doc
 from spacy.util import DummyTokenizer, registry
 from spacy.vocab import Vocab
 
-from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE, spellings
+from step_datagen.parsers.embedded.back_end import COMPONENT, EMBEDDED_PIPELINE
 from step_datagen.parsers.embedded.model import ParserModel
+from step_datagen.parsers.embedded.words import spellings
 
 
 class UDTokenizer(DummyTokenizer):
@@ -30,7 +31,7 @@ class UDTokenizer(DummyTokenizer):
 
 
 class StepParser:
-    """Sets sentences, heads, relations, lemmas and tags. A Doc is one paragraph."""
+    """Sets sentences, heads, relations, lemmas, tags and features. A Doc is one paragraph."""
 
     def __init__(self) -> None:
         self.from_disk(EMBEDDED_PIPELINE / COMPONENT)
@@ -57,9 +58,10 @@ class StepParser:
         relations = [number("ROOT" if name == "root" else name) for name in analysis.relations]
         columns: Any = np.stack([offsets, np.array(relations, np.uint64)], axis=1)
         doc.from_array(["HEAD", "DEP"], columns)
-        for token, lemma, tag in zip(doc, analysis.lemmas, analysis.tags, strict=True):
+        for token, lemma, tag in zip(doc, analysis.lemmas, analysis.tag_numbers, strict=True):
             token.lemma_ = lemma
-            token.pos_, token.tag_ = tag.split()
+            token.pos_, token.tag_, features = analysis.tags[tag]
+            token.set_morph(features)  # type: ignore[attr-defined]
         return doc
 
 
@@ -72,7 +74,15 @@ registry.tokenizers.register("step_datagen.UDTokenizer.v1", func=make_tokenizer)
 
 @Language.factory(
     COMPONENT,
-    assigns=["token.dep", "token.head", "token.is_sent_start", "token.lemma", "token.pos"],
+    assigns=[
+        "token.dep",
+        "token.head",
+        "token.is_sent_start",
+        "token.lemma",
+        "token.pos",
+        "token.tag",
+        "token.morph",
+    ],
 )
 def make_parser(nlp: Language, name: str) -> StepParser:
     return StepParser()

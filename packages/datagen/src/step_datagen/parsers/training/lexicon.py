@@ -15,15 +15,9 @@ from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemma
 from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
 from step_datagen.parsers.training.settings import TrainParserSettings
 from step_datagen.parsers.training.tokenizer import learn_tokenizer
-from step_datagen.parsers.treebank import Sentence
+from step_datagen.parsers.treebank import Sentence, is_plain_word, tag_of
 
-# Only plain words are stored, never an address or a number of the treebank.
-_STORABLE = re.compile(r"[^\d@\s]{1,20}")
 _OWN_PIECE_FROM, _SHARED_BY = 5, 4
-
-
-def tag_of(columns: Sequence[str]) -> str:
-    return f"{columns[3]} {columns[4]}"
 
 
 def relation_of(columns: Sequence[str]) -> str:
@@ -47,7 +41,7 @@ def build_lexicon(
             lemmas[tag_of(columns)][columns[1]][columns[2]] += 1
     edits = {tag: _edits(lemmas[tag]) for tag in tags}
     known = {columns[2].lower() for columns in words} | {*(pieces if settings.embeddings else ())}
-    known = set(filter(_STORABLE.fullmatch, known))
+    known = set(filter(is_plain_word, known))
     regular = Lemmatizer(edits, {tag: {} for tag in tags}, known)
     exceptions = {tag: _exceptions(lemmas[tag], tag, regular) for tag in tags}
     relations = sorted(set(map(relation_of, words)))
@@ -60,7 +54,7 @@ def build_lexicon(
 
 def _own_pieces(counts: Counter[str]) -> list[str]:
     """Words that occur twice, and the beginnings and endings that several words share."""
-    words = list(filter(_STORABLE.fullmatch, counts))
+    words = list(filter(is_plain_word, counts))
     starts = Counter(word[:size] for word in words for size in range(4, min(len(word), 8)))
     ends = Counter(f"##{word[-size:]}" for word in words for size in range(1, min(len(word), 6)))
     shared = (piece for piece, count in (starts + ends).items() if count >= _SHARED_BY)
@@ -96,7 +90,7 @@ def _pretrained_pieces(counts: Counter[str], embeddings: str) -> tuple[list[str]
     vectors = torch.nn.functional.normalize(vectors - vectors.mean(0)) * width**0.5
     vectors = torch.cat([torch.zeros(FIRST_PIECE, width), vectors])
     frequent = {word for word, count in counts.items() if count >= _OWN_PIECE_FROM}
-    whole_words = sorted(filter(_STORABLE.fullmatch, frequent.difference(pieces)))
+    whole_words = sorted(filter(is_plain_word, frequent.difference(pieces)))
     features = Features(pieces)
     outer_pieces = torch.tensor(
         [features.rows(word, True)[:2] for word in whole_words], dtype=torch.long
@@ -130,5 +124,5 @@ def _exceptions(lemmas: dict[str, Counter[str]], tag: str, regular: Lemmatizer) 
     return {
         word: lemma
         for word, (lemma, count) in winners.items()
-        if count > regular_hits[word] and _STORABLE.fullmatch(word) and _STORABLE.fullmatch(lemma)
+        if count > regular_hits[word] and is_plain_word(word) and is_plain_word(lemma)
     }

@@ -12,8 +12,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from step_datagen.console.progress import progress_bar
 from step_datagen.errors import StepError
-from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE
+from step_datagen.parsers.embedded.model import (
+    FORMAT_VERSION,
+    LEXICON_FILE,
+    MORPHOLOGY_FILE,
+    WEIGHTS_FILE,
+)
+from step_datagen.parsers.embedded.morphology import Tables
 from step_datagen.parsers.training.lexicon import build_lexicon
+from step_datagen.parsers.training.morphology import learn_morphology
 from step_datagen.parsers.training.muon import Muon
 from step_datagen.parsers.training.rows import (
     HEAD,
@@ -64,6 +71,8 @@ def train(
             bar.update()
     np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **network.export())
     out.write(WEIGHTS_FILE, file.getvalue())
+    tables = Tables(FORMAT_VERSION, learn_morphology(sentences))
+    out.write(MORPHOLOGY_FILE, msgspec.json.encode(tables))
     out.write(LEXICON_FILE, msgspec.json.encode(lexicon))  # Last, since it marks the end.
     out.remove(_CHECKPOINT)
 

@@ -1,28 +1,19 @@
-"""The BiLSTM in NumPy and fp32. It finishes the jobs that the first release started with it."""
-
-from collections.abc import Mapping, Sequence
+"""The BiLSTM in NumPy and fp32, to measure what 8 bits lose."""
 
 import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float32]
 
 
 class Fp32Encoder:
     """As `Int8Encoder`."""
 
-    window, batch = 128, 96
-
-    def __init__(
-        self, layers: Sequence[Floats], linears: Mapping[str, tuple[Floats, Floats]]
-    ) -> None:
+    def __init__(self, layers, linears, input_range):
         self._layers = [list(map(_halve_sigmoid_gates, directions)) for directions in layers]
         self._linears = linears
 
-    def prepare(self, vectors: Floats) -> Floats:
+    def prepare(self, vectors):
         return vectors
 
-    def read(self, hidden: Floats, running: Sequence[int], keep: NDArray[np.bool]) -> Floats:
+    def read(self, hidden, running, keep):
         for layer, directions in enumerate(self._layers):
             output = _bilstm(hidden, running, directions)
             if layer:
@@ -30,17 +21,17 @@ class Fp32Encoder:
             hidden = output
         return hidden[keep]
 
-    def linear(self, name: str, states: Floats) -> Floats:
+    def linear(self, name, states):
         weights, bias = self._linears[name]
         return states @ weights + bias
 
 
-def _halve_sigmoid_gates(weights: Floats) -> Floats:
+def _halve_sigmoid_gates(weights):
     """sigmoid(x) is (tanh(x / 2) + 1) / 2, so one call of tanh then serves all four gates."""
     return weights * np.array([0.5, 0.5, 0.5, 1], np.float32)[:, None, None]
 
 
-def _bilstm(inputs: Floats, running: Sequence[int], directions: Sequence[Floats]) -> Floats:
+def _bilstm(inputs, running, directions):
     """At each time only the first `running[time]` windows have a word.
 
     A direction's weights are by gate (input, forget, output, cell), then by source (the input,

@@ -1,0 +1,1 @@
+"""What training reads: the examples of each step, from instances, trees or pairs."""

@@ -1,0 +1,95 @@
+"""A user's rules and lines as the ids that each kind of model takes, and its outputs as text."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import treeops
+from step_datagen.batches.pairs import encode_text
+from step_datagen.console.flags import suggest
+from step_datagen.errors import StepError
+from step_datagen.formats.examples import EncodedExample, RuleIds
+from step_datagen.tokens.text_codec import TextCodec
+from step_datagen.tokens.text_encoder import TextEncoder
+
+log = logging.getLogger(__name__)
+
+
+class Card(Protocol):
+    """What a model's card says about its tasks."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def finetuned(self) -> bool: ...
+    @property
+    def escaped(self) -> str: ...
+    @property
+    def relations(self) -> Sequence[str]: ...
+    @property
+    def operations(self) -> Sequence[treeops.Operation]: ...
+
+
+def encode_inputs(
+    card: Card, codec: TextCodec, lines: Mapping[str, str], rules: Mapping[str, str]
+) -> list[EncodedExample]:
+    """`lines` are keyed by their places, which messages name."""
+    rule_ids, task_ids = instruction(card, codec.tokenizer, rules)
+    return [
+        EncodedExample(rule_ids, task_ids + encode_text(codec, line, place, card.escaped))
+        for place, line in lines.items()
+    ]
+
+
+def decode_outputs(
+    codec: TextCodec, places: Sequence[str], outputs: Sequence[Sequence[int]]
+) -> list[str]:
+    end = codec.tokenizer.eos_id
+    if cut := [place for place, ids in zip(places, outputs, strict=True) if ids[-1] != end]:
+        log.warning(
+            f"{len(cut)} of {len(outputs)} outputs were cut at the length limit "
+            f"(--max-tokens), first that of {cut[0]}"
+        )
+    return [codec.decode(ids) for ids in outputs]
+
+
+def rule_ids_of(card: Card, rules: Mapping[str, str]) -> RuleIds:
+    """(relation id, operation id) for each rule, in the order that pre-training used."""
+    relations = card.relations
+    ids = []
+    for relation, operation in rules.items():
+        if relation not in relations:
+            hint = suggest(relation, relations)
+            raise StepError(f"the model was not trained on the relation {relation!r}. {hint}")
+        ids.append((relations.index(relation), _operation_id(card, operation)))
+    return tuple(sorted(ids))
+
+
+def instruction(
+    card: Card, tokenizer: TextEncoder, rules: Mapping[str, str]
+) -> tuple[RuleIds, list[int]]:
+    """What tells a pre-trained model its task: rule ids, or tokens before the source."""
+    kind = "fine-tuned" if card.finetuned else card.kind
+    if kind == "step" and not card.relations:
+        raise StepError("the published checkpoint has no rule embeddings. Fine-tune it first.")
+    if kind == "step":
+        # Every pre-training instance had a rule, and one for the root changes nothing.
+        if not rules and "root" in card.relations:
+            return ((card.relations.index("root"), 0),), []
+        return rule_ids_of(card, rules), []
+    if kind == "simple-step":
+        if list(rules) != ["all"]:
+            raise StepError(
+                "a Simple STEP model gives all relations one operation: "
+                "name it as --rule all=OPERATION"
+            )
+        number = _operation_id(card, rules["all"])
+        return (), tokenizer.task_ids(number, card.operations[number].name)
+    if rules:
+        raise StepError(f"this is a {kind} model, and only pre-trained STEP models take rules")
+    return (), tokenizer.task_ids() if kind == "dep-parse" else []
+
+
+def _operation_id(card: Card, name: str) -> int:
+    (name,) = treeops.parse_rules([f"relation={name}"], card.operations).values()
+    return [operation.name for operation in card.operations].index(name)

@@ -1,0 +1,126 @@
+"""The data of one objective of pre-training: stored instances, or trees to transform."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from step_datagen.batches.sources import BatchSource, example_of, shard_source
+from step_datagen.batches.tree_source import TreeSource
+from step_datagen.errors import StepError
+from step_datagen.formats.examples import EncodedExample, RuleIds
+from step_datagen.formats.instances import Instances
+from step_datagen.objectives.splits import split_of
+from step_datagen.sentences import Sentences
+from step_datagen.settings import GenerateSettings
+from step_datagen.storage.checkpoint_folder import TREES_FOLDER, TREES_LOCK, CheckpointFolder
+from step_datagen.storage.lock import lock
+from step_datagen.storage.paths import Paths, one_or_many
+from step_datagen.tokens.text_encoder import TextEncoder
+from treeops import Operation
+
+_PREFIX_SAMPLE = 512
+
+
+class Sampling(NamedTuple):
+    batch_sizes: Mapping[str, int]
+    """For each objective that the run can take."""
+    seed: int
+    dev_size: int
+    earlier_held_out: float | None
+    """The share of a model that was pre-trained before."""
+
+    def held_out(self, share: float) -> float:
+        """A smaller share's dev and test lie within a larger one's, whose rest was trained on."""
+        return share if self.earlier_held_out is None else min(share, self.earlier_held_out)
+
+
+class PretrainingData(NamedTuple):
+    objective: Literal["step", "simple-step", "dep-parse"]
+    source: BatchSource
+    dev: list[EncodedExample]
+    dialect: str | None
+    held_out: float
+    relations: tuple[str, ...]
+    operations: tuple[Operation, ...]
+    prefix_sample: tuple[RuleIds, ...]
+    """The rules of some training instances."""
+
+
+def open_instances(
+    folder: str | os.PathLike[str], flag: str, objectives: Sequence[str], tokenizer: TextEncoder
+) -> Instances:
+    """The instances that `flag` names, once they are known to suit the model of `tokenizer`."""
+    instances = Instances(folder)
+    if instances.objective not in objectives:
+        raise StepError(
+            f"{flag} {os.fspath(folder)} holds {instances.objective} instances, and must hold "
+            f"{' or '.join(objectives)}. See step-datagen generate --objective."
+        )
+    if not instances.count("train"):
+        raise StepError(f"{flag} {os.fspath(folder)} has no training instances")
+    require_tokenizer(instances, tokenizer)
+    return instances
+
+
+def require_tokenizer(instances: Instances, tokenizer: TextEncoder) -> None:
+    """Refuse data that was made with another tokenizer, and end the rest as this one does."""
+    if instances.tokenizer_fingerprint != tokenizer.fingerprint:
+        raise StepError(
+            f"the {instances.objective} data was made with the tokenizer of "
+            f"{instances.tokenizer_name}, and the model has another. Generate the data again, "
+            "with --tokenizer naming the model."
+        )
+    instances.eos_id = tokenizer.eos_id
+
+
+def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> PretrainingData:
+    """The instances of `--data`."""
+    data = open_instances(folder, "--data", list(sampling.batch_sizes), tokenizer)
+    assert data.objective != "denoise"
+    source = shard_source(data, sampling.batch_sizes[data.objective], (sampling.seed, 0))
+    held_out = sampling.held_out(data.held_out)
+    dev = []
+    for instance in data.sample("dev", sampling.dev_size):
+        task = tokenizer.decode(instance.source_ids[: instance.task_length])
+        if split_of([instance.source.removeprefix(task)], held_out) == "dev":
+            dev.append(example_of(instance))
+    first = (e for step in range(source.steps_per_epoch) for e in source.batch(step + 1))
+    sample = _rules_of(list(islice(first, _PREFIX_SAMPLE)))
+    return PretrainingData(
+        data.objective, source, dev, data.dialect, held_out, data.relations, data.operations, sample
+    )
+
+
+def open_trees(
+    inputs: Paths,
+    settings: GenerateSettings,
+    tokenizer: TextEncoder,
+    sampling: Sampling,
+    run: CheckpointFolder,
+) -> PretrainingData:
+    """The trees of `--trees`, to be transformed on the fly. Files are parsed into `run`."""
+    if "-" in (inputs := one_or_many(inputs)):
+        raise StepError(
+            "--trees cannot read standard input, since resuming reads the data again. Store it "
+            "with `step-datagen parse - --out DIR`, and give --trees DIR."
+        )
+    # Under torchrun one process parses, and the others then find the trees.
+    with lock(run.work, TREES_LOCK, run.path, wait=True):
+        data = Sentences(inputs, settings, run.path / TREES_FOLDER, tokenizer, out=run.path)
+    if not sum(data.shard_counts("train")):
+        skipped = ", ".join(f"{n:,} ({why})" for why, n in data.counts.skipped.items())
+        raise StepError(f"--trees has no sentence to train on. Skipped: {skipped or 'none'}")
+    objective, dialect = settings.objective, settings.dialect
+    assert objective != "denoise"
+    source = TreeSource(data, sampling.batch_sizes[objective], sampling.seed)
+    held_out = sampling.held_out(settings.held_out)
+    dev = source.sample("dev", sampling.dev_size, held_out)
+    sample = _rules_of(source.sample("train", _PREFIX_SAMPLE, held_out))
+    return PretrainingData(
+        objective, source, dev, dialect, held_out, data.relations, data.operations, sample
+    )
+
+
+def _rules_of(examples: Sequence[EncodedExample]) -> tuple[RuleIds, ...]:
+    return tuple(tuple(example.rule_ids) for example in examples if example.rule_ids)

@@ -1,0 +1,1 @@
+"""Users' files of sources and targets, and of inputs to predict from."""

@@ -1,0 +1,120 @@
+"""From the rows of a table, or from records, to sources and their references."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from step_datagen.pairs.columns import ColumnChoice, Columns, named_columns, table_columns
+from step_datagen.pairs.headers import is_header, name_of, names_part_of_a_source
+from step_datagen.pairs.records import PlacedRecords
+from step_datagen.pairs.tables import Row, Unreadable
+from step_datagen.pairs.values import is_list, nested_fields, references_of, text_of
+
+_FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#ERROR!"}
+
+
+class Entry(NamedTuple):
+    place: str
+    source: str
+    references: tuple[str, ...]
+    unused: list[str]
+    """The names of the other columns that hold something."""
+
+
+def table_entries(rows: list[Row], asked: ColumnChoice) -> Iterator[Entry]:
+    if not rows:
+        return
+    columns, names, below = table_columns(rows, asked)
+    width = len(names or next((row for row in rows if len(row.filled) > 1), rows[0]).cells)
+    header = list(map(name_of, names))
+    for row in below:
+        if header and list(map(name_of, row.cells)) == header:  # Files were joined here.
+            continue
+        if max(row.filled) >= width:
+            raise Unreadable(
+                row.place,
+                f"{len(row.cells)} cells, where the first row has {width}. "
+                "Put a cell that holds the separator in quotes.",
+            )
+        values = [*(row.values or row.cells), *[""] * (max(columns.used) + 1 - len(row.cells))]
+        if not row.values and _FORMULA_ERRORS & {values[column] for column in columns.used}:
+            raise Unreadable(
+                row.place,
+                "a cell holds a spreadsheet's formula error, so its text was taken for a formula. "
+                "Format the column as text and enter it again.",
+            )
+        unused = [names[n] for n in row.filled if names and n not in columns.used]
+        yield _entry(row.place, names, values, columns, unused, asked)
+
+
+def record_entries(
+    records: PlacedRecords, asked: ColumnChoice, in_file: bool = True
+) -> Iterator[Entry]:
+    """Arrays are the rows of a table. Objects name their own columns, and are read one by one."""
+    for are_arrays, group in groupby(records, lambda placed: isinstance(placed[1], list)):
+        if not are_arrays:
+            yield from _object_entries(group, asked)
+            continue
+        rows = [Row(p, [text_of(v, p) for v in values], list(values)) for p, values in group]
+        if empty := next((row for row in rows if not row.filled), None):
+            raise Unreadable(empty.place, "the source is missing. Fill it in, or delete the row.")
+        if not in_file and asked.header is None and not asked.names:
+            asked = asked._replace(header=is_header(rows[0].cells))  # A program's pairs are pairs.
+        yield from table_entries(rows, asked)
+
+
+def _object_entries(records: PlacedRecords, asked: ColumnChoice) -> Iterator[Entry]:
+    unseen, place = set(map(name_of, asked.sources)), ""
+    goes_deep = any("." in name for name in asked.names)
+    for place, record in records:
+        assert isinstance(record, dict)
+        fields = dict(nested_fields(record)) if goes_deep else record
+        names, present = list(fields), set(map(name_of, fields))
+        unseen -= present
+        # Of several columns of the source, a record may lack some.
+        here = tuple(name for name in asked.sources if name_of(name) in present)
+        columns = named_columns(names, place, asked._replace(sources=here or asked.sources))
+        if columns is None:
+            wanted = "source and target" if asked.needs_target else "source"
+            leaves = [n for n, v in nested_fields(record) if not isinstance(v, dict)]
+            raise Unreadable(place, f"no {wanted} among {', '.join(leaves[:40])}. {asked.cure}.")
+        used = {names[column].partition(".")[0] for column in columns.used}
+        unused = [n for n in record if n.partition(".")[0] not in used and _is_filled(record[n])]
+        yield _entry(place, names, list(fields.values()), columns, unused, asked)
+    if place and unseen:
+        raise Unreadable(place, f"up to here, no record has the column {min(unseen)}")
+
+
+def _is_filled(value: Any) -> bool:
+    return len(value) > 0 if is_list(value) or isinstance(value, str) else value is not None
+
+
+def _entry(
+    place: str,
+    names: Sequence[str],
+    values: Sequence[Any],
+    columns: Columns,
+    unused: list[str],
+    asked: ColumnChoice,
+) -> Entry:
+    if not asked.sources and (part := next(filter(names_part_of_a_source, unused), None)):
+        source = names[columns.sources[0]]
+        raise Unreadable(
+            place,
+            f"the column {part} may be a part of the source. To use it, pass --source-column "
+            f"{part} --source-column {source}. To leave it out, pass --source-column {source}.",
+        )
+    if any(is_list(values[column]) for column in columns.sources):
+        raise Unreadable(
+            place,
+            "the source is a list. Join it into one text, or name an item, as in --source-column "
+            "source.0. If the lists are columns, write a record for each pair.",
+        )
+    source = " ".join(filter(None, (text_of(values[column], place) for column in columns.sources)))
+    if columns.target is None:
+        return Entry(place, source, (), unused)
+    references = references_of(values[columns.target], place)
+    if not source or not references:
+        missing = "target" if source else "source"
+        raise Unreadable(place, f"the {missing} is missing. Fill it in, or delete the row.")
+    return Entry(place, source, references, unused)

@@ -1,0 +1,81 @@
+"""The names of columns that we know, and when to ask whether a first row is a header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+SOURCE_NAMES = {"source", "src", "input", "source_text", "input_text", "prompt"}
+TARGET_NAMES = {"target", "tgt", "trg", "output", "target_text", "output_text", "completion"}
+
+# These two sets only ever make us ask. No column is chosen or dropped for them.
+_PARTS_OF_A_SOURCE = {
+    *("instruction", "instructions", "context", "question", "system", "task", "prefix"),
+    *("prompt", "passage", "schema", "history"),
+}
+_WORDS_OF_HEADERS = {
+    *(SOURCE_NAMES | TARGET_NAMES | _PARTS_OF_A_SOURCE),
+    *("id", "column", "text", "sentence", "word", "utterance", "query", "original"),
+    *("label", "answer", "response", "reference", "translation", "summary"),
+}
+# The end of a sentence, or a sign of code.
+_NOT_IN_A_NAME = re.compile(r"[.?!。？！।؟]\W*$|\w ?\(.*\(|[{<=]")
+_ROWS_COMPARED, _MANY_ROWS, _NEARLY_ALL = 1000, 10, 0.95
+_MOST_WORDS = 6
+
+
+def name_of(cell: str) -> str:
+    """A column's name, whatever its case and its word separators."""
+    return "_".join(cell.lower().replace("-", " ").split())
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    names = set(map(name_of, cells))
+    return bool(names & SOURCE_NAMES and names & TARGET_NAMES)
+
+
+def names_part_of_a_source(column: str) -> bool:
+    return name_of(column).rpartition("_")[2] in _PARTS_OF_A_SOURCE
+
+
+def may_be_header(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row could be names: by its words, or by being unlike the rows below."""
+    first, *below = rows[: _ROWS_COMPARED + 1]
+    cells = {column: cell.strip() for column, cell in enumerate(first) if cell.strip()}
+    words = [re.findall(r"[^\W\d_]+|\d+", cell.lower()) for cell in cells.values()]
+    longest = max((len(cell.split()) for cell in cells.values()), default=0)
+    repeats_a_name = len(set(map(frozenset, words))) < len(words)
+    if longest > _MOST_WORDS or repeats_a_name or any(map(_NOT_IN_A_NAME.search, cells.values())):
+        return False
+    known = [any(word.removesuffix("s") in _WORDS_OF_HEADERS for word in cell) for cell in words]
+    if all(known) or (any(known) and longest <= 2):
+        return True
+    # Among a few rows, any one can be the odd one out.
+    if len(below) < (2 if longest <= 2 else _MANY_ROWS):
+        return False
+    unlike = [
+        _is_unlike(cell, [row[column].strip() for row in below if column < len(row)])
+        for column, cell in cells.items()
+    ]
+    return any(unlike) if longest <= 2 else all(unlike)
+
+
+def _is_unlike(name: str, cells: Sequence[str]) -> bool:
+    """Whether nearly all the cells of a column share a trait that its first lacks."""
+    cells, name_words = list(filter(None, cells)), len(name.split())
+    word_counts = Counter(word for cell in (name, *cells) for word in set(cell.split()))
+
+    def traits(cell: str) -> dict[str, bool]:
+        recurs = any(word_counts[word] > 1 for word in cell.split())
+        return {
+            "capital": cell[0].isupper(),
+            "no capital": not cell[0].isupper(),
+            "punctuation at the end": not cell[-1].isalnum(),
+            "digits": any(map(str.isdigit, cell)),
+            "no Latin letters": not re.search("[A-Za-z]", cell),
+            "over twice as long": name_words <= 2 and len(cell.split()) > 2 * name_words,
+            "a word of another row": recurs and len(cells) >= _MANY_ROWS,
+        }
+
+    counts = Counter(trait for cell in cells for trait, has in traits(cell).items() if has)
+    own = traits(name)
+    return any(n >= _NEARLY_ALL * len(cells) and not own[trait] for trait, n in counts.items())

@@ -1,0 +1,144 @@
+"""Sources and targets from TSV, CSV, JSON or Parquet: read right, or refused with the cause."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from step_datagen.console.flags import warn_of_no_effect
+from step_datagen.errors import StepError
+from step_datagen.pairs.columns import ColumnChoice
+from step_datagen.pairs.entries import Entry, record_entries, table_entries
+from step_datagen.pairs.headers import SOURCE_NAMES, name_of
+from step_datagen.pairs.records import json_records, parquet_records, python_records
+from step_datagen.pairs.settings import PairFormat
+from step_datagen.pairs.tables import Unreadable, read_rows
+from step_datagen.storage.text_files import extension_of, read_lines, shown_name
+
+_FORMATS = {
+    ".tsv": "tsv",
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+}
+_SEPARATORS = {"tsv": "\t", "csv": ",;\t"}
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
+log = logging.getLogger(__name__)
+
+
+class Pair(NamedTuple):
+    source: str
+    references: tuple[str, ...]
+    """The right outputs: one or more."""
+    place: str
+    """As in `train.tsv, line 3`."""
+
+
+def read_pairs(
+    path: str | os.PathLike[str] | Iterable[Any], pair_format: PairFormat = PairFormat()
+) -> list[tuple[str, str]]:
+    """The (source, target) pairs of a file. Its extension gives its format; the default is TSV.
+
+    In the place of a path it takes rows: a list of pairs or of dicts, or a `datasets` table.
+    A row with several references gives a pair for each.
+    """
+    records = read_pair_records(path, pair_format)
+    return [(pair.source, target) for pair in records for target in pair.references]
+
+
+def read_pair_records(
+    path: str | os.PathLike[str] | Iterable[Any], pair_format: PairFormat = PairFormat()
+) -> list[Pair]:
+    """As `read_pairs`, but one `Pair` for each row, with its references and its place."""
+    asked = ColumnChoice.of(pair_format, needs_target=True)
+    if isinstance(path, str | os.PathLike):
+        file = os.fspath(path)
+        name, file_format = shown_name(file), format_of(file) or "tsv"
+        lines = [] if file_format == "parquet" else read_lines(file)
+        found = _entries(file, lines, file_format, asked, pair_format)
+    else:
+        name, found = "the table", record_entries(python_records(path), asked, in_file=False)
+    with _naming_faults(name):
+        entries = list(found)
+    if not entries:
+        raise StepError(f"{name} holds no pairs")
+    _report_unused(entries, name, asked)
+    return [Pair(entry.source, entry.references, f"{name}, {entry.place}") for entry in entries]
+
+
+def merge_references(pairs: Iterable[Pair]) -> list[Pair]:
+    """One pair for each distinct source, with the references of all its rows. The first row
+    gives its place and its position."""
+    rows: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        rows.setdefault(pair.source, []).append(pair)
+    return [
+        same[0]._replace(references=tuple(dict.fromkeys(r for p in same for r in p.references)))
+        for same in rows.values()
+    ]
+
+
+def holds_pairs(path: str | os.PathLike[str]) -> bool:
+    """Whether the extension is that of a file of pairs. A table of one column holds lines."""
+    file_format = format_of(os.fspath(path))
+    if separators := _SEPARATORS.get(file_format or ""):
+        return any(mark in line.strip() for line in read_lines(path) for mark in separators)
+    return file_format is not None
+
+
+def read_sources(
+    lines: Iterable[str], file: str, file_format: str, pair_format: PairFormat
+) -> Iterator[tuple[str, str]]:
+    """The place and the source of each row that `read_pair_records` would give, as they come.
+
+    Targets may be absent. `lines` are those of `file`, unless it is Parquet.
+    """
+    asked, name = ColumnChoice.of(pair_format, needs_target=False), shown_name(file)
+    with _naming_faults(name):
+        for number, entry in enumerate(_entries(file, lines, file_format, asked, pair_format)):
+            if number == 0:
+                _report_unused([entry], name, asked)
+            yield entry.place, entry.source
+
+
+def format_of(name: str) -> str | None:
+    """`tsv`, `csv`, `json` or `parquet`, if the file's extension says so."""
+    if extension_of(name) in _WORKBOOKS:
+        raise StepError(f"{name} is a workbook. Save the sheet as CSV in UTF-8.")
+    return _FORMATS.get(extension_of(name))
+
+
+def _entries(
+    file: str, lines: Iterable[str], file_format: str, asked: ColumnChoice, pair_format: PairFormat
+) -> Iterator[Entry]:
+    if file_format != "tsv":
+        warn_of_no_effect(pair_format, PairFormat(), ["quotes"], f"on {file_format.upper()}")
+    if file_format == "parquet":
+        yield from record_entries(parquet_records(file), asked)
+    elif file_format == "json":
+        yield from record_entries(json_records(lines), asked)
+    else:
+        text, sources = "\n".join(lines) + "\n", {*map(name_of, asked.sources)} or SOURCE_NAMES
+        rows = read_rows(text, file_format == "csv", pair_format.quotes, sources)
+        if rows and rows[-1].cells == ["```"]:
+            raise Unreadable(rows[-1].place, "a Markdown fence. Remove it, and the one at the top.")
+        yield from table_entries(rows, asked)
+
+
+@contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise StepError(f"{name}, {error}") from None
+
+
+def _report_unused(entries: Iterable[Entry], name: str, asked: ColumnChoice) -> None:
+    """Name the columns that are left out. Unless the user chose, that may be a mistake."""
+    if unused := list(dict.fromkeys(column for entry in entries for column in entry.unused)):
+        level = logging.INFO if asked.sources or not asked.needs_target else logging.WARNING
+        log.log(level, "%s: not using the columns %s", name, ", ".join(unused[:12]))

@@ -1,0 +1,188 @@
+"""The files of a training folder: settings, checkpoints that are whole or absent, and a model.
+
+What is in a checkpoint or a model is the trainer's business. A model is whole once it has its card.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from step_datagen.errors import StepError
+from step_datagen.storage.checksums import CHECKSUMS_FILE, require_checksums, write_checksums
+from step_datagen.storage.folder import PARTIAL_SUFFIX
+from step_datagen.storage.local_files import flush_to_disk, link_into, raising_os_errors
+from step_datagen.storage.ownership import json_marker, require_ours
+from step_datagen.storage.resuming import ResumableFolder, Settings
+from step_datagen.storage.stored_json import Damaged, read_versioned
+
+RUN_FILE, CARD_FILE = "run.json", "step.json"
+TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
+
+Content = TypeVar("Content")
+
+_VERSION = 1
+_OF_A_NETWORK = ("model", "config", "generation", "tokenizer", "spiece", "vocab", "merges")
+
+log = logging.getLogger(__name__)
+
+
+class _RunFile(msgspec.Struct):
+    version: int
+    settings: dict[str, Any]
+
+
+class _Command(msgspec.Struct):
+    command: Literal["pretrain", "finetune"]
+
+
+class _Marker(msgspec.Struct):
+    version: int
+    settings: _Command
+
+
+class CheckpointFolder(ResumableFolder):
+    settings_file, lock_file = RUN_FILE, "run.lock"
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if "://" in os.fspath(path):
+            raise StepError(f"{os.fspath(path)}: training writes to a local folder only")
+        self.path = Path(path)
+        super().__init__(self.path.absolute(), self.path)
+
+    @contextmanager
+    def open(self, settings: Settings) -> Iterator[None]:
+        """Claim the folder for a run with these settings, and clear away half-written saves."""
+        with self.claim(settings):
+            if self.has_progress() and not self.newest():
+                raise StepError(
+                    f"{self.path} holds a finished model and no checkpoint to go on from. "
+                    "Choose another --out."
+                )
+            self.write_settings(settings)  # A migration may read files that the run will change.
+            for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
+                shutil.rmtree(left_over)
+            yield
+
+    def require_no_other_files(self) -> None:
+        # `pretrain --trees` parses its text here before it claims the folder.
+        marker, locks = json_marker(self.settings_file, _Marker), [self.lock_file, TREES_LOCK]
+        require_ours(self.work, marker, locks=locks, guarded=[TREES_FOLDER], shown=self.path)
+
+    def has_progress(self) -> bool:
+        return bool(self.newest()) or (self.path / CARD_FILE).exists()
+
+    def read_settings(self) -> Settings:
+        return read_versioned(self.path / self.settings_file, _RunFile, _VERSION).settings
+
+    def write_settings(self, settings: Settings) -> None:
+        content = msgspec.json.encode(_RunFile(_VERSION, dict(settings)))
+        self.work.write(self.settings_file, msgspec.json.format(content))
+
+    def begun_with(self, name: str, default: Any) -> Any:
+        """A run keeps the default that it began with. `default` is for one that begins now."""
+        has_begun = self.work.has(self.settings_file) and self.has_progress()
+        return self.read_settings().get(name) if has_begun else default
+
+    def newest(self) -> Path | None:
+        return max(checkpoints_in(self.path), default=None)
+
+    def require_usable_for(self, model: str | None) -> None:
+        """Refuse, before any long work, a folder that is not ours or that holds the `model`."""
+        start = model and os.path.exists(model) and Path(model).resolve()
+        if start and start.is_relative_to(self.path.resolve()):
+            raise StepError(
+                f"--out {self.path} is the folder of the model that training starts from. Choose "
+                "another --out. To resume a run, repeat its command with its first --model."
+            )
+        self.require_no_other_files()
+
+    def read_newest_sound(self, read: Callable[[Path], Content]) -> Content:
+        """What `read` gives for the newest checkpoint that it does not find damaged."""
+        for checkpoint in reversed(checkpoints_in(self.path)):
+            try:
+                require_checksums(checkpoint)
+                return read(checkpoint)
+            except (Damaged, FileNotFoundError) as error:
+                cause = error.cause if isinstance(error, Damaged) else error
+                log.warning("Going back past a damaged checkpoint: %s", cause)
+        cure = "Restore one from a copy, or choose another --out."
+        raise Damaged(f"{self.path} has no sound checkpoint: {cause}", cure)
+
+    @contextmanager
+    def new_checkpoint(self, step: int, keep: int) -> Iterator[Path]:
+        """A folder to fill. It gets the checkpoint's name only when all of it is on the disk."""
+        checkpoint = self.path / "checkpoints" / f"step-{step:08}"
+        with self._staging() as staging:
+            yield staging
+            write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
+            flush_to_disk(*staging.iterdir(), staging)
+            # Resuming went back past these. They stay for their owner to look at.
+            for damaged in (c for c in checkpoints_in(self.path) if c >= checkpoint):
+                shutil.rmtree(damaged.with_suffix(".damaged"), ignore_errors=True)
+                damaged.rename(damaged.with_suffix(".damaged"))
+            # The model at the top is now out of date. Without its card, `load` takes this one.
+            (self.path / CARD_FILE).unlink(missing_ok=True)
+            staging.rename(checkpoint)
+        flush_to_disk(checkpoint.parent)
+        for old in checkpoints_in(self.path)[:-keep]:
+            shutil.rmtree(old.rename(old.with_suffix(PARTIAL_SUFFIX)))
+        log.info("saved %s", checkpoint)
+
+    def publish_with(self, write: Callable[[Path], object], read: Callable[[Path], object]) -> None:
+        """Put the finished model at the top, its card last, unless `read` finds a sound one."""
+        if (self.path / CARD_FILE).exists():
+            try:
+                read(self.path)
+                return
+            except Damaged as error:
+                log.warning("Writing the final model again: %s", error.cause)
+                (self.path / CARD_FILE).unlink()
+        with self._staging() as staging:
+            write(staging)
+            flush_to_disk(*staging.iterdir())
+            for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
+                file.replace(self.path / file.name)
+        log.info("the finished model is %s", self.path)
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        staging = self.path / "checkpoints" / f"next{PARTIAL_SUFFIX}"
+        try:
+            with raising_os_errors():
+                yield staging
+        except OSError as error:
+            raise StepError(
+                f"cannot write to {self.path} ({error}). Earlier checkpoints are kept: make room "
+                "and run the same command again."
+            ) from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """A training folder's whole checkpoints, oldest first."""
+    return sorted(folder.glob("checkpoints/step-" + "[0-9]" * 8))
+
+
+def pin_lora_base(place: str, fingerprint: str) -> str:
+    """Where the network in `place` stays as it is. A training folder changes as its run goes on."""
+    if not (run := training_folder_of(Path(place))):
+        return place
+    pinned = run / "lora-bases" / fingerprint
+    try:
+        link_into(pinned, [f for f in Path(place).iterdir() if f.name.startswith(_OF_A_NETWORK)])
+    except OSError as error:
+        log.warning("Warning: the new model is lost if the run in %s goes on (%s).", run, error)
+        return place
+    return str(pinned)
+
+
+def training_folder_of(model: Path) -> Path | None:
+    run = model.parent.parent if model.parent.name == "checkpoints" else model
+    return run if (run / RUN_FILE).is_file() else None
