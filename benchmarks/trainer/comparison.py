@@ -12,12 +12,12 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, T5Config
 
 from benchmarks.yardsticks import train_baseline
+from step_datagen import EncodedExample
 from step_trainer import Model, PretrainSettings
-from step_trainer.data.examples import EncodedExample
-from step_trainer.loop.optimizers import make_optimizer
-from step_trainer.loop.training import Objective, open_run
-from step_trainer.model.card import ModelCard
-from step_trainer.model.trained_parts import choose_trained
+from step_trainer.card import ModelCard
+from step_trainer.optimizers import make_optimizer
+from step_trainer.preparing import choose_trained
+from step_trainer.training import Job, Objective, open_run
 
 T5_BASE = T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12, decoder_start_token_id=0)
 _MOST_NAMES = 128
@@ -70,12 +70,37 @@ def trainer_rate(model, batches, warm_up, run, longest=(1, 1)):
     """Instances a second in the real training loop, after the batches of `warm_up`."""
     every = [*warm_up, *batches]
     source = SimpleNamespace(
-        batch=lambda step: every[step - 1], batch_size=len(every[0]), longest=longest
+        batch=lambda step: every[step - 1],
+        batch_size=len(every[0]),
+        steps_per_epoch=1,
+        longest=longest,
     )
-    settings, ends = PretrainSettings(), []
+    settings, ends = PretrainSettings(), {}
     optimizer = make_optimizer("adafactor", model.parameters(), settings.learning_rate)
-    objective = Objective("step", source, optimizer)
-    with open_run(model, [objective], len(every), settings, run, None, {}) as training:
-        timed = len(warm_up), len(every)
-        training.train(lambda step: ends.append(time.perf_counter()), timed.__contains__)
-    return sum(map(len, batches)) / (ends[1] - ends[0])
+
+    def note_time(training):
+        ends[training.state.step] = time.perf_counter()
+
+    # The loop waits for the device before it evaluates: after the warm-up, and at the end.
+    job = Job([Objective("step", source, optimizer)], len(every), settings, note_time, len(every))
+    with open_run(model, job, run) as training:
+        training._should_evaluate = (len(warm_up), len(every)).__contains__
+        training.train()
+    return sum(map(len, batches)) / (ends[len(every)] - ends[len(warm_up)])
+
+
+def model_flops(t5, example):
+    """The matrix multiplications that an example needs, forward and backward, without padding."""
+
+    def weights(stack, part=""):
+        blocks = stack.block.named_parameters()
+        return sum(w.numel() for name, w in blocks if w.dim() == 2 and part in name)
+
+    (source, target), config = example.lengths(), t5.config
+    from_source = 2 * weights(t5.decoder, "EncDecAttention.k")
+    linear = source * (weights(t5.encoder) + from_source)
+    linear += target * (weights(t5.decoder) - from_source)
+    pairs = config.num_layers * source**2 + config.num_decoder_layers * target * (target + source)
+    # The output layer is frozen, so it needs no gradient of its own.
+    output = target * t5.lm_head.weight.numel()
+    return 6 * (linear + 2 * pairs * config.num_heads * config.d_kv) + 4 * output

@@ -13,12 +13,11 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.trainer import comparison
+from step_datagen.batches.cutting import Shape
 from step_trainer import RunSettings
-from step_trainer.backbones import kernels
-from step_trainer.data.micro_batches import Shape
-from step_trainer.loop import gradient
-from step_trainer.loop.budget import MicroBatchPlan
-from step_trainer.loop.optimizers import make_optimizer
+from step_trainer.accumulation import Gradient, MicroBatchPlan, PreparedBatch
+from step_trainer.optimizers import make_optimizer
+from step_trainer.t5 import kernels
 from tests.trainer.small_models import embed_padded
 
 INSTANCES = 48
@@ -44,7 +43,7 @@ def padded_rate(model, batches):
 
 def unsorted(self, examples, sampled_tokens=None):
     cuts = [MicroBatchPlan(part, Shape(), False) for part in in_sixteens(examples)]
-    return gradient.PreparedBatch(
+    return PreparedBatch(
         examples, [(c, self._model.collate(c.examples)) for c in cuts], self.budget
     )
 
@@ -65,7 +64,7 @@ def main(path):
         print(f"| {name} | {rate:.1f} | {rate / first:.1f} |", flush=True)
 
     without = {
-        "Sorted micro-batches": mock.patch.object(gradient.Gradient, "prepare", unsorted),
+        "Sorted micro-batches": mock.patch.object(Gradient, "prepare", unsorted),
         "Loss in slices": mock.patch.object(kernels, "summed_cross_entropy", whole_loss),
         "Dropout from 16-bit draws": mock.patch.object(kernels, "dropout", functional.dropout),
         "oneDNN for fp32 matrix multiplications": mock.patch.object(

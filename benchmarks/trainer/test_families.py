@@ -15,6 +15,7 @@ from transformers import Adafactor
 from benchmarks.trainer import comparison
 from benchmarks.yardsticks.train_baseline import MICRO_BATCH
 from step_datagen import GenerateSettings, generate
+from step_datagen.batches.sources import example_of
 from step_trainer import (
     FinetuneSettings,
     PretrainSettings,
@@ -24,11 +25,9 @@ from step_trainer import (
     load,
     pretrain,
 )
-from step_trainer.backbones import stock
-from step_trainer.backbones.hardware import has_bf16
-from step_trainer.data.sources import example_of
-from step_trainer.model.rule_embeddings import start_rule_embeddings
-from step_trainer.model.trained_parts import choose_trained
+from step_trainer.hardware import has_bf16
+from step_trainer.preparing import choose_trained, embedding_unit, start_rule_embeddings
+from step_trainer.stock import hooks
 from tests.trainer.small_models import json_lines
 from tests.trainer.stock_transformers import run_export
 
@@ -50,7 +49,7 @@ def test_from_trees_to_an_export(name, ewt_train, tmp_path):
         for (one, other), verb in itertools.product(itertools.permutations(NOUNS, 2), VERBS)
     ]
     random.Random(0).shuffle(pairs)
-    tuned = finetune(model, pairs[:48], FinetuneSettings(epochs=10))
+    tuned = finetune(model, pairs[:48], FinetuneSettings(recipe="paper", epochs=10))
     sources, targets = zip(*pairs[48:68], strict=True)
     outputs = tuned.predict(sources, max_tokens=20)
     right = sum(map(str.__eq__, outputs, targets))
@@ -88,7 +87,7 @@ def test_a_decoder_only_model_beside_padded_batches(ewt_train, tmp_path):
     batch = random.Random(0).sample([example_of(i) for i in data.sample("train", 5000)], 80)
     model = load(SMOLLM, "cpu")
     card = type(model.card)(kind="step", relations=data.relations, operations=data.operations)
-    start_rule_embeddings(model, card, 0, model.embedding_unit(1), 0)
+    start_rule_embeddings(model, card.relations, card.operations, 0, embedding_unit(model, 1), 0)
     model.card = card
     choose_trained(model, "auto")
     baseline = padded_rate(model, [batch[:2], batch])
@@ -106,9 +105,9 @@ def test_attention_in_fp32_beside_bf16_on_a_cpu(ewt_train, tmp_path, monkeypatch
     choose_trained(model, "frozen")
     backbone = model.backbone(torch.bfloat16)
     micro = model.collate([example_of(i)._replace(rule_ids=()) for i in data.sample("train", 12)])
-    seconds = {stock.AttentionInFp32: [], contextlib.nullcontext: []}
+    seconds = {hooks.AttentionInFp32: [], contextlib.nullcontext: []}
     for context in [*seconds] * 6:
-        monkeypatch.setattr(stock, "AttentionInFp32", context)
+        monkeypatch.setattr(hooks, "AttentionInFp32", context)
         start = time.process_time()
         backbone.train_on(micro)[0].backward()
         seconds[context].append(time.process_time() - start)

@@ -3,7 +3,7 @@ import torch
 
 from benchmarks.trainer import comparison
 from step_trainer import RunSettings
-from step_trainer.backbones.hardware import has_bf16
+from step_trainer.hardware import has_bf16
 
 MODEL, STEPS = "google-t5/t5-small", 1
 

@@ -6,13 +6,8 @@ import pytest
 import torch
 
 from step_trainer import RunSettings
-from step_trainer.loop.gradient import Gradient
+from step_trainer.accumulation import Gradient
 from tests.trainer.small_models import embed_one
-
-
-def loss_of(gradient):
-    (loss,), _ = gradient.outcomes([gradient.status()])
-    return loss
 
 
 def gradients_of(model):
@@ -39,7 +34,7 @@ def fast(model, examples, precision="fp32", dropout=0.0, budget=None, seed=0, **
     gradient.budget = dataclasses.replace(gradient.budget, **(budget or {}))
     batch = gradient.prepare(examples)
     gradient.compute(batch, seed)
-    return loss_of(gradient), gradients_of(model), len(batch.parts)
+    return gradient.loss.item(), gradients_of(model), len(batch.parts)
 
 
 def assert_same(found, expected, tolerance=2e-5):

@@ -7,9 +7,9 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
+from step_datagen import EncodedExample
 from step_trainer import Model
-from step_trainer.data.examples import EncodedExample
-from step_trainer.model.card import ModelCard
+from step_trainer.card import ModelCard
 
 VOCABULARY = 64
 ARCHITECTURES = {

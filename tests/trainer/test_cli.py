@@ -7,16 +7,17 @@ import threading
 import pytest
 
 import treeops
-from step_trainer import Model
+from step_trainer import FinetuneSettings, Model, plan_finetuning
 from step_trainer.cli import main
-from step_trainer.model.card import read_card
+from step_trainer.hub.names import read_card
 
 
 @pytest.fixture
 def predict(step_folder, tmp_path, capsys):
     def run(text, *flags, model=step_folder, name="input"):
         (tmp_path / name).write_bytes(text.encode())
-        status = main(["predict", "--model", str(model), *flags, str(tmp_path / name)])
+        chosen = [] if "--model" in flags else ["--model", str(model)]
+        status = main(["predict", *chosen, *flags, str(tmp_path / name)])
         return status, *capsys.readouterr()
 
     return run
@@ -140,9 +141,17 @@ def test_a_table_without_a_header_is_not_cut_in_silence(predict, echo, caplog):
     assert status == 1 and "--input-format text" in error
     assert predict("good\t1\nbad\t0\n", "--source-column", "1", name="a.tsv")[1] == "good\nbad\n"
     assert "Warning" not in caplog.text
-    predict("a b,x\nc d,y\n", name="a.csv")
-    assert "taken from the first column" in caplog.text
 
 
 def test_decomposed_lines_are_composed(predict, echo):
     assert predict("cafe\u0301\n")[1] == "caf\xe9\n"
+
+
+def test_help_starts_with_what_is_needed_and_shows_each_recipes_defaults(capsys):
+    with pytest.raises(SystemExit):
+        main(["finetune", "--help"])
+    page = " ".join(capsys.readouterr().out.split())
+    order = [page.index(text) for text in ("required: --train", "--dev FILE", "--optimizer {")]
+    assert order == sorted(order)
+    fast = plan_finetuning(FinetuneSettings(), 100)
+    assert f"(default: paper 0.0001, fast {fast.learning_rate})" in page

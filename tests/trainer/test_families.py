@@ -139,12 +139,12 @@ def test_texts_past_the_models_positions_are_refused_and_outputs_end_there(tmp_p
 
 
 def test_a_lora_model_outlives_the_further_training_of_its_base(tiny_t5, tmp_path):
-    finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=1), out=tmp_path / "base")
+    finetune(tiny_t5, PAIRS, FinetuneSettings(recipe="paper", epochs=1), out=tmp_path / "base")
     settings = FinetuneSettings(epochs=1, lora_rank=2)
     tuned = finetune(tmp_path / "base", PAIRS, settings, out=tmp_path / "lora")
-    finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=2), out=tmp_path / "base")
+    finetune(tiny_t5, PAIRS, FinetuneSettings(recipe="paper", epochs=2), out=tmp_path / "base")
     assert same_weights(load(tmp_path / "lora"), tuned)
-    with pytest.raises(StepError, match="no export of ours"):
+    with pytest.raises(StepError, match="holds other files"):
         export(tuned, tuned.card.adapters.base, overwrite=True)
 
 

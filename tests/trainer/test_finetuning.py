@@ -9,7 +9,7 @@ from step_trainer import FinetuneSettings, RunSettings, finetune, load
 from tests.trainer.small_models import json_lines, same_weights
 
 PAIRS = [("less", "a < b"), ("set", "{ ½ }"), ("end", "</s> .")]
-SHORT = FinetuneSettings(epochs=3, batch_size=2)
+SHORT = FinetuneSettings(recipe="paper", epochs=3, batch_size=2)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_the_prefix_starts_as_the_mean_of_the_prefixes_that_reach_each_position(
 def test_the_prefix_has_its_own_learning_rate_and_the_embeddings_are_frozen(step_model):
     before = step_model.copy()
     start = finetune(step_model, PAIRS, FinetuneSettings(epochs=1, prefix_learning_rate=0))
-    moved = finetune(step_model, PAIRS, FinetuneSettings(epochs=1))
+    moved = finetune(step_model, PAIRS, FinetuneSettings(recipe="paper", epochs=1))
     assert moved.prefix.shape == (10, 16)
     assert (moved.prefix - start.prefix).square().mean().sqrt().item() == pytest.approx(10, rel=0.1)
     norms = [model.t5.encoder.final_layer_norm.weight for model in (moved, before)]
@@ -87,9 +87,9 @@ def test_dev_accuracy_is_the_default_score(tuned, tmp_path):
 
 
 def test_escaped_characters_are_reported(plain_model, caplog):
-    with caplog.at_level("INFO", "step_trainer"):
-        finetune(plain_model, [("a\xa0½", "< <")], FinetuneSettings(epochs=1))
-    assert "most often '<' (2), '½' (1)" in caplog.text
+    with caplog.at_level("INFO", "step_datagen"):
+        finetune(plain_model, [("a\xa0½", "< <")], FinetuneSettings(recipe="paper", epochs=1))
+    assert "most often '<' (2), '\\xa0' (1), '½' (1)" in caplog.text
 
 
 def test_training_leaves_the_callers_random_numbers_alone(plain_model):
@@ -122,23 +122,24 @@ def test_a_plain_model_gets_a_prefix_only_on_request(plain_model, tmp_path, capl
 
 
 def test_a_script_that_the_tokenizer_lacks_gives_a_warning(plain_model, caplog):
-    finetune(plain_model, [("{ a }", "< a >")], FinetuneSettings(epochs=1))
+    finetune(plain_model, [("{ a }", "< a >")], FinetuneSettings(recipe="paper", epochs=1))
     assert "Warning" not in caplog.text
-    finetune(plain_model, [("καλημέρα", "good morning")], FinetuneSettings(epochs=1))
+    finetune(
+        plain_model, [("καλημέρα", "good morning")], FinetuneSettings(recipe="paper", epochs=1)
+    )
     assert "lacks many letters" in caplog.text
 
 
-@pytest.mark.parametrize("asked", [None, 5])
-def test_a_run_that_stores_a_prefix_length_and_has_no_prefix_resumes(plain_model, tmp_path, asked):
+def test_a_run_that_stores_a_prefix_length_and_has_no_prefix_resumes(plain_model, tmp_path):
     pairs = [("a b", "b a")]
-    finetune(plain_model, pairs, FinetuneSettings(epochs=1), out=tmp_path)
+    finetune(plain_model, pairs, FinetuneSettings(recipe="paper", epochs=1), out=tmp_path)
     stored = json.loads((tmp_path / "run.json").read_text())
-    del stored["settings"]["plain_prefix"]
-    stored["settings"] |= {"prefix_length": 5, "prefix_learning_rate": 1.0}
+    del stored["settings"]["recipe"], stored["settings"]["blend"]
+    stored["settings"]["prefix_length"] = 10
     (tmp_path / "run.json").write_text(json.dumps(stored))
-    tuned = finetune(
-        plain_model, pairs, FinetuneSettings(epochs=2, prefix_length=asked), out=tmp_path
-    )
+    with pytest.raises(StepError, match="prefix-length was 0 and is now 10"):
+        finetune(plain_model, pairs, FinetuneSettings(epochs=2, prefix_length=10), out=tmp_path)
+    tuned = finetune(plain_model, pairs, FinetuneSettings(epochs=2), out=tmp_path)
     assert tuned.prefix is None and tuned.card.epoch == 2
 
 

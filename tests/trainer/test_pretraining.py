@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -8,11 +9,12 @@ from msgspec.structs import replace
 from transformers import T5ForConditionalGeneration
 
 from step_datagen import GenerateSettings, Instances, StepError, generate
-from step_trainer import PretrainSettings, RunSettings, load, pretrain
-from step_trainer.backbones import kernels
-from step_trainer.loop.checkpoints import TrainingFolder
-from step_trainer.loop.gradient import Gradient
-from step_trainer.model.card import checkpoints_in, read_card
+from step_datagen.storage.checkpoint_folder import checkpoints_in
+from step_trainer import PretrainSettings, RunSettings, fast_recipe, load, pretrain
+from step_trainer.accumulation import Gradient
+from step_trainer.checkpoints import TrainingFolder
+from step_trainer.hub.names import read_card
+from step_trainer.t5 import kernels
 from tests.trainer.small_models import json_lines, same_weights
 
 SHORT = PretrainSettings(max_steps=2, batch_size=2, denoise_batch_size=1, eval_instances=2)
@@ -108,6 +110,29 @@ def test_more_steps_go_on_exactly(data, plain_model, tmp_path, precision):
         train(tmp_path / "parts", 3)
 
 
+def test_an_extended_run_keeps_the_default_rate_of_scaled_adam(
+    data, plain_model, tmp_path, monkeypatch
+):
+    def train(name, steps, **changes):
+        settings = replace(SHORT, optimizer="scaled-adam", learning_rate=None, max_steps=steps)
+        return pretrain(plain_model, data["step"], tmp_path / name, replace(settings, **changes))
+
+    monkeypatch.setattr(fast_recipe, "_TUNED_STEPS", 1)
+    assert fast_recipe.learning_rate(4) == 4e-3
+    train("parts", 1)
+    shutil.copytree(tmp_path / "parts", tmp_path / "older")
+    train("parts", 2)
+    assert same_weights(train("parts", 4), train("whole", 4, learning_rate=8e-3))
+
+    stored = json.loads((tmp_path / "older/run.json").read_text())
+    del stored["settings"]["default_learning_rate"]
+    (tmp_path / "older/run.json").write_text(json.dumps(stored))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TrainingFolder, "publish", mock.Mock(side_effect=KeyboardInterrupt))
+        train("older", 2)
+    assert same_weights(train("older", 4), load(tmp_path / "whole"))
+
+
 def test_checkpoints_by_time(data, plain_model, tmp_path):
     pretrain(plain_model, data["step"], tmp_path, SHORT, run=RunSettings(save_minutes=0))
     assert steps_saved(tmp_path) == [1, 2]
@@ -131,7 +156,7 @@ def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, ste
 
 def test_a_folder_of_other_files_or_of_another_run_is_left_alone(data, plain_model, tmp_path):
     with (
-        TrainingFolder(tmp_path / "a").open({}),
+        TrainingFolder(tmp_path / "a").open({"command": "pretrain"}),
         pytest.raises(StepError, match="another job"),
     ):
         pretrain(plain_model, data["step"], tmp_path / "a", SHORT)

@@ -4,13 +4,20 @@ import weakref
 import pytest
 from msgspec.structs import replace
 
-from step_datagen import GenerateSettings, ParseSettings, Sentences, StepError, generate, parse
+from step_datagen import (
+    GenerateSettings,
+    ParseSettings,
+    Sentences,
+    StepError,
+    TreeTransformer,
+    generate,
+    parse,
+)
+from step_datagen.batches.tree_source import TreeSource
 from step_datagen.storage.shuffling import WINDOW_SHARDS
-from step_trainer import PretrainSettings, RunSettings, load, pretrain
+from step_trainer import PretrainSettings, RunSettings, load, pretrain, pretraining
 from step_trainer.cli import main
-from step_trainer.data.transforming import TreeTransformer
-from step_trainer.data.tree_source import TreeSource
-from step_trainer.loop.logs import TrainingLog
+from step_trainer.logs import TrainingLog
 from tests.trainer.small_models import json_lines, same_weights
 from treeops import Tree, to_conllu
 
@@ -43,22 +50,20 @@ def test_sentences_splits_and_ids_are_those_of_generate(trees, asked, tmp_path, 
         Sentences(trees, asked, tmp_path / "b"),
     )
     assert (sentences.relations, sentences.operations) == (stored.relations, stored.operations)
-    transformer = TreeTransformer(sentences.encoder, stored.relations, stored.operations)
+    transformer = TreeTransformer(objective, sentences.encoder, stored.relations, stored.operations)
     for split in "train", "dev", "test":
         by_text = {" ".join(tree.forms): tree for tree in all_of(sentences, split)}
         seen = set()
         for instance in stored.read(split):
             seen.add(text := instance.source.partition("> ")[2] or instance.source)
-            tree = by_text[text]
-            if objective == "step":
-                ours = transformer.step(tree, instance.rules)
-                assert transformer.guided_step(tree, instance.rules, True) == ours
-            elif objective == "dep-parse":
-                ours = transformer.dep_parse(tree)
-            else:
+            rules = instance.rules
+            if objective == "simple-step":
                 number = sentences.encoder.sentinel_ids.index(instance.source_ids[0])
-                ours = transformer.simple_step(tree, stored.operations[number].name)
-            assert ours == (instance.rule_ids, instance.source_ids, instance.target_ids)
+                rules = {"all": stored.operations[number].name}
+            for guided in False, objective == "step":
+                ((ours, output),) = transformer.transform([by_text[text]], [rules], guided)
+                assert ours[:3] == (instance.rule_ids, instance.source_ids, instance.target_ids)
+                assert " ".join(output) == instance.target
         assert seen == by_text.keys() and len(seen) > 3
 
 
@@ -102,6 +107,29 @@ def test_no_target_is_longer_than_generate_allows(asked, tmp_path):
     assert len(lengths) == 30 and max(lengths) <= 180
 
 
+@pytest.mark.parametrize("objective", ["simple-step", "dep-parse"])
+def test_a_baseline_plans_for_its_longest_example(trees, asked, tmp_path, objective):
+    # The longest target is not that of the longest sentence.
+    relations = ["root"] + ["nmod:poss"] * 39
+    wide = Tree(["cat"] * 40, [0] + [1] * 39, relations, ["Felis-catus"] * 40)
+    long = Tree(["the"] * 70, [0] + [1] * 69, ["root"] + ["case"] * 69)
+    (tmp_path / "in.conllu").write_text(to_conllu(wide) + to_conllu(long))
+    asked = replace(asked, objective=objective, max_words=None, held_out=0)
+    for inputs in [trees], [tmp_path / "in.conllu"]:
+        sentences = Sentences(inputs, asked, tmp_path / "parsed")
+        transformer = TreeTransformer(
+            objective, sentences.encoder, sentences.relations, sentences.operations
+        )
+        lengths = [
+            transformer.transform([tree], [{"all": o.name} if o else {}])[0].example.lengths()
+            for tree in all_of(sentences, "train")
+            for o in sentences.operations or [None]
+        ]
+        longest = TreeSource(sentences, 1, 0).longest
+        assert longest == tuple(map(max, zip(*lengths, strict=True)))
+    assert longest[1] > 180
+
+
 @pytest.mark.parametrize(("settings", "stop_at"), [(SHORT, 3), (FAST, 2), (FAST, 5)])
 def test_a_stopped_run_resumes_exactly(
     plain_model, trees, asked, tmp_path, monkeypatch, settings, stop_at
@@ -116,7 +144,7 @@ def test_a_stopped_run_resumes_exactly(
 
     whole = train("whole")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLog, "end_step", stopping)
+        patch.setattr(TrainingLog, "flush", stopping)
         train("parts")
     assert same_weights(train("parts"), whole)
     with pytest.raises(StepError, match="data was"):
@@ -125,12 +153,24 @@ def test_a_stopped_run_resumes_exactly(
         )
 
 
+def test_a_run_within_its_input_folder_resumes(plain_model, treebank, asked, tmp_path):
+    def train(out, steps):
+        settings = replace(SHORT, max_steps=steps)
+        return pretrain(plain_model, tmp_path / "corpus", out, settings, from_trees=asked)
+
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/in.conllu").write_bytes(treebank.read_bytes())
+    whole = train(tmp_path / "whole", 2)
+    train(tmp_path / "corpus/run", 1)
+    assert same_weights(train(tmp_path / "corpus/run", 2), whole)
+
+
 def test_text_to_model_is_one_command(tiny_t5, sample_text, tmp_path, capsys):
-    flags = "--max-steps 4 --recipe fast --max-words 8 --held-out 0.1 --eval-instances 5"
+    flags = "--recipe fast --max-words 8 --held-out 0.1 --eval-instances 5"
     flags += " --operation rev --operation bracket"
     command = ["pretrain", "--trees", str(sample_text), "--model", str(tiny_t5), *flags.split()]
     for _ in "train", "find it finished":
-        assert main([*command, "--out", str(tmp_path)]) == 0
+        assert main([*command, "--out", str(tmp_path), "--max-steps", "4"]) == 0
     model = load(tmp_path)
     assert [operation.name for operation in model.card.operations] == ["rev", "bracket"]
     assert (model.card.held_out, len(model.card.prefix_sample)) == (0.1, 512)
@@ -149,11 +189,39 @@ def test_the_baselines_train_from_trees(plain_model, trees, asked, tmp_path, obj
     assert model.card.kind == objective and last < first
 
 
+@pytest.mark.parametrize("objective", ["step", "dep-parse"])
+@pytest.mark.parametrize("on_the_fly", [False, True])
+def test_only_what_every_stage_held_out_counts_as_held_out(
+    plain_model, trees, asked, tmp_path, monkeypatch, objective, on_the_fly
+):
+    def stage(model, share):
+        wanted, out = replace(asked, objective=objective, held_out=share), tmp_path / str(share)
+        settings = replace(SHORT, max_steps=1, eval_instances=100)
+        scored.clear()
+        if on_the_fly:
+            return pretrain(model, trees, out, settings, from_trees=wanted)
+        generate(trees, tmp_path / f"data-{share}", wanted, workers=1)
+        return pretrain(model, tmp_path / f"data-{share}", out, settings)
+
+    scored = set()
+
+    def score(model, examples, *_):
+        scored.update(tuple(example.source_ids) for example in examples)
+        return {"loss": 0.0}
+
+    monkeypatch.setattr(pretraining, "score_held_out", score)
+    first, unseen = stage(plain_model, 0.15), set(scored)
+    second = stage(first, 0.4)
+    assert second.card.held_out == 0.15 and scored == unseen and len(unseen) > 3
+    assert stage(second, 0.1).card.held_out == 0.1
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--data {data} --max-words 9", "--max-words is for --trees"),
         ("--trees {data}", "holds instances"),
+        ("--trees {treebank} -", "step-datagen parse - --out DIR"),
         ("--trees {treebank} --min-words 90", "12 (sentence: under 90 words)"),
         ("--trees {treebank} --objective denoise", "pass --denoise"),
     ],

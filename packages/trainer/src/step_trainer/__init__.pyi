@@ -1,20 +1,12 @@
-from .data.pair_files import read_pairs
-from .exporting import export
-from .finetuning import finetune
-from .model.loading import load
-from .model.model import Model
-from .pretraining import pretrain
-from .settings import FinetuneSettings, PairFormat, PretrainSettings, RunSettings
-
-__all__ = [
-    "FinetuneSettings",
-    "Model",
-    "PairFormat",
-    "PretrainSettings",
-    "RunSettings",
-    "export",
-    "finetune",
-    "load",
-    "pretrain",
-    "read_pairs",
-]
+from .finetuning import finetune as finetune
+from .finetuning_recipe import plan_finetuning as plan_finetuning
+from .hub.exporting import export as export
+from .hub.loading import load as load
+from .model import Model as Model
+from .pairs import PairFormat as PairFormat
+from .pairs import read_pairs as read_pairs
+from .pretraining import pretrain as pretrain
+from .settings import FinetunePlan as FinetunePlan
+from .settings import FinetuneSettings as FinetuneSettings
+from .settings import PretrainSettings as PretrainSettings
+from .settings import RunSettings as RunSettings

@@ -3,70 +3,108 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import get_args
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 import step_trainer
 import treeops
-from step_datagen import GenerateSettings, StepError
+from step_datagen import (
+    GenerateSettings,
+    PairFormat,
+    StepError,
+    answer_batches,
+    merge_references,
+    read_input_batches,
+    read_pair_records,
+)
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
-from step_datagen.console.setting_types import Preset
-from step_trainer.model.card import read_card
+from step_trainer.finetuning_recipe import plan_finetuning
+from step_trainer.hub.names import BUNDLED, read_card
 from step_trainer.settings import (
     DecodeSettings,
+    FinetunePlan,
     FinetuneSettings,
-    PairFormat,
     PretrainSettings,
     RunSettings,
 )
 
 # The model that is trained decides these.
 _NOT_OF_TREES = ("model", "tokenizer", "seed")
+_MODEL = "step-small, a name on the Hub, or a folder"
+_OUT = "the training folder; the same command again resumes it"
+_PRETRAINING = {"recipe": "paper", "learning_rate": "3e-4; for scaled-adam 8e-3, less in long runs"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(prog="step-train", description="Train and run STEP models.")
-    pretrain = parser.add_command("pretrain", _pretrain, PretrainSettings, RunSettings)
-    finetune = parser.add_command("finetune", _finetune, FinetuneSettings, PairFormat, RunSettings)
-    predict = parser.add_command("predict", _predict, DecodeSettings)
+    _add_pretrain_flags(parser.add_command("pretrain", _pretrain))
+    _add_finetune_flags(parser.add_command("finetune", _finetune))
+    _add_predict_flags(parser.add_command("predict", _predict, DecodeSettings))
     export = parser.add_command("export", _export)
-    for command in pretrain, finetune, predict, export:
-        command.require("--model", "NAME|PATH", "step-small, a name on the Hub, or a folder")
-    for command in pretrain, finetune:
-        command.require("--out", "DIR", "the training folder; the same command again resumes it")
-    data = pretrain.add_mutually_exclusive_group(required=True)
-    data.add_argument("--data", metavar="DIR", help="generated instances")
-    data.add_argument(
-        "--trees", nargs="+", metavar="INPUT", help="parsed folders, CoNLL-U or text, to transform"
-    )
-    with_trees = pretrain.add_argument_group("with --trees, as for step-datagen generate")
-    add_flags(with_trees, GenerateSettings, without=_NOT_OF_TREES)
-    with_trees.add_argument("--parser-model", metavar="NAME|PATH", help="generate's --model")
-    pretrain.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
-    finetune.require("--train", "FILE", "TSV, CSV, JSON or JSON lines")
-    finetune.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
-    predict.add_argument("file", nargs="?", default="-", metavar="FILE|-", help="the inputs")
-    add_rule_flag(predict, "a rule for a pre-trained model")
-    predict.add_argument(
-        "--split-words",
-        action="store_true",
-        help='split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."',
-    )
-    add_flags(predict, PairFormat, without=["target_column"])
-    predict.add_argument(
-        "--input-format",
-        choices=("text", "conllu", "tsv", "csv", "json"),
-        help="default: by the extension, or else CoNLL-U or one input a line",
-    )
-    predict.add_argument(
-        "--preset", choices=get_args(Preset), default="auto", help="the memory to plan for"
-    )
-    predict.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
+    export.require("--model", "NAME|PATH", _MODEL)
     export.require("--out", "DIR", "a new or empty folder")
     add_rule_flag(export, "a rule that a pre-trained model is to apply")
     export.add_argument("--push", metavar="REPO", help="upload it to the Hub, as USER/NAME")
     export.add_argument("--overwrite", action="store_true", help="replace an earlier export")
     return run_command(parser, argv)
+
+
+def _add_pretrain_flags(command: CommandParser) -> None:
+    data = command.add_mutually_exclusive_group(required=True)
+    data.add_argument("--data", metavar="DIR", help="generated instances")
+    data.add_argument("--trees", nargs="+", metavar="INPUT", help="parsed folders, CoNLL-U or text")
+    command.require("--model", "NAME|PATH", _MODEL)
+    command.require("--out", "DIR", _OUT)
+    command.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
+    shown = _by_recipe(PretrainSettings(), PretrainSettings(recipe="fast"), **_PRETRAINING)
+    add_flags(command, PretrainSettings, shown_defaults=shown)
+    add_flags(command.add_argument_group("how it runs"), RunSettings)
+    with_trees = command.add_argument_group("with --trees, as for step-datagen generate")
+    add_flags(with_trees, GenerateSettings, without=_NOT_OF_TREES)
+    with_trees.add_argument("--parser-model", metavar="NAME|PATH", help="generate's --model")
+    command.show_first("--recipe", "--denoise", "--max-steps", "--preset")
+
+
+def _add_finetune_flags(command: CommandParser) -> None:
+    command.require("--train", "FILE", "TSV, CSV, JSON, JSON lines or Parquet")
+    command.require("--out", "DIR", _OUT)
+    command.add_argument("--model", default=BUNDLED.name, metavar="NAME|PATH", help=_MODEL)
+    command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
+    paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
+    epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs and fewer for more"
+    shown = _by_recipe(paper, fast, epochs=epochs, recipe="fast")
+    add_flags(command, FinetuneSettings, shown_defaults=shown)
+    add_flags(command.add_argument_group("reading the pairs"), PairFormat)
+    add_flags(command.add_argument_group("how it runs"), RunSettings)
+    command.show_first("--model", "--dev", "--epochs", "--recipe", "--lora-rank")
+
+
+def _add_predict_flags(command: CommandParser) -> None:
+    command.require("--model", "NAME|PATH", _MODEL)
+    command.add_argument("file", nargs="?", default="-", metavar="FILE|-", help="the inputs")
+    add_rule_flag(command, "a rule for a pre-trained model")
+    split = 'split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."'
+    command.add_argument("--split-words", action="store_true", help=split)
+    command.add_argument("--json", action="store_true", help="print source and output, as JSON")
+    reading = command.add_argument_group("reading the inputs")
+    add_flags(reading, PairFormat, without=["target_column"])
+    reading.add_argument(
+        "--input-format",
+        choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
+        help="default: by the extension, or else CoNLL-U or one input a line",
+    )
+    add_flags(command, RunSettings, without={*RunSettings.__struct_fields__} - {"device", "preset"})
+    command.show_first("--rule", "--split-words", "--beams", "--json")
+
+
+def _by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
+    """Each setting's default, as the help shows it."""
+    both = {name: (getattr(paper, name), value) for name, value in asdict(fast).items()}
+    differing = {n: f"paper {p}, fast {f}" for n, (p, f) in both.items() if p != f}
+    return asdict(paper) | differing | described
 
 
 def _pretrain(flags: argparse.Namespace) -> None:
@@ -85,8 +123,8 @@ def _finetune(flags: argparse.Namespace) -> None:
     """Train on your own pairs of source and target."""
     settings, run = from_flags(FinetuneSettings, flags), from_flags(RunSettings, flags)
     pair_format = from_flags(PairFormat, flags)
-    pairs = step_trainer.read_pairs(flags.train, pair_format)
-    dev = step_trainer.read_pairs(flags.dev, pair_format) if flags.dev else None
+    pairs = read_pair_records(flags.train, pair_format)
+    dev = merge_references(read_pair_records(flags.dev, pair_format)) if flags.dev else None
     step_trainer.finetune(flags.model, pairs, settings, dev=dev, out=flags.out, run=run)
 
 
@@ -102,11 +140,11 @@ def _predict(flags: argparse.Namespace) -> None:
     settings = from_flags(DecodeSettings, flags)
     # Checked before torch and the weights are loaded, so that a typo is reported at once.
     rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
-    from step_trainer.predicting import predict_file
-
-    model = step_trainer.load(flags.model, flags.device)
-    model.preset = flags.preset
-    reading = flags.split_words, flags.input_format, from_flags(PairFormat, flags)
-    for outputs in predict_file(model, flags.file, rules, settings, *reading):
-        sys.stdout.buffer.write("".join(f"{output}\n" for output in outputs).encode())
+    run = from_flags(RunSettings, flags)
+    model = step_trainer.load(flags.model, run.device)
+    model.preset, pair_format = run.preset, from_flags(PairFormat, flags)
+    batches = read_input_batches(flags.file, flags.input_format, pair_format, flags.split_words)
+    predict = partial(model.predict_placed, rules=rules, settings=settings)
+    for lines in answer_batches(batches, predict, flags.json):
+        sys.stdout.buffer.write(lines.encode())
         sys.stdout.flush()

@@ -1,116 +1,116 @@
-"""`predict`: a model's output for each line, pair or CoNLL-U sentence of a file, as they come."""
+"""Greedy and beam decoding for any backbone. Inputs that have finished leave the batch."""
 
-import logging
-import re
-from collections.abc import Iterator, Mapping
-from itertools import chain
-from unicodedata import normalize
+from collections.abc import Iterator, Sequence
 
-import step_datagen
-import treeops
-from step_datagen.console.flags import warn_of_no_effect
-from step_datagen.console.progress import Interval
-from step_datagen.storage.text_files import read_line_groups, shown_name
-from step_trainer.data.pair_files import format_of, names_a_source, read_sources
-from step_trainer.model.model import Model
-from step_trainer.settings import DecodeSettings, PairFormat
+import torch
 
-_CONLLU = re.compile(r"\d+\t(?:[^\t]*\t){5}|#\s*(?:global\.columns|sent_id|text)\s*=|# newdoc")
-_PAIR = re.compile(r'\s*\{\s*".*":|.*\S\t\S')
-_MOST_AT_ONCE = 1024
+from step_datagen.batches.cutting import Shape, split_to_fit
+from step_trainer.backbone import Backbone, Decoder
+from step_trainer.hardware import tensor_memory
 
-log = logging.getLogger(__name__)
+# Dropping rows copies the cache, so it waits until this share of them has finished.
+_FINISHED_SHARE = 0.125
+_MOST_ROWS = {"cpu": 128, "cuda": 1024}
+_CPU_CACHE_BYTES = 2e9
 
 
-class _Lines:
-    """A file's lines. `drained` says that the next may have to be waited for."""
-
-    def __init__(self, file: str) -> None:
-        groups = read_line_groups(file)
-        self.first = next(groups, [])
-        self._groups, self.drained = chain([self.first], groups), False
-
-    def __iter__(self) -> Iterator[str]:
-        for group in self._groups:
-            for number, line in enumerate(group, 1):
-                self.drained = number == len(group)
-                yield line
-        self.drained = False
+def cache_bytes(device: torch.device, preset: str, held_bytes: int) -> float:
+    """The memory for one batch's cache, beside the `held_bytes` of weights and gradients."""
+    if (memory := tensor_memory(device, preset)) is None:
+        return _CPU_CACHE_BYTES
+    # Dropping finished rows holds the cache twice for a moment.
+    return (memory - held_bytes) / 3
 
 
-def predict_file(
-    model: Model,
-    file: str,
-    rules: Mapping[str, str],
-    settings: DecodeSettings,
-    split_words: bool,
-    file_format: str | None = None,
-    pair_format: PairFormat = PairFormat(),
-) -> Iterator[list[str]]:
-    """One line of output for each input, a batch at a time. A blank line stays blank."""
-    lines, name = _Lines(file), shown_name(file)
-    file_format = file_format or _guess_format(file, lines.first)
-    if file_format in ("text", "conllu"):
-        warn_of_no_effect(
-            pair_format, PairFormat(), PairFormat.__struct_fields__, f"on {file_format}"
-        )
-    if split_words and file_format == "conllu":
-        log.warning("Warning: --split-words has no effect on CoNLL-U, which has its words.")
-        split_words = False
-    batch: dict[str, str] = {}
-    progress, done = Interval(), 0
-    for place, source in _sources(lines, name, file_format, pair_format):
-        batch[f"{name}, {place}"] = (
-            " ".join(step_datagen.split_words(source)) if split_words else source
-        )
-        if len(batch) == _MOST_AT_ONCE or lines.drained:
-            yield _outputs(model, batch, rules, settings)
-            done, batch = done + len(batch), {}
-            if progress.due():
-                log.info("%d outputs so far", done)
-    yield _outputs(model, batch, rules, settings)
+def decoding_batches(
+    backbone: Backbone,
+    device: torch.device,
+    lengths: Sequence[tuple[int, int]],
+    beams: int,
+    room: float,
+) -> Iterator[list[int]]:
+    """The inputs' indices, longest first, in batches whose cache fits even if none stops early.
+
+    `lengths` has each input's source positions and its length limit.
+    """
+
+    def fits(shape: Shape) -> bool:
+        few_enough = shape.examples * beams <= _MOST_ROWS[device.type]
+        return few_enough and backbone.decoding_bytes(shape, beams) <= room
+
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    return (batch for batch, _ in split_to_fit(order, lengths.__getitem__, fits))
 
 
-def _guess_format(file: str, first_lines: list[str]) -> str:
-    by_name = format_of(file)
-    if by_name in ("json", "csv"):
-        return by_name
-    if any(map(_CONLLU.match, first_lines)):
-        return "conllu"
-    # A `.tsv` of one column is text, unless it has a header.
-    if by_name and (
-        any("\t" in line for line in first_lines) or any(map(names_a_source, first_lines[:1]))
-    ):
-        return by_name
-    if (
-        first_lines
-        and all(_PAIR.match(line) for line in first_lines if line.strip())
-        and any(first_lines)
-    ):
-        log.warning(
-            "Warning: the model gets each line whole. If the lines are pairs or JSON, pass "
-            "--input-format tsv or json."
-        )
-    return "text"
+def greedy(decoder: Decoder, limits: Sequence[int]) -> list[list[int]]:
+    """Each input's most likely token at each position, up to its limit."""
+    outputs: list[list[int]] = [[] for _ in limits]
+    inputs, tokens = list(range(len(limits))), decoder.start
+    finished = [False] * len(limits)
+    while True:
+        tokens = decoder.step(tokens).max(-1).indices
+        for n, token in zip(inputs, tokens.tolist(), strict=True):
+            if not finished[n]:
+                outputs[n].append(token)
+                finished[n] = token == decoder.eos_id or len(outputs[n]) == limits[n]
+        active = [row for row, n in enumerate(inputs) if not finished[n]]
+        if not active:
+            return outputs
+        if len(active) <= (1 - _FINISHED_SHARE) * len(inputs):
+            rows = torch.tensor(active, device=tokens.device)
+            decoder.keep(rows, rows)
+            inputs, tokens = [inputs[row] for row in active], tokens[rows]
 
 
-def _sources(
-    lines: _Lines, name: str, file_format: str, pair_format: PairFormat
-) -> Iterator[tuple[str, str]]:
-    """Each input, after its place."""
-    if file_format == "text":
-        composed = (normalize("NFC", line.strip()) for line in lines)
-        return ((f"line {number}", line) for number, line in enumerate(composed, 1))
-    if file_format == "conllu":
-        trees = enumerate(treeops.parse_conllu(lines, name), 1)
-        return ((f"sentence {number}", " ".join(tree.forms)) for number, tree in trees)
-    return read_sources(lines, name, file_format, pair_format)
+def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[int]]:
+    """Each input's best output under beam search, up to its limit."""
+    searches = active = [_Search(beams, limit, decoder) for limit in limits]
+    tokens, device = decoder.start, decoder.start.device
+    while True:
+        scores = torch.tensor([search.scores for search in active], device=device)
+        totals = decoder.step(tokens).log_softmax(-1, dtype=torch.float32) + scores.view(-1, 1)
+        vocabulary = totals.shape[1]
+        # Each beam has one way to end, so among twice as many candidates enough go on.
+        best = totals.view(len(active), -1).topk(2 * beams)
+        kept, rows = [], []
+        for n, search in enumerate(active):
+            choices = [divmod(index, vocabulary) for index in best.indices[n].tolist()]
+            if parents := search.advance(best.values[n].tolist(), choices):
+                kept.append(n)
+                rows += [n * beams + parent for parent in parents]
+        if not kept:
+            return [search.ended[0][1] for search in searches]
+        inputs = torch.tensor(kept, device=device) if len(kept) < len(active) else None
+        decoder.keep(torch.tensor(rows, device=device), inputs)
+        active = [active[n] for n in kept]
+        tokens = torch.tensor([ids[-1] for s in active for ids in s.running], device=device)
 
 
-def _outputs(
-    model: Model, batch: Mapping[str, str], rules: Mapping[str, str], settings: DecodeSettings
-) -> list[str]:
-    filled = {place: source for place, source in batch.items() if source}
-    outputs = model.predict_placed(list(filled.values()), list(filled), rules, settings)
-    by_place = dict(zip(filled, outputs, strict=True))
-    return [by_place.get(p, "").replace("\n", "&#10;").replace("\r", "&#13;") for p in batch]
+class _Search:
+    """One input's beams. Scores and stopping are those of transformers' default beam search."""
+
+    def __init__(self, beams: int, limit: int, decoder: Decoder) -> None:
+        self._beams, self._limit, self._eos_id = beams, limit, decoder.eos_id
+        self._forced = decoder.forced
+        self.running: list[list[int]] = [[] for _ in range(beams)]
+        self.scores = [0.0] + [-torch.inf] * (beams - 1)
+        self.ended: list[tuple[float, list[int]]] = []
+
+    def advance(self, scores: list[float], choices: list[tuple[int, int]]) -> list[int]:
+        """Take the best (beam, token) choices. Returns each new beam's parent; none when done."""
+        length = len(self.running[0]) + 1
+        active = []
+        for rank, (score, (parent, token)) in enumerate(zip(scores, choices, strict=True)):
+            ids = [*self.running[parent], token]
+            if token != self._eos_id and length < self._limit:
+                active.append((score, parent, ids))
+            elif rank < self._beams:
+                self.ended.append((score / (self._forced + length), ids))
+        self.ended = sorted(self.ended, key=lambda ended: -ended[0])[: self._beams]
+        full = len(self.ended) == self._beams
+        if not active or (full and active[0][0] / (self._forced + length) <= self.ended[-1][0]):
+            return []
+        del active[self._beams :]
+        self.scores = [score for score, _, _ in active]
+        self.running = [ids for _, _, ids in active]
+        return [parent for _, parent, _ in active]

@@ -2,46 +2,51 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from step_datagen import GenerateSettings, Instances, Sentences, StepError
+from step_datagen import EncodedExample, GenerateSettings, StepError
+from step_datagen.batches.curriculum import Curriculum
+from step_datagen.batches.pretraining_data import (
+    PretrainingData,
+    Sampling,
+    open_instances,
+    open_stored,
+    open_trees,
+)
+from step_datagen.batches.sources import example_of, shard_source
+from step_datagen.batches.tree_source import TreeSource
 from step_datagen.console.flags import validate, warn_of_no_effect
-from step_datagen.storage.lock import lock
 from step_datagen.storage.paths import Paths
-from step_trainer.data import fast_recipe
-from step_trainer.data.examples import EncodedExample
-from step_trainer.data.fast_recipe import FastSchedule
-from step_trainer.data.sources import BatchSource, example_of, shard_source
-from step_trainer.data.tree_source import TreeSource
-from step_trainer.loop.checkpoints import TREES_FOLDER, TREES_LOCK, TrainingFolder
-from step_trainer.loop.logs import Track
-from step_trainer.loop.optimizers import make_optimizer
-from step_trainer.loop.scoring import score_held_out
-from step_trainer.loop.training import Objective, copy_for_training, open_run
-from step_trainer.model.card import ModelCard
-from step_trainer.model.model import Model
-from step_trainer.model.rule_embeddings import start_rule_embeddings
-from step_trainer.model.trained_parts import choose_trained
+from step_trainer import fast_recipe
+from step_trainer.card import Origin
+from step_trainer.checkpoints import TrainingFolder
+from step_trainer.hardware import reporting_out_of_memory
+from step_trainer.logs import Track
+from step_trainer.model import Model, fingerprint_of
+from step_trainer.optimizers import make_optimizer
+from step_trainer.preparing import (
+    choose_trained,
+    copy_for_training,
+    embedding_unit,
+    start_rule_embeddings,
+)
+from step_trainer.scoring import score_held_out
 from step_trainer.settings import PretrainSettings, RunSettings
+from step_trainer.t5.packed import PackedT5
+from step_trainer.training import Job, Objective, Training, open_run
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
 _EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
-_PREFIX_SAMPLE = 512
+_FREE_TO_CHANGE = ("max_steps", "epochs", "eval_every", "eval_instances")
 
 log = logging.getLogger(__name__)
 
 
-class _Data(NamedTuple):
-    source: BatchSource
-    dev: list[EncodedExample]
-    card: ModelCard
-    """That of a model which is trained on it."""
-
-
+@reporting_out_of_memory("pre-training")
 def pretrain(
     model: Model | str | os.PathLike[str],
     data: Paths,
@@ -59,182 +64,129 @@ def pretrain(
     The tokenizer is then the model's, and the seed that of `settings`.
     `track(figures, step)` gets all that is logged.
     """
-    settings, run = validate(settings), validate(run)
-    model = copy_for_training(model, run)
+    settings, run, folder = validate(settings), validate(run), TrainingFolder(out)
+    model = copy_for_training(model, run, folder)
+    sizes = {name: settings.batch_size or size for name, size in BATCH_SIZES.items()}
+    sampling = Sampling(sizes, settings.seed, settings.eval_instances, model.card.held_out)
     if from_trees is None:
-        main = _open_instances(data, model, settings)
+        main = open_stored(data, model.tokenizer, sampling)
     else:
-        main = _open_trees(data, from_trees, model, settings, TrainingFolder(out))
-    kind, steps = main.card.kind, _count_steps(settings, main)
-    if settings.eval_instances and not main.dev:
-        log.warning("The data has no dev sentences, so there is no held-out loss.")
-    _warn_of_unused(settings, kind, denoise is not None)
-    resume_settings = _resume_settings(settings, model, main)
-    knows_rules = model.relation_embeddings is not None
-    _adapt(model, main.card, settings)
+        main = open_trees(data, from_trees, model.tokenizer, sampling, folder)
+    _warn_of_unused(settings, main, denoise is not None)
+    steps = _count_steps(settings, main)
+    identity = _identity(settings, model, main) | {"batch_size": sizes[main.objective]}
+    if (rate := settings.learning_rate) is None:
+        usual = fast_recipe.learning_rate(steps)
+        identity["default_learning_rate"] = folder.begun_with("default_learning_rate", usual)
+        rate = identity["default_learning_rate"] or usual
+    curriculum = _choose_curriculum(model, main, settings, steps)
+    _adapt(model, main, settings)
 
-    objectives = [_main_objective(model, main, settings, steps, knows_rules)]
-    dev = {str(kind): main.dev}
+    factors = dict.fromkeys(
+        model.rule_embeddings if curriculum else (), fast_recipe.RULE_RATE_FACTOR
+    )
+    optimizer = make_optimizer(settings.optimizer, model.parameters(), rate, factors=factors)
+    objectives = [Objective(main.objective, main.source, optimizer, curriculum)]
+    dev = {str(main.objective): main.dev}
     if denoise is not None:
-        noised = _instances(denoise, "--denoise", ("denoise",), model)
+        noised = open_instances(denoise, "--denoise", ["denoise"], model.tokenizer)
         source = shard_source(noised, settings.denoise_batch_size, (settings.seed, 1))
         # Denoising has no rules, so its optimizer leaves their embeddings alone.
-        rate = _learning_rate(settings, steps)
         optimizer = make_optimizer(settings.optimizer, model.network.parameters(), rate)
         objectives.append(Objective("denoise", source, optimizer))
         dev["denoise"] = list(map(example_of, noised.sample("dev", settings.eval_instances)))
-        resume_settings["denoise"] = noised.fingerprint
-
+        identity["denoise"] = noised.fingerprint
     _require_positions(model, objectives)
-    with open_run(model, objectives, steps, settings, run, out, resume_settings, track) as training:
 
-        def review(step: int) -> None:
-            gradient = training.gradient
-            for name, examples in dev.items():
-                if examples:
-                    scores = score_held_out(model, examples, gradient.dtype, gradient.budget)
-                    training.log.held_out(step, name, scores)
-
-        training.train(review, lambda step: step % settings.eval_every == 0 or step == steps)
-        described = f"{kind} instances" + (", and denoising" if denoise is not None else "")
-        training.record_stage("pretrain", described, dict(sorted(training.log.scores.items())))
+    job = Job(objectives, steps, settings, partial(_evaluate, dev), settings.eval_every)
+    with open_run(model, job, run, folder, identity, track) as training:
+        training.train()
+        described = f"{main.objective} instances" + ", and denoising" * (denoise is not None)
+        training.finish("pretrain", described, dict(sorted(training.log.scores.items())))
     return model
 
 
-def _instances(folder: Any, flag: str, objectives: Sequence[str], model: Model) -> Instances:
-    instances = Instances(folder)
-    if instances.objective not in objectives:
-        raise StepError(
-            f"{flag} {os.fspath(folder)} holds {instances.objective} instances, and must hold "
-            f"{' or '.join(objectives)}. See step-datagen generate --objective."
-        )
-    if not instances.count("train"):
-        raise StepError(f"{flag} {os.fspath(folder)} has no training instances")
-    model.require_tokenizer_of(instances)
-    return instances
+def _evaluate(dev: Mapping[str, Sequence[EncodedExample]], training: Training) -> None:
+    dtype, budget = training.gradient.dtype, training.gradient.budget
+    for objective, examples in dev.items():
+        if examples:
+            scores = score_held_out(training.model, examples, dtype, budget)
+            training.log.held_out(training.state.step, objective, scores)
 
 
-def _open_instances(folder: Paths, model: Model, settings: PretrainSettings) -> _Data:
-    data = _instances(folder, "--data", tuple(BATCH_SIZES), model)
-    assert data.objective != "denoise"
-    batch_size = settings.batch_size or BATCH_SIZES[data.objective]
-    source = shard_source(data, batch_size, (settings.seed, 0))
-    first = (e for step in range(source.steps_per_epoch) for e in source.batch(step + 1))
-    card = ModelCard(
-        kind=data.objective,
-        dialect=data.dialect,
-        held_out=data.held_out,
-        longest_target=data.longest_target,
-        relations=data.relations,
-        operations=data.operations,
-        prefix_sample=tuple(tuple(e.rule_ids) for e in islice(first, _PREFIX_SAMPLE) if e.rule_ids),
-    )
-    return _Data(source, list(map(example_of, data.sample("dev", settings.eval_instances))), card)
-
-
-def _open_trees(
-    inputs: Paths,
-    asked: GenerateSettings,
-    model: Model,
-    settings: PretrainSettings,
-    folder: TrainingFolder,
-) -> _Data:
-    folder.require_no_other_files()
-    # Under torchrun one process parses, and the others then find the trees.
-    with lock(folder.work, TREES_LOCK, folder.path, wait=True):
-        sentences = Sentences(inputs, asked, folder.path / TREES_FOLDER, model.tokenizer)
-    if not sum(sentences.shard_counts("train")):
-        skipped = ", ".join(f"{n:,} ({why})" for why, n in sentences.counts.skipped.items())
-        raise StepError(f"--trees has no sentence to train on. Skipped: {skipped or 'none'}")
-    assert asked.objective != "denoise"
-    batch_size = settings.batch_size or BATCH_SIZES[asked.objective]
-    source = TreeSource(sentences, batch_size, settings.seed)
-    sample = source.sample("train", _PREFIX_SAMPLE)
-    card = ModelCard(
-        kind=asked.objective,
-        dialect=asked.dialect,
-        held_out=asked.held_out,
-        longest_target=max(len(example.target_ids) for example in sample),
-        relations=sentences.relations,
-        operations=sentences.operations,
-        prefix_sample=tuple(tuple(example.rule_ids) for example in sample if example.rule_ids),
-    )
-    return _Data(source, source.sample("dev", settings.eval_instances), card)
-
-
-def _warn_of_unused(settings: PretrainSettings, kind: str, denoises: bool) -> None:
-    usual = PretrainSettings(recipe=settings.recipe)
+def _warn_of_unused(settings: PretrainSettings, data: PretrainingData, denoises: bool) -> None:
+    warn = partial(warn_of_no_effect, settings, PretrainSettings(recipe=settings.recipe))
     if not denoises:
-        warn_of_no_effect(settings, usual, ["denoise_batch_size"], "without --denoise")
-    if kind != "step":
-        warn_of_no_effect(settings, usual, ["rule_scale"], f"on {kind}, which has no rules")
+        warn(["denoise_batch_size"], "without --denoise")
+    if data.objective != "step":
+        warn(["rule_scale"], f"on {data.objective}, which has no rules")
     if not settings.eval_instances:
-        warn_of_no_effect(settings, usual, ["eval_every"], "with --eval-instances 0")
+        warn(["eval_every"], "with --eval-instances 0")
+    elif not data.dev:
+        log.warning("No dev sentence is new to the model, so there is no held-out loss.")
 
 
-def _count_steps(settings: PretrainSettings, data: _Data) -> int:
-    steps = (settings.epochs or _EPOCHS[data.card.kind]) * data.source.steps_per_epoch
+def _count_steps(settings: PretrainSettings, data: PretrainingData) -> int:
+    steps = (settings.epochs or _EPOCHS[data.objective]) * data.source.steps_per_epoch
     if settings.epochs:
         return min(steps, settings.max_steps or steps)
     least = fast_recipe.LEAST_STEPS if settings.recipe == "fast" else 0
     return settings.max_steps or max(steps, least)
 
 
-def _resume_settings(settings: PretrainSettings, model: Model, data: _Data) -> dict[str, Any]:
+def _identity(settings: PretrainSettings, model: Model, data: PretrainingData) -> dict[str, Any]:
     """All that decides the weights after a given step."""
-    free = "max_steps", "epochs", "eval_every", "eval_instances"
-    return {name: value for name, value in asdict(settings).items() if name not in free} | {
+    return {name: v for name, v in asdict(settings).items() if name not in _FREE_TO_CHANGE} | {
         "command": "pretrain",
         "model": model.fingerprint(),
         "data": data.source.fingerprint,
-        "batch_size": settings.batch_size or BATCH_SIZES[data.card.kind],
         "denoise": None,
     }
 
 
-def _adapt(model: Model, card: ModelCard, settings: PretrainSettings) -> None:
-    """Make `model` one of the kind that `card` describes."""
+def _choose_curriculum(
+    model: Model, data: PretrainingData, settings: PretrainSettings, steps: int
+) -> Curriculum | None:
+    """That of the fast recipe. Trees are transformed by it, too."""
+    if settings.recipe != "fast":
+        return None
+    if data.objective == "step" and isinstance(data.source, TreeSource):
+        guided = isinstance(model.backbone(), PackedT5) and not settings.lora_rank
+        data.source.curriculum = Curriculum(steps, guided, bool(model.rule_embeddings))
+        return data.source.curriculum
+    if data.objective == "step":
+        log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
+    return Curriculum(steps, guided=False)
+
+
+def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> None:
+    """Make `model` one of the kind that `data` trains."""
     model.prefix = None
-    if card.kind == "step":
+    if data.objective == "step":
         similarity = fast_recipe.NAME_SIMILARITY if settings.recipe == "fast" else 0.0
         # The recipe's own scale stands for that of another family's token embeddings.
-        unit = model.embedding_unit(PretrainSettings(recipe=settings.recipe).rule_scale)
-        start_rule_embeddings(model, card, settings.seed, settings.rule_scale * unit, similarity)
+        unit = embedding_unit(model, PretrainSettings(recipe=settings.recipe).rule_scale)
+        start = settings.seed, settings.rule_scale * unit, similarity
+        start_rule_embeddings(model, data.relations, data.operations, *start)
     else:
         model.relation_embeddings = model.operation_embeddings = None
-    before = model.card
+    origin = model.card.origin
+    if model.card.kind == "plain" and model.home and not model.card.adapters:
+        origin = Origin(model.home, fingerprint_of(model.network))
     model.card = replace(
-        card,
-        base=before.base,
-        stages=before.stages,
-        adapters=before.adapters,
-        escaped=before.escaped,
+        model.card,
+        kind=data.objective,
+        finetuned=False,
+        epoch=None,
+        dialect=data.dialect,
+        held_out=data.held_out,
+        longest_target=data.source.longest[1],
+        relations=data.relations,
+        operations=data.operations,
+        prefix_sample=data.prefix_sample,
+        origin=origin,
     )
     choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
-
-
-def _main_objective(
-    model: Model, data: _Data, settings: PretrainSettings, steps: int, knows_rules: bool
-) -> Objective:
-    schedule, factors = None, {}
-    if settings.recipe == "fast":
-        schedule = FastSchedule(steps, guided=False)
-        if data.card.kind == "step" and isinstance(data.source, TreeSource):
-            schedule = FastSchedule(steps, model.backbone().takes_guides, knows_rules)
-            data.source.schedule = schedule
-        elif data.card.kind == "step":
-            log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
-        rule_embeddings = model.relation_embeddings, model.operation_embeddings
-        factors = {e: fast_recipe.RULE_RATE_FACTOR for e in rule_embeddings if e is not None}
-    rate = _learning_rate(settings, steps)
-    optimizer = make_optimizer(settings.optimizer, model.parameters(), rate, factors=factors)
-    return Objective(data.card.kind, data.source, optimizer, schedule)
-
-
-def _learning_rate(settings: PretrainSettings, steps: int) -> float:
-    if settings.learning_rate is not None:
-        return settings.learning_rate
-    return fast_recipe.learning_rate(steps)
 
 
 def _require_positions(model: Model, objectives: Sequence[Objective]) -> None:

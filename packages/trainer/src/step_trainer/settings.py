@@ -14,13 +14,14 @@ from step_datagen.console.setting_types import (
     Precision,
     PrefixLearningRate,
     Preset,
+    all_optional,
     flag,
 )
 
 Seed = Annotated[int, flag("decides the order of the data and the dropout", ge=0)]
 Dropout = Annotated[
     Annotated[float, Meta(ge=0, le=0.99)] | None,
-    flag("dropout rate (default: the model's own, 0.1 for T5)"),
+    flag("dropout rate (default: the model's own, 0.1 for T5; in fast pre-training 0)"),
 ]
 OptimizerName = Annotated[
     Literal["adafactor", "adamw", "scaled-adam"],
@@ -78,7 +79,7 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
     """What pre-training computes. A setting that is not given takes its value from the recipe."""
 
     recipe: Annotated[
-        Literal["paper", "fast"], flag("fast needs far fewer steps; it changes the defaults")
+        Literal["paper", "fast"], flag("fast needs far fewer steps; it changes other settings")
     ] = "paper"
     optimizer: OptimizerName = _BY_RECIPE
     warmup_steps: WarmupSteps = _BY_RECIPE
@@ -92,7 +93,7 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
     ] = None
     batch_size: Annotated[
         Count | None,
-        flag("instances a step (default: step 80, simple-step 30, dep-parse 48)"),
+        flag("instances a step (default: step 80, simple-step 30, dep-parse 48; fast 24)"),
     ] = None
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
     learning_rate: LearningRate | None = None
@@ -119,9 +120,13 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
         return self.decay_share > 0 or self.recipe == "fast"
 
 
-class FinetuneSettings(OptimizerSettings, frozen=True, kw_only=True):
-    """What fine-tuning computes. The defaults are the paper's for 100 examples."""
+class FinetunePlan(OptimizerSettings, frozen=True, kw_only=True):
+    """All that fine-tuning computes by. The defaults are the paper's for 100 examples."""
 
+    recipe: Annotated[
+        Literal["paper", "fast"],
+        flag("decides the settings that are not given; a rate, optimizer or LoRA implies paper"),
+    ] = "paper"
     epochs: Epochs = 80
     batch_size: Annotated[Count, flag("pairs a step")] = 16
     learning_rate: LearningRate = 1e-4
@@ -129,9 +134,16 @@ class FinetuneSettings(OptimizerSettings, frozen=True, kw_only=True):
     prefix_length: Annotated[
         PrefixLength | None, flag("tunable vectors before the input (default: 10 for STEP, else 0)")
     ] = None
+    blend: Annotated[
+        float, flag("how much of pre-training's change to the base to keep", "SHARE", ge=0, le=1)
+    ] = 1.0
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
     seed: Seed = 0
+
+
+class FinetuneSettings(all_optional(FinetunePlan), frozen=True, kw_only=True):  # type: ignore[misc,call-arg]
+    """What is asked of fine-tuning. A setting that is not given follows from the recipe."""
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -144,9 +156,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Literal["auto", "always", "never"],
         flag("recompute activations; auto does so for instances that would not fit"),
     ] = "auto"
-    compile: Annotated[
-        bool, flag("compile T5's blocks, and replay them as CUDA graphs on a GPU")
-    ] = False
+    compile: Annotated[bool, flag("compile T5's blocks")] = False
     save_every: Annotated[Count, flag("steps between checkpoints")] = 2000
     save_minutes: Annotated[NonNegative, flag("most minutes between checkpoints")] = 30.0
     keep: Annotated[Count, flag("checkpoints to keep")] = 3
@@ -165,23 +175,3 @@ class DecodeSettings(Struct, frozen=True, kw_only=True):
         ),
     ] = None
     precision: Annotated[Precision, flag("in bf16 an output can depend on its batch")] = "fp32"
-
-
-class PairFormat(Struct, frozen=True, kw_only=True):
-    """The columns and the quoting of a fine-tuning file, where it leaves them ambiguous."""
-
-    source_column: Annotated[
-        tuple[str, ...] | str | None,
-        flag(
-            "its name, as in `text` or `pair.en`, or its number from 1; repeat it to join several",
-            "COLUMN",
-        ),
-    ] = None
-    target_column: Annotated[
-        str | None,
-        flag("its name, or its number from 1", "COLUMN"),
-    ] = None
-    quotes: Annotated[
-        Literal["auto", "csv", "literal"],
-        flag("whether quotes in a TSV file wrap cells, as in CSV, or are text"),
-    ] = "auto"

@@ -1,0 +1,103 @@
+"""The seam between the trainer and a model family. A new family implements `Backbone`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from step_datagen.batches.cutting import Shape
+from step_trainer.batches import MicroBatch
+
+PrefixVectors = Callable[[MicroBatch], Tensor | None]
+"""Gives the vectors that stand before the sources, end to end, if there are any."""
+
+
+class Frame(NamedTuple):
+    """The tokens around a source and its prefix."""
+
+    start: int | None
+    end: int
+    """In the place of the source's end-of-sequence. It separates the source from the target."""
+
+
+class Setup(NamedTuple):
+    """What a backbone is made from."""
+
+    network: Any
+    prefix_vectors: PrefixVectors
+    dtype: torch.dtype
+    dropout: float | None
+    """None is the network's own."""
+    compiled: bool
+    eos_id: int
+    newline_id: int | None
+
+
+class TrainingPass(NamedTuple):
+    """What one micro-batch gives."""
+
+    loss: Tensor
+    """The cross-entropy, summed over the target tokens."""
+    encoded: Tensor
+    """The last hidden state at each source position, end to end."""
+    guided_heads: dict[str, Tensor]
+    """[example, query, key] of the heads that guides train, if the micro-batch has guides.
+
+    `rule` and `head` are in the encoder, and `source` goes from the target to the source.
+    """
+
+
+class Decoder(Protocol):
+    """Decodes one position at a time. Each input has as many adjacent rows as there are beams."""
+
+    start: Tensor
+    """The token with which each row starts."""
+    eos_id: int
+    forced: int
+    """Tokens that every output starts with unseen. They count in a beam's length."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """The logits of what follows each row's newest token."""
+
+    def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
+        """Go on with only these rows, in this order. If some inputs have ended, these remain."""
+
+
+class Backbone(Protocol):
+    """Runs a network at one precision. Make a new one whenever the weights change."""
+
+    token_embeddings: nn.Embedding
+    frame: Frame
+
+    def joined_weights(self) -> list[nn.Parameter]:
+        """Weights of one shape that it multiplies by at once, if they lie in this order."""
+
+    def train_on(
+        self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
+    ) -> TrainingPass:
+        """The forward pass of training. `recompute` saves memory.
+
+        With a sorted `vocabulary`, which holds the targets, the softmax may have only those tokens.
+        """
+
+    def logits(self, micro: MicroBatch) -> Iterator[Tensor]:
+        """Teacher-forced fp32 logits of the target tokens end to end, some rows at a time."""
+
+    def decoder(self, micro: MicroBatch, beams: int, longest: int) -> Decoder:
+        """Read the sources, and be ready to decode up to `longest` tokens for each."""
+
+    def longest_target(self, source_positions: int) -> int:
+        """The most target tokens that the network has positions for, which may be none."""
+
+    def padding_cost(self, shape: Shape) -> int:
+        """The time that goes into padding, as a number of query-key pairs."""
+
+    def workspace_bytes(self) -> int:
+        """The memory that training takes beside weights, gradients and activations."""
+
+    def activation_bytes(self, shape: Shape, recompute: bool) -> int:
+        """An upper bound on the memory that `train_on` keeps for the backward pass."""
+
+    def decoding_bytes(self, shape: Shape, beams: int) -> int:
+        """An upper bound on the memory of decoding, with the length limits as targets."""

@@ -1,1 +1,0 @@
-"""The model families. Only this folder knows what a network looks like inside."""

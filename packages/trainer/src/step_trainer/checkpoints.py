@@ -1,0 +1,120 @@
+"""Saving a run, and resuming it. `CheckpointFolder` keeps the files whole."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import safetensors.torch
+import torch
+from msgspec.structs import asdict
+from torch import Tensor
+from torch.optim import Optimizer
+
+from step_datagen import StepError
+from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder
+from step_datagen.storage.local_files import copy_permissions
+from step_datagen.storage.resuming import Settings, require_same
+from step_datagen.storage.stored_json import read_versioned
+from step_trainer import fast_recipe
+from step_trainer.card import VERSION
+from step_trainer.hardware import choose_precision, has_bf16
+from step_trainer.hub.loading import load, read_tensors
+from step_trainer.hub.names import read_card
+from step_trainer.model import Model
+from step_trainer.optimizers import optimizer_state, restore_optimizer
+from step_trainer.settings import OptimizerSettings, RunSettings
+
+_STATE_FILE, _TENSORS_FILE, _BEST = "resume.json", "resume.safetensors", "best/weights/"
+
+
+class ResumeState(msgspec.Struct, kw_only=True):
+    """What resuming needs, beside the weights and the optimizers."""
+
+    version: int = VERSION
+    step: int = 0
+    precision: str = ""
+    preset: str = ""
+    halvings: int = 0
+    """How often the preset's budget was halved for lack of memory."""
+    best_epoch: int | None = None
+    best_score: float | None = None
+    unevaluated: bool = msgspec.field(default=False, name="unreviewed")
+    """Whether the run was stopped before it had taken the held-out scores of `step`."""
+
+    def adapt_to(self, run: RunSettings, device: torch.device) -> None:
+        """Keep the precision if the device has it, and the halvings under the same preset."""
+        if self.precision != "fp32" and not (self.precision and has_bf16(device)):
+            self.precision = choose_precision(run.precision, device)
+        if self.preset != run.preset:
+            self.preset, self.halvings = run.preset, 0
+
+
+class TrainingFolder(CheckpointFolder):
+    """What a checkpoint holds: the model, the optimizers, the best weights and a `ResumeState`."""
+
+    def read_settings(self) -> Settings:
+        return _migrate(super().read_settings(), self.path)
+
+    def restore(
+        self, model: Model, optimizers: Mapping[str, Optimizer], steps: int, run: RunSettings
+    ) -> tuple[ResumeState, dict[str, Tensor]]:
+        """Go back to the newest sound checkpoint, if any. Returns its state and best weights."""
+        if not self.newest():
+            return ResumeState(), {}
+        state, saved, tensors = self.read_newest_sound(_read)
+        if state.step > steps:
+            raise StepError(
+                f"this run has taken {state.step} steps already, and is now asked for "
+                f"{steps}. Ask for more to go on, or choose another --out."
+            )
+        if run.precision != "auto":
+            require_same({"precision": state.precision}, {"precision": run.precision}, self.path)
+        model.load_state_dict(saved.state_dict())
+        model.card = saved.card
+        for objective, optimizer in optimizers.items():
+            restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
+        return state, _under(_BEST, tensors)
+
+    def save(
+        self,
+        model: Model,
+        optimizers: Mapping[str, Optimizer],
+        state: ResumeState,
+        best_weights: Mapping[str, Tensor],
+        keep: int,
+    ) -> None:
+        tensors = {_BEST + name: weight for name, weight in best_weights.items()}
+        for objective, optimizer in optimizers.items():
+            tensors |= {f"{objective}/{n}": t for n, t in optimizer_state(optimizer, model).items()}
+        with self.new_checkpoint(state.step, keep) as checkpoint:
+            model.write(checkpoint)
+            safetensors.torch.save_file(tensors, checkpoint / _TENSORS_FILE)
+            (checkpoint / _STATE_FILE).write_bytes(msgspec.json.encode(state))
+            copy_permissions(checkpoint / _STATE_FILE, [checkpoint / _TENSORS_FILE])
+
+    def publish(self, model: Model) -> None:
+        self.publish_with(model.write, read=lambda folder: load(folder, "cpu"))
+
+
+def _read(checkpoint: Path) -> tuple[ResumeState, Model, dict[str, Tensor]]:
+    state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
+    return state, load(checkpoint, "cpu"), read_tensors(checkpoint / _TENSORS_FILE)
+
+
+def _migrate(stored: Settings, folder: Path) -> Settings:
+    """The settings of any run.json, as a run that begins today would store them."""
+    settings = asdict(OptimizerSettings()) | {"recipe": "paper", **stored}
+    if settings["command"] == "finetune":
+        settings.setdefault("blend", 1.0)
+        if not stored.keys() & {"recipe", "plain_prefix"} and read_card(folder).kind != "step":
+            settings["prefix_length"] = 0  # Only STEP had a prefix, whatever the settings say.
+        settings.pop("plain_prefix", None)
+    elif settings["learning_rate"] is None and not settings.get("default_learning_rate"):
+        # The rate followed from the steps, which only the card of a finished run has.
+        steps = (folder / CARD_FILE).exists() and read_card(folder).stages[-1].steps
+        settings["default_learning_rate"] = fast_recipe.learning_rate(steps) if steps else None
+    return settings
+
+
+def _under(start: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}

@@ -1,1 +1,0 @@
-"""What training reads: pair files, the source of each step's batch, and micro-batches."""

@@ -1,0 +1,236 @@
+"""The device, its precision and its memory, and the processes that train together."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import distributed
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from step_datagen import StepError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The rest of a card is left to the CUDA context and to the allocator's fragments.
+TENSOR_SHARE = 0.8
+# Only torch's own allocator for GPUs raises OutOfMemoryError. These are the words of the CUDA
+# runtime and NCCL, of cuBLAS and cuDNN, and of the CPU's allocator.
+_OUT_OF_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|DefaultCPUAllocator")
+_UNUSABLE_DRIVER = (
+    f"torch {torch.__version__} cannot use this machine's GPU. Its driver is probably too old for "
+    f"CUDA {torch.version.cuda}: update it, or install a build of torch for an older CUDA."
+)
+
+log = logging.getLogger(__name__)
+
+
+class OutOfMemory(StepError):
+    """Callers that can make their work smaller catch this, and try again."""
+
+
+class Processes(NamedTuple):
+    """Those that `torchrun` starts. All of them must make the same calls, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+    device: torch.device | None = None
+
+    def sum(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def max(self, number: int) -> int:
+        if self.size == 1:
+            return number
+        largest = torch.tensor(int(number), device=self.device)
+        distributed.all_reduce(largest, distributed.ReduceOp.MAX)
+        return int(largest)
+
+    def share(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Give every process the values of the first."""
+        for tensor in tensors if self.size > 1 else ():
+            distributed.broadcast(tensor, 0)
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[Processes]:
+    """Join the other processes of `torchrun`, if there are any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes()
+        return
+    starts_group = not distributed.is_initialized()
+    if starts_group:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        # The others wait while the first process decodes a dev set.
+        distributed.init_process_group(backend, timeout=timedelta(hours=2))
+    if distributed.get_rank():
+        for package in "step_trainer", "step_datagen":
+            logging.getLogger(package).setLevel(logging.WARNING)
+    # After an error the group stays: under NCCL, ending it waits for the others, which wait for us.
+    yield Processes(distributed.get_rank(), distributed.get_world_size(), device)
+    if starts_group:
+        distributed.destroy_process_group()
+
+
+def choose_device(name: str) -> torch.device:
+    """The device that `--device` names, once it is known to work."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+        # The count comes from the driver, even from one that torch cannot use.
+        if name == "cpu" and torch.cuda.device_count():
+            log.warning("Warning: working on the CPU, because %s", _UNUSABLE_DRIVER)
+    if name == "cpu":
+        # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding
+        # every micro-batch has shapes of its own. One layer uses fewer than 32. With AMX
+        # the sizes are rounded, so that they come again.
+        shapes = "512" if _has_amx() else "32"
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", shapes)
+        os.environ.setdefault("LRU_CACHE_CAPACITY", shapes)
+        return torch.device("cpu")
+    kind, colon, number = name.partition(":")
+    if kind != "cuda" or (colon and not number.isdecimal()):
+        raise StepError(f"--device {name}: use auto, cpu, cuda or cuda:N")
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
+    if index >= (count := torch.cuda.device_count()):
+        raise StepError(
+            f"there is no cuda:{index}: torch {torch.__version__} sees {count} GPUs. "
+            "Choose another device, or install a CUDA build of torch."
+        )
+    if not torch.cuda.is_available():
+        raise StepError(f"--device {name}: {_UNUSABLE_DRIVER}")
+    _require_kernels(index)
+    return torch.device("cuda", index)
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """`fp32` or `bf16`, for the value of `--precision`."""
+    if name == "auto":
+        return "bf16" if has_bf16(device) else "fp32"
+    if name == "bf16" and device.type == "cuda" and not has_bf16(device):
+        raise StepError("this GPU has no bf16, and T5 overflows in fp16. Use --precision fp32.")
+    return name
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether bf16 runs in hardware. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def builds_kernels_by_shape(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether a matrix product of a new shape is slow: for AMX, oneDNN first writes its code."""
+    return device.type == "cpu" and dtype == torch.bfloat16 and _has_amx()
+
+
+def _has_amx() -> bool:
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
+@contextmanager
+def allowing_tf32(allowed: bool) -> Iterator[None]:
+    """Let a card that has TF32 use it for fp32 matrix multiplications."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    if not allowed or before == "tf32":
+        yield
+        return
+    # torch has two switches for this, and refuses to work if they disagree.
+    matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, matmul.fp32_precision = False, before
+
+
+def forked_randomness(device: torch.device) -> AbstractContextManager[object]:
+    """Leaves the caller's random numbers as they were."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
+
+def without_cudnn_attention() -> AbstractContextManager[object]:
+    """cuDNN's attention, torch's choice on an H100, plans anew for every shape, and ours differ."""
+    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(backends)
+
+
+def tensor_memory(device: torch.device, preset: str) -> float | None:
+    """The bytes that all our tensors may take under `--preset`; None on a CPU without a limit."""
+    asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
+    if preset == "cpu" or device.type == "cpu":
+        return asked and TENSOR_SHARE * asked * 1e9
+    # Other programs may hold a part of the card.
+    with reporting_out_of_memory(f"opening {device}"):
+        ours = (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)) / 2**30
+    return TENSOR_SHARE * min(ours, asked or ours) * 1e9
+
+
+def halving_on_out_of_memory(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], doing: str
+) -> list[Result]:
+    """`work(items)`, or that of each half in turn if memory runs out."""
+    try:
+        with reporting_out_of_memory(f"{doing} a single input"):
+            return work(items)
+    except OutOfMemory:
+        if len(items) == 1:
+            raise
+    torch.cuda.empty_cache()
+    halves = items[: len(items) // 2], items[len(items) // 2 :]
+    return [result for half in halves for result in halving_on_out_of_memory(work, half, doing)]
+
+
+@contextmanager
+def reporting_out_of_memory(doing: str) -> Iterator[None]:
+    """The one handler, which turns every failure to allocate into `OutOfMemory`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise OutOfMemory(
+            f"out of memory while {doing}. Free the device, or use a smaller model."
+        ) from None
+
+
+@contextmanager
+def reporting_failure_to_compile() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+            raise
+        reason = str(error).partition("\n")[0]
+        raise StepError(f"--compile fails here ({reason}). Leave it out.") from None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether torch failed to allocate, on a GPU or on the CPU."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def _require_kernels(index: int) -> None:
+    major, minor = torch.cuda.get_device_capability(index)
+    built = [arch[3:].rstrip("af") for arch in torch.cuda.get_arch_list() if arch.startswith("sm_")]
+    if built and 10 * major + minor < min(map(int, built)):
+        raise StepError(
+            f"this build of torch has no kernels for the {torch.cuda.get_device_name(index)} "
+            f"(sm_{major}{minor}). The CUDA 12.6 builds of torch<2.15 cover the GTX 1080 Ti."
+        )

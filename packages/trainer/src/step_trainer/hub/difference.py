@@ -1,0 +1,73 @@
+"""A network stored as its rounded difference from a published one, as `step-small` is."""
+
+import gzip
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from step_datagen import StepError
+from step_datagen.storage.stored_json import Damaged, read_versioned
+from step_trainer.hub.names import BASE_FILE, locate
+from step_trainer.model import fingerprint_of
+
+VERSION = 1
+DIFFERENCE_FILE = "difference.safetensors.gz"
+
+
+class Base(msgspec.Struct, frozen=True):
+    """The network that a difference is added to."""
+
+    version: int
+    name: str
+    fingerprint: str
+    settings: dict[str, Any] = {}
+    """What the difference was made from, and with which limit."""
+
+
+class RoundedMatrix(NamedTuple):
+    """A matrix of small whole numbers, with a scale for each row and for each column."""
+
+    codes: Tensor
+    row_scales: Tensor
+    column_scales: Tensor
+
+    def values(self) -> Tensor:
+        # Nothing is summed, so every processor gives the same bits.
+        return self.codes * self.row_scales[:, None] * self.column_scales
+
+
+def read_base(place: str) -> Base | None:
+    """The base of the model in `place`, if that is stored as a difference."""
+    if not Path(place, DIFFERENCE_FILE).exists():
+        return None
+    if not (path := Path(place, BASE_FILE)).exists():
+        raise Damaged(f"{place} is damaged: it has no {BASE_FILE}", "Restore it from a copy.")
+    return read_versioned(path, Base, VERSION)
+
+
+def tokenizer_name(model: str) -> str:
+    """The name or folder that has a model's tokenizer. A difference has its base's."""
+    base = read_base(locate(model))
+    return tokenizer_name(base.name) if base else model
+
+
+@torch.no_grad()
+def add_difference(network: Any, place: str, base: Base) -> None:
+    """Turn the network of `base` into the one that is stored in `place`."""
+    if fingerprint_of(network) != base.fingerprint:
+        raise StepError(
+            f"{Path(place).name} is stored as its difference from {base.name}, but the weights "
+            "that were found under that name are not the ones it was made from. If they are in a "
+            "folder of yours, move it away. Otherwise delete them from Hugging Face's cache."
+        )
+    tensors = safetensors.torch.load(gzip.decompress(Path(place, DIFFERENCE_FILE).read_bytes()))
+    for name, weight in network.named_parameters():
+        if name in tensors:
+            weight.data = tensors[name]
+        elif f"{name}/codes" in tensors:
+            parts = (tensors[f"{name}/{part}"] for part in RoundedMatrix._fields)
+            weight.data = weight + RoundedMatrix(*parts).values()

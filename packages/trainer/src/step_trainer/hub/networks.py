@@ -1,0 +1,98 @@
+"""A transformers model by its name or folder, if it is one that we can run."""
+
+import os
+from typing import Any
+
+import torch
+import transformers
+
+from step_datagen import StepError
+from step_trainer.card import Origin
+from step_trainer.model import fingerprint_of, no_progress_bars
+from step_trainer.t5.packed import is_t5
+
+_TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+
+
+def load_network(place: str) -> Any:
+    """The transformers model of a name or folder, once its weights are known to fit its config."""
+    config = _load_config(place)
+    tokens = _share_token_ids(config)
+    seq2seq, causal = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
+    loader: Any = seq2seq if config.is_encoder_decoder else causal
+    only_encodes = any(name.endswith("MaskedLM") for name in config.architectures or ())
+    if type(config) not in loader._model_mapping or only_encodes:
+        raise StepError(
+            f"{place} is a {config.model_type} model, which cannot write text. "
+            "Name a sequence-to-sequence or a decoder-only language model."
+        )
+    # For a `.bin` on the Hub, transformers would ask a bot there to convert it.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    network, report = loader.from_pretrained(
+        place,
+        config=config,
+        dtype=torch.float32,
+        weights_only=True,
+        trust_remote_code=False,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+    )
+    if missing := report["missing_keys"]:
+        raise StepError(f"{place} is not a whole model: it lacks {min(missing)}")
+    surplus = [key for key in report["unexpected_keys"] if ".block." in key]
+    if unfit := [key for key, *_ in report["mismatched_keys"]] + surplus:
+        raise StepError(f"{place}: the weight {min(unfit)} does not fit config.json")
+    if not is_t5(network):
+        # Its settings for sampling or summarising do not suit the tasks that it learns here.
+        network.generation_config = transformers.GenerationConfig(**tokens)  # type: ignore[no-untyped-call]
+    elif network.generation_config.decoder_start_token_id is None:
+        network.generation_config.decoder_start_token_id = config.decoder_start_token_id
+    return network
+
+
+@torch.no_grad()
+def blend_network(network: Any, origin: Origin | None, share: float) -> None:
+    """With a `share` of 0 the network becomes its origin. It stays as it is if that is lost."""
+    if origin is None:
+        raise StepError("the model does not record what it was pre-trained from")
+    try:
+        with no_progress_bars():
+            base = load_network(origin.name)
+    except Exception as error:  # transformers and the Hub share no base class.
+        raise StepError(f"cannot load {origin.name}, which it was pre-trained from") from error
+    if fingerprint_of(base) != origin.fingerprint:
+        raise StepError(f"{origin.name} has changed since the model was pre-trained from it")
+    for name, start in base.named_parameters():
+        weight = network.get_parameter(name)
+        weight.data = torch.lerp(start.to(weight.device), weight, share)
+
+
+def _share_token_ids(config: Any) -> dict[str, Any]:
+    """Put the special ids in the config and in its nested text config, where one lacks them."""
+    parts = config, config.get_text_config()
+    tokens: dict[str, Any] = {}
+    for name in _TOKEN_IDS:
+        found = (getattr(part, name, None) for part in parts)
+        tokens[name] = next((token for token in found if token is not None), None)
+    if config.is_encoder_decoder and tokens["decoder_start_token_id"] is None:
+        # T5 starts with padding, and T5Gemma with its start token.
+        starts = tokens["bos_token_id"] if parts[0] is not parts[1] else None
+        tokens["decoder_start_token_id"] = starts or tokens["pad_token_id"] or 0
+    for part in parts:
+        for name, token in tokens.items():
+            if getattr(part, name, None) is None and (token is not None or name == "eos_token_id"):
+                setattr(part, name, token)
+    return tokens
+
+
+def _load_config(place: str) -> Any:
+    stored, _ = transformers.PretrainedConfig.get_config_dict(place)
+    if "auto_map" in stored and stored.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise StepError(f"{place} needs code of its own to load, and we never run that")
+    if "quantization_config" in stored:
+        raise StepError(f"{place} is quantized, and cannot be trained. Name its original.")
+    if stored.get("step_export"):
+        raise StepError(
+            f"{place} is an export, for transformers. Name the model that it was made from."
+        )
+    return transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)

@@ -1,0 +1,57 @@
+"""The prefix as new tokens of a network, which it reads and never writes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from step_trainer.t5.packed import is_t5
+
+_NEVER = -1e4  # As a logit. Half precision still holds it.
+
+
+def append_prefix(network: Any, vectors: Tensor) -> list[int]:
+    """Add the vectors to the token embeddings, and return their ids.
+
+    They do not take T5's spare rows, since those have a small share in every softmax.
+    """
+    head, first = network.get_output_embeddings(), network.get_input_embeddings().num_embeddings
+    biases = getattr(head, "bias", None), getattr(network, "final_logits_bias", None)
+    for bias in biases:
+        if bias is not None:
+            bias.data = functional.pad(bias, (0, len(vectors)), value=_NEVER)
+    if all(bias is None for bias in biases):
+        _untie(network)
+    tables = [m for m in network.modules() if getattr(m, "num_embeddings", None) == first]
+    for table in tables:
+        table.num_embeddings += len(vectors)
+    # In place, since `resize_token_embeddings` would tie an output layer that has its own weights.
+    for weight in {table.weight for table in tables}:
+        weight.data = functional.pad(weight, (0, 0, 0, len(vectors)))
+    network.get_input_embeddings().weight.data[first:] = vectors
+    if len(head.weight) == first:
+        # The mean row has the mean logit, which is never the highest. A logit of 0 can be.
+        head.weight.data = torch.cat([head.weight, head.weight.mean(0).expand(len(vectors), -1)])
+    for config in _configs(network):
+        if getattr(config, "vocab_size", None) == first:
+            config.vocab_size += len(vectors)
+    return list(range(first, first + len(vectors)))
+
+
+def _untie(network: Any) -> None:
+    """Give the output layer weights of its own, or it would favour the long prefix vectors."""
+    head, scale = network.get_output_embeddings(), 1.0
+    # Only a tied T5 scales what its output layer gets, so the weights take that over.
+    if getattr(network.config, "scale_decoder_outputs", False):
+        network.config.scale_decoder_outputs, scale = False, network.config.d_model**-0.5
+    head.weight = nn.Parameter(head.weight * scale)
+    # In other encoder-decoders, this setting also ties the encoder's embeddings to the decoder's.
+    if is_t5(network) or not network.config.is_encoder_decoder:
+        for config in _configs(network):
+            config.tie_word_embeddings = False
+
+
+def _configs(network: Any) -> list[Any]:
+    config = network.config
+    return [config, *filter(None, (getattr(config, name) for name in config.sub_configs))]

@@ -1,1 +1,0 @@
-"""The training loop: gradients, optimizers, processes, checkpoints and logs."""

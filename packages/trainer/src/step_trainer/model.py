@@ -1,0 +1,282 @@
+"""A network with the vectors that stand before its input: rule embeddings, or a tuned prefix."""
+
+import copy
+import hashlib
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors.torch
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+
+from step_datagen import EncodedExample, RuleIds, StepError, TextCodec, TextEncoder
+from step_datagen.batches.instructions import (
+    decode_outputs,
+    encode_inputs,
+    rule_ids_of,
+)
+from step_datagen.batches.pairs import encode_text
+from step_datagen.console.flags import validate
+from step_datagen.console.progress import Interval
+from step_datagen.console.setting_types import Precision, Preset
+from step_datagen.storage.checkpoint_folder import CARD_FILE
+from step_datagen.storage.checksums import CHECKSUMS_FILE, write_checksums
+from step_datagen.storage.local_files import copy_permissions
+from step_trainer import hardware, predicting
+from step_trainer.backbone import Backbone, Setup
+from step_trainer.batches import MicroBatch, collate
+from step_trainer.card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
+from step_trainer.flat_weights import state_on_cpu
+from step_trainer.settings import DecodeSettings
+from step_trainer.stock.backbones import stock_backbone
+from step_trainer.stock.lora import is_adapter
+from step_trainer.t5.packed import PackedT5, is_t5
+
+_VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
+_LEAST_DEFAULT_LIMIT = 256
+
+log = logging.getLogger(__name__)
+
+
+class Model(nn.Module):
+    """A network with its tokenizer and prefix. `predict`, `save`, `network` and `t5` are public."""
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: TextEncoder,
+        tokenizer_files: dict[str, bytes],
+        card: ModelCard,
+    ) -> None:
+        super().__init__()
+        # Checkpoints name the parameters after this attribute, whatever the model family.
+        self.t5, self.card = network, card
+        self.tokenizer, self.codec = tokenizer, TextCodec(tokenizer)
+        self._tokenizer_files = tokenizer_files
+        self.relation_embeddings: nn.Parameter | None = None
+        self.operation_embeddings: nn.Parameter | None = None
+        self.prefix: nn.Parameter | None = None
+        self.preset: Preset = "auto"
+        """The memory that decoding keeps to."""
+        self.home: str | None = None
+        """The name or folder that has the network's present weights: LoRA's base."""
+
+    @property
+    def network(self) -> Any:
+        """The transformers model."""
+        return self.t5
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.network.device
+        return device
+
+    @property
+    def prefix_length(self) -> int:
+        """The number of tuned prefix vectors; 0 without any."""
+        return 0 if self.prefix is None else len(self.prefix)
+
+    @property
+    def rule_embeddings(self) -> list[nn.Parameter]:
+        """Those of the relations and of the operations, if it has them."""
+        return [e for e in (self.relation_embeddings, self.operation_embeddings) if e is not None]
+
+    def predict(
+        self,
+        lines: Sequence[str],
+        rules: Mapping[str, str] | None = None,
+        *,
+        beams: int = 1,
+        max_tokens: int | None = None,
+        precision: Precision = "fp32",
+    ) -> list[str]:
+        """One output for each line.
+
+        `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
+        rule, for the relation `all`.
+        """
+        if isinstance(lines, str):
+            raise TypeError("predict takes a list of lines, not one string")
+        settings = DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision)
+        places = [f"input {number}" for number in range(1, len(lines) + 1)]
+        return self.predict_placed(dict(zip(places, lines, strict=True)), rules or {}, settings)
+
+    def predict_placed(
+        self, lines: Mapping[str, str], rules: Mapping[str, str], settings: DecodeSettings
+    ) -> list[str]:
+        """`predict` for lines that are keyed by their places, which messages then name."""
+        inputs = encode_inputs(self.card, self.codec, lines, rules)
+        outputs = self.predict_ids(inputs, **msgspec.structs.asdict(settings))
+        return decode_outputs(self.codec, list(lines), outputs)
+
+    @torch.no_grad()
+    @hardware.reporting_out_of_memory("decoding")
+    def predict_ids(
+        self,
+        inputs: Sequence[EncodedExample],
+        *,
+        beams: int = 1,
+        max_tokens: int | None = None,
+        precision: Precision = "fp32",
+    ) -> list[list[int]]:
+        """Decode each input. An output ends in end-of-sequence, unless it reached the limit."""
+        validate(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
+        backbone = self.backbone(hardware.DTYPES[hardware.choose_precision(precision, self.device)])
+        limits = self.length_limits(backbone, inputs, max_tokens)
+        sources = [example.lengths(self.prefix_length)[0] for example in inputs]
+        lengths = list(zip(sources, limits, strict=True))
+        outputs: dict[int, list[int]] = {}
+        progress = Interval()
+
+        def decode(batch: Sequence[int]) -> list[list[int]]:
+            micro = self.collate([inputs[n] for n in batch]).to(self.device)
+            batch_limits = [limits[n] for n in batch]
+            decoder = backbone.decoder(micro, beams, max(batch_limits))
+            if beams == 1:
+                return predicting.greedy(decoder, batch_limits)
+            return predicting.beam_search(decoder, batch_limits, beams)
+
+        held = sum(p.nbytes * (1 if p.grad is None else 2) for p in self.parameters())
+        room = predicting.cache_bytes(self.device, self.preset, held)
+        for batch in predicting.decoding_batches(backbone, self.device, lengths, beams, room):
+            found = hardware.halving_on_out_of_memory(decode, batch, "decoding")
+            outputs.update(zip(batch, found, strict=True))
+            if progress.due():
+                log.info("decoded %d of %d", len(outputs), len(inputs))
+        return [outputs[n] for n in range(len(inputs))]
+
+    def length_limits(
+        self, backbone: Backbone, inputs: Sequence[EncodedExample], max_tokens: int | None
+    ) -> list[int]:
+        """The most tokens of each output: as asked or by default, and as the network allows."""
+        limits = []
+        for example in inputs:
+            positions = example.lengths(self.prefix_length)[0]
+            if not (room := backbone.longest_target(positions)):
+                raise StepError(
+                    f"an input of {positions} tokens leaves the model no position for its output "
+                    f"({self.codec.decode(example.source_ids)[:40]!r}...). Split it up."
+                )
+            usual = max(self.default_limit, 2 * len(example.source_ids))
+            limits.append(min(max_tokens or usual, room))
+        return limits
+
+    @property
+    def default_limit(self) -> int:
+        """The most tokens of a short input's output, unless the caller sets a limit."""
+        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target)
+
+    def encode(self, text: str, place: str) -> list[int]:
+        """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
+        return encode_text(self.codec, text, place, self.card.escaped)
+
+    def rule_ids(self, rules: Mapping[str, str]) -> RuleIds:
+        """(relation id, operation id) for each rule, in the order that pre-training used."""
+        return rule_ids_of(self.card, rules)
+
+    def rule_vectors(self, rule_ids: Tensor) -> Tensor:
+        relations, operations = map(functional.embedding, rule_ids.unbind(1), self.rule_embeddings)
+        return relations + operations
+
+    def collate(self, examples: Sequence[EncodedExample]) -> MicroBatch:
+        return collate(examples, self.prefix_length)
+
+    def backbone(
+        self,
+        dtype: torch.dtype = torch.float32,
+        dropout: float | None = 0.0,
+        compiled: bool = False,
+    ) -> Backbone:
+        """What runs the network with its present weights. A `dropout` of None is its own."""
+        packed = is_t5(self.network) and not self.card.adapters
+        return (PackedT5 if packed else stock_backbone)(self.setup(dtype, dropout, compiled))
+
+    def setup(self, dtype: torch.dtype, dropout: float | None, compiled: bool) -> Setup:
+        tokens: tuple[int, int | None] = self.network.config.eos_token_id, None
+        if self.tokenizer:
+            tokens = self.tokenizer.eos_id, self.tokenizer.vocabulary.newline_id
+        return Setup(self.network, self._prefix_vectors, dtype, dropout, compiled, *tokens)
+
+    def adapter_weights(self) -> dict[str, Tensor]:
+        """What a model with adapters stores of its network."""
+        assert self.card.adapters is not None
+        tokens = self.card.adapters.embeddings and self.backbone().token_embeddings.weight
+        named = self.network.named_parameters()
+        return {name: w.detach() for name, w in named if is_adapter(name) or w is tokens}
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that `load` opens, and that transformers opens unless it is LoRA's."""
+        self.write(Path(folder))
+        self.note_saved_in(folder)
+
+    def note_saved_in(self, folder: str | os.PathLike[str]) -> None:
+        if not self.card.adapters:
+            self.home = os.path.abspath(folder)
+
+    @hardware.reporting_out_of_memory("saving the model")
+    def write(self, folder: Path) -> None:
+        if torch.distributed.is_initialized() and torch.distributed.get_rank():
+            return  # transformers writes only in the first process of a group.
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.card.adapters:
+            safetensors.torch.save_file(self.adapter_weights(), folder / ADAPTERS_FILE)
+        else:
+            with no_progress_bars():
+                self.network.save_pretrained(folder, state_dict=state_on_cpu(self.network))
+            for name, content in self._tokenizer_files.items():
+                (folder / name).write_bytes(content)
+        weights = folder.glob(ADAPTERS_FILE if self.card.adapters else "model*.safetensors")
+        self.save_vectors_and_card(folder, list(weights))
+
+    def save_vectors_and_card(self, folder: Path, weights: Sequence[Path]) -> None:
+        """Complete a folder that has the network in the files `weights`."""
+        vectors = {name: getattr(self, name) for name in _VECTORS}
+        safetensors.torch.save_file(
+            {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
+            folder / VECTORS_FILE,
+        )
+        tensor_files = [*weights, folder / VECTORS_FILE]
+        write_checksums(folder, tensor_files)
+        copy_permissions(folder / CHECKSUMS_FILE, tensor_files)
+        (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
+
+    def copy(self) -> "Model":
+        shared = self.tokenizer, self.codec, self.card
+        return copy.deepcopy(self, {id(part): part for part in shared})
+
+    def fingerprint(self) -> str:
+        """A short hash of all the weights."""
+        return fingerprint_of(self)
+
+    def _prefix_vectors(self, micro: MicroBatch) -> Tensor | None:
+        if self.prefix is not None:
+            return self.prefix.repeat(len(micro.source.real), 1)
+        return self.rule_vectors(micro.rule_ids) if len(micro.rule_ids) else None
+
+
+def fingerprint_of(module: nn.Module) -> str:
+    """A short hash of all the weights."""
+    digest = hashlib.sha256()
+    for parameter in module.parameters():
+        digest.update(parameter.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def no_progress_bars() -> Iterator[None]:
+    """Hide the bars that transformers shows while it loads or saves."""
+    bars: Any = transformers.utils.logging
+    shown = bars.is_progress_bar_enabled()
+    bars.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            bars.enable_progress_bar()

@@ -1,0 +1,87 @@
+"""The optimizers, their learning rate over time, and their state as the tensors of a checkpoint."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from step_trainer.adafactor import Adafactor
+from step_trainer.settings import OptimizerSettings
+
+_SMALLEST_RMS = 1e-3
+_USUAL_RMS = 0.03
+"""For a matrix that starts at zero, as LoRA's do."""
+
+
+def make_optimizer(
+    name: str,
+    parameters: Iterable[nn.Parameter],
+    learning_rate: float,
+    prefix: tuple[nn.Parameter | None, float] = (None, 0.0),
+    factors: Mapping[nn.Parameter, float] | None = None,
+) -> Optimizer:
+    """The optimizer that `--optimizer` names.
+
+    A tuned `prefix` has a learning rate of its own. `factors` multiply some parameters' rates.
+    """
+    by_rate: dict[float, list[nn.Parameter]] = {}
+    for parameter in (parameter for parameter in parameters if parameter.requires_grad):
+        # T5's tensors differ in scale by orders of magnitude, so no one step size suits them all.
+        scale = _rms(parameter) if name == "scaled-adam" else 1
+        rate = learning_rate * scale * (factors or {}).get(parameter, 1)
+        by_rate.setdefault(rate, []).append(parameter)
+    groups: list[dict[str, Any]] = [{"params": p, "peak_lr": rate} for rate, p in by_rate.items()]
+    if prefix[0] is not None:
+        groups.append({"params": [prefix[0]], "peak_lr": prefix[1], "weight_decay": 0.0})
+    groups = [group | {"lr": group["peak_lr"]} for group in groups]
+    if name == "adamw":
+        return torch.optim.AdamW(groups, fused=True)
+    if name == "scaled-adam":
+        return torch.optim.Adam(groups, betas=(0.9, 0.98), eps=1e-12, fused=True)
+    return Adafactor(groups)
+
+
+def state_bytes(optimizer: Optimizer) -> int:
+    """The memory of the optimizer's state. Adafactor's is too small to count."""
+    weights = sum(p.numel() for group in optimizer.param_groups for p in group["params"])
+    return 0 if isinstance(optimizer, Adafactor) else 8 * weights
+
+
+def set_learning_rate(
+    optimizer: Optimizer, settings: OptimizerSettings, step: int, steps: int, restart: int = 0
+) -> None:
+    """Set the learning rate of a step, counted from 1. After step `restart` it warms up again."""
+    share = min(1.0, (step - restart if step > restart else step) / max(1, settings.warmup_steps))
+    if settings.decay_share:
+        share = min(share, (steps - step + 1) / (settings.decay_share * steps))
+    for group in optimizer.param_groups:
+        group["lr"] = share * group["peak_lr"]
+
+
+def optimizer_state(optimizer: Optimizer, model: nn.Module) -> dict[str, Tensor]:
+    """The optimizer's tensors, named `PARAMETER/KEY`."""
+    return {
+        f"{name}/{key}": torch.as_tensor(value)
+        for name, parameter in model.named_parameters()
+        for key, value in optimizer.state.get(parameter, {}).items()
+    }
+
+
+def restore_optimizer(optimizer: Optimizer, model: nn.Module, state: dict[str, Tensor]) -> None:
+    """Give the optimizer the tensors that `optimizer_state` returned."""
+    parameters = dict(model.named_parameters())
+    for path, value in state.items():
+        name, key = path.split("/")
+        parameter = parameters[name]
+        # Adafactor counts its steps in an int, and Adam in a float tensor.
+        restored = (
+            value.to(parameter.device, copy=True) if value.is_floating_point() else int(value)
+        )
+        optimizer.state[parameter][key] = restored
+
+
+def _rms(tensor: Tensor) -> float:
+    rms = float(tensor.detach().square().mean().sqrt())
+    return _USUAL_RMS if rms == 0 and tensor.dim() == 2 else max(_SMALLEST_RMS, rms)

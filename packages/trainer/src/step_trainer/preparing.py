@@ -1,0 +1,154 @@
+"""The model as a run starts with it: its new vectors, its blend, and which weights it trains."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+from torch.nn import functional
+
+from step_datagen import StepError
+from step_datagen.storage.checkpoint_folder import pin_lora_base
+from step_trainer.card import Adapters
+from step_trainer.checkpoints import TrainingFolder
+from step_trainer.hardware import choose_device
+from step_trainer.hub.loading import keep_end_of_sequence, load
+from step_trainer.hub.names import locate
+from step_trainer.hub.networks import blend_network
+from step_trainer.model import Model, fingerprint_of
+from step_trainer.settings import RunSettings
+from step_trainer.stock.lora import add_adapters, is_adapter
+from step_trainer.t5.packed import is_t5
+from treeops import Operation
+
+_COMMON_TOKENS = 5000
+
+log = logging.getLogger(__name__)
+
+
+def copy_for_training(
+    model: Model | str | os.PathLike[str], run: RunSettings, folder: TrainingFolder | None
+) -> Model:
+    """A copy of the model that the run in `folder` may change, on the run's device."""
+    if folder:
+        folder.require_usable_for(model.home if isinstance(model, Model) else locate(model))
+    if isinstance(model, Model):
+        copy = model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
+    else:
+        copy = load(model, run.device)
+    copy.preset = run.preset
+    if folder:
+        keep_end_of_sequence(copy, folder.path)
+    return copy
+
+
+def choose_trained(
+    model: Model, embeddings: str, lora_rank: int | None = None, seed: int = 0
+) -> None:
+    """Train every weight or only adapters, and the token embeddings as `embeddings` says.
+
+    A model that has adapters goes on with them.
+    """
+    adapters = model.card.adapters
+    if adapters and lora_rank not in (None, adapters.rank):
+        raise StepError(f"the model has LoRA of rank {adapters.rank}. Leave out --lora-rank.")
+    if lora_rank and not adapters:
+        if model.home is None:
+            raise StepError("LoRA stores no weights of its base. Save the model first.")
+        fingerprint = fingerprint_of(model.network)
+        adapters = Adapters(lora_rank, pin_lora_base(model.home, fingerprint), fingerprint)
+        add_adapters(model.network, lora_rank, seed)
+    model.requires_grad_(True)
+    frozen = model.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
+    if adapters:
+        log.info("training only LoRA's updates, of rank %d", adapters.rank)
+        frozen = embeddings != "trained"
+        for name, parameter in model.network.named_parameters():
+            parameter.requires_grad_(is_adapter(name))
+        adapters = replace(adapters, embeddings=adapters.embeddings or not frozen)
+    model.card, model.home = replace(model.card, adapters=adapters), None
+    model.backbone().token_embeddings.requires_grad_(not frozen)
+
+
+def embedding_unit(model: Model, in_t5: float) -> float:
+    """1 for T5. For others, their token embeddings' standard deviation over `in_t5`."""
+    tokens = model.backbone().token_embeddings.weight.detach()
+    return 1.0 if is_t5(model.network) else float(tokens.std()) / in_t5
+
+
+@torch.no_grad()
+def start_rule_embeddings(
+    model: Model,
+    relations: Sequence[str],
+    operations: Sequence[Operation],
+    seed: int,
+    scale: float,
+    name_similarity: float,
+) -> None:
+    """Give `model` an embedding for each of these. It keeps those that it has already.
+
+    A new one is random, with the standard deviation `scale`. `name_similarity` is its cosine with
+    the embedding of its name.
+    """
+    tokens = model.backbone().token_embeddings.weight
+    generator = torch.Generator().manual_seed(seed)
+
+    def start(
+        keys: Sequence[object], names: Sequence[str], known: Sequence[object], old: Tensor | None
+    ) -> nn.Parameter:
+        new = torch.randn(len(keys), tokens.shape[1], generator=generator).to(model.device)
+        if name_similarity:
+            named = torch.stack([tokens[model.codec.encode(name)[:-1]].mean(0) for name in names])
+            named = functional.rms_norm(named - named.mean(0), named.shape[1:])
+            new = name_similarity * named + math.sqrt(1 - name_similarity**2) * new
+        new = new * scale
+        for number, key in enumerate(keys):
+            if old is not None and key in known:
+                new[number] = old[known.index(key)]
+        return nn.Parameter(new)
+
+    card, names = model.card, [operation.name for operation in operations]
+    model.relation_embeddings = start(
+        relations, relations, card.relations, model.relation_embeddings
+    )
+    model.operation_embeddings = start(
+        operations, names, card.operations, model.operation_embeddings
+    )
+
+
+@torch.no_grad()
+def start_prefix(model: Model, length: int, seed: int) -> None:
+    """Start the tuned prefix as the mean of the pre-training prefixes, or else as common tokens."""
+    if model.prefix is not None or length == 0:
+        return
+    if model.card.kind != "step":
+        rows = model.backbone().token_embeddings.weight[:_COMMON_TOKENS]
+        drawn = torch.randint(len(rows), [length], generator=torch.Generator().manual_seed(seed))
+        model.prefix = nn.Parameter(rows[drawn.to(model.device)])
+        return
+    sample = model.card.prefix_sample
+    means = []
+    for position in range(max(map(len, sample))):
+        rule_ids = [rules[position] for rules in sample if position < len(rules)]
+        means.append(model.rule_vectors(torch.tensor(rule_ids, device=model.device)).mean(0))
+    # Past the longest pre-training prefix, the means repeat.
+    model.prefix = nn.Parameter(torch.stack([means[n % len(means)] for n in range(length)]))
+
+
+@torch.no_grad()
+def blend_with_origin(model: Model, share: float) -> None:
+    """Keep this share of all that pre-training changed, in the weights or through LoRA.
+
+    A pre-trained network has partly forgotten its base. See Choshen et al. (2022) on fusing
+    fine-tuned models, and Wortsman et al. (2022) on WiSE-FT.
+    """
+    origin, adapters = model.card.origin, model.card.adapters
+    if not (adapters and origin and adapters.base_fingerprint == origin.fingerprint):
+        blend_network(model.network, origin, share)
+        model.card = replace(model.card, adapters=adapters and replace(adapters, blend=share))
+    for name, weight in model.network.named_parameters():
+        if name.endswith(".lora_up"):
+            weight.mul_(share)

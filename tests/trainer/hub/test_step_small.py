@@ -1,0 +1,48 @@
+"""The model that comes with the package, on its real weights."""
+
+import re
+
+import pytest
+from huggingface_hub import ModelCard
+
+from step_datagen import GenerateSettings, StepError
+from step_trainer import FinetuneSettings, PretrainSettings, export, finetune, load, pretrain
+from step_trainer.hub.names import BUNDLED
+from tests.conftest import ROOT
+from tests.test_docs import commands_in, output_of
+
+
+def test_it_takes_at_most_12_mb_with_its_terms():
+    sizes = {file.name: file.stat().st_size for file in BUNDLED.iterdir()}
+    assert "LICENSE.md" in sizes and sum(sizes.values()) <= 12e6
+
+
+def test_it_prints_what_the_readme_shows():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.findall(r"^(echo .* --model step-small .*)\n# (.*)$", readme, re.MULTILINE)
+    assert shown
+    for command, output in shown:
+        assert output_of(commands_in(command)[0]) == f"{output}\n"
+
+
+def test_a_misspelling_of_its_name_gets_a_hint_and_another_name_gets_none(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for name, is_near in ("step_small", True), ("STEP-smal", True), ("mt5-small", False):
+        with pytest.raises(StepError, match=f"cannot load the model {name}") as raised:
+            load(name)
+        assert str(raised.value).endswith("Did you mean 'step-small'?") == is_near
+
+
+def test_a_model_that_is_made_from_it_has_its_licence_and_credit(treebank, tmp_path):
+    settings = PretrainSettings(max_steps=1, batch_size=1, lora_rank=1, eval_instances=0)
+    pretrain("step-small", treebank, tmp_path / "more", settings, from_trees=GenerateSettings())
+    finetune(
+        tmp_path / "more", [("a b", "b a")], FinetuneSettings(epochs=1), out=tmp_path / "tuned"
+    )
+    assert load(tmp_path / "tuned").card.adapters.base == "step-small"
+    export(tmp_path / "tuned", tmp_path / "exported")
+    card = ModelCard.load(tmp_path / "exported/README.md")
+    assert (card.data.license, card.data.base_model) == ("cc-by-sa-4.0", "google-t5/t5-small")
+    for credit in "`step-small`", "English-EWT", "Stanford University", "Apache", "ODC-BY":
+        assert credit in card.text
+    assert "Apache License" in (tmp_path / "exported/LICENSE-APACHE-2.0.txt").read_text()
