@@ -10,11 +10,10 @@ import torch
 import transformers
 
 import step_trainer
-from step_datagen import read_trees
+from step_datagen import EncodedExample, read_trees
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.probe import MaskingProbe
 from step_trainer import FinetuneSettings, finetune
-from step_trainer.analysis import EncodedExample
 from tests.eval.heads.step_models import untrained_step_model
 from tests.trainer.small_models import embed_padded
 

@@ -14,12 +14,13 @@ import step_trainer
 from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
 from step_eval.heads.prefix import reading_of
+from step_eval.heads.probing import attention
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
 from step_eval.runs.grid import run_grid
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
-from step_trainer import analysis
+from tests.trainer.hub.test_exporting import published_layout
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -70,7 +71,7 @@ def figures_in(folder):
 
 def interrupt_after(monkeypatch, method, calls):
     """Returns a list that gains an item at each call. Call number `calls` + 1 is interrupted."""
-    made, original = [], getattr(analysis.AttentionProbe, method)
+    made, original = [], getattr(attention.AttentionProbe, method)
 
     def counting(*arguments, **options):
         made.append(1)
@@ -78,7 +79,7 @@ def interrupt_after(monkeypatch, method, calls):
             raise KeyboardInterrupt
         return original(*arguments, **options)
 
-    monkeypatch.setattr(analysis.AttentionProbe, method, counting)
+    monkeypatch.setattr(attention.AttentionProbe, method, counting)
     return made
 
 
@@ -129,7 +130,7 @@ def test_mask_measures_all_none_and_found_heads_alike(heads, wired_step, wired_h
 def test_mask_tests_each_relation_and_resumes(
     heads, wired_step, two_relations, trees, treebank, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 150)
+    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 150)
     given = {"model": wired_step, "trees": treebank, "heads": two_relations, "control_draws": 2}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole, passes = heads("mask", json=True, **given), len(calls)
@@ -151,7 +152,7 @@ def test_mask_tests_each_relation_and_resumes(
 
 
 def test_find_resumes(heads, wired_step, wired_heads, corpus, tmp_path, monkeypatch):
-    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 700)
+    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 700)
     given = {"model": wired_step, "trees": corpus, "out": tmp_path}
     calls = interrupt_after(monkeypatch, "watch", 3)
     heads("find", status=130, **given)
@@ -211,7 +212,7 @@ def test_synthetic_tasks_mask_their_own_heads_and_resume(
 
 
 def test_real_tasks_are_masked_in_the_kept_models(
-    heads, wired_step, random_step, wired_heads, trees, tmp_path, caplog
+    heads, tiny_t5, wired_step, random_step, wired_heads, trees, tmp_path, caplog
 ):
     pairs, runs, out = tmp_path / "reverse.tsv", tmp_path / "runs", tmp_path / "out"
     pairs.write_text("".join(f"{' '.join(t.forms)}\t{' '.join(t.forms[::-1])}\n" for t in trees))
@@ -220,11 +221,12 @@ def test_real_tasks_are_masked_in_the_kept_models(
     given = {"heads": wired_heads, "out": out, "control_draws": 2}
     assert "--keep-models" in heads("tasks", runs, status=1, **given)
 
-    done = run_grid(
-        [pairs], [wired_step, random_step], runs, changes, GridOptions(keep_models=True)
-    )
+    published_layout(tiny_t5, tmp_path / "published")
+    models = [wired_step, random_step, tmp_path / "published"]
+    done = run_grid([pairs], models, runs, changes, GridOptions(keep_models=True))
     (run,) = heads("tasks", runs, decode=True, json=True, **given)["runs"].values()
     assert "1 of another checkpoint" in caplog.text
+    assert "1 of the published checkpoint" in caplog.text
     assert run["comparison"]["instances"] == 4
     for measure in "accuracy", "bleu", "ter":
         assert run["comparison"]["unmasked"][measure] == done[0][1].epochs[-1].scores[measure]

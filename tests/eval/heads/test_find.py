@@ -6,15 +6,15 @@ import pytest
 import torch
 
 import step_trainer
-from step_datagen import GenerateSettings, Instances, StepError, generate, split_of
+from step_datagen import EncodedExample, GenerateSettings, Instances, StepError, generate, split_of
 from step_eval.heads import find
 from step_eval.heads.find import find_heads
+from step_eval.heads.probing import attention
 from step_eval.heads.probing import probe as probe_module
-from step_eval.heads.probing.instances import InstanceMaker
-from step_eval.heads.probing.samples import draw_samples
+from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
+from step_eval.heads.probing.samples import Sample, draw_samples
 from step_eval.heads.results import Coverage, read_heads
 from step_eval.heads.settings import FindSettings
-from step_trainer import analysis
 from tests.eval.heads.step_models import WIRED_HEAD, wire
 from tests.trainer.small_models import embed_padded
 from treeops import Tree, to_conllu
@@ -62,7 +62,7 @@ def test_too_few_cases_make_a_near_miss(wired_step, wired_heads, corpus):
 def test_counts_equal_those_of_one_instance_at_a_time(model, random_step, treebank):
     """Prefixes of several lengths share the batch, and `barked` has several tokens."""
     instances, _ = sample_of(model, treebank)
-    probe, expected = analysis.AttentionProbe(model), {}
+    probe, expected = attention.AttentionProbe(model), {}
     for instance in instances:
         layers = []
         probe.watch([instance.example], lambda _, weights, layers=layers: layers.append(weights[0]))
@@ -153,8 +153,8 @@ def test_sentences_that_pre_training_would_skip_are_skipped(model, trees, tmp_pa
 def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch):
     """Python's objects and live tensors, at every batch. The benchmark has the whole process."""
     monkeypatch.setattr(probe_module, "_SORTED_TOGETHER", 16)
-    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 600)
-    held, watch = [], analysis.AttentionProbe.watch
+    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 600)
+    held, watch = [], attention.AttentionProbe.watch
 
     def measuring(*arguments):
         gc.collect(0)
@@ -167,7 +167,7 @@ def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch
         tracemalloc.start()
         return probe_module.roughly_sorted(*arguments)
 
-    monkeypatch.setattr(analysis.AttentionProbe, "watch", measuring)
+    monkeypatch.setattr(attention.AttentionProbe, "watch", measuring)
     monkeypatch.setattr(find, "roughly_sorted", start_tracing)
     try:
         assert find_heads(wired_step, [corpus] * 8).coverage.instances == 960
@@ -185,3 +185,13 @@ def test_sentences_can_be_held_to_the_lengths_of_pre_training(model, trees, tree
         chosen = {instance.tree.forms for instance in sample}
     assert chosen == {tree.forms for tree in trees if 5 <= len(tree) <= 7}
     assert 0 < len(chosen) < len(trees)
+
+
+def test_a_sample_has_the_fingerprint_that_version_1_results_hold(tmp_path):
+    """The value is that of an earlier release, for this instance. Tags must not change it."""
+    tags = {"upos": ["NOUN", "VERB"], "document": "1", "tagset": {"upos=NOUN", "upos=VERB"}}
+    tree = Tree(["Cats", "sleep"], [2, 0], ["nsubj", "root"], ["cat", "sleep"], **tags)
+    example = EncodedExample([(36, 1)], [3431, 7, 2085, 1], [2085, 3431, 7, 1])
+    sample = Sample(tmp_path / "sample", 1)
+    sample.add(AlignedInstance(tree, {"nsubj": "rev"}, "sleep Cats", example, [2, 1]), True)
+    assert sample.fingerprint() == "8f632f6294ddb344"

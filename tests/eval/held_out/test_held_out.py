@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from step_datagen import GenerateSettings, StepError, generate
+from step_datagen import EncodedExample, GenerateSettings, StepError, generate
 from step_eval import HeldOutSettings, export_results, measure_held_out, write_report
 from step_eval.cli import main
+from step_eval.heads.probing import attention
 from step_eval.held_out.measuring import _by_sentence, derangement
 from step_eval.held_out.result import read_held_out
-from step_trainer import PretrainSettings, RunSettings, analysis, pretrain
-from step_trainer.analysis import EncodedExample
+from step_trainer import PretrainSettings, RunSettings, pretrain
 from treeops import Tree, to_conllu
 
 FIXTURE = Path(__file__).parent / "fixtures" / "held-out-v1"
@@ -71,7 +71,7 @@ def test_the_scores_are_those_of_decoding(study):
 
 def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch):
     folder, test, _, whole = study
-    real, scored = analysis.AttentionProbe.score, []
+    real, scored = attention.AttentionProbe.score, []
 
     def stopping(probe, examples, hook):
         scored.append(len(examples))
@@ -79,8 +79,8 @@ def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch
             raise KeyboardInterrupt
         return real(probe, examples, hook)
 
-    monkeypatch.setitem(analysis._BATCH_POSITIONS, "cpu", 100)
-    monkeypatch.setattr(analysis.AttentionProbe, "score", stopping)
+    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 100)
+    monkeypatch.setattr(attention.AttentionProbe, "score", stopping)
     with pytest.raises(KeyboardInterrupt):
         measure_held_out(folder / "model", folder / "data", tmp_path)
     with pytest.raises(StepError, match="seed was 0"):

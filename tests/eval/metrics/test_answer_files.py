@@ -1,7 +1,10 @@
+import json
 import logging
 
+import pyarrow.parquet
 import pytest
 
+from step_datagen import StepError, escape_line_breaks
 from step_eval import score
 from step_eval.metrics.answer_files import read_answers
 
@@ -30,4 +33,76 @@ def test_a_decomposed_answer_equals_the_composed_one(tmp_path):
     (tmp_path / "gold").write_bytes("caf\xe9".encode())
     (tmp_path / "pred").write_bytes("cafe\u0301".encode())
     golds, predictions = read_answers("text", str(tmp_path / "gold"), str(tmp_path / "pred"))
-    assert golds == predictions == ["caf\xe9"]
+    assert golds == [predictions] == [["caf\xe9"]]
+
+
+ROWS = [("big", "large"), ("big", "huge"), ("small, very", "tiny")]
+PAIRS = {
+    "gold.tsv": "source\ttarget\n" + "".join(f"{a}\t{b}\n" for a, b in ROWS),
+    "gold.txt": "".join(f"{a}\t{b}\n" for a, b in ROWS),
+    "gold.csv": "input,output\n" + "".join(f'"{a}",{b}\n' for a, b in ROWS),
+    "gold.jsonl": "".join(json.dumps({"source": a, "target": b}) + "\n" for a, b in ROWS),
+}
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(golds, predictions, name="pred.txt"):
+        for file, text in (golds | {name: predictions}).items():
+            if text is not None:
+                (tmp_path / file).write_text(text)
+        return read_answers("text", list(golds), name)
+
+    return read
+
+
+@pytest.mark.parametrize("predictions", ["huge\nwee\n", "huge\nhuge\nwee\n", "huge\nwee\n\n\n"])
+@pytest.mark.parametrize("name", PAIRS)
+def test_pairs_take_a_prediction_for_each_source_or_for_each_row(read, name, predictions):
+    assert read({name: PAIRS[name]}, predictions) == (
+        [["large", "huge"], ["tiny"]],
+        ["huge", "wee"],
+    )
+
+
+def test_gold_may_be_parquet(read):
+    rows = [{"source": "big", "target": ["large", "huge"]}, {"source": "wee", "target": ["tiny"]}]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "gold.parquet")
+    assert read({"gold.parquet": None}, "a\nb\n") == ([["large", "huge"], ["tiny"]], ["a", "b"])
+
+
+def test_each_gold_file_adds_references(read):
+    golds = {"a.txt": "one\ntwo\nthree\n", "b.txt": "\nuno\n\ntres\n\n", "c.txt": "\ndeux\ntrois"}
+    references = [["one", "uno"], ["two", "deux"], ["three", "tres", "trois"]]
+    assert read(golds, "1\n2\n3\n")[0] == references
+    mixed = {"more.txt": "vast\nwee\n", "gold.tsv": PAIRS["gold.tsv"]}
+    assert read(mixed, "a\nb\n")[0] == [["vast", "large", "huge"], ["wee", "tiny"]]
+
+
+def test_answers_of_several_lines_are_read_as_predict_prints_them(read):
+    code = "if a:\n\tb()"
+    gold = {"gold.jsonl": "".join(json.dumps([s, code]) + "\n" for s in ("one", "two"))}
+    golds, predictions = read(gold, f"{escape_line_breaks(code)}\nif a: b()\n")
+    assert score("exact-match", golds, predictions).correct == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("golds", "name", "predictions", "message"),
+    [
+        (
+            {"a.txt": "x\ny\n", "b.txt": "x\n"},
+            "p.txt",
+            "x\ny\n",
+            "a.txt has 2 answers and b.txt has 1",
+        ),
+        ({"g.tsv": PAIRS["gold.tsv"]}, "p.txt", "x\n", "3 answers for 2 sources and p.txt has 1"),
+        ({"g.tsv": PAIRS["gold.tsv"]}, "p.txt", PAIRS["gold.txt"], "p.txt has columns"),
+        ({"g.jsonl": PAIRS["gold.jsonl"]}, "p.jsonl", PAIRS["gold.jsonl"], "named as a table"),
+        ({"g.jsonl": '{"a": 1}\n'}, "p.txt", "x\n", "end the file's name in .txt"),
+    ],
+)
+def test_files_that_do_not_go_together_are_refused(read, golds, name, predictions, message):
+    with pytest.raises(StepError, match=message):
+        read(golds, predictions, name)

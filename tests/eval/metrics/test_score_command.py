@@ -59,7 +59,7 @@ def test_an_empty_prediction_is_a_wrong_answer(run, gold, predictions, right):
         ("text", b"\n", b"\n", "holds no answers"),
         ("text", b"a\n\nc\n", GOLD, "line 2: the gold answer is empty"),
         ("text", GOLD, b"a\n\xe9\nc\n", "pred.txt, line 2"),
-        ("text", b"in\tout\nin\tout\n", b"out\nout\n", "gold.txt has columns"),
+        ("text", b"out\nout\n", b"in\tout\nin\tout\n", "pred.txt has columns"),
         ("text", b"a " * 1001, b"a", "over 1,000 words"),
         ("slog", b"\nsee ( agent = a\n", b"a\n", "line 2: this is no slog answer"),
         ("atis", b"answer city_name\n", b"a\n", "line 1: this is no atis answer"),
@@ -85,3 +85,10 @@ def test_scoring_reads_standard_input_and_loads_no_torch(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, input=GOLD)
     assert json.loads(output)["bleu"] == pytest.approx(100)
+
+
+def test_gold_can_be_repeated(run, tmp_path):
+    (tmp_path / "more.txt").write_bytes(b"x\ny\nz\n")
+    printed = json.loads(run(GOLD, b"x\nb\nw\n", flags=("--json", f"--gold={tmp_path}/more.txt")))
+    assert printed["accuracy"] == pytest.approx(200 / 3)
+    assert printed["signatures"]["bleu"].startswith("nrefs:2|")

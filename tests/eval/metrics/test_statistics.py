@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from step_eval.metrics.statistics import Summary, paired_test, summarize
+from step_eval.metrics.statistics import Summary, summarize, t_test
 
 OURS, BASELINE = [57.0, 59.5, 55.25, 60.0, 58.0], [56.0, 57.0, 55.5, 56.0, 57.5]
 
@@ -11,6 +11,10 @@ def test_summary_agrees_with_scipy():
     assert (summary.deviation, summary.count) == (pytest.approx(stats.tstd(OURS)), 5)
     interval = stats.ttest_1samp(OURS, 0).confidence_interval()
     assert (summary.mean - summary.margin, summary.mean + summary.margin) == pytest.approx(interval)
+
+
+def paired_test(ours, baseline):
+    return t_test([a - b for a, b in zip(ours, baseline, strict=True)])
 
 
 def test_paired_test_agrees_with_scipy():

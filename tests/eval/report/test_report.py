@@ -4,18 +4,24 @@ from html.parser import HTMLParser
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from scipy import stats
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
-from step_eval.metrics import score
+from step_eval.held_out.result import read_held_out
+from step_eval.metrics import Scores, score
+from step_eval.metrics.bootstrap import RunScores, bootstrap
 from step_eval.metrics.slog_cases import CASES, GROUPS
+from step_eval.report.page import differences
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.score_plots import accuracy_at_length, length_bins
+from step_eval.report.summary import SHIPPED_COSTS
 from step_eval.reporting import write_report
-from step_eval.runs.records import Epoch, read_record
+from step_eval.runs.records import Epoch, find_runs, read_record
+from step_eval.runs.rescoring import epoch_of
 from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
 
 STORED = Path(__file__).parent / "fixtures/run-v1"
@@ -27,9 +33,8 @@ def record(model, draw, right, kind="plain", **fields):
     epochs = []
     for number, count in enumerate((right, right + 1), start=79):
         predictions = [gold if n < count else f"so {gold}" for n, gold in enumerate(RECORD.golds)]
-        scores = score("text", RECORD.golds, predictions)
-        marks = "".join(str(int(mark)) for mark in scores.correct)
-        epochs.append(Epoch(number, scores.values, marks, predictions))
+        scores = score("text", RECORD.golds, predictions, by_example=True)
+        epochs.append(epoch_of(number, scores, (), predictions))
     identity = replace(RECORD.model, name=model, kind=kind)
     given = {"model": identity, "draw": draw, "seed": draw, "epochs": epochs, **fields}
     return replace(RECORD, task="passivization", title="Passivization", **given)
@@ -71,29 +76,38 @@ def test_a_record_of_format_1_opens_and_scores_again():
 def test_means_intervals_and_the_paired_test_stand_beside_the_papers_figures(report):
     rights = {"step": [5, 7, 6], "plain": [1, 4, 4]}
     written = report([record(k, n, r, k) for k, rs in rights.items() for n, r in enumerate(rs)])
-    ours, baseline = ([100 * (r + 0.5) / 8 for r in rs] for rs in rights.values())
+    examples = np.arange(8)
+    ours, baseline = (
+        np.array([50.0 * (examples < r) + 50 * (examples <= r) for r in rs])
+        for rs in rights.values()
+    )
+    low, high, _ = bootstrap([RunScores(examples, own) for own in ours], (0, 100))
+    paired = bootstrap([RunScores(examples, own) for own in ours - baseline], (-100, 100))
     overview, detail, _ = written["tables"]
     assert [row[0] for row in overview["rows"]][:3] == ["plain †", "step †", "T5 (paper)"]
     row = dict(zip(detail["columns"], detail["rows"][1], strict=True))
-    assert row["Strict"]["mean"] == row["Lenient"]["mean"] == fmean(ours) == 81.25
+    assert row["Strict"]["mean"] == row["Lenient"]["mean"] == ours.mean() == 81.25
     assert row["Paper's"]["mean"] == 57.9
     assert row["Minus plain"]["mean"] == 37.5
-    assert row["p"]["p"] == pytest.approx(stats.ttest_rel(ours, baseline).pvalue)
-    assert "81.2 ± 12.5 [50.2, 100.0]" in written[".md"]
-    assert r"81.2 $\pm$ 12.5 {[}50.2, 100.0]" in written[".tex"]
-    assert "81.2 ± 12.5 [50.2, 100.0]" in Page(written[".html"]).text
+    assert row["Minus plain"]["interval"] == pytest.approx([paired.low, paired.high])
+    assert row["p"]["p"] == paired.p
+    ends = f"{low:.1f}, {min(high, 100):.1f}]"
+    assert f"81.2 ± 12.5 [{ends}" in written[".md"] and "runs alone" not in written[".md"]
+    assert r"81.2 $\pm$ 12.5 {[}" + ends in written[".tex"]
+    assert f"81.2 ± 12.5 [{ends}" in Page(written[".html"]).text
     for suffix in (".html", ".md", ".tex", ".json"):
         assert "draws 3 (protocol: 10)" in written[suffix]
-        assert "duplicate a training source" in written[suffix]
+        assert "8 training and 8 test examples" in written[suffix]
 
 
 @pytest.mark.parametrize(
     ("step", "plain", "verdict"),
     [
-        ([5, 7, 6], [1, 4, 4], "37.5, with a 95% interval of [6.4, 68.6]. That is unlikely"),
+        ([5, 7, 6], [1, 4, 4], "Over 8 test examples and 3 draws the difference is 37.5, with a"),
         ([5, 2, 6], [1, 4, 4], "That could be chance"),
-        ([5, 7], [1, 3], "50.0 in each of 2 draws"),
-        ([7], [0], "in one draw. That is unlikely to be chance (p = 0.016)"),
+        ([5, 7], [1, 3], "and 2 draws the difference is 50.0"),
+        ([7], [0], "That is unlikely to be chance"),
+        ([2], [1], "That could be chance"),
     ],
 )
 def test_it_opens_with_who_is_best_and_how_surely(report, step, plain, verdict):
@@ -101,12 +115,76 @@ def test_it_opens_with_who_is_best_and_how_surely(report, step, plain, verdict):
     runs = [record(k, n, r, k, seconds=61) for k, rs in rights.items() for n, r in enumerate(rs)]
     written = report(runs)
     opening = Page(written[".html"].split("</section>")[0]).text
-    assert "Passivization, by Accuracy: step is best" in opening and verdict in opening
+    assert "Passivization, by exact match: step is best" in opening and verdict in opening
     assert "0:01:01" in opening and f"{RECORD.model.parameters:,}" in opening
     assert written[".md"].index("step is best") < written[".md"].index("###")
     assert written[".html"].count("<mark>so</mark>") == step[0] - plain[0]
     for suffix in ".html", ".md":
         assert written[suffix].count("Changed protocol") == 1
+
+
+def test_records_without_values_for_examples_say_what_their_intervals_cover(report):
+    def early(run):
+        return replace(run, epochs=[replace(epoch, by_example=None) for epoch in run.epochs])
+
+    rights = {"step": [5, 7, 6], "plain": [1, 4, 4]}
+    runs = {k: [record(k, n, r, k) for n, r in enumerate(rs)] for k, rs in rights.items()}
+    written = report([early(run) for own in runs.values() for run in own])
+    _, exact, _, bleu, *_ = written["tables"][1]["rows"]
+    scores = ([run.score("bleu") for run in own] for own in runs.values())
+    assert bleu[-1]["p"] == pytest.approx(stats.ttest_rel(*scores).pvalue)
+    assert exact[2]["interval"] and not bleu[2]["interval"]
+    assert "For BLEU, TER, lenient scores, the records have no values" in written[".md"]
+
+
+def test_a_case_of_slog_has_the_interval_of_its_own_examples(report):
+    cases, correct = ["PP_3"] * 4 + ["CP_3"] * 4, [True] * 5 + [False] * 3
+    epoch = epoch_of(1, Scores({}, correct, correct, {}), cases, None)
+    run = replace(RECORD, task="slog", metric="slog", cases=cases, golds=None, epochs=[epoch])
+    rows = {row[0]: row[2] for table in report([run])["tables"][2:4] for row in table["rows"]}
+    for title, values in (
+        (CASES["CP_3"], [100.0, 0, 0, 0]),
+        ("Recursion", 100.0 * np.array(correct)),
+    ):
+        wanted = bootstrap([RunScores(np.arange(len(values)), np.array(values))], (0, 100))
+        assert rows[title]["interval"] == pytest.approx(wanted[:2])
+
+
+def test_folds_weigh_as_much_as_they_have_examples(report):
+    protocol = replace(RECORD.protocol, folds=2)
+    runs = []
+    for fold, (test, flags) in enumerate([([0, 1, 2], "111"), ([3], "0")]):
+        epochs = [Epoch(1, {"accuracy": 100.0 * (fold == 0)}, flags, None)]
+        given = {"positions": replace(RECORD.positions, test=test), "lengths": [3] * len(test)}
+        runs.append(replace(RECORD, protocol=protocol, fold=fold, epochs=epochs, **given))
+    assert "t5-small scores 75.0" in report(runs)[".md"]
+
+
+@pytest.mark.parametrize(
+    ("gold", "output", "marked"),
+    [
+        ("a  red hat", "a blue hat", (["red"], ["blue"])),
+        ("if a:\n  b\nc", "if a:\n  b\n  c", (["↵\n"], ["↵\n  "])),
+        ("我们明天走", "我们今天走", (["明"], ["今"])),
+    ],
+)
+def test_words_indentation_and_unspaced_characters_are_marked(gold, output, marked):
+    both = differences(gold, output)
+    assert tuple([text for text, differs in own if differs] for own in both) == marked
+    assert ["".join(text for text, _ in own).replace("↵", "") for own in both] == [gold, output]
+
+
+def test_the_shipped_models_cost_is_that_of_its_two_stages_in_the_study(report):
+    study = Path(__file__).parents[3] / "docs/results"
+    models = {run.model.name: run.model for _, run in find_runs(study / "benchmarks/chunking")}
+    long = read_held_out(study / "held-out/long/held-out.json")
+    assert long.pretraining["model"] == models["short"].fingerprint
+    instances, seconds = models["short"].pretraining
+    instances += long.curve[-1].trained_instances
+    instances += long.curve[-1].step * long.pretraining["denoise_batch_size"]
+    cost = instances, round(seconds + long.curve[-1].seconds)
+    assert SHIPPED_COSTS[models["step-small"].fingerprint] == cost
+    assert "70,200 | 1:57:22" in report([replace(RECORD, model=models["step-small"])])[".md"]
 
 
 def test_the_full_protocol_is_not_marked_as_shrunk(report):
@@ -131,15 +209,15 @@ def test_a_pretrained_model_is_tested_against_the_plain_one_of_its_size(report):
     runs = [(record(name, 0, n, kind), size) for n, (name, kind, size) in enumerate(models)]
     runs = [replace(run, model=replace(run.model, parameters=size)) for run, size in runs]
 
-    def differences(table):
-        rows = [row for row in table["rows"] if row[0] == "Accuracy ↑" and row[-2]]
+    def leads(table):
+        rows = [row for row in table["rows"] if row[0] == "Exact match ↑" and row[-2]]
         return table["columns"][-2], {row[1].split()[0]: row[-2]["mean"] for row in rows}
 
-    assert list(map(differences, report(runs)["tables"][1:3])) == [
+    assert list(map(leads, report(runs)["tables"][1:3])) == [
         ("Minus t5", {"bart": 25, "t5-step": 37.5, "big-step": 62.5}),
         ("Minus smol", {"smol-step": 37.5}),
     ]
-    assert differences(report([], baseline="t5")["tables"][1])[1]["smol-step"] == 50
+    assert leads(report([], baseline="t5")["tables"][1])[1]["smol-step"] == 50
 
 
 def test_unlike_runs_are_not_averaged_and_a_copy_counts_once(report):
@@ -168,7 +246,8 @@ def test_the_page_is_self_contained_marks_errors_and_keeps_text_as_text(report):
 
 
 def test_accuracy_by_length():
-    assert length_bins([3, 3, 3, 4, 9, 9, 9]) == [(3, 3), (4, 4), (5, 9)]
+    assert length_bins([3, 3, 3, 4, 9, 9, 9, 9]) == [(3, 4), (9, 9)]
+    assert [len(length_bins(range(count))) for count in (1, 60, 150, 5000)] == [1, 2, 3, 5]
     runs = [record("m", 0, 1, lengths=[3, 3, 3, 3, 9, 9, 9, 9])]
     assert accuracy_at_length(runs, 3, 3).mean == 37.5
     assert accuracy_at_length(runs, 4, 9).mean == 0
@@ -180,8 +259,11 @@ def test_an_earlier_report_is_replaced_but_no_other_file(report, tmp_path):
     (tmp_path / "report.md").write_text("my notes")
     with pytest.raises(StepError, match=r"report\.md is not a report"):
         report([])
+    with pytest.raises(StepError, match=r"report\.md is not a report"):
+        report([], overwrite=True)
     assert (tmp_path / "report.md").read_text() == "my notes"
-    assert "Accuracy" in report([], overwrite=True)[".md"]
+    (tmp_path / "report.md").rename(tmp_path / "report.html")
+    assert "Exact match" in report([], overwrite=True)[".html"]
 
 
 @pytest.mark.parametrize(

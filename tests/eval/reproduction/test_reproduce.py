@@ -51,7 +51,7 @@ def test_a_scale_has_every_stage_task_and_model(name):
 
 def test_the_paper_scale_changes_no_protocol():
     scale = read_scale("paper")
-    assert {grid.changes for grid in scale.runs} == {step_eval.ProtocolChanges()}
+    assert {grid.changes for grid in scale.runs} == {step_eval.ProtocolChanges(recipe="paper")}
     assert {plan.settings for plan in scale.pretrainings} == {step_trainer.PretrainSettings()}
     assert (scale.find, scale.mask) == (step_eval.FindSettings(), step_eval.MaskSettings())
 

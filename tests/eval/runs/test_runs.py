@@ -25,7 +25,7 @@ from step_eval.tasks.catalog import TASKS, Task
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.protocol import GridOptions, Protocol, ProtocolChanges
 from step_eval.tasks.splits import Example, Splits
-from step_trainer.model.card import read_card
+from step_trainer.hub.names import read_card
 
 # A tiny model learns to write this within a few steps, so that scores are not all zero.
 PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")]
@@ -206,7 +206,9 @@ def test_a_run_that_another_command_holds_is_left_until_last(
     tiny_t5, pairs, tmp_path, executed, monkeypatch
 ):
     held = tmp_path / "out/file-pairs.tsv/m/draw-00"
-    held.mkdir(parents=True)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Run, "execute", lambda *_: 1 / 0)
+        run_grid([pairs], [f"m={tiny_t5}"], tmp_path / "out", SMALL, CPU)
     other_command, execute = FileLock(held / ".lock", thread_local=False), Run.execute
 
     def execute_and_free(run, device):
@@ -242,6 +244,9 @@ def test_the_search_chooses_slogs_settings(small_slog, tiny_t5, tmp_path):
     [
         (["pasivization"], "neither a file nor a task"),
         (["pairs.tsv"], "has 12 examples, too few to train on 100"),
+        (["--train=pairs.tsv"], "with --test FILE or --folds"),
+        (["--train=pairs.tsv", "--folds=13"], "12 sources, too few for 13 folds"),
+        (["--train=pairs.tsv", "--folds=3", "--shots=9"], "on 9 in each of 3 folds"),
         (["pairs.tsv", "--shots=12"], "and test on the rest"),
         (["pairs.tsv", "--shots=4", "--epochs=0"], "--epochs"),
         (["pairs.tsv", "--shots=4", "--model=other/m"], "Two models are labelled m"),
@@ -257,7 +262,8 @@ def test_a_mistake_is_refused_before_anything_is_written(
     tiny_t5, pairs, monkeypatch, capsys, arguments, message
 ):
     monkeypatch.chdir(pairs.parent)
-    assert main(["run", f"--model=m={tiny_t5}", "--out=out", "--data=.", *arguments]) == 1
+    usual = [flag for flag in ("--out=out", "--data=.") if flag[:6] not in " ".join(arguments)]
+    assert main(["run", f"--model=m={tiny_t5}", *usual, *arguments]) == 1
     assert message in capsys.readouterr().err
     assert not (pairs.parent / "out").exists()
 

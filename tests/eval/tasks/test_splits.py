@@ -1,11 +1,19 @@
 from collections import Counter
+from itertools import chain
 
 import pytest
 
 from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
-from step_eval.tasks.splits import Duplicates, Example, Splits, count_duplicates, draw_from
+from step_eval.tasks.splits import (
+    Duplicates,
+    Example,
+    Splits,
+    count_duplicates,
+    draw_fold,
+    draw_from,
+)
 
 EXAMPLES = [Example(f"in {n}", f"out {n}", "abc"[n % 3]) for n in range(30)]
 
@@ -56,3 +64,28 @@ def test_the_defaults_are_the_papers_protocol(task, kind, expected):
     p = ProtocolChanges().applied_to(TASKS[task].protocol_for(kind))
     rates = p.learning_rate, p.prefix_learning_rate
     assert (p.draws, p.shots, p.epochs, p.scored_epochs, p.batch_size, *rates) == expected
+
+
+def test_one_file_is_never_tested_on_a_copy_of_a_training_source():
+    rows = [Example(f"in {n % 10}".upper() if n > 19 else f"in {n % 10}", "x") for n in range(30)]
+    protocol = Protocol(draws=1, shots=4)
+    train, test, _ = Splits(rows).examples(draw_from(Splits(rows), protocol, 0))
+    trained = {example.source.lower() for example in train}
+    assert len({example.source for example in test}) == len(test) == 2 * (10 - len(trained))
+    assert not trained & {example.source.lower() for example in test}
+    assert len(draw_from(Splits(rows, keeps_copies=True), protocol, 0).test) == 26
+
+
+def test_folds_test_each_source_once_and_keep_its_copies_together():
+    rows = [Example(f"in {n % 11}", f"out {n}") for n in range(25)] + [Example("IN  3", "other")]
+    splits, protocol = Splits(rows), Protocol(draws=2, folds=4)
+    dealt = []
+    for draw in range(2):
+        folds = [splits.examples(draw_fold(splits, protocol, draw, fold)) for fold in range(4)]
+        dealt.append([[example.source for example in test] for _, test, _ in folds])
+        assert sorted(chain(*dealt[-1])) == sorted({row.source for row in rows})
+        for train, test, _ in folds:
+            tested = {example.source for example in test}
+            assert train == [row for row in rows if row.source not in tested]
+            assert ("in 3" in tested) == ("IN  3" in tested) and 2 <= len(tested) <= 4
+    assert dealt[0] != dealt[1]

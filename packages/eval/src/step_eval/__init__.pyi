@@ -1,47 +1,25 @@
-from .exporting import export_results
-from .heads.find import find_heads
-from .heads.masking import mask_heads
-from .heads.prefix import read_prefix
-from .heads.real_tasks import mask_real_tasks
-from .heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
-from .heads.show import show_sentence
-from .heads.synthetic import synthetic_tasks
-from .held_out.measuring import measure_held_out
-from .held_out.result import HeldOutSettings
-from .metrics import score
-from .reporting import write_report
-from .reproduction.stages import reproduce
-from .runs.grid import run_grid
-from .runs.records import find_runs
-from .tasks.catalog import Task
-from .tasks.own import own_task
-from .tasks.protocol import GridOptions, Protocol, ProtocolChanges
-from .tasks.splits import Example, Splits
-
-__all__ = [
-    "Example",
-    "FindSettings",
-    "GridOptions",
-    "HeldOutSettings",
-    "MaskSettings",
-    "Protocol",
-    "ProtocolChanges",
-    "RealTaskSettings",
-    "Splits",
-    "SyntheticSettings",
-    "Task",
-    "export_results",
-    "find_heads",
-    "find_runs",
-    "mask_heads",
-    "mask_real_tasks",
-    "measure_held_out",
-    "own_task",
-    "read_prefix",
-    "reproduce",
-    "run_grid",
-    "score",
-    "show_sentence",
-    "synthetic_tasks",
-    "write_report",
-]
+from .exporting import export_results as export_results
+from .heads.find import find_heads as find_heads
+from .heads.masking import mask_heads as mask_heads
+from .heads.prefix import read_prefix as read_prefix
+from .heads.real_tasks import mask_real_tasks as mask_real_tasks
+from .heads.settings import FindSettings as FindSettings
+from .heads.settings import MaskSettings as MaskSettings
+from .heads.settings import RealTaskSettings as RealTaskSettings
+from .heads.settings import SyntheticSettings as SyntheticSettings
+from .heads.show import show_sentence as show_sentence
+from .heads.synthetic import synthetic_tasks as synthetic_tasks
+from .held_out.measuring import measure_held_out as measure_held_out
+from .held_out.result import HeldOutSettings as HeldOutSettings
+from .metrics import score as score
+from .reporting import write_report as write_report
+from .reproduction.stages import reproduce as reproduce
+from .runs.grid import run_grid as run_grid
+from .runs.records import find_runs as find_runs
+from .tasks.catalog import Task as Task
+from .tasks.own import own_task as own_task
+from .tasks.protocol import GridOptions as GridOptions
+from .tasks.protocol import Protocol as Protocol
+from .tasks.protocol import ProtocolChanges as ProtocolChanges
+from .tasks.splits import Example as Example
+from .tasks.splits import Splits as Splits

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 import step_eval
-from step_datagen import StepError
+from step_datagen import PairFormat, StepError
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
@@ -19,14 +18,17 @@ from step_eval.held_out.result import HeldOutSettings
 from step_eval.metrics import LENIENT, MetricChoices
 from step_eval.tasks.own import DEFAULT_NAME
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
-from step_trainer import PairFormat
 
 _TASKS = (
     "passivization, adjective-emphasis, verb-emphasis, chunking, slog, atis-iid, atis-length, all, "
     "or your own file of pairs"
 )
 _BASELINE = "the model that the others are tested against (default: a plain one, or the first)"
-_SHOTS = "training examples of a draw; several give a learning curve"
+_GOLD = "the right answers, one a line, or a file of pairs; repeat it for more references"
+_SHOTS = "training examples of a draw; several give a learning curve (default: the task's)"
+_OUR_MODEL_AND_PLAIN = "step-small", "google-t5/t5-small"
+_MODELS = f"a model; repeat it to compare (default: {' and '.join(_OUR_MODEL_AND_PLAIN)})"
+_BY_TASK = dict.fromkeys({*ProtocolChanges.__struct_fields__} - {"seed", "folds"}, "the task's")
 _SCALES = "minutes, hours on a CPU, days on a GPU, or your own settings file"
 
 
@@ -34,26 +36,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = CommandParser(
         prog="step-eval", description="Evaluate sequence-to-sequence models on STEP's benchmarks."
     )
-    score = parser.add_command("score", _score)
+    _add_score(parser)
+    _add_run(parser)
+    _add_held_out(parser)
+    add_heads(parser)
+    _add_report_and_export(parser)
+    _add_reproduce(parser)
+    return run_command(parser, argv)
+
+
+def _add_score(parser: CommandParser) -> None:
+    score = parser.add_command("score", _score, PairFormat)
     score.add_argument("metric", choices=MetricChoices(), help="or MODULE:FUNCTION")
-    score.require("--gold", "FILE", "the right answers")
+    score.require("--gold", "FILE", _GOLD, action="append")
     score.require("--pred", "FILE", "the system's answers, or -")
     score.add_json_flag()
 
-    run = parser.add_command("run", _run, GridOptions, PairFormat)
-    add_flags(run, ProtocolChanges, without=["shots"])
-    run.add_argument("tasks", nargs="*", metavar="TASK", help=_TASKS)
+    score.show_first("--json")
+
+
+def _add_run(parser: CommandParser) -> None:
+    run = parser.add_command("run", _run, GridOptions)
+    add_flags(run.add_argument_group("how files of pairs are read"), PairFormat)
+    protocol = run.add_argument_group("departures from each task's protocol")
+    add_flags(protocol, ProtocolChanges, without=["shots"], shown_defaults=_BY_TASK)
+    run.add_argument("tasks", nargs="*", default=[], metavar="TASK", help=_TASKS)
     run.add_argument(
         "--shots", dest="sizes", nargs="+", action="extend", default=[], metavar="N", help=_SHOTS
     )
-    own = run.add_argument_group("a task of your own, as files of pairs")
-    own.add_argument("--train", metavar="FILE")
-    own.add_argument("--test", metavar="FILE")
-    own.add_argument("--dev", metavar="FILE", help="chooses the epoch")
-    own.add_argument("--name", help=f"its title and its folder (default: {DEFAULT_NAME})")
-    run.require("--model", "[LABEL=]NAME|PATH", "a model; repeat it to compare", action="append")
+    run.add_argument("--train", metavar="FILE", help="a task of your own: its training pairs")
+    run.add_argument("--test", metavar="FILE", help="its test pairs; or give --folds")
+    run.add_argument("--dev", metavar="FILE", help="its pairs that choose the epoch")
+    run.add_argument("--name", help=f"its title and its folder (default: {DEFAULT_NAME})")
+    run.add_argument("--model", metavar="[LABEL=]NAME|PATH", action="append", help=_MODELS)
     run.require("--out", "DIR", "the folder for the records")
 
+    run.show_first("--train", "--test", "--folds", "--model", "--metric", "--shots", "--draws")
+
+
+def _add_held_out(parser: CommandParser) -> None:
     held_out = parser.add_command("held-out", _held_out, HeldOutSettings)
     held_out.require("--data", "DIR", "generated instances, whose test split is scored")
     held_out.require(
@@ -67,18 +88,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     held_out.add_argument("--out", metavar="DIR", help="the folder for the numbers and the figure")
     held_out.add_json_flag()
 
-    add_heads(parser)
+    held_out.show_first("--out", "--limit")
 
+
+def _add_report_and_export(parser: CommandParser) -> None:
     report = parser.add_command("report", _report)
     report.add_argument("folders", nargs="+", metavar="DIR", help="results, at any depth")
     report.require("--out", "FILE", "the page: report.html")
     report.add_argument("--baseline", metavar="LABEL", help=_BASELINE)
-    report.add_argument("--overwrite", action="store_true", help="replace files of other kinds")
+    report.add_argument("--overwrite", action="store_true", help="replace --out if it is no report")
 
     export = parser.add_command("export", _export)
     export.add_argument("folder", metavar="DIR", help="results, at any depth")
     export.require("--out", "DIR", "a new or empty folder")
 
+
+def _add_reproduce(parser: CommandParser) -> None:
     reproduce = parser.add_command("reproduce", _reproduce)
     reproduce.require("--scale", "smoke|laptop|paper|FILE", _SCALES)
     reproduce.add_argument("--out", metavar="DIR", help="the folder for all stages")
@@ -88,23 +113,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         nargs="+",
         default=[],
         metavar="INPUT",
-        help="text or CoNLL-U, in the place of the scale's corpus",
+        help="text or CoNLL-U (default: the scale's corpus)",
     )
-    reproduce.add_argument("--data", metavar="DIR", help="a local copy of the data sets")
+    reproduce.add_argument(
+        "--data", metavar="DIR", help="a local copy of the data sets (default: download)"
+    )
     reproduce.add_argument(
         "--recipe", choices=("paper", "fast"), help="of pre-training (default: the scale's)"
     )
     only = reproduce.add_mutually_exclusive_group()
     only.add_argument("--dry-run", action="store_true", help="list the stages, check their needs")
     only.add_argument("--print-scale", action="store_true", help="print the settings file, to copy")
-    return run_command(parser, argv)
+    reproduce.show_first("--out", "--corpus", "--data", "--dry-run")
 
 
 def _score(flags: Namespace) -> None:
-    """Score any system's predictions against gold answers. Both files have one a line."""
+    """Score any system's predictions, one a line, against gold answers."""
     from step_eval.metrics.answer_files import read_answers
 
-    scores = step_eval.score(flags.metric, *read_answers(flags.metric, flags.gold, flags.pred))
+    answers = read_answers(flags.metric, flags.gold, flags.pred, from_flags(PairFormat, flags))
+    scores = step_eval.score(flags.metric, *answers)
     values, examples = scores.values, len(scores.correct)
     if flags.json:
         print(json.dumps({**values, "examples": examples, "signatures": scores.signatures}))
@@ -122,6 +150,8 @@ def _run(flags: Namespace) -> None:
     from step_eval.report.section import tables_in
     from step_eval.report.summary import verdicts
     from step_eval.report.table_formats import to_markdown
+    from step_eval.runs.records import runs_of_task
+    from step_eval.runs.shipping import shipping_advice
 
     options, pair_format = from_flags(GridOptions, flags), from_flags(PairFormat, flags)
     # In `--shots 16 chunking`, the last word is a task.
@@ -129,23 +159,26 @@ def _run(flags: Namespace) -> None:
     tasks = [*flags.tasks, *(word for word in flags.sizes if not word.isdecimal())]
     if flags.sizes and not shots:
         raise StepError(f"--shots {flags.sizes[0]}: give numbers, as in --shots 10 30 100")
-    if flags.train and flags.test:
+    changes, models = from_flags(ProtocolChanges, flags), flags.model or _OUR_MODEL_AND_PLAIN
+    if flags.train and (flags.test or changes.folds):
         files, name = (flags.train, flags.test, flags.dev), flags.name or DEFAULT_NAME
         tasks.append(
             step_eval.own_task(*files, name=name, metric=options.metric, pair_format=pair_format)
         )
     elif not tasks or flags.train or flags.test or flags.dev or flags.name:
-        raise StepError("Name a task, or give your own as --train FILE --test FILE.")
-    changes = from_flags(ProtocolChanges, flags)
-    runs = step_eval.run_grid(
-        tasks, flags.model, flags.out, changes, options, pair_format, shots=shots
-    )
+        raise StepError(
+            "Name a task, or give your own as --train FILE with --test FILE or --folds 5."
+        )
+    asked = step_eval.run_grid(tasks, models, flags.out, changes, options, pair_format, shots=shots)
+    # Earlier commands may have left other models and draws of these tasks.
+    folders = {folder.parent.parent: record.curve for folder, record in asked}
+    beside = (run for folder, curve in folders.items() for run in runs_of_task(folder, curve))
+    runs = list(dict([*asked, *beside]).items())
     print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
-    for verdict in verdicts(runs):
-        print(f"\n{verdict}")
-    if options.keep_models:
-        example = shlex.quote(str(runs[-1][0] / "model"))
-        print(f"\nTo ship a draw's model: step-train export --model {example} --out DIR")
+    for paragraph in (*verdicts(runs), *shipping_advice(runs)):
+        print(f"\n{paragraph}")
+    if changes.folds:
+        print("\nTo ship a model, train it on the whole file with step-train finetune.")
 
 
 def _held_out(flags: Namespace) -> None:

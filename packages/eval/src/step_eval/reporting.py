@@ -14,7 +14,7 @@ from step_eval.held_out.result import RESULT_FILE, read_held_out
 from step_eval.held_out.section import held_out_sections, held_out_verdicts
 from step_eval.report.benchmarks import benchmark_sections
 from step_eval.report.page import GENERATOR, render_page
-from step_eval.report.section import Section, tables_in
+from step_eval.report.section import Section, Table, tables_in
 from step_eval.report.summary import cost_table, verdicts
 from step_eval.report.table_formats import escape_markdown, to_latex, to_markdown
 from step_eval.runs.records import find_runs
@@ -31,7 +31,7 @@ def write_report(
 ) -> list[Path]:
     """Write the page `out`, and beside it `.md`, `.tex` and `.json`. Returns the four paths.
 
-    An earlier report is replaced; any other file only with `overwrite`.
+    An earlier report is replaced; another file only if it is `out` itself, with `overwrite`.
     """
     folders, page = one_or_many(folders), Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -54,27 +54,32 @@ def write_report(
             f"There are no finished results in {', '.join(map(str, folders))}. "
             "Name the --out folder of step-eval run, held-out or heads."
         )
-    tables = tables_in(sections)
-    answers, costs = (
-        [*verdicts(runs), *held_out_verdicts(held_out)],
-        [*filter(None, [cost_table(runs)])],
-    )
-    if answers:
-        sections.insert(0, Section("Summary", [*answers, *costs]))
-    numbers = {"generator": GENERATOR, "version": VERSION, "tables": tables}
-    numbers |= {"summary": answers, "costs": costs}
-    opening = "".join(f"{escape_markdown(answer)}\n\n" for answer in answers)
-    texts = {
-        page: render_page("STEP evaluation", sections),
-        page.with_suffix(".md"): f"<!-- {GENERATOR} -->\n\n{opening}{to_markdown(costs + tables)}",
-        page.with_suffix(".tex"): f"% {GENERATOR}\n{to_latex(costs + tables)}",
-        page.with_suffix(".json"): msgspec.json.format(msgspec.json.encode(numbers).decode())
-        + "\n",
-    }
+    answers, costs = [*verdicts(runs), *held_out_verdicts(held_out)], cost_table(runs)
+    formats = _in_each_format(sections, answers, [costs] if costs else [])
+    texts = {page.with_suffix(suffix or page.suffix): text for suffix, text in formats.items()}
     for path in texts:
         start = path.read_bytes()[:150] if path.exists() else b""
-        if start and GENERATOR.encode() not in start and not overwrite:
-            raise StepError(f"{path} is not a report. Choose another --out, or pass --overwrite.")
+        # `overwrite` covers only the file that the caller has named.
+        if start and GENERATOR.encode() not in start and not (overwrite and path == page):
+            cure = ", or pass --overwrite" if path == page else ""
+            raise StepError(f"{path} is not a report. Choose another --out{cure}.")
     for path, text in texts.items():
         write_file(path, text.encode())
     return list(texts)
+
+
+def _in_each_format(
+    sections: list[Section], answers: list[str], costs: list[Table]
+) -> dict[str | None, str]:
+    """The report by its files' extensions. None is the page's."""
+    tables = tables_in(sections)
+    summary = [Section("Summary", [*answers, *costs])] if answers else []
+    opening = "".join(f"{escape_markdown(answer)}\n\n" for answer in answers)
+    numbers = {"generator": GENERATOR, "version": VERSION, "tables": tables}
+    numbers |= {"summary": answers, "costs": costs}
+    return {
+        None: render_page("STEP evaluation", summary + sections),
+        ".md": f"<!-- {GENERATOR} -->\n\n{opening}{to_markdown(costs + tables)}",
+        ".tex": f"% {GENERATOR}\n{to_latex(costs + tables)}",
+        ".json": msgspec.json.format(msgspec.json.encode(numbers).decode()) + "\n",
+    }

@@ -50,6 +50,11 @@ def add_heads(parent: CommandParser) -> None:
     show.require("--out", "FILE", "the page: inside.html")
     show.add_argument("--overwrite", action="store_true", help="replace a page of another kind")
     show.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N")
+    for command in find, synthetic, tasks:
+        command.show_first("--limit")
+    mask.show_first("--out", "--limit", "--relation")
+    prefix.show_first("--out", "--rule")
+    show.show_first("--rule", "--heads")
 
 
 def _find(flags: Namespace) -> None:
@@ -92,7 +97,7 @@ def _show(flags: Namespace) -> None:
 
 
 def _rules(flags: Namespace) -> dict[str, str]:
-    from step_trainer.analysis import read_card
+    from step_trainer.hub.names import read_card
 
     return parse_rules(flags.rule, read_card(flags.model).operations or None)
 

@@ -8,10 +8,12 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
+from step_datagen import EncodedExample
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
 from step_datagen.storage.resuming import ResumableFolder
+from step_eval.heads.probing.attention import AttentionProbe
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
 from step_eval.heads.probing.probe import roughly_sorted
 from step_eval.heads.probing.samples import Sample, draw_samples
@@ -19,7 +21,6 @@ from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name
 from step_eval.heads.results import Evidence, FindResult
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import FindSettings
-from step_trainer.analysis import AttentionProbe, EncodedExample
 
 
 class _Counts(Struct):
@@ -49,15 +50,7 @@ def find_heads(
             return earlier
         with resume_analysis(out, "find", asked) as parts:
             counts = _count(probe, sample, settings.focus, parts)
-            heads: dict[str, list[Evidence]] = {}
-            near_misses: dict[str, list[Evidence]] = {}
-            for relation, table in zip(loaded.card.relations, counts.focused, strict=True):
-                for layer, head in probe.heads:
-                    cases, hits = table[layer][head]
-                    if hits:
-                        passes = cases >= settings.min_cases and hits / cases > settings.share
-                        group = heads if passes else near_misses
-                        group.setdefault(relation, []).append(Evidence(layer, head, cases, hits))
+            heads, near_misses = _evidence(probe, counts, settings)
             result = FindResult(
                 model=name_of(model),
                 settings=asked,
@@ -72,6 +65,22 @@ def find_heads(
             )
             save_result(result, out, "find")
     return result
+
+
+def _evidence(
+    probe: AttentionProbe, counts: _Counts, settings: FindSettings
+) -> tuple[dict[str, list[Evidence]], dict[str, list[Evidence]]]:
+    """By relation, the look-up heads, and the other heads that have a hit."""
+    heads: dict[str, list[Evidence]] = {}
+    near_misses: dict[str, list[Evidence]] = {}
+    for relation, table in zip(probe.model.card.relations, counts.focused, strict=True):
+        for layer, head in probe.heads:
+            cases, hits = table[layer][head]
+            if hits:
+                passes = cases >= settings.min_cases and hits / cases > settings.share
+                group = heads if passes else near_misses
+                group.setdefault(relation, []).append(Evidence(layer, head, cases, hits))
+    return heads, near_misses
 
 
 def _count(probe: AttentionProbe, sample: Sample, focus: float, parts: ResumableFolder) -> _Counts:

@@ -1,7 +1,7 @@
 """Masking a pre-trained model's attention to its rules: all at once, and relation by relation."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
 from typing import Literal
@@ -9,13 +9,14 @@ from typing import Literal
 from step_datagen import StepError
 from step_datagen.console.flags import validate
 from step_datagen.storage.paths import Paths
+from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.masks import draw_masks
 from step_eval.heads.probing.probe import MaskingProbe
-from step_eval.heads.probing.samples import Chooser, draw_samples
+from step_eval.heads.probing.samples import Chooser, Sample, draw_samples
 from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
-from step_eval.heads.results import FindResult, MaskResult, RelationResult, read_heads
+from step_eval.heads.results import FindResult, Head, MaskResult, RelationResult, read_heads
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import MaskSettings
 from treeops import Operation, Tree
@@ -61,18 +62,7 @@ def mask_heads(
             mixed, *singles = samples
             masks = draw_masks(chosen, (), (), 0, "")
             overall = compare(probe, mixed.examples(), len(mixed), masks, parts, "0", "all rules")
-            by_relation = {}
-            for n, (relation, sample) in enumerate(zip(relations, singles, strict=True), 1):
-                seed, label = f"{settings.seed} {relation}", f"{relation} ({n} of {len(singles)})"
-                masks = draw_masks(
-                    relation_heads[relation], chosen, probe.heads, settings.control_draws, seed
-                )
-                by_relation[relation] = RelationResult(
-                    sample.coverage,
-                    compare(probe, sample.examples(), len(sample), masks, parts, str(n), label)
-                    if sample
-                    else None,
-                )
+            by_relation = _mask_each(probe, relation_heads, chosen, singles, settings, parts)
             result = MaskResult(
                 model=name_of(model),
                 settings=asked,
@@ -85,6 +75,26 @@ def mask_heads(
             )
             save_result(result, out, "mask")
     return result
+
+
+def _mask_each(
+    probe: MaskingProbe,
+    heads: Mapping[str, list[Head]],
+    look_up: Sequence[Head],
+    samples: Sequence[Sample],
+    settings: MaskSettings,
+    parts: ResumableFolder,
+) -> dict[str, RelationResult]:
+    """Each relation's heads against both controls, on a sample with its rule alone."""
+    results = {}
+    for n, (relation, sample) in enumerate(zip(heads, samples, strict=True), 1):
+        seed, label = f"{settings.seed} {relation}", f"{relation} ({n} of {len(samples)})"
+        masks = draw_masks(heads[relation], look_up, probe.heads, settings.control_draws, seed)
+        compared = None
+        if sample:
+            compared = compare(probe, sample.examples(), len(sample), masks, parts, str(n), label)
+        results[relation] = RelationResult(sample.coverage, compared)
+    return results
 
 
 def single_rule(

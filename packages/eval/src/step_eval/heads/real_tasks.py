@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 import step_trainer
-from step_datagen import StepError
+from step_datagen import EncodedExample, StepError
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths, one_or_many
@@ -26,7 +26,6 @@ from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.metrics.statistics import summarize
 from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
 from step_trainer import Model
-from step_trainer.analysis import EncodedExample
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,9 @@ def _models_of(
             left_out["whose model was not kept (repeat step-eval run with --keep-models)"] += 1
         else:
             model = step_trainer.load(folder / MODEL_FOLDER, settings.device)
-            if lineage_of(model) == found.lineage:
+            if model.relation_embeddings is None:
+                left_out["of the published checkpoint, which has no rule embeddings"] += 1
+            elif lineage_of(model) == found.lineage:
                 yield record, model
             else:
                 left_out[f"of another checkpoint than {found.model}"] += 1
@@ -95,12 +96,15 @@ def _mask_run(
     parts: ResumableFolder,
     key: str,
 ) -> Comparison:
-    assert record.sources is not None and record.golds is not None
-    pairs = list(zip(record.sources, record.golds, strict=True))
+    assert record.sources is not None
+    pairs = list(zip(record.sources, record.references(), strict=True))
     if settings.limit and settings.limit < len(pairs):
         pairs = [pairs[n * len(pairs) // settings.limit] for n in range(settings.limit)]
     label = f"{record.task}, draw {record.draw}"
-    examples = [EncodedExample((), *(model.encode(text, label) for text in pair)) for pair in pairs]
+    examples = [
+        EncodedExample((), model.encode(source, label), model.encode(golds[0], label))
+        for source, golds in pairs
+    ]
     probe, seed = MaskingProbe(model, settings.precision), f"{settings.seed} {label}"
     masks = draw_masks(found.all_heads(), (), probe.heads, settings.control_draws, seed)
     comparison = compare(probe, examples, len(examples), masks, parts, key, label)
@@ -121,7 +125,7 @@ def _mask_run(
 def _decoded_scores(
     probe: MaskingProbe,
     examples: Sequence[EncodedExample],
-    golds: Sequence[str],
+    golds: Sequence[Sequence[str]],
     mask: Mask,
     record: Record,
 ) -> dict[str, float]:

@@ -13,7 +13,7 @@ from step_datagen.console.setting_types import (
     PrefixLearningRate,
     flag,
 )
-from step_trainer import FinetuneSettings
+from step_trainer import FinetunePlan
 
 Seed = Annotated[int, flag("decides the rules and the controls", ge=0)]
 Draws = Annotated[int, flag("draws of each control", ge=0, le=1000)]
@@ -65,8 +65,8 @@ class SyntheticSettings(SentenceSettings, frozen=True, kw_only=True):
     frequent: Annotated[Count, flag("draw the rules for this many most frequent relations")] = 15
     limit: Annotated[int, flag("sentences; a fifth is for testing", ge=2)] = 5000
     epochs: Epochs = 10
-    learning_rate: LearningRate = FinetuneSettings().learning_rate
-    prefix_learning_rate: PrefixLearningRate = FinetuneSettings().prefix_learning_rate
+    learning_rate: LearningRate = FinetunePlan().learning_rate
+    prefix_learning_rate: PrefixLearningRate = FinetunePlan().prefix_learning_rate
     control_draws: Draws = 50
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from step_datagen import EMBEDDED_PIPELINE, StepError, read_trees
+from step_datagen import EncodedExample, StepError, parse_texts, read_trees
 from step_datagen.console.pages import render_template
 from step_datagen.storage.folder import write_file
 from step_datagen.storage.paths import Paths
@@ -18,11 +18,10 @@ from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceM
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
 from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
-from step_eval.heads.results import Head, ShowResult, read_heads
-from step_eval.heads.resuming import save_result
+from step_eval.heads.results import FindResult, Head, ShowResult, read_heads
+from step_eval.heads.resuming import require_own_names, save_result
 from step_eval.report.page import STYLE
 from step_trainer import Model
-from step_trainer.analysis import EncodedExample
 from treeops import Tree, draw
 
 GENERATOR = "step-eval heads show"
@@ -49,6 +48,7 @@ def show_sentence(
         raise StepError(f"--out {out} names the page, so it ends in .html.")
     if page.exists() and GENERATOR.encode() not in page.read_bytes()[:150] and not overwrite:
         raise StepError(f"{page} is another kind of page. Change --out, or pass --overwrite.")
+    require_own_names(page.parent, f"{page.stem}-sentence")
     found = None if heads is None else read_heads(heads)
     loaded = load_step_model(model, device)
     if found:
@@ -77,14 +77,7 @@ def show_sentence(
         head=head,
         attention=attention[head].double().round(decimals=4).tolist(),
     )
-    relations = [""] * len(result.positions)
-    for position, word in instance.word_positions(len(prefix)):
-        relations[position] = tree.relations[word]
-    look_up_relations: dict[str, list[str]] = {}
-    for relation, evidence in found.heads.items() if found else ():
-        for seen in evidence:
-            look_up_relations.setdefault(f"{seen.layer} {seen.head}", []).append(relation)
-    write_file(page, _render(result, tree, attention, relations, look_up_relations))
+    write_file(page, _render(result, instance, attention, found))
     save_result(result, page.parent, f"{page.stem}-sentence")
     return result
 
@@ -98,15 +91,13 @@ def nth_tree(trees: Paths, number: int) -> Tree:
 
 def parse_sentence(text: str) -> Tree:
     """The tree that the embedded parser gives one sentence."""
-    import spacy
-
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if not 0 < len(text) <= _LONGEST_TEXT:
         raise StepError(f"--text takes one sentence, with {LIMITS}.")
-    sentences = list(spacy.load(EMBEDDED_PIPELINE)(text).sents)
+    (sentences,) = parse_texts([text])
     if len(sentences) != 1:
         raise StepError(f"--text takes one sentence: the parser finds {len(sentences)}.")
-    return Tree.from_spacy(sentences[0])
+    return sentences[0]
 
 
 def _instance(
@@ -148,12 +139,15 @@ def _head_most_on_rules(attention: Tensor, instance: AlignedInstance, prefix_len
 
 
 def _render(
-    result: ShowResult,
-    tree: Tree,
-    attention: Tensor,
-    relations: list[str],
-    look_up_relations: dict[str, list[str]],
+    result: ShowResult, instance: AlignedInstance, attention: Tensor, found: FindResult | None
 ) -> bytes:
+    tree, relations = instance.tree, [""] * len(result.positions)
+    for position, word in instance.word_positions(result.prefix_length):
+        relations[position] = tree.relations[word]
+    look_up_relations: dict[str, list[str]] = {}
+    for relation, evidence in found.heads.items() if found else ():
+        for seen in evidence:
+            look_up_relations.setdefault(f"{seen.layer} {seen.head}", []).append(relation)
     percent = (100 * attention).round().to(torch.uint8)
     view = {
         "layers": attention.shape[0],

@@ -8,7 +8,7 @@ from random import Random
 from msgspec.structs import asdict
 
 import step_trainer
-from step_datagen import StepError
+from step_datagen import EncodedExample, StepError
 from step_datagen.console.flags import convert, validate
 from step_datagen.storage.paths import Paths
 from step_datagen.storage.resuming import ResumableFolder
@@ -28,8 +28,8 @@ from step_eval.heads.results import (
 )
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import SyntheticSettings
-from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.analysis import EncodedExample, ModelCard
+from step_trainer import FinetunePlan, Model, RunSettings
+from step_trainer.card import ModelCard
 from treeops import Tree
 
 
@@ -152,7 +152,7 @@ def _tune_and_mask(
     tuned = step_trainer.finetune(
         model,
         train,
-        convert(asdict(settings) | {"prefix_length": settings.rule_count}, FinetuneSettings),
+        convert(asdict(settings) | {"prefix_length": settings.rule_count}, FinetunePlan),
         out=(parts.work / training).path,
         run=RunSettings(precision=settings.precision, keep=1),
     )
@@ -160,7 +160,7 @@ def _tune_and_mask(
     masks = draw_masks(
         found.heads_of(*rules), found.all_heads(), probe.heads, settings.control_draws, seed
     )
-    examples = (EncodedExample((), *map(tuned.codec.encode, pair)) for pair in test)
+    examples = (EncodedExample((), tuned.codec.encode(s), tuned.codec.encode(t)) for s, t in test)
     label = f"task {number} of {settings.tasks}"
     comparison = compare(probe, examples, len(test), masks, parts, f"masks-{number}", label)
     task = SyntheticTask(reading_of(tuned, rules), comparison)

@@ -9,9 +9,11 @@ from typing import Any
 
 import msgspec
 
-from step_datagen import Instance, Instances, StepError
+from step_datagen import EncodedExample, Instance, Instances, StepError
+from step_datagen.batches.pretraining_data import require_tokenizer
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
+from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_datagen.storage.resuming import ResumableFolder, require_same
 from step_eval.heads.probing.probe import MaskingProbe
 from step_eval.heads.probing.step_models import name_of
@@ -26,14 +28,9 @@ from step_eval.held_out.result import (
 )
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
+from step_eval.runs.training_logs import read_training_cost, read_training_record
 from step_trainer import Model, load
-from step_trainer.analysis import (
-    EncodedExample,
-    ExampleScore,
-    checkpoints_in,
-    read_training_cost,
-    read_training_record,
-)
+from step_trainer.scoring import ExampleScore
 
 
 def measure_held_out(
@@ -59,7 +56,7 @@ def measure_held_out(
         earlier = read_held_out(path)
         require_same(earlier.settings, asked, out)
         return earlier
-    with resume_analysis(out, "held-out", asked) as parts:
+    with resume_analysis(out, "held-out", asked, ".json") as parts:
         sample = instances.sample("test", settings.limit)
         sentences = [tuple(i.source_ids[i.task_length :]) for i in sample]
         copied = [tuple(i.target_ids) == s for i, s in zip(sample, sentences, strict=True)]
@@ -135,7 +132,7 @@ def _require_matching_data(model: Model, instances: Instances, name: object, dat
             f"{name} is a {kind} model, and {data} holds {instances.objective} instances. "
             "Name a pre-trained model, and data of its objective."
         )
-    model.require_tokenizer_of(instances)
+    require_tokenizer(instances, model.tokenizer)
     # STEP is given rules by their names, and Simple STEP by their places in the inventory.
     unknown = [
         operation.name for operation in instances.operations if operation not in card.operations

@@ -1,8 +1,10 @@
 """Chunk F over bracketed sentences such as `( NP The action ) ( VP came ) .`"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from step_eval.metrics.counts import Counts, References
 
 
 class Chunk(NamedTuple):
@@ -55,16 +57,34 @@ def is_well_formed(text: str) -> bool:
     return balanced and not tokens[-1].startswith(("B-", "I-"))
 
 
-def chunk_f(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+def count_chunks(references: References, predictions: Sequence[str]) -> Counts:
     """A chunk is right if its label matches and its words align with exactly one gold chunk's."""
-    pairs = zip(map(read_chunks, golds), map(read_chunks, predictions), strict=True)
-    return _f_score((_right(g, p), len(g.chunks), len(p.chunks)) for g, p in pairs)
+
+    def count(gold: str, prediction: str) -> tuple[int, int, int]:
+        wanted, given = read_chunks(gold), read_chunks(prediction)
+        return _right(wanted, given), len(wanted.chunks), len(given.chunks)
+
+    return _against_best(count, references, predictions)
 
 
-def chunk_string_f(golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
-    """The paper's F: multisets of lower-cased chunk strings, wherever they stand."""
-    pairs = zip(map(_chunk_strings, golds), map(_chunk_strings, predictions), strict=True)
-    return _f_score(((g & p).total(), g.total(), p.total()) for g, p in pairs)
+def count_chunk_strings(references: References, predictions: Sequence[str]) -> Counts:
+    """For the paper's F: multisets of lower-cased chunk strings, wherever they stand."""
+
+    def count(gold: str, prediction: str) -> tuple[int, int, int]:
+        wanted, given = _chunk_strings(gold), _chunk_strings(prediction)
+        return (wanted & given).total(), wanted.total(), given.total()
+
+    return _against_best(count, references, predictions)
+
+
+def _against_best(
+    count: Callable[[str, str], Sequence[int]], references: References, predictions: Sequence[str]
+) -> Counts:
+    counts = [
+        max((count(gold, prediction) for gold in golds), key=lambda own: _f_score(own)["f1"])
+        for golds, prediction in zip(references, predictions, strict=True)
+    ]
+    return Counts(counts, _f_score)
 
 
 def _chunk_strings(text: str) -> Counter[tuple[str, ...]]:
@@ -72,8 +92,8 @@ def _chunk_strings(text: str) -> Counter[tuple[str, ...]]:
     return Counter((label, *words[start:end]) for label, start, end in chunks)
 
 
-def _f_score(counts: Iterable[tuple[int, int, int]]) -> dict[str, float]:
-    right, gold, predicted = map(sum, zip(*counts, strict=True))
+def _f_score(counts: Sequence[float]) -> dict[str, float]:
+    right, gold, predicted = counts
     if not gold and not predicted:
         return {"f1": 100.0, "precision": 100.0, "recall": 100.0}
     return {

@@ -28,9 +28,11 @@ class Ranged(Summary, frozen=True):
     low: float | None = None
     high: float | None = None
     digits: int = 1
+    interval: tuple[float, float] | None = None
+    """The bootstrap's, which covers the test examples too. `margin` is then half its width."""
 
 
-def ranged(summary: Summary | None, measure: str, is_change: bool = False) -> Summary | None:
+def ranged(summary: Summary | None, measure: str, is_change: bool = False) -> Ranged | None:
     """The summary of a measure, or of a change in it. Only TER and the loss have no upper end."""
     if summary is None:
         return None
@@ -42,17 +44,10 @@ def ranged(summary: Summary | None, measure: str, is_change: bool = False) -> Su
 def interval_of(summary: Summary) -> tuple[float, float]:
     low, high = summary.mean - (summary.margin or 0), summary.mean + (summary.margin or 0)
     if isinstance(summary, Ranged):
+        low, high = summary.interval or (low, high)
         low = low if summary.low is None else max(low, summary.low)
         high = high if summary.high is None else min(high, summary.high)
     return low, high
-
-
-def sign_test(ours: str, theirs: str) -> float:
-    """The p of McNemar's exact test, from two models' flags for the same examples."""
-    from scipy.stats import binomtest
-
-    differing = [one for one, other in zip(ours, theirs, strict=True) if one != other]
-    return float(binomtest(differing.count("1"), len(differing)).pvalue) if differing else 1.0
 
 
 def summarize(values: Iterable[float]) -> Summary:
@@ -64,19 +59,19 @@ def summarize(values: Iterable[float]) -> Summary:
     return Summary(fmean(sample), deviation, margin, len(sample))
 
 
-def paired_test(ours: Sequence[float], baseline: Sequence[float]) -> tuple[Summary, float | None]:
-    """The differences, and the p of a two-sided paired t-test.
+def t_test(differences: Sequence[float]) -> tuple[Summary, float | None]:
+    """The summary of paired differences, and the two-sided p of their mean against zero.
 
     There is no p for one pair, nor for differences that are all the same and not zero.
     """
-    differences = summarize(a - b for a, b in zip(ours, baseline, strict=True))
-    if differences.deviation is None:
-        return differences, None
-    if differences.deviation < 1e-9:
-        return differences, 1.0 if abs(differences.mean) < 1e-9 else None
-    from scipy.stats import ttest_rel
+    summary = summarize(differences)
+    if summary.deviation is None:
+        return summary, None
+    if summary.deviation < 1e-9:
+        return summary, 1.0 if abs(summary.mean) < 1e-9 else None
+    from scipy.stats import ttest_1samp
 
-    return differences, float(ttest_rel(ours, baseline).pvalue)
+    return summary, float(ttest_1samp(differences, 0).pvalue)
 
 
 class RatioSums(msgspec.Struct):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from step_datagen import StepError
 from step_eval.metrics.slog_cases import CASES, GROUPS
+from step_eval.report.errors import disagreements, mistakes
 from step_eval.report.learning_curve import curve_place, learning_curve
 from step_eval.report.results import Result, results_by_task
 from step_eval.report.score_tables import (
@@ -14,21 +15,11 @@ from step_eval.report.score_tables import (
     overview_table,
     search_table,
 )
-from step_eval.report.section import (
-    Block,
-    Cell,
-    Disagreement,
-    Disagreements,
-    Mistake,
-    Mistakes,
-    Section,
-    Table,
-)
+from step_eval.report.section import Block, Cell, Section, Table
 from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH
 from step_eval.tasks.catalog import TASKS
 
-_MOST_MISTAKES = 40
 _ATIS = {"atis-iid": "iid", "atis-length": "Length"}
 _SLOG_GROUPS = [Column(group, "slog", f"accuracy/{group}") for group in GROUPS]
 _SLOG_CASES = [Column(title, "slog", f"accuracy/{case}") for case, title in CASES.items()]
@@ -132,41 +123,8 @@ def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
     if found[0].first.golds is None:
         yield "No errors are shown, because these records hold none of the test set's text."
     else:
-        yield from _disagreements(found)
-        yield from map(_mistakes, found)
-
-
-def _disagreements(found: Sequence[Result]) -> Iterator[Disagreements]:
-    """The best model against the next. Examples that only one of them gets right come first."""
-    best, *others = sorted(found, key=lambda result: result.rank)
-    for ours, theirs in best.paired_with(others[0])[:1] if others else ():
-        one, other = ours.epochs[-1], theirs.epochs[-1]
-        outputs = zip(one.predictions or (), other.predictions or (), strict=False)
-        rights = ((a == "1", b == "1") for a, b in zip(one.correct, other.correct, strict=True))
-        texts = zip(ours.sources or (), ours.golds or (), outputs, rights, strict=False)
-        differing = [Disagreement(*row) for row in texts if row[2][0].split() != row[2][1].split()]
-        wins = [sum(e.right[side] and not e.right[1 - side] for e in differing) for side in (0, 1)]
-        differing.sort(key=lambda example: example.right[0] == example.right[1])
-        yield Disagreements(
-            f"{ours.title}, draw {ours.draw}: {best.label} and {others[0].label} differ on "
-            f"{len(differing):,} of {len(one.correct):,} examples. Only the first is right on "
-            f"{wins[0]:,}, and only the second on {wins[1]:,}",
-            (best.label, others[0].label),
-            differing[:_MOST_MISTAKES],
-        )
-
-
-def _mistakes(result: Result) -> Mistakes:
-    record, epoch = result.first, result.first.epochs[-1]
-    texts = zip(record.sources or (), record.golds or (), epoch.predictions or (), strict=True)
-    wrong = [Mistake(*text) for text, flag in zip(texts, epoch.correct, strict=True) if flag == "0"]
-    count = min(len(wrong), _MOST_MISTAKES)
-    return Mistakes(
-        f"{record.title} with {result.label}, draw {record.draw}, epoch {epoch.number}: "
-        f"{len(wrong):,} errors in {len(epoch.correct):,} examples"
-        + (f", {count} shown" if count < len(wrong) else ""),
-        [wrong[number * len(wrong) // count] for number in range(count)],
-    )
+        yield from disagreements(found)
+        yield from map(mistakes, found)
 
 
 def _provenance(results: Results) -> Table:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from step_eval.metrics.statistics import Summary
 from step_eval.report.results import Result
-from step_eval.report.score_tables import score_name
-from step_eval.report.section import Block, Plot, Table
+from step_eval.report.score_tables import OVERLAP, overlap_notes, score_name
+from step_eval.report.section import Block, Cell, Plot, Table
 from step_eval.runs.records import Record
 
 
@@ -25,11 +25,12 @@ def learning_curve(points: Sequence[Sequence[Result]], with_plot: bool) -> Itera
             row = series.setdefault(result.label, [None] * len(points))
             row[place] = result.summary(first.headline)
     title = f"{first.curve}: {name} by the number of training examples"
-    yield Table(
-        title, ["Model", *sizes], [[label, *row] for label, row in series.items()], (), False
-    )
+    overlapping = [result for results in points for result in results if result.overlap]
+    marked = {result.label: f"{result.label} {OVERLAP}" for result in overlapping}
+    rows: list[list[Cell]] = [[marked.get(label, label), *row] for label, row in series.items()]
+    yield Table(title, ["Model", *sizes], rows, overlap_notes(overlapping), intervals=False)
     if with_plot:
         from step_eval.report.plots import line_plot
 
         plot = line_plot(sizes, series, "Training examples", name)
-        yield Plot(plot, f"{title}. Bars are 95% confidence intervals over the draws.")
+        yield Plot(plot, f"{title}. Bars are 95% confidence intervals.")

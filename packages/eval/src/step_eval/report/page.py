@@ -1,6 +1,7 @@
 """Sections as one HTML page that loads nothing and runs no script."""
 
 import base64
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import partial
@@ -9,11 +10,14 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from step_datagen.console.pages import render_template
+from step_eval.metrics.words import WORD
 from step_eval.report.section import Section, with_new_notes
 from step_eval.report.table_formats import cell_parts, is_text_column
 
 GENERATOR = "step-eval report"
 STYLE = Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
+
+_WORD_OR_INDENT = re.compile(rf"(?:\A[ \t]+|\n[ \t]*)|{WORD.pattern}")
 
 Stretches = list[tuple[str, bool]]
 
@@ -36,12 +40,17 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
 
 
 def differences(one: str, other: str) -> tuple[Stretches, Stretches]:
-    """Two texts as stretches of words, each with whether the other lacks it."""
-    gold, predicted = one.split(), other.split()
-    in_gold: Stretches = []
-    in_prediction: Stretches = []
-    for kind, a, b, c, d in SequenceMatcher(None, gold, predicted, autojunk=False).get_opcodes():
-        for stretches, words in ((in_gold, gold[a:b]), (in_prediction, predicted[c:d])):
-            if words:
-                stretches.append((" ".join(words), kind != "equal"))
-    return in_gold, in_prediction
+    """Two texts in stretches, each with whether the other lacks its words or its indentation."""
+    texts = one, other
+    parts = [list(_WORD_OR_INDENT.finditer(text)) for text in texts]
+    left, right = ([part[0] for part in own] for own in parts)
+    stretches: tuple[Stretches, Stretches] = [], []
+    ends = [0, 0]
+    for kind, *bounds in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
+        for side, text in enumerate(texts):
+            if own := parts[side][bounds[2 * side] : bounds[2 * side + 1]]:
+                start, end, differs = own[0].start(), own[-1].end(), kind != "equal"
+                shown = text[start:end].replace("\n", "↵\n") if differs else text[start:end]
+                stretches[side].extend([(text[ends[side] : start], False), (shown, differs)])
+                ends[side] = end
+    return stretches

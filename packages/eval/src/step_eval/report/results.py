@@ -3,18 +3,21 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import cast
 
 from msgspec.structs import replace
 
 from step_eval.metrics import METRICS
-from step_eval.metrics.statistics import Ranged, Summary, paired_test, ranged, summarize
+from step_eval.metrics.bootstrap import RunScores
+from step_eval.metrics.statistics import Ranged, Summary, ranged, t_test
+from step_eval.report.intervals import example_scores, is_exact_match, with_bootstrap
 from step_eval.report.paper import MODEL_OF_KIND
-from step_eval.runs.records import Record
+from step_eval.runs.records import Record, describe_overlap
 from step_eval.runs.search import SEARCH, SEARCHED
 from step_eval.tasks.protocol import Protocol
 
@@ -25,20 +28,32 @@ _Key = tuple[object, ...]
 class Result:
     label: str
     records: list[Record]
+    _summaries: dict[str, Summary] = field(default_factory=dict, compare=False)
 
     @property
     def first(self) -> Record:
         return self.records[0]
 
+    @property
+    def draws(self) -> int:
+        return len({record.draw for record in self.records})
+
     def summary(self, score: str) -> Summary | None:
-        if not all(score in epoch.scores for record in self.records for epoch in record.epochs):
-            return None
-        return self._shown(summarize(record.score(score) for record in self.records), score)
+        if score not in self._summaries and self._has(score):
+            runs = [example_scores(record, score) for record in self.records]
+            means = [record.score(score) for record in self.records]
+            self._summaries[score] = self._estimate(score, means, runs, is_change=False)[0]
+        return self._summaries.get(score)
+
+    def covers_examples(self, score: str) -> bool:
+        """Whether the score's interval allows for other test examples, as for other draws."""
+        return all(example_scores(record, score) is not None for record in self.records)
 
     @property
     def rank(self) -> float:
         """The headline score, such that the best model has the lowest."""
-        mean = fmean(record.score(self.first.headline) for record in self.records)
+        scores = [record.score(self.first.headline) for record in self.records]
+        mean = round(fmean(scores, [len(record.positions.test) for record in self.records]), 10)
         return mean if self.first.lower_is_better else -mean
 
     def paired_with(self, other: "Result") -> list[tuple[Record, Record]]:
@@ -48,17 +63,23 @@ class Result:
 
     def against(self, baseline: "Result", score: str) -> tuple[Summary | None, float | None]:
         """The difference and the p of the paired test."""
-        if not (self.summary(score) and baseline.summary(score)):
+        pairs = self.paired_with(baseline)
+        if not (pairs and self._has(score) and baseline._has(score)):
             return None, None
-        pairs = [(a.score(score), b.score(score)) for a, b in self.paired_with(baseline)]
-        if not pairs:
-            return None, None
-        difference, p = paired_test(*zip(*pairs, strict=True))
-        return self._shown(difference, score, is_change=True), p
+        runs = []
+        for pair in pairs:
+            ours, theirs = (example_scores(record, score) for record in pair)
+            runs.append(ours and theirs and RunScores(ours.examples, ours.values - theirs.values))
+        means = [ours.score(score) - theirs.score(score) for ours, theirs in pairs]
+        return self._estimate(score, means, runs, is_change=True)
+
+    @property
+    def overlap(self) -> str:
+        return describe_overlap(self.records)
 
     def departures(self) -> list[str]:
         """How these runs differ from the task's own protocol."""
-        first, draws = self.first, len(self.records)
+        first, draws = self.first, self.draws
         if first.own:
             return []
         found = _chosen_protocol(first).differences(first.full_protocol)
@@ -66,9 +87,23 @@ class Result:
             found.insert(0, f"draws {draws} (protocol: {first.full_protocol.draws})")
         return [*found, "other data than the published"] if first.data_altered else found
 
-    def _shown(self, summary: Summary, score: str, is_change: bool = False) -> Summary | None:
+    def _has(self, score: str) -> bool:
+        return all(score in epoch.scores for record in self.records for epoch in record.epochs)
+
+    def _estimate(
+        self, score: str, means: list[float], runs: Sequence[RunScores | None], is_change: bool
+    ) -> tuple[Summary, float | None]:
+        """The mean of the runs' `means`, and its p against zero."""
+        summary, p = t_test(means)
+        shown = self._in_range(summary, score, is_change)
+        known = [run for run in runs if run is not None]
+        if len(known) < len(runs):
+            return shown, p
+        return with_bootstrap(shown, known, is_exact_match(score), is_change)
+
+    def _in_range(self, summary: Summary, score: str, is_change: bool) -> Ranged:
         if self.first.metric in METRICS or score == "accuracy":
-            return ranged(summary, score, is_change)
+            return cast(Ranged, ranged(summary, score, is_change))
         # A user's score has no known range, but one that is never negative here stays so.
         values = [epoch.scores[score] for record in self.records for epoch in record.epochs]
         low = None if is_change or min(values) < 0 else 0.0
@@ -80,7 +115,7 @@ class Result:
 
 def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Result]]:
     """A run that was found twice counts once. Unlike runs under one label are kept apart."""
-    groups: dict[_Key, dict[int, Record]] = defaultdict(dict)
+    groups: dict[_Key, dict[tuple[int, int], Record]] = defaultdict(dict)
     homes: dict[_Key, Path] = {}
     for folder, record in runs:
         key: _Key = (
@@ -88,7 +123,7 @@ def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Resul
             (record.model.fingerprint, record.data_fingerprint, record.metric),
             _chosen_protocol(record),
         )
-        groups[key].setdefault(record.draw, record)
+        groups[key].setdefault((record.draw, record.fold or 0), record)
         homes.setdefault(key, folder.parent.parent.parent)
     namesakes = Counter(key[0] for key in groups)
     results = defaultdict(list)

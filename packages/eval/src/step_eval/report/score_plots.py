@@ -1,21 +1,23 @@
-"""Accuracy by generalization case and by length."""
+"""Exact match by generalization case and by length."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from step_eval.metrics.bootstrap import RunScores
 from step_eval.metrics.slog_cases import CASES
-from step_eval.metrics.statistics import Summary, ranged, summarize
+from step_eval.metrics.statistics import Ranged, Summary
+from step_eval.report.intervals import exact_matches, with_bootstrap
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.plots import dot_plot, line_plot
 from step_eval.report.results import Result
 from step_eval.report.section import Plot
 from step_eval.runs.records import Record
 
-_BINS = 7
-_ACCURACY = "Strict accuracy (%)"
+_MOST_BINS, _EXAMPLES_IN_A_BIN = 5, 50
+_EXACT_MATCH = "Exact match (%)"
 _LIMITS = (-3, 103)
-_BARS = "Bars are 95% confidence intervals over the draws."
+_BARS = "Bars are 95% confidence intervals."
 
 
 def case_plot(results: Sequence[Result]) -> Plot:
@@ -27,36 +29,46 @@ def case_plot(results: Sequence[Result]) -> Plot:
         hollow.setdefault(f"{model} (paper)", result.label)
         series[f"{model} (paper)"] = [published("slog", score)[model] for score in scores]
     return Plot(
-        dot_plot([*CASES.values()], series, "Accuracy (%)", _LIMITS, hollow),
+        dot_plot([*CASES.values()], series, _EXACT_MATCH, _LIMITS, hollow),
         f"SLOG by generalization case. Ours are strict, the paper's lenient. {_BARS}",
     )
 
 
 def length_plot(results: Sequence[Result]) -> Plot:
-    records = [record for result in results for record in result.records]
-    bins = length_bins([length for record in records for length in record.lengths])
-    labels = [f"{low}–{high}" if low < high else str(low) for low, high in bins]
+    lengths = {
+        example: length
+        for record in results[0].records
+        for example, length in zip(record.positions.test, record.lengths, strict=True)
+    }.values()
+    bins, labels = length_bins(list(lengths)), []
+    for low, high in bins:
+        count = sum(low <= length <= high for length in lengths)
+        labels.append(f"{low}{f'–{high}' * (low < high)}\n({count:,} examples)")
     series = {
         result.label: [accuracy_at_length(result.records, *span) for span in bins]
         for result in results
     }
     return Plot(
-        line_plot(labels, series, "Words in the source", _ACCURACY, _LIMITS),
+        line_plot(labels, series, "Words in the source", _EXACT_MATCH, _LIMITS),
         f"{results[0].first.title}, by source length in bins of about equal size. {_BARS}",
     )
 
 
 def length_bins(lengths: Sequence[int]) -> list[tuple[int, int]]:
-    quantiles = np.quantile(lengths, np.arange(1, _BINS + 1) / _BINS, method="inverted_cdf")
-    highs = [int(high) for high in np.unique(quantiles)]
-    return list(zip([min(lengths), *(high + 1 for high in highs)], highs, strict=False))
+    """Two to five ranges, as many as leave each about 50 examples."""
+    count = min(max(2, len(lengths) // _EXAMPLES_IN_A_BIN), _MOST_BINS)
+    values, sizes = np.unique(lengths, return_counts=True)
+    shares = np.cumsum(sizes) / len(lengths)
+    ends = sorted({int(abs(shares - (n + 1) / count).argmin()) for n in range(count)})
+    starts = [0, *(end + 1 for end in ends[:-1])]
+    return [(int(values[a]), int(values[b])) for a, b in zip(starts, ends, strict=True)]
 
 
 def accuracy_at_length(records: Sequence[Record], low: int, high: int) -> Summary | None:
-    accuracies = []
+    runs = []
     for record in records:
         lengths = np.array(record.lengths)
         if (inside := (low <= lengths) & (lengths <= high)).any():
-            flags = [np.frombuffer(epoch.correct.encode(), "S1") for epoch in record.epochs]
-            accuracies.append(100 * np.mean(np.stack(flags)[:, inside] == b"1"))
-    return ranged(summarize(accuracies), "accuracy") if accuracies else None
+            examples = np.array(record.positions.test)[inside]
+            runs.append(RunScores(examples, exact_matches(record)[inside]))
+    return with_bootstrap(Ranged(0.0, low=0.0, high=100.0), runs, True)[0] if runs else None

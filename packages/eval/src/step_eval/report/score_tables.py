@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from step_eval.metrics import LENIENT, METRICS
-from step_eval.metrics.statistics import T_INTERVALS, Summary
+from step_eval.metrics.statistics import Summary
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.results import Result
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
-_CHANGED = "†"
-_SCORE_NAMES = {"accuracy": "Accuracy", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "f1": "F"}
+_CHANGED, OVERLAP = "†", "‡"
+_SCORE_NAMES = {"accuracy": "Exact match", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "f1": "F"}
 
 
 class Column(NamedTuple):
@@ -53,10 +52,9 @@ def overview_table(
     theirs: dict[str, dict[Column, Summary | None]] = defaultdict(dict)
     tasks = dict.fromkeys(column.task for column in columns)
     shown = [result for task in tasks for result in results.get(task, ())]
-    shrunk = {result.label for result in shown if result.departures()}
     for column in columns:
         for result in results.get(column.task, ()):
-            label = f"{result.label} {_CHANGED}" if result.label in shrunk else result.label
+            label = _marked(*(other for other in shown if other.label == result.label))
             ours[label][column] = result.summary(column.score)
         for model, summary in published(column.task, column.score).items():
             theirs[f"{model} (paper)"][column] = summary
@@ -64,7 +62,7 @@ def overview_table(
 
     notes = [
         "Strict scores: mean ± standard deviation over the draws of training examples and seeds.",
-        *_departure_notes(shown),
+        *_mark_notes(shown),
     ]
     if theirs:
         notes.append("(paper): the paper's own figures, from T5-base and its lenient scoring.")
@@ -102,8 +100,9 @@ def detail_table(
 
     header = ["Score", "Model", "Strict" if has_lenient else "Mean"]
     notes = [
-        "Mean ± standard deviation over the draws [95% interval of the mean].",
-        T_INTERVALS,
+        "Mean ± standard deviation over the runs [95% interval of the mean, by bootstrap over the "
+        "test examples and the runs].",
+        *_draws_only_notes(columns, results, has_lenient),
     ]
     if has_lenient:
         header.append("Lenient")
@@ -116,11 +115,10 @@ def detail_table(
     if baseline:
         header += [f"Minus {baseline.label}", "p"]
         notes.append(
-            "Differences are strict, and paired by draw. p: two-sided paired t-test, not "
-            "corrected for multiple comparisons; it needs two shared draws. p is 1 if the scores "
-            "are equal, and is left out if they differ by the same amount in every draw."
+            "Differences are strict, and paired by run and by example. p is two-sided, from the "
+            "same bootstrap, and not corrected for multiple comparisons."
         )
-    notes += _departure_notes(results)
+    notes += _mark_notes(results)
     notes += _merged((result, _sizes(result)) for result in results)
     signatures = {item for result in results for item in result.first.signatures.items()}
     notes += [f"sacrebleu {name.upper()}: {text}" for name, text in sorted(signatures)]
@@ -150,33 +148,56 @@ def search_table(results: Sequence[Result]) -> Table:
         "Learning rate",
         "Prefix's",
         "Epochs",
-        "Steady accuracy",
+        "Steady exact match",
     ]
-    note = f"Steady accuracy: the best mean minus standard deviation of {WINDOW} epochs in a row."
-    return Table("SLOG's hyperparameter search", header, rows, [note, *_departure_notes(results)])
+    note = f"Steady: the best mean minus standard deviation of {WINDOW} epochs in a row."
+    return Table("SLOG's hyperparameter search", header, rows, [note, *_mark_notes(results)])
 
 
-def _marked(result: Result) -> str:
-    return f"{result.label} {_CHANGED}" if result.departures() else result.label
+def overlap_notes(results: Iterable[Result]) -> list[str]:
+    notes = _merged((result, result.overlap) for result in results if result.overlap)
+    return [f"{OVERLAP} Overlap, in an average run. {note}" for note in notes]
 
 
-def _departure_notes(results: Sequence[Result]) -> list[str]:
+def _marked(*results: Result) -> str:
+    """The label that these results share, with the marks of their notes."""
+    changed = [_CHANGED] * any(result.departures() for result in results)
+    overlap = [OVERLAP] * any(result.overlap for result in results)
+    return " ".join([results[0].label, *changed, *overlap])
+
+
+def _mark_notes(results: Sequence[Result]) -> list[str]:
     listed = ((result, ", ".join(result.departures())) for result in results)
     notes = _merged((result, text) for result, text in listed if text)
-    return [f"{_CHANGED} Changed protocol. {note}" for note in notes]
+    return [*(f"{_CHANGED} Changed protocol. {note}" for note in notes), *overlap_notes(results)]
+
+
+def _draws_only_notes(
+    columns: Sequence[Column], results: Sequence[Result], has_lenient: bool
+) -> list[str]:
+    def lack_values(prefix: str, column: Column) -> bool:
+        score = prefix + column.score
+        return any(
+            result.summary(score) and not result.covers_examples(score) for result in results
+        )
+
+    names = [column.title.rstrip(" ↑↓") for column in columns if lack_values("", column)]
+    if has_lenient and any(lack_values(LENIENT, column) for column in columns):
+        names.append("lenient scores")
+    note = (
+        f"For {', '.join(names)}, the records have no values for single examples, so intervals "
+        "and p are Student's t over the runs alone."
+    )
+    return [note] if names else []
 
 
 def _sizes(result: Result) -> str:
-    positions, duplicates = result.first.positions, [r.duplicates for r in result.records]
-    protocol = result.first.protocol
-    settings = f"; draws {len(result.records)}, epochs {protocol.epochs}"
+    positions, protocol = result.first.positions, result.first.protocol
+    folds = f" in the first of {protocol.folds} folds" if protocol.folds else ""
+    settings = f"; draws {result.draws}, recipe {protocol.recipe}, epochs {protocol.epochs}"
     settings += f", learning rate {protocol.learning_rate:g}"
-    return (
-        f"{len(positions.train):,} training and {len(positions.test):,} test examples"
-        f"{settings * result.first.own}. "
-        f"In an average draw, {fmean(d.sources for d in duplicates):.1f} test examples duplicate a "
-        f"training source, and {fmean(d.pairs for d in duplicates):.1f} a whole training pair"
-    )
+    sizes = f"{len(positions.train):,} training and {len(positions.test):,} test examples"
+    return sizes + folds + settings * result.first.is_users
 
 
 def _merged(remarks: Iterable[tuple[Result, str]]) -> list[str]:

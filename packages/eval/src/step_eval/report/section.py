@@ -43,6 +43,8 @@ class Mistake(msgspec.Struct, frozen=True):
 class Mistakes(msgspec.Struct, frozen=True):
     title: str
     mistakes: Sequence[Mistake]
+    is_open: bool = False
+    """Whether the page shows them without a click."""
 
 
 class Disagreement(msgspec.Struct, frozen=True):

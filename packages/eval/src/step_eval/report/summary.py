@@ -5,7 +5,6 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
 
-from step_eval.metrics.statistics import sign_test
 from step_eval.report.learning_curve import curve_place
 from step_eval.report.results import Result, results_by_task
 from step_eval.report.score_tables import score_name
@@ -15,6 +14,12 @@ from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH
 
 Runs = Iterable[tuple[Path, Record]]
+
+SHIPPED_COSTS = {"4c3f1222b4bc0147": (70_200, 7_042.0)}
+"""By a model's fingerprint, the instances and seconds of all its stages of pre-training.
+
+A model in the package has no training log. That of `step-small` is the study's `short` and `long`.
+"""
 
 _SURE = 0.05
 
@@ -34,7 +39,8 @@ def cost_table(runs: Runs) -> Table | None:
     rows: list[list[Cell]] = []
     for (label, _), records in by_model.items():
         model, times = records[0].model, [r.seconds for r in records if r.seconds is not None]
-        instances, seconds = model.pretraining or (None, None)
+        cost = model.pretraining or SHIPPED_COSTS.get(model.fingerprint)
+        instances, seconds = cost or (None, None)
         tuning = _duration(fmean(times) if times else None)
         rows.append([label, model.parameters, model.kind, instances, _duration(seconds), tuning])
     columns = ["Model", "Parameters", "Pre-training", "Instances", "Time", "Time of a fine-tuning"]
@@ -43,35 +49,39 @@ def cost_table(runs: Runs) -> Table | None:
 
 
 def _verdict(results: Sequence[Result]) -> str:
+    overlap = next((result.overlap for result in results if result.overlap), None)
+    caveat = f" The examples overlap, so new ones may score worse: {overlap}." if overlap else ""
+    return _comparison(results) + caveat
+
+
+def _comparison(results: Sequence[Result]) -> str:
     best, *others = sorted(results, key=lambda result: result.rank)
     score = best.first.headline
-    value = cell_parts(best.summary(score))[0]
-    start = f"{best.first.title}, by {score_name(best, score)}: {best.label}"
+    value, _, interval = cell_parts(best.summary(score))
+    name = "exact match" if score == "accuracy" else score_name(best, score)
+    start = f"{best.first.title}, by {name}: {best.label}"
+    within = f" (95% interval {interval})" if interval else ""
     if not others:
-        return f"{start} scores {value}. There is no other model to compare it with."
+        return f"{start} scores {value}{within}. There is no other model to compare it with."
     second = others[0]
     if best.rank == second.rank:
-        return f"{start} and {second.label} tie at {value}."
-    start += (
-        f" is best with {value}, against {cell_parts(second.summary(score))[0]} for {second.label}."
-    )
+        return f"{start} and {second.label} tie at {value}{within}."
+    theirs = cell_parts(second.summary(score))[0]
+    start += f" is best with {value}{within}, against {theirs} for {second.label}."
     if second.first.headline != score or not (pairs := best.paired_with(second)):
         return f"{start} They share no draw, so the difference is not tested."
     difference, p = best.against(second, score)
     lead, _, interval = cell_parts(difference)
-    if p is not None:
-        return (
-            f"{start} Over {len(pairs)} draws the difference is {lead}, with a 95% interval of "
-            f"{interval}. {_how_sure(p)}."
-        )
-    if len(pairs) > 1:
-        return f"{start} The difference is {lead} in each of {len(pairs)} draws."
-    if score != "accuracy":
-        return f"{start} The difference is {lead}, in one draw. Add --draws to test it."
-    p = sign_test(*(record.epochs[-1].correct for record in pairs[0]))
+    over = f"{len(pairs)} {'fold' if best.first.protocol.folds else 'draw'}{'s' * (len(pairs) > 1)}"
+    if p is None:
+        return f"{start} The difference is {lead} over {over}, which is too little to test it."
+    if best.covers_examples(score) and second.covers_examples(score):
+        examples = {example for record, _ in pairs for example in record.positions.test}
+        over = f"{len(examples):,} test examples and {over}"
+    caveat = " One draw does not show how far other seeds differ." * (len(pairs) == 1)
     return (
-        f"{start} The difference is {lead}, in one draw. {_how_sure(p)}, by a test over the "
-        "examples, which does not cover other seeds."
+        f"{start} Over {over} the difference is {lead}, with a 95% interval of {interval}. "
+        f"{_how_sure(p)}.{caveat}"
     )
 
 

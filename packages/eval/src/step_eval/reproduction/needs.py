@@ -13,7 +13,8 @@ from step_eval.heads.probing.step_models import load_step_model
 from step_eval.reproduction.planned_runs import PlannedRuns
 from step_eval.reproduction.scale import Scale
 from step_eval.reproduction.scale_file import SAMPLE_TEXT
-from step_trainer.analysis import choose_device, tokenizer_name
+from step_trainer.hardware import choose_device
+from step_trainer.hub.difference import tokenizer_name
 from treeops import TreeopsError
 
 CORPUS, DENOISING_TEXT, PARSER = "the corpus", "the text for denoising", "the parser"
@@ -35,7 +36,7 @@ def check_needs(
 
 def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], object]]]:
     parsing, check = scale.parse[0], step_datagen.check
-    with_embedded_parser = replace(parsing, parser=ParseSettings().parser, model=None)
+    with_embedded_parser = replace(parsing, parser=None, model=None)
     yield CORPUS, partial(check, scale.corpus.inputs, with_embedded_parser)
     if scale.denoise and scale.corpus.denoise_inputs:
         yield DENOISING_TEXT, partial(check, scale.corpus.denoise_inputs)

@@ -14,7 +14,7 @@ from step_eval.reproduction.scale_file import (
     ScaleFile,
     Table,
     Workers,
-    divide,
+    read_table,
 )
 from step_trainer import PretrainSettings, RunSettings
 
@@ -85,7 +85,7 @@ def plan_models(file: ScaleFile, recipe: Recipe | None) -> dict[str, PlannedMode
             raise StepError(
                 f"{place}: a name has letters, digits, - and ., and is not plain or denoise."
             )
-        (asked,) = divide(table, place, ModelTable)
+        (asked,) = read_table(table, place, ModelTable)
         if asked.start in tables and asked.start not in (*models, name):
             raise StepError(f"{place} starts from {asked.start}, which must stand before it.")
         model = PlannedModel(name, models.get(asked.start, asked.start), max_mb=asked.max_mb)
@@ -122,7 +122,7 @@ def _plan_pretraining(
         if recipe and command == "pretrain":
             table["recipe"] = recipe
         try:
-            return divide(table, f"[{command}]", *structs)
+            return read_table(table, f"[{command}]", *structs)
         except StepError as error:
             raise StepError(f"[models.{name}], {error}") from None
 

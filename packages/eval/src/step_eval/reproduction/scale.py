@@ -26,7 +26,7 @@ from step_eval.reproduction.scale_file import (
     ScaleFile,
     Table,
     Workers,
-    divide,
+    read_table,
 )
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat, PretrainSettings, RunSettings
@@ -86,38 +86,23 @@ def _scale_of(
 ) -> Scale:
     if isinstance(version := tables.get("version"), int) and version > VERSION:
         raise StepError(f"it has version {version}, and this release reads up to {VERSION}.")
-    (file,) = divide(tables, "the top level", ScaleFile)
-    (named_corpus,) = divide(file.corpus, "[corpus]", Corpus)
+    tables.pop("cost", None)  # Version 1 first had this table, which nothing reads.
+    (file,) = read_table(tables, "the top level", ScaleFile)
+    (named_corpus,) = read_table(file.corpus, "[corpus]", Corpus)
     chosen = Corpus(tuple(corpus)) if corpus else _located(named_corpus, data)
-    parse, parse_workers = divide(file.parse, "[parse]", ParseSettings, Workers)
+    parse, parse_workers = read_table(file.parse, "[parse]", ParseSettings, Workers)
     parse = replace(parse, contains=chosen.contains, max_documents=chosen.max_documents)
-    generate, workers = divide(file.generate, "[generate]", GenerateSettings, Workers)
-    divide(file.pretrain, "[pretrain]", PretrainSettings, RunSettings)
+    generate, workers = read_table(file.generate, "[generate]", GenerateSettings, Workers)
+    read_table(file.pretrain, "[pretrain]", PretrainSettings, RunSettings)
     models = plan_models(file, recipe)
-    runs = []
-    for table in file.run:
-        if isinstance(table.get("device"), str):
-            table["device"] = [table["device"]]
-        shots = ()
-        if isinstance(table.get("shots"), list):
-            shots = divide({"shots": table.pop("shots")}, "[[run]]", Curve)[0].shots
-        grid, changes, options, pair_format = divide(
-            table, "[[run]]", RunChoice, ProtocolChanges, GridOptions, PairFormat
-        )
-        if unknown := set(grid.models) - set(models):
-            raise StepError(
-                f"[[run]] has the model {min(unknown)!r}. It takes plain, and those of "
-                f"`objectives` and [models]: {', '.join(list(models)[1:])}."
-            )
-        names, options = grid.models or tuple(models), replace(options, data=data)
-        runs.append(PlannedRuns(grid.tasks, names, changes, options, pair_format, shots))
+    runs = [_plan_runs(table, models, data) for table in file.run]
     require_agreement(runs)
     _require_order(file, models, runs)
 
     def analysis(name: str, settings: type[Struct]) -> Any:
         if name not in file.heads:
             return None
-        (asked,) = divide(file.heads[name], f"[heads.{name}]", settings)
+        (asked,) = read_table(file.heads[name], f"[heads.{name}]", settings)
         if name == "tasks" or asked.min_words or asked.max_words:
             return asked
         lengths = models[file.analysed].data or generate
@@ -130,13 +115,32 @@ def _scale_of(
         corpus=chosen,
         parse=(parse, parse_workers),
         generate=(generate, workers),
-        held_out=divide(file.held_out, "[held-out]", HeldOutSettings)[0],
+        held_out=read_table(file.held_out, "[held-out]", HeldOutSettings)[0],
         runs=runs,
         find=analysis("find", FindSettings),
         mask=analysis("mask", MaskSettings),
         synthetic=analysis("synthetic", SyntheticSettings),
         tasks=analysis("tasks", RealTaskSettings),
     )
+
+
+def _plan_runs(table: Table, models: Mapping[str, PlannedModel], data: str | None) -> PlannedRuns:
+    if isinstance(table.get("device"), str):
+        table["device"] = [table["device"]]
+    shots = ()
+    if isinstance(table.get("shots"), list):
+        shots = read_table({"shots": table.pop("shots")}, "[[run]]", Curve)[0].shots
+    grid, changes, options, pair_format = read_table(
+        table, "[[run]]", RunChoice, ProtocolChanges, GridOptions, PairFormat
+    )
+    if unknown := set(grid.models) - set(models):
+        raise StepError(
+            f"[[run]] has the model {min(unknown)!r}. It takes plain, and those of "
+            f"`objectives` and [models]: {', '.join(list(models)[1:])}."
+        )
+    changes = replace(changes, recipe=changes.recipe or "paper")  # On files too.
+    names, options = grid.models or tuple(models), replace(options, data=data)
+    return PlannedRuns(grid.tasks, names, changes, options, pair_format, shots)
 
 
 def _located(corpus: Corpus, data: str | None) -> Corpus:

@@ -71,11 +71,9 @@ class ScaleFile(Struct, frozen=True):
     held_out: Table = {}
     run: list[Table] = []
     heads: dict[Literal["find", "mask", "synthetic", "tasks"], Table] = {}
-    cost: Table = {}
-    """Ignored. Scales of version 1 may have it."""
 
 
-def divide(table: Table, place: str, *structs: type[Struct]) -> tuple[Any, ...]:
+def read_table(table: Table, place: str, *structs: type[Struct]) -> tuple[Any, ...]:
     """One struct for each of `structs`, of the keys that are its fields."""
     values = {key.replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):

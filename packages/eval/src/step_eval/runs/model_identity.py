@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-import step_trainer
 from step_datagen import StepError
 from step_eval.runs.records import ModelIdentity
-from step_trainer.analysis import names_bundled, read_training_cost
+from step_eval.runs.training_logs import read_training_cost
+from step_trainer import Model
+from step_trainer.hub.names import names_bundled
 
 
 def label_models(arguments: list[str]) -> dict[str, str]:
@@ -25,8 +26,8 @@ def label_models(arguments: list[str]) -> dict[str, str]:
     return sources
 
 
-def identify(label: str, source: str) -> ModelIdentity:
-    model = step_trainer.load(source, device="cpu")
+def identify(label: str, source: str, model: Model) -> ModelIdentity:
+    """`model` is what `source` holds."""
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
     cost = read_training_cost(Path(source))
     return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters, cost)

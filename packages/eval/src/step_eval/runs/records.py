@@ -1,7 +1,9 @@
 """What a run leaves behind. Reports are made from these records alone."""
 
+import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from statistics import fmean
 
@@ -9,6 +11,7 @@ import msgspec
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import read_versioned
+from step_eval.tasks.catalog import FILE_PREFIX
 from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Draw, Duplicates
 
@@ -38,6 +41,8 @@ class Epoch(msgspec.Struct, frozen=True):
     correct: str
     """`1` or `0` for each test example."""
     predictions: list[str] | None
+    by_example: dict[str, list[float]] | None = None
+    """For other scores than `accuracy`, a value for each test example, whose mean is the score."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,6 +53,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """One of ours, or `MODULE:FUNCTION`, which nothing that reads a record may import."""
     model: ModelIdentity
     draw: int
+    fold: int | None = None
     seed: int
     protocol: Protocol
     full_protocol: Protocol
@@ -60,10 +66,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     sources: list[str] | None
     """Of the test examples, as are `golds` and `lengths`. None if it is secret, or exported."""
     golds: list[str] | None
+    other_golds: list[list[str]] | None = None
+    """Each example's further references, if any has some."""
     lengths: list[int]
     """Words in the source."""
+    cases: list[str] | None = None
+    """SLOG's generalization cases."""
     dev_accuracies: list[float]
-    """The headline score of each epoch."""
+    """The headline score of each epoch, or of about ten under the fast recipe."""
     epochs: list[Epoch]
     signatures: dict[str, str]
     environment: dict[str, str]
@@ -75,9 +85,33 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float | None = None
     """Of the steps of fine-tuning."""
 
+    @property
+    def is_users(self) -> bool:
+        return self.own or self.task.startswith(FILE_PREFIX)
+
     def score(self, name: str) -> float:
         """The run's score: the mean over the epochs that count."""
         return fmean(epoch.scores[name] for epoch in self.epochs)
+
+    def references(self) -> list[list[str]]:
+        others: Iterable[list[str]] = self.other_golds or repeat([])
+        return [[gold, *more] for gold, more in zip(self.golds or (), others, strict=False)]
+
+
+def describe_overlap(records: Sequence[Record]) -> str:
+    """Like `3 of 50 test sources were trained on`, for an average run. Empty without overlap."""
+    test = fmean(len(record.positions.test) for record in records)
+    dev = fmean(len(record.positions.dev) for record in records)
+    kinds = {
+        "sources": (test, "test sources were trained on"),
+        "test_in_dev": (test, "test sources are in the dev set, which chose the epoch"),
+        "dev_in_train": (dev, "dev sources were trained on"),
+    }
+    return "; ".join(
+        f"{round(count, 1) or count:,.6g} of {size:,.0f} {text}"
+        for name, (size, text) in kinds.items()
+        if (count := fmean(getattr(record.duplicates, name) for record in records))
+    )
 
 
 def read_record(folder: str | os.PathLike[str]) -> Record:
@@ -90,3 +124,13 @@ def find_runs(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, Record]]:
         raise StepError(f"{folder} is not a folder. Name one that step-eval wrote.")
     for path in sorted(Path(folder).rglob(RECORD_FILE)):
         yield path.parent, read_record(path.parent)
+
+
+def runs_of_task(folder: Path, curve: str | None) -> Iterator[tuple[Path, Record]]:
+    """The runs of all models in a task's folder, and at the other points of its `curve`."""
+    folders = [folder]
+    if curve:
+        folders = sorted(
+            folder.parent.glob(glob.escape(folder.name.rsplit("-", 2)[0]) + "-*-shots")
+        )
+    yield from (run for own in folders for run in find_runs(own) if run[1].curve == curve)

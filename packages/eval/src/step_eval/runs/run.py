@@ -1,25 +1,25 @@
 """One run: a model is fine-tuned on one draw of a task and tested in the epochs that count."""
 
 import logging
+import math
 import platform
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 
 import torch
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 import step_trainer
 from step_datagen import StepError
 from step_datagen.console.flags import convert
 from step_datagen.console.setting_types import Precision
 from step_datagen.storage.stored_json import Damaged, read_json, write_json
-from step_eval.metrics import LENIENT, Scores, score
+from step_eval.metrics import LENIENT, Scores, score, signatures
 from step_eval.metrics.own import metric_name
-from step_eval.metrics.slog_cases import accuracies_by_case
 from step_eval.runs.model_identity import identify
 from step_eval.runs.records import (
     MODEL_FOLDER,
@@ -27,13 +27,17 @@ from step_eval.runs.records import (
     Epoch,
     ModelIdentity,
     Record,
+    describe_overlap,
     read_record,
 )
+from step_eval.runs.rescoring import describe_test_set, epoch_of, rescored
+from step_eval.runs.training_logs import read_training_cost
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import GridOptions, Protocol
-from step_eval.tasks.splits import Example, Splits, count_duplicates, draw_from
-from step_trainer import FinetuneSettings, Model, RunSettings
-from step_trainer.analysis import choose_precision, read_training_cost, with_scores
+from step_eval.tasks.splits import Draw, Example, Splits, draw_fold, draw_from
+from step_trainer import FinetunePlan, Model, RunSettings
+from step_trainer.finetuning_recipe import EVALUATIONS
+from step_trainer.hardware import choose_precision
 
 _log = logging.getLogger(__name__)
 
@@ -45,11 +49,23 @@ class Run:
     model: ModelIdentity
     protocol: Protocol
     draw: int
+    fold: int | None
     seed: int
     folder: Path
     options: GridOptions
-    trial: Scores
-    """What the metric gives for a few gold answers, which tells its headline and direction."""
+    headline: str
+    lower_is_better: bool
+
+    @cached_property
+    def positions(self) -> Draw:
+        if self.fold is not None:
+            return draw_fold(self.splits, self.protocol, self.draw, self.fold)
+        return draw_from(self.splits, self.protocol, self.seed)
+
+    @property
+    def prefix_length(self) -> int:
+        """As in the paper, only STEP models get a prefix."""
+        return self.protocol.prefix_length * (self.model.kind == "step")
 
     def __str__(self) -> str:
         return f"{self.task.name}, {self.model.name}, {self.folder.name}"
@@ -66,114 +82,150 @@ class Run:
 
     def execute(self, device: str) -> None:
         """Do the run, or the rest of it. The record is written last."""
-        if identify(self.model.name, self.model.source) != self.model:
-            raise StepError(
-                f"{self.model.source} has changed since this command started. "
-                "Evaluate a copy of a checkpoint, not a folder that is still being trained."
-            )
-        protocol, options = self.protocol, self.options
-        positions = draw_from(self.splits, protocol, self.seed)
-        train = [self.splits.train[position] for position in positions.train]
-        test = [self.splits.test_pool[position] for position in positions.test]
-        dev = [self.splits.dev[position] for position in positions.dev]
-        counted = range(protocol.epochs - protocol.scored_epochs + 1, protocol.epochs + 1)
-        # Holds the trainer's checkpoints and the finished epochs, so a stopped run loses neither.
-        unfinished = self.folder / "unfinished"
-
-        headline, sign = self.trial.headline, -1 if self.trial.lower_is_better else 1
-
-        def after_epoch(number: int, model: Model) -> float | None:
-            if dev:
-                value = self._test(number, model, dev).scores[headline]
-                write_json(unfinished / f"dev-{number}.json", value)
-                return sign * value
-            if number in counted:
-                write_json(unfinished / f"test-{number}.json", self._test(number, model, test))
-            return None
-
-        settings = asdict(protocol) | {"seed": self.seed}
-        if self.model.kind != "step":  # As in the paper, the others get no prefix.
-            del settings["prefix_length"], settings["prefix_learning_rate"]
-        tune = partial(
-            step_trainer.finetune,
-            self.model.source,
-            [(example.source, example.target) for example in train],
-            convert(settings, FinetuneSettings),
-            out=unfinished / "training",
-            run=RunSettings(
-                device=device, precision=options.precision, preset=options.preset, keep=1
-            ),
-            after_epoch=after_epoch,
-        )
+        self._require_unchanged_model()
         try:
-            tuned = tune()
+            tuned, dev_scores, epochs = self._train_and_test(device)
         except Damaged as error:  # A run keeps one checkpoint, so there is none to go back to.
-            _log.warning("Starting %s over: %s", self, str(error).split(". ")[0])
-            shutil.rmtree(unfinished, ignore_errors=True)
-            tuned = tune()
-        dev_epochs = range(1, protocol.epochs + 1) if dev else ()
-        dev_accuracies = [read_json(unfinished / f"dev-{n}.json", float) for n in dev_epochs]
-        if dev:
-            best = max(dev_accuracies, key=lambda value: sign * value)
-            epochs = [self._test(dev_accuracies.index(best) + 1, tuned, test)]
-        else:
-            epochs = [read_json(unfinished / f"test-{number}.json", Epoch) for number in counted]
-        if options.keep_models:
-            strict = {n: v for n, v in epochs[-1].scores.items() if not n.startswith(LENIENT)}
-            on = f"on {len(test):,} test examples of {self.task.title}"
-            tuned.card = with_scores(tuned.card, {f"{n} {on}": v for n, v in strict.items()})
-            tuned.save(unfinished / MODEL_FOLDER)
-            shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
-            (unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
-
-        task, data_fingerprint = self.task, self.splits.fingerprint
-        record = Record(
-            task=task.name,
-            title=task.title,
-            metric=metric_name(task.metric),
-            model=self.model,
-            draw=self.draw,
-            seed=self.seed,
-            protocol=protocol,
-            full_protocol=task.protocol_for(self.model.kind),
-            data_fingerprint=data_fingerprint,
-            data_altered=task.fingerprint not in (None, data_fingerprint),
-            positions=positions,
-            duplicates=count_duplicates(train, test),
-            sources=None if task.secret else [example.source for example in test],
-            golds=None if task.secret else [example.target for example in test],
-            lengths=[len(example.source.split()) for example in test],
-            dev_accuracies=dev_accuracies,
-            epochs=epochs,
-            signatures=self.trial.signatures,
-            environment=_environment(tuned, options.precision),
-            headline=headline,
-            lower_is_better=self.trial.lower_is_better,
-            own=task.own,
-            curve=task.curve,
-            seconds=(read_training_cost(unfinished / "training") or (0, None))[1],
-        )
+            _log.warning("Starting %s over: %s", self, error.cause)
+            shutil.rmtree(self._unfinished, ignore_errors=True)
+            tuned, dev_scores, epochs = self._train_and_test(device)
+        # The metric may have changed since an earlier command tested the first epochs.
+        record = rescored(self._record(tuned, dev_scores, epochs), self.task.metric, self.splits)
+        if self.options.keep_models:
+            self._keep(tuned, record)
         write_json(self.folder / RECORD_FILE, record)
-        shutil.rmtree(unfinished)
+        shutil.rmtree(self._unfinished)
+
+    @property
+    def _unfinished(self) -> Path:
+        """Holds the trainer's checkpoints and the finished epochs, so a stop loses neither."""
+        return self.folder / "unfinished"
 
     @property
     def _keeps_predictions(self) -> bool:
         return self.options.keep_slog_predictions or not self.task.secret
 
-    def _test(self, number: int, model: Model, examples: Sequence[Example]) -> Epoch:
-        sources, golds, cases = zip(*examples, strict=True)
-        predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
-        scores = score(self.task.metric, golds, predictions)
-        values = scores.values
-        if self.trial.headline not in values:
+    @property
+    def _dev_epochs(self) -> list[int]:
+        """The epochs that are scored on dev. The best of them is tested."""
+        epochs = self.protocol.epochs
+        every = math.ceil(epochs / EVALUATIONS) if self.protocol.recipe == "fast" else 1
+        return [*range(every, epochs, every), epochs] if self.positions.dev else []
+
+    @property
+    def _test_epochs(self) -> list[int]:
+        """The epochs that are tested, if there is no dev set to choose one."""
+        epochs, scored = self.protocol.epochs, self.protocol.scored_epochs
+        return [] if self.positions.dev else [*range(epochs - scored + 1, epochs + 1)]
+
+    def _require_unchanged_model(self) -> None:
+        name, source = self.model.name, self.model.source
+        if identify(name, source, step_trainer.load(source, device="cpu")) != self.model:
             raise StepError(
-                f"the metric must always return {self.trial.headline}, which it has first"
+                f"{source} has changed since this command started. "
+                "Evaluate a copy of a checkpoint, not a folder that is still being trained."
             )
-        if any(cases):
-            values |= accuracies_by_case("accuracy", cases, scores.correct)
-            values |= accuracies_by_case(LENIENT + "accuracy", cases, scores.lenient_correct)
-        correct = "".join("01"[right] for right in scores.correct)
-        return Epoch(number, values, correct, predictions if self._keeps_predictions else None)
+
+    def _train_and_test(self, device: str) -> tuple[Model, list[float], list[Epoch]]:
+        """The fine-tuned model, its dev scores, and the test results that count."""
+        tuned, folder = self._finetune(device), self._unfinished
+        if self._dev_epochs:
+            dev_scores = [read_json(folder / f"dev-{n}.json", float) for n in self._dev_epochs]
+            return tuned, dev_scores, [self._test(tuned.card.epoch or self.protocol.epochs, tuned)]
+        epochs = [read_json(folder / f"test-{n}.json", Epoch) for n in self._test_epochs]
+        if any(len(epoch.correct) != len(self.positions.test) for epoch in epochs):
+            raise Damaged("an earlier release tested it on each copy of a source")
+        return tuned, [], epochs
+
+    def _finetune(self, device: str) -> Model:
+        protocol, options, unfinished = self.protocol, self.options, self._unfinished
+        train, _, _ = self.splits.examples(self.positions)
+        pairs = [(example.source, example.target) for example in train]
+        if self.task.fingerprint:  # StylePTB has stray double spaces, which T5 never saw.
+            pairs = [(" ".join(a.split()), " ".join(b.split())) for a, b in pairs]
+        settings = asdict(protocol) | {"seed": self.seed}
+        if self.model.kind != "step":
+            del settings["prefix_length"], settings["prefix_learning_rate"]
+        return step_trainer.finetune(
+            self.model.source,
+            pairs,
+            convert(settings, FinetunePlan),
+            out=unfinished / "training",
+            run=RunSettings(
+                device=device, precision=options.precision, preset=options.preset, keep=1
+            ),
+            after_epoch=self._after_epoch,
+        )
+
+    def _after_epoch(self, number: int, model: Model) -> float | None:
+        """Store the epoch's scores, if it has any. The trainer keeps the highest that it gets."""
+        if number in self._test_epochs:
+            write_json(self._unfinished / f"test-{number}.json", self._test(number, model))
+        if number not in self._dev_epochs:
+            return None
+        value = self._score(model, self.splits.dev, self.positions.dev)[0].values[self.headline]
+        write_json(self._unfinished / f"dev-{number}.json", value)
+        # The learning rate decays under the fast recipe, so a tie goes to the later epoch.
+        tie_break = 1e-9 * number if self.protocol.recipe == "fast" else 0
+        return (-value if self.lower_is_better else value) + tie_break
+
+    def _test(self, number: int, model: Model) -> Epoch:
+        rows, positions = self.splits.test_pool, self.positions.test
+        scores, predictions = self._score(model, rows, positions, by_example=True)
+        cases = [rows[position].case for position in positions]
+        return epoch_of(number, scores, cases, predictions if self._keeps_predictions else None)
+
+    def _score(
+        self, model: Model, rows: Sequence[Example], positions: list[int], by_example: bool = False
+    ) -> tuple[Scores, list[str]]:
+        sources = [rows[position].source for position in positions]
+        predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
+        references = self.splits.references(rows, positions)
+        scores = score(self.task.metric, references, predictions, by_example=by_example)
+        if self.headline not in scores.values:
+            raise StepError(f"the metric must always return {self.headline}, which it has first")
+        return scores, predictions
+
+    def _record(self, tuned: Model, dev_scores: list[float], epochs: list[Epoch]) -> Record:
+        task, splits = self.task, self.splits
+        _, test, _ = splits.examples(self.positions)
+        references = splits.references(splits.test_pool, self.positions.test)
+        return Record(
+            task=task.name,
+            title=task.title,
+            metric=metric_name(task.metric),
+            model=self.model,
+            draw=self.draw,
+            fold=self.fold,
+            seed=self.seed,
+            protocol=self.protocol,
+            full_protocol=task.protocol_for(self.model.kind),
+            data_fingerprint=splits.fingerprint,
+            data_altered=task.fingerprint not in (None, splits.fingerprint),
+            **describe_test_set(splits, self.positions, task.secret),
+            cases=[example.case for example in test] if test[0].case else None,
+            dev_accuracies=dev_scores,
+            epochs=epochs,
+            signatures=signatures(task.metric, references),
+            environment=_environment(tuned, self.options.precision),
+            headline=self.headline,
+            lower_is_better=self.lower_is_better,
+            own=task.own,
+            curve=task.curve,
+            seconds=(read_training_cost(self._unfinished / "training") or (0, None))[1],
+        )
+
+    def _keep(self, tuned: Model, record: Record) -> None:
+        on = f"on {len(record.positions.test):,} test examples of {self.task.title}"
+        on += f" ({overlap})" if (overlap := describe_overlap([record])) else ""
+        scores = record.epochs[-1].scores.items()
+        strict = {f"{name} {on}": v for name, v in scores if not name.startswith(LENIENT)}
+        *earlier, last = tuned.card.stages
+        last = replace(last, scores=last.scores | strict)
+        tuned.card = replace(tuned.card, stages=(*earlier, last))
+        tuned.save(self._unfinished / MODEL_FOLDER)
+        shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
+        (self._unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
 
 
 def _environment(model: Model, precision: Precision) -> dict[str, str]:

@@ -21,7 +21,7 @@ from step_datagen import StepError
 from step_datagen.console.command import show_logs
 from step_datagen.storage.lock import FolderBusy
 from step_eval.runs.folders import GridFolder
-from step_eval.runs.records import read_record
+from step_eval.runs.records import describe_overlap, read_record
 from step_eval.runs.run import Run
 
 _log = logging.getLogger(__name__)
@@ -29,9 +29,10 @@ _log = logging.getLogger(__name__)
 
 def finish_runs(runs: Sequence[Run], devices: Sequence[str]) -> None:
     # Draw by draw, so that a grid that is stopped early can already compare its models.
-    waiting = sorted((run for run in runs if not run.is_finished()), key=lambda run: run.draw)
+    waiting = [run for run in runs if not run.is_finished()]
+    waiting.sort(key=lambda run: (run.draw, run.fold or 0))
     if min(len(devices), len(waiting)) > 1:
-        _take_side_by_side(waiting, devices)
+        _take_in_parallel(waiting, devices)
     else:
         _take_runs(waiting, devices[0])
     _take_runs(waiting, devices[0], wait=True)
@@ -48,10 +49,12 @@ def _take_runs(runs: Sequence[Run], device: str, wait: bool = False) -> None:
                 _log.info("Run %d of %d: %s", number, len(runs), run)
                 run.execute(device)
                 record = read_record(run.folder)
-                _log.info("%s: %s %.4g", run, record.headline, record.score(record.headline))
+                name = "exact match" if record.headline == "accuracy" else record.headline
+                overlap = f" ({text})" if (text := describe_overlap([record])) else ""
+                _log.info("%s: %s %.4g%s", run, name, record.score(record.headline), overlap)
 
 
-def _take_side_by_side(runs: Sequence[Run], devices: Sequence[str]) -> None:
+def _take_in_parallel(runs: Sequence[Run], devices: Sequence[str]) -> None:
     """One process for each device. The first error ends them all; their checkpoints stay."""
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     # The data is loaded already, and a loader such as a lambda cannot be sent.

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from step_datagen import StepError
-from step_eval.metrics import OwnMetric
+from step_datagen import PairFormat, StepError, read_pair_records
+from step_eval.metrics import AnyMetric
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
 from step_eval.tasks.protocol import Protocol
-from step_eval.tasks.splits import Example, Splits
-from step_trainer import PairFormat, read_pairs
+from step_eval.tasks.splits import Splits, examples_of
 
+FILE_PREFIX = "file-"
 FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
 
 
@@ -26,7 +26,7 @@ class Task:
     name: str
     title: str
     load: Callable[[DataFiles], Splits]
-    metric: str | OwnMetric = "text"
+    metric: AnyMetric = "text"
     protocol: Protocol = FEW_SHOT
     _: KW_ONLY
     protocol_by_kind: Mapping[str, Protocol] = field(default_factory=dict)
@@ -39,6 +39,10 @@ class Task:
     """Whether it is a user's, whose protocol is only a default and follows the number of pairs."""
     curve: str | None = None
     """The title of the task on whose learning curve this is one point."""
+
+    @property
+    def is_users(self) -> bool:
+        return self.own or self.name.startswith(FILE_PREFIX)
 
     def protocol_for(self, kind: str) -> Protocol:
         return self.protocol_by_kind.get(kind, self.protocol)
@@ -127,8 +131,8 @@ def tasks_named(name: str, metric: str, pair_format: PairFormat) -> list[Task]:
         raise StepError(f"{name} is neither a file nor a task. The tasks: {', '.join(TASKS)}, all.")
     # The prefix keeps the task's folder apart from a benchmark's, and from the file itself.
     title = os.fsencode(path.name).decode(errors="replace")
-    return [Task(f"file-{title}", title, partial(_load_pairs, path, pair_format), metric)]
+    return [Task(FILE_PREFIX + title, title, partial(_load_pairs, path, pair_format), metric)]
 
 
 def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits:
-    return Splits([Example(*pair) for pair in read_pairs(path, pair_format)])
+    return Splits(examples_of(read_pair_records(path, pair_format)))

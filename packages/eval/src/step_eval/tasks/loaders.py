@@ -13,11 +13,13 @@ from step_eval.tasks.splits import Example, Splits
 
 def load_styleptb(folder: str, files: DataFiles) -> Splits:
     parts = (data_sets.styleptb_file(f"{folder}/{part}.tsv") for part in ("train", "valid", "test"))
-    return Splits([Example(*row) for part in parts for row in _rows(files, part, columns=2)])
+    rows = (row for part in parts for row in _rows(files, part, columns=2))
+    return Splits([Example(*row) for row in rows], keeps_copies=True)
 
 
 def load_chunking(files: DataFiles) -> Splits:
-    return Splits(_chunked(files, data_sets.CONLL_TRAIN), _chunked(files, data_sets.CONLL_TEST))
+    train, test = (_chunked(files, file) for file in (data_sets.CONLL_TRAIN, data_sets.CONLL_TEST))
+    return Splits(train, test, keeps_copies=True)
 
 
 def load_slog(files: DataFiles) -> Splits:
@@ -26,6 +28,7 @@ def load_slog(files: DataFiles) -> Splits:
     return Splits(
         [Example(sentence, without_nmod(form)) for sentence, form, _ in train],
         [Example(sentence, without_nmod(form), case) for sentence, form, case in test],
+        keeps_copies=True,
     )
 
 
@@ -44,7 +47,7 @@ def load_atis(stem: str, files: DataFiles) -> Splits:
         [Example(question, sort_conjuncts(question, form, aligner)) for question, form in part]
         for part in parts
     )
-    return Splits(train, test, dev)
+    return Splits(train, test, dev, keeps_copies=True)
 
 
 def _chunked(files: DataFiles, file: DataFile) -> list[Example]:

@@ -6,13 +6,13 @@ import msgspec
 
 from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
 from step_eval.metrics import MetricChoices
-from step_trainer import FinetuneSettings
+from step_trainer import FinetunePlan
 
 MAX_DRAWS = 999
-SAMPLING_FIELDS = ("shots", "test_size", "seed")
+SAMPLING_FIELDS = ("shots", "test_size", "seed", "folds")
 
 
-class Protocol(FinetuneSettings, frozen=True, kw_only=True):
+class Protocol(FinetunePlan, frozen=True, kw_only=True):
     """The settings of fine-tuning, and how examples are drawn and scored."""
 
     prefix_length: Annotated[
@@ -21,6 +21,10 @@ class Protocol(FinetuneSettings, frozen=True, kw_only=True):
     draws: Annotated[int, flag("draws, or seeds, for each model", ge=1, le=MAX_DRAWS)]
     shots: Annotated[Count | None, flag("training examples of a draw")] = None
     """None is all of them, as for `test_size`."""
+    folds: Annotated[
+        Annotated[int, msgspec.Meta(ge=2, le=MAX_DRAWS)] | None,
+        flag("cross-validate a task that has no test set, in so many folds", "K"),
+    ] = None
     test_size: Annotated[Count | None, flag("the most test examples, and dev examples")] = None
     scored_epochs: Annotated[Count, flag("average the scores of this many last epochs")] = 1
     """With a dev set, the best epoch counts instead."""
@@ -30,12 +34,15 @@ class Protocol(FinetuneSettings, frozen=True, kw_only=True):
     def seed_of(self, draw: int) -> int:
         return self.seed * (MAX_DRAWS + 1) + draw
 
+    def seed_of_fold(self, draw: int, fold: int) -> int:
+        return self.seed_of(draw * (self.folds or 1) + fold)
+
     def differences(self, paper: "Protocol") -> list[str]:
         """Lines like `epochs 2 (protocol: 80)`. Not for the draws: a later command may add some."""
         ours, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(paper)
 
         def show(name: str, value: object) -> str:
-            unset = "all" if name in SAMPLING_FIELDS else "automatic"
+            unset = {"shots": "all", "test_size": "all", "folds": "none"}.get(name, "automatic")
             return unset if value is None else f"{value:g}" if type(value) is float else str(value)
 
         return [
@@ -52,6 +59,8 @@ class ProtocolChanges(all_optional(Protocol), frozen=True, kw_only=True):  # typ
 
     def applied_to(self, protocol: Protocol) -> Protocol:
         given = {k: v for k, v in msgspec.structs.asdict(self).items() if v is not None}
+        if self.folds:  # One draw of folds tests every example.
+            given.setdefault("draws", 1)
         changed = msgspec.structs.replace(protocol, **given)
         return msgspec.structs.replace(
             changed, scored_epochs=min(changed.scored_epochs, changed.epochs)

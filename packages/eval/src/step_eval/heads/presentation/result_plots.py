@@ -23,7 +23,7 @@ CONDITIONS: dict[Condition, str] = {
     "random": "Random heads",
     "other": "Other look-up heads",  # last, so that no colour changes where it is missing
 }
-MEASURES = {"accuracy": "accuracy", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
+MEASURES = {"accuracy": "exact match", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
 INTERVALS = "95% intervals over the instances and, for a control, also over its draws."
 
 

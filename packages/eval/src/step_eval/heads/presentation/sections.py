@@ -99,7 +99,7 @@ def _mask(result: MaskResult) -> list[Block]:
         _coverage(result.coverage),
         Table(
             f"Random transformations: {result.model}",
-            ["Masked", "Heads", "Accuracy", "Loss (nats a token)"],
+            ["Masked", "Heads", "Exact match", "Loss (nats a token)"],
             rows,
         ),
     ]
@@ -125,7 +125,7 @@ def _synthetic(result: SyntheticResult) -> list[Block]:
         _coverage(result.coverage, "test sentences"),
         Table(
             f"Synthetic tasks of {result.model}",
-            ["Task", "Rules", "Read from the prefix", "F", "Accuracy"],
+            ["Task", "Rules", "Read from the prefix", "F", "Exact match"],
             [
                 [
                     str(number),
@@ -195,7 +195,7 @@ def _tasks(result: TasksResult) -> list[Block]:
                 ]
             )
     heads = len(result.settings["heads"])
-    accuracy = "the task's own" if result.settings["decode"] else "teacher-forced exact match"
+    accuracy = "the task's own" if result.settings["decode"] else "teacher-forced"
     return [
         f"All {heads} look-up heads are masked, against as many random heads."
         if heads
@@ -207,7 +207,7 @@ def _tasks(result: TasksResult) -> list[Block]:
             [
                 "The last two columns are the change when those heads are masked. Mean ± standard "
                 "deviation [95% interval] over the runs. Loss is in nats a token. "
-                f"Accuracy is {accuracy}."
+                f"Exact match is {accuracy}."
             ],
         ),
     ]
@@ -266,7 +266,7 @@ def _mean_changes(title: str, kind: str, compared: Mapping[str, Comparison]) -> 
         if (changes := changes_in(compared.values(), condition, "accuracy"))
     ]
     note = f"Mean ± standard deviation [95% interval] over the {kind.lower()}."
-    return Table(title, ["Masked", kind, "Change in accuracy"], rows, [note])
+    return Table(title, ["Masked", kind, "Change in exact match"], rows, [note])
 
 
 def _change_table(
@@ -287,9 +287,9 @@ def _change_table(
     ]
     changes = CONDITIONS.values()
     notes = [
-        "The last three columns are the change in accuracy when those heads are masked, with "
+        "The last three columns are the change in exact match when those heads are masked, with "
         f"{INTERVALS} Draws: {draws}."
     ]
     if any("other" not in each.changes and "random" in each.changes for each in compared.values()):
         notes.append(_TOO_FEW)
-    return Table(title, [kind, "Heads", "Instances", *more, "Accuracy", *changes], rows, notes)
+    return Table(title, [kind, "Heads", "Instances", *more, "Exact match", *changes], rows, notes)

@@ -1,14 +1,12 @@
 """Instances as pre-training makes them, which also know the word behind each token."""
 
 from collections.abc import Mapping
-from itertools import chain
 
 from msgspec import Struct
 
-from step_datagen import GenerateSettings
+from step_datagen import EncodedExample, GenerateSettings, TreeTransformer
 from step_trainer import Model
-from step_trainer.analysis import EncodedExample
-from treeops import Evaluator, RuleSampler, Tree, unfold
+from treeops import RuleSampler, Tree
 
 _MAX_SOURCE, _MAX_TARGET = GenerateSettings.MAX_SOURCE_TOKENS, GenerateSettings.MAX_TARGET_TOKENS
 LIMITS = (
@@ -44,32 +42,24 @@ class AlignedInstance(Struct, frozen=True):
 class InstanceMaker:
     def __init__(self, model: Model) -> None:
         self._model, self.card = model, model.card
-        self._evaluator: Evaluator[list[str]] = Evaluator(
-            lambda word: [word],
-            lambda parts: list(chain(*parts)),
-            self.card.operations,
-            patterns=False,
+        self._transformer = TreeTransformer(
+            "step", model.tokenizer, self.card.relations, self.card.operations
         )
 
     def make(self, tree: Tree, rules: Mapping[str, str]) -> AlignedInstance | None:
         """The instance, or None if pre-training would have skipped it; see `LIMITS`."""
-        tokenizer, rule_ids = self._model.tokenizer, self._model.rule_ids(rules)
+        card, tokenizer = self.card, self._model.tokenizer
+        rules = {card.relations[r]: card.operations[o].name for r, o in self._model.rule_ids(rules)}
         if len(tree) > _MAX_SOURCE:
             return None
-        words = tokenizer.encode_words(tree.forms)
-        output = self._evaluator.evaluate(unfold(tree), rules)
-        source, target = [*chain(*words)], [*chain(*tokenizer.encode_words(output))]
+        ((example, output),) = self._transformer.transform([tree], [rules])
+        source, target = example.source_ids[:-1], example.target_ids[:-1]
         if not 0 < len(source) <= _MAX_SOURCE or len(target) > _MAX_TARGET:
             return None
-        if tokenizer.is_control(" ".join([*tree.forms, *output]), source + target):
+        if tokenizer.is_control(" ".join([*tree.forms, *output]), [*source, *target]):
             return None
-        return AlignedInstance(
-            tree,
-            {self.card.relations[r]: self.card.operations[o].name for r, o in rule_ids},
-            " ".join(output),
-            EncodedExample(rule_ids, [*source, tokenizer.eos_id], [*target, tokenizer.eos_id]),
-            [len(ids) for ids in words],
-        )
+        token_counts = [len(ids) for ids in tokenizer.encode_words(tree.forms)]
+        return AlignedInstance(tree, rules, " ".join(output), example, token_counts)
 
     def random_rules(self, tree: Tree, seed: str) -> dict[str, str] | None:
         """A transformation as pre-training draws it, of the relations that the model knows."""

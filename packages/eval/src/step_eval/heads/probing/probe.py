@@ -7,9 +7,12 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from step_datagen import EncodedExample
+from step_eval.heads.probing.attention import AttentionProbe
+from step_eval.heads.probing.hooks import AttentionHook
 from step_eval.heads.probing.masks import NO_MASK, Mask
 from step_trainer import Model
-from step_trainer.analysis import AttentionHook, AttentionProbe, EncodedExample, ExampleScore
+from step_trainer.scoring import ExampleScore
 
 Item = TypeVar("Item")
 
@@ -30,7 +33,7 @@ class MaskingProbe:
 
     def batches(self, examples: Iterable[EncodedExample], skip: int = 0) -> Iterator[NumberedBatch]:
         """Batches of examples of similar size, without the first `skip` in that order."""
-        ordered = islice(roughly_sorted(examples, lambda e: sum(map(len, e))), skip, None)
+        ordered = islice(roughly_sorted(examples, lambda e: sum(e.lengths())), skip, None)
         for batch in self.attention.batches(ordered, lambda pair: pair[1]):
             yield NumberedBatch(*zip(*batch, strict=True))
 

@@ -9,13 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from step_datagen import StepError, read_trees, split_of
+from step_datagen import EncodedExample, StepError, read_trees, split_of
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.results import Coverage
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings
-from step_trainer.analysis import EncodedExample
 from treeops import Tree
 
 Chooser = Callable[[Tree, str], Mapping[str, str] | None]
@@ -46,8 +45,8 @@ class Sample:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for line in self._lines():
-            digest.update(line)
+        for instance in self:
+            digest.update(_hashed(instance))
         return digest.hexdigest()[:16]
 
     def wants(self, held_out: bool) -> bool:
@@ -61,6 +60,14 @@ class Sample:
     def _lines(self) -> Iterator[bytes]:
         with self._files[True].open("rb") as first, self._files[False].open("rb") as then:
             yield from islice(chain(first, then), self._limit)
+
+
+def _hashed(instance: AlignedInstance) -> bytes:
+    """Stored results are bound to these bytes, so they hold no tags, and gain no later field."""
+    tree = {n: getattr(instance.tree, n) for n in ("forms", "heads", "relations", "lemmas")}
+    tree |= dict.fromkeys(["upos", "xpos", "features", "misc"]) | {"multiwords": [], "comments": []}
+    fields = msgspec.structs.asdict(instance) | {"tree": tree, "example": instance.example[:3]}
+    return msgspec.json.encode(fields) + b"\n"
 
 
 @contextmanager

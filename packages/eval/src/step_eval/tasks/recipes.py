@@ -1,0 +1,45 @@
+"""A task's protocol under the recipe of fine-tuning that applies to it."""
+
+import dataclasses
+
+from msgspec.structs import asdict, replace
+
+from step_eval.tasks.catalog import Task
+from step_eval.tasks.protocol import Protocol, ProtocolChanges
+from step_trainer import FinetunePlan, FinetuneSettings, plan_finetuning
+
+# The paper's 80 epochs are for 100 pairs. More pairs get as many steps, down to this many epochs.
+_PAIRS_IN_ALL, _FEWEST_EPOCHS = 8000, 10
+
+
+def with_recipe(
+    task: Task, kind: str, changes: ProtocolChanges, rows: int, earlier_recipe: str | None
+) -> tuple[Task, Protocol]:
+    """The task with its own protocol, and the protocol that a model of this kind runs under.
+
+    A user's files take the fast recipe, unless `changes` or their earlier runs say otherwise.
+    `rows` is the size of the training split.
+    """
+    protocol = task.protocol_for(kind)
+    tested = rows // changes.folds if changes.folds else 0
+    pairs = changes.applied_to(protocol).shots or rows - tested
+    given = {name: getattr(changes, name) for name in FinetuneSettings.__struct_fields__}
+    usual = (earlier_recipe or "fast") if task.is_users else "paper"
+    plan = plan_finetuning(FinetuneSettings(**given), pairs, usual)
+    if plan.recipe == "fast":
+        own = _with_plan(protocol, plan_finetuning(FinetuneSettings(recipe="fast"), pairs))
+        protocol = _with_plan(protocol, plan)
+    elif task.own:
+        epochs = max(_FEWEST_EPOCHS, min(protocol.epochs, _PAIRS_IN_ALL // pairs))
+        own = protocol = replace(protocol, epochs=epochs)
+    else:
+        own = protocol
+    if task.is_users:  # A benchmark's own protocol stays the paper's, to name the departures.
+        task = dataclasses.replace(task, protocol=own)
+    return task, changes.applied_to(protocol)
+
+
+def _with_plan(protocol: Protocol, fast: FinetunePlan) -> Protocol:
+    """The learning rate decays, so only the last epoch is meant to be good."""
+    fields = asdict(fast) | {"prefix_length": protocol.prefix_length, "scored_epochs": 1}
+    return replace(protocol, **fields)
