@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Python compiles the modules that are used, which is minutes quicker than pip compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-wheel test-installs test-trankit test-ray-start fuzz test-gpu bench-gpu test-oldest
+.PHONY: demo test lint bench test-wheel test-installs test-trankit test-ray-start fuzz test-gpu bench-gpu test-oldest test-newest
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py $${CORPUS:+"$$CORPUS"}
@@ -42,6 +42,13 @@ test-oldest:
 	.venv-oldest/bin/pip install --quiet --no-compile torch==2.11.0 transformers==5.17.0 pytest \
 		$(addprefix --editable packages/,treeops datagen trainer eval)
 	$(MAKE) test-gpu bench-gpu DEVICE=cpu GPU_PYTHON=.venv-oldest/bin/python
+
+# What the README's `pip install .` takes today, which constraints.txt does not hold back.
+test-newest:
+	$(PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/pip install --quiet --no-compile --editable '.[dev]'
+	.venv-newest/bin/python -m pip list | grep -E '^(torch|transformers) '
+	.venv-newest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-wheel: $(INSTALLED)
 	$(BIN)/pytest -m installs tests/installs/test_installed.py::test_the_whole_from_a_wheel

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["treeops", "step_datagen", "step_trainer"]):
-    from step_datagen import TextEncoder
-    from step_trainer.model.text_codec import TextCodec
+with atheris.instrument_imports(include=["treeops", "step_datagen"]):
+    from step_datagen import TextCodec, TextEncoder
     from tests import readers
     from tests.test_readers import CONLLU_PIECES, FORMATS, PAIR_PIECES
 

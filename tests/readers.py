@@ -1,15 +1,12 @@
 """What must hold of our readers for any input. Hypothesis and the fuzzer both call these."""
 
-import unicodedata
 from contextlib import suppress
-from itertools import groupby
 
 import treeops
-from step_datagen import StepError
+from step_datagen import PairFormat, StepError, read_pair_records
 from step_datagen.forest.conllu import read_forest, read_sound_sentences
+from step_datagen.pairs.pair_files import format_of, read_sources
 from step_datagen.storage.text_files import read_lines
-from step_trainer import PairFormat, read_pairs
-from step_trainer.data.pair_files import format_of, read_sources
 
 
 def check_conllu(text):
@@ -33,20 +30,20 @@ def check_pair_file(path, data, pair_format=PairFormat()):
     path.write_bytes(data)
     pairs = sources = None
     with suppress(StepError):
-        pairs = read_pairs(path, pair_format)
-        assert all(text and text == text.strip() for pair in pairs for text in pair)
+        pairs = read_pair_records(path, pair_format)
+        assert all(t and t == t.rstrip() for p in pairs for t in (p.source, *p.references))
     with suppress(StepError):
         placed = read_sources(read_lines(path), "a", format_of(str(path)), pair_format)
         sources = [source for _, source in placed]
     if pairs and sources is not None:
-        assert sources == [source for source, _ in pairs]
+        assert sources == [pair.source for pair in pairs]
 
 
 def check_round_trip(codec, text):
-    """The text comes back, with plain single spaces, and was no control token on the way."""
+    """The text comes back, and was no control token on the way."""
     *ids, last = codec.encode(text)
-    runs = groupby(text, lambda character: unicodedata.category(character) == "Zs")
-    assert codec.decode(ids) == "".join(" " if z else "".join(run) for z, run in runs).strip(" ")
+    assert codec.decode(ids) == text
     tokenizer = codec.tokenizer
     assert last == tokenizer.eos_id
-    assert {0, last, tokenizer.unknown_id, *tokenizer.sentinel_ids}.isdisjoint(ids)
+    assert {last, tokenizer.unknown_id, *tokenizer.sentinel_ids}.isdisjoint(ids)
+    assert "<pad>" not in (tokenizer.vocabulary.pieces[n] for n in ids)

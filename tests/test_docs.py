@@ -5,7 +5,6 @@ import io
 import re
 import shlex
 import shutil
-import sys
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -112,7 +111,6 @@ def test_the_readmes_four_commands_end_in_a_report_and_an_export(toured, tmp_pat
             Path(name).write_text("".join(text))
         for words in commands_in(commands):
             output_of(words + quicker.get(words[1], "").split())
-    del sys.modules["my_metric"]
     assert "task, by score:" in text_of(tmp_path / "runs/report.html")
     assert "score on 24 test examples" in text_of(tmp_path / "my-model/README.md")
 

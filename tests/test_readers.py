@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import treeops
-from step_trainer import PairFormat
+from step_datagen import PairFormat
 from tests.readers import check_conllu, check_pair_file
 from tests.treeops.strategies import trees
 
@@ -31,6 +31,8 @@ FORMATS = [
     PairFormat(quotes="csv"),
     PairFormat(source_column=("1", "3"), target_column="2"),
     PairFormat(source_column="target", target_column="source"),
+    PairFormat(header=True),
+    PairFormat(header=False),
 ]
 
 
@@ -53,6 +55,7 @@ PAIR_FILES = st.sampled_from(
         'a b,"b, a",c\nc,d,e\n',
         '{"source": "a", "target": "b"}\n["c", "d"]\n',
         '[\n{"source": "a", "target": "b", "x": {"y": [1]}}]',
+        '[["source", "target"], ["a", ["b", "c"]], [{"d": 1.5}, 2]]',
         "",
     ]
 )

@@ -1,7 +1,7 @@
 """The study's figures in the docs are those of its records, and the records are of its scale."""
 
 import re
-from itertools import product
+from itertools import combinations, product, takewhile
 
 import pytest
 from msgspec.structs import asdict, replace
@@ -24,7 +24,32 @@ HEADS = read_heads(RECORDS / "heads")
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
 KINDS = {run.model.name: run.model.kind for _, run in RUNS}
-FIGURE = re.compile(r"-?\d+\.\d(?: ± \d+\.\d)? \[-?\d+\.\d, -?\d+\.\d\]|-?\d+\.\d ± \d+\.\d")
+NUMBER = r"-?\d+\.\d+"
+FIGURE = re.compile(rf"{NUMBER}(?: ± {NUMBER})? \[{NUMBER}, {NUMBER}\]|{NUMBER} ± {NUMBER}")
+
+# The labels that tell figures apart, each with its spellings in the docs and in the report.
+MODELS = {
+    "plain": r"plain(?! smol)|for comparison",
+    "smol": r"(plain )?smol(lm2)?\b(?!-step)",
+    "simple-step": "simple.step",
+    "dep-parse": "dep.parse",
+} | {name: name for name in ("smol-step", "step-small", "short", "long")}
+TASK_NAMES = ["chunking", "passivization", "adjective", "verb", "slog", "atis", "iid", "length"]
+# A figure that has none of these is a model's own strict exact match.
+QUALIFIERS = {
+    "difference": "minus|difference",
+    "wrong rules": "another instance's rules",
+    "the paper's": r"paper's$|\(paper\)",
+    "changed": "match, changed",
+    "look-up heads": "look-up heads$",
+} | {
+    name: name
+    for name in (
+        *("bleu", "ter", "f", "token accuracy", "loss", "lenient", "copying the source"),
+        *("10 examples", "30 examples", "random heads"),
+        *("modifiers", "novel gaps", "wh-questions", "recursion"),
+    )
+}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +69,68 @@ def test_each_figure_with_an_uncertainty_is_in_the_report(page, tables):
     figures = FIGURE.findall((ROOT / page).read_text(encoding="utf-8"))
     assert len(figures) >= 3
     assert [figure for figure in figures if f" {figure} " not in tables] == []
+
+
+def labels_in(texts, spellings):
+    def has(text, spelling):
+        name = text.replace("`", "").partition(", which ")[0]
+        return re.search(rf"(?<!\w)({spelling})(?!\w)", name, re.IGNORECASE)
+
+    return {label for label in spellings if any(has(text, spellings[label]) for text in texts)}
+
+
+def labelled_figures(markdown):
+    """Each figure of each table, with the labels of its row, its column and the table's title."""
+    models = MODELS | {f"minus {name}": f"minus ({spelt})" for name, spelt in MODELS.items()}
+    others = dict(zip(TASK_NAMES, TASK_NAMES, strict=True)) | QUALIFIERS
+    for title, table in re.findall(r"(?:^### (.*)\n\n)?((?:^\|.*\n)+)", markdown, re.MULTILINE):
+        rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        header, _, *body = rows
+        above = header
+        for row in body:
+            row = above = [row[0] or above[0], *row[1:]]
+            names = [header[0], *takewhile(lambda cell: not FIGURE.search(cell), row[:3])]
+            for column, cell in zip(header, row, strict=True):
+                for figure in FIGURE.findall(cell):
+                    texts = [column, *names]
+                    named = labels_in(texts, models) or labels_in([title], models)
+                    yield figure, named | labels_in([title, *texts], others)
+
+
+def misplaced_figures(markdown, reported):
+    """Those that no cell of the report has under the same labels. The docs may omit a name."""
+    return [
+        (figure, labels)
+        for figure, labels in labelled_figures(markdown)
+        if not any(
+            whole.startswith(figure) and true & QUALIFIERS.keys() <= labels <= true
+            for whole, true in reported
+        )
+    ]
+
+
+@pytest.fixture(scope="module")
+def reported(tables):
+    return list(labelled_figures(tables))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_each_figure_of_a_table_stands_in_its_own_row_and_column(page, reported):
+    assert misplaced_figures((ROOT / page).read_text(encoding="utf-8"), reported) == []
+
+
+def test_any_two_columns_of_figures_that_are_swapped_are_found(reported):
+    page, swaps = (ROOT / "docs/results.md").read_text(encoding="utf-8"), 0
+    for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
+        header, rule, first, *_ = table.splitlines()
+        cells = first.split("|")
+        for one, other in combinations(range(len(cells)), 2):
+            if FIGURE.search(cells[one]) and FIGURE.search(cells[other]):
+                swapped = list(cells)
+                swapped[one], swapped[other] = cells[other], cells[one]
+                assert misplaced_figures(f"{header}\n{rule}\n{'|'.join(swapped)}\n", reported)
+                swaps += 1
+    assert swaps > 10
 
 
 def agrees(stored, settings, *free):

@@ -3,6 +3,7 @@
 import dataclasses
 import gzip
 import itertools
+import re
 
 import conllu
 import pytest
@@ -14,6 +15,9 @@ from treeops import (
     RuleSampler,
     Tree,
     TreeError,
+    change,
+    delete,
+    find_all,
     parse_conllu,
     read_conllu,
     rewrite,
@@ -103,6 +107,15 @@ def test_unchanged_sentences_come_back_as_their_text(text, trees):
     ]
     assert len(spaced) > 0.7 * len(trees)
     assert [ours.split() for ours, _ in spaced] == [theirs.split() for _, theirs in spaced]
+
+
+def test_repair_leaves_real_sentences_alone_and_strands_no_comma(trees):
+    stranded = re.compile(r"^,|, ?[,.;:?!)]|,$")
+    for tree in trees[::3]:
+        same = change(tree, 0)
+        assert same == tree and same.text.split() == tree.text.split()
+        shorter = delete(tree, find_all(tree, "appos", "advcl:*", "advmod", "obl:*"))
+        assert stranded.search(tree.text) or not stranded.search(shorter.text)
 
 
 def test_trees_of_other_libraries_equal_ours():

@@ -8,9 +8,9 @@ from transformers import T5Config, T5ForConditionalGeneration
 
 from benchmarks.trainer.comparison import bare_model
 from step_trainer import RunSettings
-from step_trainer.backbones.hardware import choose_device
-from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import make_optimizer
+from step_trainer.accumulation import Gradient
+from step_trainer.hardware import choose_device
+from step_trainer.optimizers import make_optimizer
 from tests.trainer.small_models import random_examples
 
 # t5-base's layers at a twelfth of its width, which on a GPU does not change the count.
@@ -40,6 +40,5 @@ def test_a_step_of_24_layers_in_bf16():
         with Operations() as operations:
             gradient.compute(batch, 0)
             optimizer.step()
-            gradient.status()
     print(f"\n{operations.counts.total()} operations: {operations.counts.most_common(24)}")
     assert len(batch.parts) == 1 and operations.counts.total() <= 4000

@@ -3,7 +3,7 @@ import torch
 
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import MaskingProbe
-from step_trainer.backbones import decoding
+from step_trainer import predicting
 from tests.trainer.small_models import embed_one, random_examples, small_model
 
 
@@ -37,7 +37,7 @@ def test_outputs_equal_those_of_generate(model, inputs, beams):
 def test_an_output_does_not_depend_on_its_batch(monkeypatch, model, inputs, beams):
     together = model.predict_ids(inputs, beams=beams, max_tokens=20)
     assert together == [model.predict_ids([i], beams=beams, max_tokens=20)[0] for i in inputs]
-    monkeypatch.setitem(decoding._MOST_ROWS, model.device.type, 6)
+    monkeypatch.setitem(predicting._MOST_ROWS, model.device.type, 6)
     assert together == model.predict_ids(inputs[::-1], beams=beams, max_tokens=20)[::-1]
 
 

@@ -15,13 +15,13 @@ from transformers import LlamaConfig, LlamaForCausalLM, T5ForConditionalGenerati
 from benchmarks.trainer.comparison import T5_BASE, bare_model
 from benchmarks.trainer.gpu_memory import CAP_BYTES, capped
 from benchmarks.trainer.live_tensors import LiveTensors
+from step_datagen.batches.cutting import example_of_lengths
 from step_trainer import RunSettings
-from step_trainer.backbones import kernels
-from step_trainer.data.examples import example_of_lengths
-from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import make_optimizer
-from step_trainer.model.trained_parts import choose_trained
-from tests.trainer.gradients import assert_same, fast, gradients_of, loss_of
+from step_trainer.accumulation import Gradient
+from step_trainer.optimizers import make_optimizer
+from step_trainer.preparing import choose_trained
+from step_trainer.t5 import kernels, sparse_relu
+from tests.trainer.gradients import assert_same, fast, gradients_of
 from tests.trainer.small_models import small_model
 
 # The model's kind, the batch, and the longest source and target: the limits, or those of EWT.
@@ -61,7 +61,7 @@ def test_a_step_that_runs_out_of_memory_is_repeated_in_smaller_parts(device):
     with with_room_for(300_000_000, device):
         gradient.compute(batch, 0)
     assert gradient.halvings
-    assert_same((loss_of(gradient), gradients_of(model)), expected, tolerance=1e-3)
+    assert_same((gradient.loss.item(), gradients_of(model)), expected, tolerance=1e-3)
 
 
 def worst_step(make_model, device, batch_size, *lengths):
@@ -89,6 +89,7 @@ def worst_step(make_model, device, batch_size, *lengths):
 def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective):
     monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
     monkeypatch.setattr(kernels, "dropout", lambda x, rate: torch.native_dropout(x, rate, True)[0])
+    monkeypatch.setattr(sparse_relu, "is_eager_on_cpu", lambda tensor: False)
     kind, *sizes = OBJECTIVES[objective]
 
     def t5_base():
@@ -99,7 +100,7 @@ def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective)
 
 
 def test_a_billion_parameters_fit_in_11_gb_with_lora(device, monkeypatch):
-    monkeypatch.setattr("step_trainer.model.trained_parts.fingerprint_of", lambda network: "random")
+    monkeypatch.setattr("step_trainer.preparing.fingerprint_of", lambda network: "random")
     sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
     heads = {"num_attention_heads": 32, "num_key_value_heads": 8}
     config = LlamaConfig(vocab_size=128256, tie_word_embeddings=True, **sizes, **heads)

@@ -2,20 +2,20 @@ import signal
 import subprocess
 import sys
 
+from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_eval.cli import main as evaluate
 from step_trainer import load
 from step_trainer.cli import main
-from step_trainer.model.card import checkpoints_in
 
 KILLED_IN_STEP_5 = """
 import os, signal, sys
 from step_trainer import cli
-from step_trainer.loop.gradient import Gradient
-real, calls = Gradient.status, []
-def dying(self):
+from step_trainer.accumulation import Gradient
+real, calls = Gradient.compute, []
+def dying(*arguments):
     calls.append(1)
-    return os.kill(os.getpid(), signal.SIGKILL) if len(calls) == 5 else real(self)
-Gradient.status = dying
+    return os.kill(os.getpid(), signal.SIGKILL) if len(calls) == 5 else real(*arguments)
+Gradient.compute = dying
 cli.main(sys.argv[1:])
 """
 

@@ -7,11 +7,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers.optimization import Adafactor
 
-from step_trainer import PretrainSettings, RunSettings, pretrain
-from step_trainer.backbones.hardware import has_bf16
-from step_trainer.loop import adafactor, training
-from step_trainer.loop.gradient import Gradient
-from step_trainer.loop.optimizers import make_optimizer, optimizer_state, restore_optimizer
+from step_trainer import PretrainSettings, RunSettings, adafactor, pretrain, training
+from step_trainer.accumulation import Gradient
+from step_trainer.hardware import has_bf16
+from step_trainer.logs import TrainingLog
+from step_trainer.optimizers import make_optimizer, optimizer_state, restore_optimizer
+from step_trainer.t5 import blocks
 from tests.trainer.gradients import assert_same, fast, one_at_a_time
 from tests.trainer.small_models import (
     ARCHITECTURES,
@@ -48,11 +49,10 @@ def test_whole_blocks_compile_once_for_all_sizes(device):
     torch._dynamo.reset()
     counters = torch._dynamo.utils.counters
     counters.clear()
-    # A CUDA graph is recorded at a size's second visit, and replayed from the third.
-    for examples in batches + batches[:1] * 2:
+    for examples in batches:
         assert_same(fast(model, examples, compile=True), fast(model, examples))
     assert counters["stats"]["unique_graphs"] == 2 and not counters["graph_break"]
-    assert not counters["inductor"]["cudagraph_skips"]
+    assert blocks._compiled().get_compiler_config()["triton.cudagraphs"] is False
 
 
 def test_adafactor_equals_that_of_transformers_and_takes_up_its_state(device, monkeypatch):
@@ -90,16 +90,15 @@ def test_a_step_reads_no_value_back_from_the_device(device):
     with Operators():
         gradient.compute(batch, 0)
         make_optimizer("adafactor", model.parameters(), 1e-3).step()
-        gradient.status()
     assert len(seen) > 20 and not [operator for operator, waits in seen.items() if waits]
 
 
 def test_the_loop_waits_only_to_log(device, offline_t5, offline_data, tmp_path, monkeypatch):
-    real, waits = Gradient.outcomes, []
+    real, waits = TrainingLog.flush, []
 
-    def counting(self, statuses):
-        waits.append(len(statuses))
-        return real(self, statuses)
+    def counting(self, step):
+        waits.append(step)
+        return real(self, step)
 
     def train(between):
         monkeypatch.setitem(training._STEPS_BETWEEN_WAITS, device, between)
@@ -109,7 +108,7 @@ def test_the_loop_waits_only_to_log(device, offline_t5, offline_data, tmp_path, 
         return model, {row["step"]: row["loss"] for row in json_lines(out / "metrics.jsonl")}
 
     each_model, each_losses = train(1)
-    monkeypatch.setattr(Gradient, "outcomes", counting)
+    monkeypatch.setattr(TrainingLog, "flush", counting)
     model, losses = train(4)
-    assert waits == [4, 2, 2, 1] and losses == pytest.approx(each_losses, rel=1e-4)
+    assert waits == [4, 6, 8, 9] and losses == pytest.approx(each_losses, rel=1e-4)
     assert device == "cuda" or same_weights(model, each_model)

@@ -8,17 +8,16 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.trainer.live_tensors import LiveTensors
+from step_datagen.batches.cutting import example_of_lengths
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import MaskingProbe
 from step_trainer import Model, RunSettings
-from step_trainer.backbones.adapters import merge_adapters
-from step_trainer.backbones.hardware import has_bf16
-from step_trainer.backbones.trial import require_trainable
-from step_trainer.data.examples import example_of_lengths
-from step_trainer.loop.budget import fixed_bytes
-from step_trainer.loop.gradient import Gradient
-from step_trainer.model.card import ModelCard
-from step_trainer.model.trained_parts import choose_trained
+from step_trainer.accumulation import Gradient, fixed_bytes
+from step_trainer.card import ModelCard
+from step_trainer.hardware import has_bf16
+from step_trainer.preparing import choose_trained
+from step_trainer.stock.lora import merge_adapters
+from step_trainer.stock.trial import require_trainable
 from tests.trainer.families import SIZES, random_network
 from tests.trainer.gradients import fast, gradients_of
 from tests.trainer.small_models import VOCABULARY, random_examples, small_model
@@ -131,7 +130,7 @@ def test_a_batch_decodes_as_generate_does_one_input(device, family, beams):
 @pytest.mark.parametrize("family", SIZES)
 def test_further_families_pass_the_trial_and_train(device, family):
     model = stock_model(family, device)
-    require_trainable(model.setup(), family)
+    require_trainable(model.setup(torch.float32, 0.0, False), family)
     loss, gradients, _ = fast(model, random_examples(3, longest=8))
     assert 3 < loss < 12 and gradients["relation_embeddings"].any()
 
