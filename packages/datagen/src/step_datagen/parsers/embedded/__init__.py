@@ -1,1 +1,1 @@
-"""The embedded English parser: a BiLSTM with a biaffine arc scorer, run by NumPy."""
+"""The embedded English parser: a BiLSTM with a biaffine arc scorer, run by ONNX Runtime."""

@@ -4,13 +4,13 @@ Every scale is fixed, since an LSTM's outputs lie between -1 and 1. So a word's 
 on the other windows of its batch, as it would under dynamic quantization.
 """
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from step_datagen.parsers.embedded.onnx_graph import CONTRIB, Graph
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
@@ -19,6 +19,7 @@ Bytes = NDArray[np.uint8]
 _ZERO, _ONE = 128, 127
 # Without VNNI, x86 adds two products in 16 bits. Weights of 7 bits cannot overflow that.
 _LARGEST_WEIGHT = 63
+_GATES = "enter", "forget", "show", "candidate"
 
 
 class Int8Encoder:
@@ -37,12 +38,10 @@ class Int8Encoder:
             [_lstm_step(weights, of_input) for weights in directions]
             for directions, of_input in zip(layers, ranges, strict=True)
         ]
-        self._linears = {}
-        for name, (weights, bias) in linears.items():
-            graph = Graph(states="uint8")
-            self._linears[name] = graph.session(
-                _linear(graph, "states", len(layers) * weights, bias)
-            )
+        self._linears = {
+            name: _session("linear", outputs=(len(layers) * weights, bias))
+            for name, (weights, bias) in linears.items()
+        }
 
     def prepare(self, vectors: Floats) -> Bytes:
         """Words' vectors as `read` takes them."""
@@ -93,24 +92,33 @@ class Int8Encoder:
 
 def _lstm_step(weights: Floats, input_range: NDArray[Any]) -> Any:
     """From weights by gate (input, forget, output, cell) and source (input, output, constant)."""
-    graph = Graph(inputs="uint8", hidden="uint8", cells="float32")
-    sources = graph.add("Concat", "inputs", "hidden", axis=1)
     ranges = np.concatenate([input_range, np.ones(weights.shape[-1])])[:, None]
-    enter, forget, show, candidate = (
-        graph.add(squash, _linear(graph, sources, gate[:-1] * ranges, gate[-1]))
-        for gate, squash in zip(weights, ["Sigmoid"] * 3 + ["Tanh"], strict=True)
-    )
-    cells = graph.add("Add", graph.add("Mul", forget, "cells"), graph.add("Mul", enter, candidate))
-    hidden = graph.add("Mul", show, graph.add("Tanh", cells))
-    return graph.session(graph.add("QuantizeLinear", hidden, *_byte_scale(graph)), cells)
+    gates = ((gate[:-1] * ranges, gate[-1]) for gate in weights)
+    return _session("lstm_step", **dict(zip(_GATES, gates, strict=True)))
 
 
-def _linear(graph: Graph, inputs: str, weights: NDArray[Any], bias: Floats) -> str:
-    scale = (np.abs(weights).max(axis=0).clip(1e-6) / _LARGEST_WEIGHT).astype(np.float32)
-    rounded, (step, zero) = np.rint(weights / scale).astype(np.int8), _byte_scale(graph)
-    given = inputs, graph.constant(rounded), step, graph.constant(scale), zero, ""
-    return graph.add("MatMulIntegerToFloat", *given, graph.constant(bias), domain=CONTRIB)
+def _session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
+    """What runs a graph of `make_graphs.py` with these weights and biases, on one thread.
 
+    They replace its initializers, which are packed once. As inputs they would be at each call.
+    """
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
+    import onnxruntime
 
-def _byte_scale(graph: Graph) -> tuple[str, str]:
-    return graph.constant(np.float32(1 / _ONE)), graph.constant(np.uint8(_ZERO))
+    arrays = {"step": np.array(1 / _ONE, np.float32), "zero": np.array(_ZERO, np.uint8)}
+    for name, (weights, bias) in linears.items():
+        scale = (np.abs(weights).max(axis=0).clip(1e-6) / _LARGEST_WEIGHT).astype(np.float32)
+        arrays[f"{name}_weights"] = np.rint(weights / scale).astype(np.int8, order="C")
+        arrays[f"{name}_scale"], arrays[f"{name}_bias"] = scale, bias.copy()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(a) for name, a in arrays.items()}
+    options = onnxruntime.SessionOptions()
+    for name, value in values.items():
+        options.add_initializer(name, value)
+    # The optimizer would see only the stand-ins.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # It would keep a plan for every shape.
+    model = (Path(__file__).parent / "graphs" / f"{graph}.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    session.initializers = values  # It reads their memory, and does not keep them alive.
+    return session
