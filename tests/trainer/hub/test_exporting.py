@@ -10,7 +10,7 @@ import transformers
 from safetensors.torch import save_file
 
 from step_datagen import StepError
-from step_trainer import FinetuneSettings, export, finetune, load
+from step_trainer import FinetuneSettings, RunSettings, export, finetune, load
 from step_trainer.hub.prefix_rows import append_prefix
 from tests.datagen.storage import web_server
 from tests.trainer.families import save_tiny
@@ -98,16 +98,19 @@ def test_nor_do_they_where_every_logit_is_negative():
     assert logits[prefix_ids].max() < logits.max() < 0
 
 
-@pytest.mark.parametrize("lora_rank", [None, 2])
-def test_every_file_can_be_read_by_those_whom_the_umask_allows(step_model, tmp_path, lora_rank):
+@pytest.mark.parametrize(("lora_rank", "keep", "count"), [(None, 1, 6), (2, 1, 6), (2, None, 4)])
+def test_every_file_can_be_read_by_those_whom_the_umask_allows(
+    step_model, tmp_path, lora_rank, keep, count
+):
     before = os.umask(0o027)
     try:
-        settings = FinetuneSettings(epochs=1, lora_rank=lora_rank)
-        export(finetune(step_model, PAIRS, settings, out=tmp_path / "run"), tmp_path / "export")
+        settings, run = FinetuneSettings(epochs=1, lora_rank=lora_rank), RunSettings(keep=keep)
+        tuned = finetune(step_model, PAIRS, settings, out=tmp_path / "run", run=run)
+        export(tuned, tmp_path / "export")
     finally:
         os.umask(before)
     files = [file for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".lock"]
-    assert sum(file.suffix == ".safetensors" for file in files) == 6
+    assert sum(file.suffix == ".safetensors" for file in files) == count
     assert {file.stat().st_mode & 0o777 for file in files} == {0o640}
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import safetensors.torch
 import torch
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from torch import Tensor
 from torch.optim import Optimizer
 
 from step_datagen import StepError
-from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder
+from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
 from step_datagen.storage.local_files import copy_permissions
 from step_datagen.storage.resuming import Settings, require_same
 from step_datagen.storage.stored_json import read_versioned
@@ -24,7 +24,9 @@ from step_trainer.model import Model
 from step_trainer.optimizers import optimizer_state, restore_optimizer
 from step_trainer.settings import OptimizerSettings, RunSettings
 
-_STATE_FILE, _TENSORS_FILE, _BEST = "resume.json", "resume.safetensors", "best/weights/"
+_STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
+_BEST, _LAST = "best/weights/", "last/weights/"
+_USUALLY_KEPT = 3
 
 
 class ResumeState(msgspec.Struct, kw_only=True):
@@ -40,6 +42,8 @@ class ResumeState(msgspec.Struct, kw_only=True):
     best_score: float | None = None
     unevaluated: bool = msgspec.field(default=False, name="unreviewed")
     """Whether the run was stopped before it had taken the held-out scores of `step`."""
+    finished: bool = False
+    """Whether this goes with the published model, and not with a checkpoint's."""
 
     def adapt_to(self, run: RunSettings, device: torch.device) -> None:
         """Keep the precision if the device has it, and the halvings under the same preset."""
@@ -59,7 +63,7 @@ class TrainingFolder(CheckpointFolder):
         self, model: Model, optimizers: Mapping[str, Optimizer], steps: int, run: RunSettings
     ) -> tuple[ResumeState, dict[str, Tensor]]:
         """Go back to the newest sound checkpoint, if any. Returns its state and best weights."""
-        if not self.newest():
+        if not resume_points(self.path):
             return ResumeState(), {}
         state, saved, tensors = self.read_newest_sound(_read)
         if state.step > steps:
@@ -70,9 +74,13 @@ class TrainingFolder(CheckpointFolder):
         if run.precision != "auto":
             require_same({"precision": state.precision}, {"precision": run.precision}, self.path)
         model.load_state_dict(saved.state_dict())
-        model.card = saved.card
+        model.load_state_dict(_under(_LAST, tensors), strict=False)
+        model.card = replace(saved.card, stages=model.card.stages)
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
+        if state.finished and state.best_epoch:
+            trained = (name for name, weight in model.named_parameters() if weight.requires_grad)
+            return state, {name: saved.get_parameter(name).detach() for name in trained}
         return state, _under(_BEST, tensors)
 
     def save(
@@ -81,24 +89,40 @@ class TrainingFolder(CheckpointFolder):
         optimizers: Mapping[str, Optimizer],
         state: ResumeState,
         best_weights: Mapping[str, Tensor],
-        keep: int,
+        keep: int | None,
     ) -> None:
         tensors = {_BEST + name: weight for name, weight in best_weights.items()}
         for objective, optimizer in optimizers.items():
             tensors |= {f"{objective}/{n}": t for n, t in optimizer_state(optimizer, model).items()}
-        with self.new_checkpoint(state.step, keep) as checkpoint:
+        with self.new_checkpoint(state.step, keep or _USUALLY_KEPT) as checkpoint:
             model.write(checkpoint)
-            safetensors.torch.save_file(tensors, checkpoint / _TENSORS_FILE)
-            (checkpoint / _STATE_FILE).write_bytes(msgspec.json.encode(state))
-            copy_permissions(checkpoint / _STATE_FILE, [checkpoint / _TENSORS_FILE])
+            _write_state(checkpoint, replace(state, finished=False), tensors)
 
     def publish(self, model: Model) -> None:
         self.publish_with(model.write, read=lambda folder: load(folder, "cpu"))
 
+    def drop_checkpoints(self, published: Model, state: ResumeState, extendable: bool) -> None:
+        """Keep only what more steps would need, beside the `published` model of the best epoch."""
+        tensors = {}
+        if extendable:
+            _, last, stored = self.read_newest_sound(_read)
+            tensors = {name: t for name, t in stored.items() if not name.startswith(_BEST)}
+            for name, weight in last.named_parameters():
+                if not torch.equal(weight, published.get_parameter(name).cpu()):
+                    tensors[_LAST + name] = weight.detach()
+        with self.replacing_checkpoints() as folder:
+            _write_state(folder, replace(state, finished=True), tensors)
 
-def _read(checkpoint: Path) -> tuple[ResumeState, Model, dict[str, Tensor]]:
-    state = read_versioned(checkpoint / _STATE_FILE, ResumeState, VERSION)
-    return state, load(checkpoint, "cpu"), read_tensors(checkpoint / _TENSORS_FILE)
+
+def _read(model: Path, rest: Path) -> tuple[ResumeState, Model, dict[str, Tensor]]:
+    state = read_versioned(rest / _STATE_FILE, ResumeState, VERSION)
+    return state, load(model, "cpu"), read_tensors(rest / _TENSORS_FILE)
+
+
+def _write_state(folder: Path, state: ResumeState, tensors: dict[str, Tensor]) -> None:
+    safetensors.torch.save_file(tensors, folder / _TENSORS_FILE)
+    (folder / _STATE_FILE).write_bytes(msgspec.json.encode(state))
+    copy_permissions(folder / _STATE_FILE, [folder / _TENSORS_FILE])
 
 
 def _migrate(stored: Settings, folder: Path) -> Settings:

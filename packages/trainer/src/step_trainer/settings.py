@@ -159,7 +159,9 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     compile: Annotated[bool, flag("compile T5's blocks")] = False
     save_every: Annotated[Count, flag("steps between checkpoints")] = 2000
     save_minutes: Annotated[NonNegative, flag("most minutes between checkpoints")] = 30.0
-    keep: Annotated[Count, flag("checkpoints to keep")] = 3
+    keep: Annotated[
+        Count | None, flag("checkpoints to keep (default: 3, and none after fine-tuning)")
+    ] = None
     tensorboard: Annotated[bool, flag("also log to OUT/tensorboard")] = False
 
 

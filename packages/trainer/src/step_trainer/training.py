@@ -90,8 +90,12 @@ class Training:
     def train(self) -> None:
         """Take the remaining steps."""
         self._before_first_step()
-        if self._should_end_early(self.state.step):
+        if self._has_ended():
             return
+        if self.state.finished:
+            # The finished model gives way to the next checkpoint, so its step needs one again.
+            self.model.card = replace(self.model.card, epoch=self.epoch)
+            self._save()
         with deferred_stop(self._folder is not None) as stop, ThreadPoolExecutor(1) as ahead:
             for step, batches in self._prefetch(ahead):
                 for number, objective in enumerate(self._job.objectives):
@@ -130,9 +134,19 @@ class Training:
         self.model.card = replace(self.model.card, stages=(*self._earlier_stages, stage))
         if self._folder and self._is_main:
             self._folder.publish(self.model)
+            wants_none = command == "finetune" and self._run.keep is None
+            if wants_none and self._folder.can_replace_checkpoints():
+                extendable = not self._job.settings.depends_on_length
+                self._folder.drop_checkpoints(self.model, self.state, extendable)
         self.processes.wait()
         if self._folder:
             self.model.note_saved_in(self._folder.path)
+
+    def _has_ended(self) -> bool:
+        """Whether a resumed run has no step left to take."""
+        if self.state.finished and self._job.settings.depends_on_length:
+            return True
+        return self.state.step == self._job.steps or self._should_end_early(self.state.step)
 
     def _should_log(self, step: int, stop: StopRequest) -> bool:
         """Logging waits for the device. Several processes hear of a stop only then."""

@@ -22,11 +22,14 @@ from step_datagen.storage.resuming import ResumableFolder, Settings
 from step_datagen.storage.stored_json import Damaged, read_versioned
 
 RUN_FILE, CARD_FILE = "run.json", "step.json"
+FINISHED_FOLDER = "checkpoints/finished"
+"""With this, the model at the top stands in for the last checkpoint."""
 TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
 
 Content = TypeVar("Content")
 
 _VERSION = 1
+_MODEL_CHECKSUMS = "model-checksums.json"
 _OF_A_NETWORK = ("model", "config", "generation", "tokenizer", "spiece", "vocab", "merges")
 
 log = logging.getLogger(__name__)
@@ -59,7 +62,7 @@ class CheckpointFolder(ResumableFolder):
     def open(self, settings: Settings) -> Iterator[None]:
         """Claim the folder for a run with these settings, and clear away half-written saves."""
         with self.claim(settings):
-            if self.has_progress() and not self.newest():
+            if self.has_progress() and not resume_points(self.path):
                 raise StepError(
                     f"{self.path} holds a finished model and no checkpoint to go on from. "
                     "Choose another --out."
@@ -102,12 +105,13 @@ class CheckpointFolder(ResumableFolder):
             )
         self.require_no_other_files()
 
-    def read_newest_sound(self, read: Callable[[Path], Content]) -> Content:
-        """What `read` gives for the newest checkpoint that it does not find damaged."""
-        for checkpoint in reversed(checkpoints_in(self.path)):
+    def read_newest_sound(self, read: Callable[[Path, Path], Content]) -> Content:
+        """`read(model, state)` for the folders of the newest resume point that is not damaged."""
+        for model in reversed(resume_points(self.path)):
             try:
-                require_checksums(checkpoint)
-                return read(checkpoint)
+                state = self._finished_state() if model == self.path else model
+                require_checksums(state)
+                return read(model, state)
             except (Damaged, FileNotFoundError) as error:
                 cause = error.cause if isinstance(error, Damaged) else error
                 log.warning("Going back past a damaged checkpoint: %s", cause)
@@ -120,19 +124,36 @@ class CheckpointFolder(ResumableFolder):
         checkpoint = self.path / "checkpoints" / f"step-{step:08}"
         with self._staging() as staging:
             yield staging
-            write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
-            flush_to_disk(*staging.iterdir(), staging)
+            _seal(staging)
             # Resuming went back past these. They stay for their owner to look at.
             for damaged in (c for c in checkpoints_in(self.path) if c >= checkpoint):
                 shutil.rmtree(damaged.with_suffix(".damaged"), ignore_errors=True)
                 damaged.rename(damaged.with_suffix(".damaged"))
             # The model at the top is now out of date. Without its card, `load` takes this one.
-            (self.path / CARD_FILE).unlink(missing_ok=True)
+            # A finished run that goes on first saves its last step again, and outdates nothing.
+            if self.newest():
+                (self.path / CARD_FILE).unlink(missing_ok=True)
             staging.rename(checkpoint)
         flush_to_disk(checkpoint.parent)
-        for old in checkpoints_in(self.path)[:-keep]:
-            shutil.rmtree(old.rename(old.with_suffix(PARTIAL_SUFFIX)))
+        _remove(*self.path.glob(FINISHED_FOLDER), *checkpoints_in(self.path)[:-keep])
         log.info("saved %s", checkpoint)
+
+    def can_replace_checkpoints(self) -> bool:
+        """Without its checksums, nothing says that the model at the top is the run's result."""
+        return bool(self.newest()) and (self.path / CHECKSUMS_FILE).is_file()
+
+    @contextmanager
+    def replacing_checkpoints(self) -> Iterator[Path]:
+        """A folder for what the published model lacks of the last checkpoint. Then those go."""
+        with self._staging() as staging:
+            staging.mkdir()
+            shutil.copyfile(self.path / CHECKSUMS_FILE, staging / _MODEL_CHECKSUMS)
+            yield staging
+            _seal(staging)
+            _remove(*self.path.glob(FINISHED_FOLDER))
+            staging.rename(self.path / FINISHED_FOLDER)
+        flush_to_disk(self.path, staging.parent)
+        _remove(*checkpoints_in(self.path))
 
     def publish_with(self, write: Callable[[Path], object], read: Callable[[Path], object]) -> None:
         """Put the finished model at the top, its card last, unless `read` finds a sound one."""
@@ -149,6 +170,12 @@ class CheckpointFolder(ResumableFolder):
             for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
                 file.replace(self.path / file.name)
         log.info("the finished model is %s", self.path)
+
+    def _finished_state(self) -> Path:
+        state = self.path / FINISHED_FOLDER
+        if (state / _MODEL_CHECKSUMS).read_bytes() != (self.path / CHECKSUMS_FILE).read_bytes():
+            raise Damaged(f"{self.path} has other weights than its run ended with")
+        return state
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:
@@ -168,6 +195,23 @@ class CheckpointFolder(ResumableFolder):
 def checkpoints_in(folder: Path) -> list[Path]:
     """A training folder's whole checkpoints, oldest first."""
     return sorted(folder.glob("checkpoints/step-" + "[0-9]" * 8))
+
+
+def resume_points(folder: Path) -> list[Path]:
+    """The models from which a run can go on, oldest first: its checkpoints, or else its result."""
+    is_finished = (folder / FINISHED_FOLDER).is_dir() and (folder / CARD_FILE).exists()
+    return checkpoints_in(folder) or ([folder] if is_finished else [])
+
+
+def _seal(staging: Path) -> None:
+    write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
+    flush_to_disk(*staging.iterdir(), staging)
+
+
+def _remove(*folders: Path) -> None:
+    """Each first loses its name, so that a kill leaves no half of it under that."""
+    for folder in folders:
+        shutil.rmtree(folder.rename(folder.with_suffix(PARTIAL_SUFFIX)))
 
 
 def pin_lora_base(place: str, fingerprint: str) -> str:
