@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import treeops
 from step_datagen import PairFormat, StepError, read_pair_records
-from step_datagen.forest.conllu import read_forest, read_sound_sentences
+from step_datagen.forest.conllu import read_forest
 from step_datagen.pairs.pair_files import format_of, read_sources
 from step_datagen.storage.text_files import read_lines
 
@@ -18,11 +18,12 @@ def check_conllu(text):
         except treeops.TreeopsError as error:
             answers.append(str(error))
     assert answers[0] == answers[1]
-    forest, faulty = read_sound_sentences(text, None)
+    faults = []
+    forest = read_forest(text, "a.conllu", 1, None, on_fault=faults.append)
     if isinstance(answers[0], list):
-        assert (list(forest.trees()), faulty) == (answers[0], 0)
+        assert (list(forest.trees()), faults) == (answers[0], [])
     else:
-        assert faulty
+        assert str(faults[0]) == answers[0]
 
 
 def check_pair_file(path, data, pair_format=PairFormat()):

@@ -72,3 +72,10 @@ def test_a_faulty_sentence_is_skipped_and_counted(run, refused, tmp_path, fault)
 def test_a_stray_cr_is_a_space_to_both_readers(tmp_path):
     (path := tmp_path / "a.conllu").write_bytes(f"# text = Owls\rhunt\n{SOUND}".encode())
     assert list(treeops.read_conllu(path)) == list(parse(path, tmp_path / "out")) != []
+
+
+def test_a_skipped_sentence_still_starts_its_document():
+    faults, text = [], f"{SOUND}# text = \udce9\n# newdoc id = b\n{SOUND}{SOUND}"
+    trees = treeops.parse_conllu(text, on_fault=faults.append)
+    assert [tree.document for tree in trees] == [None, "b"]
+    assert [str(fault).split(":")[0] for fault in faults] == ["CoNLL-U, line 4"]

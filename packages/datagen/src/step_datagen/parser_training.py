@@ -73,7 +73,7 @@ def train_parser(
     treebank = sha256(msgspec.json.encode([sentence[1:] for sentence in sentences])).hexdigest()
     with folder.claim(msgspec.structs.asdict(settings) | {"treebank": treebank}):
         if not Path(out, LEXICON_FILE).exists():
-            train_network(sentences, held_out, settings, folder.work)
+            train_network(sentences, settings, folder.work)
     if not held_out:
         return {}
     return score_parser(load_parser("embedded", os.fspath(out)), held_out).scores._asdict()

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from step_datagen.corpus.documents import read_documents
-from step_datagen.corpus.paragraphs import parser_sized, portions
+from step_datagen.corpus.paragraphs import parser_sized
 from step_datagen.corpus.units import BadInput, FileUnit, UnitReader
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, row_sums
@@ -16,6 +16,7 @@ from step_datagen.formats.shards import TreeShard
 from step_datagen.inspection.quality import looks_foreign
 from step_datagen.parsers import Parser, load_parser
 from step_datagen.parsers.embedded.back_end import EmbeddedParser
+from step_datagen.parsers.pieces import portions
 from step_datagen.settings import ParseSettings
 from treeops import Tree
 

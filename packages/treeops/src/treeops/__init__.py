@@ -17,7 +17,7 @@ from treeops.rewriting import Rewritten, move_tags, rewrite, to_svg
 from treeops.rules import parse_rules
 from treeops.sampling import RuleSampler
 from treeops.tagsets import tagset_of
-from treeops.tree import Tree
+from treeops.tree import Token, Tree
 from treeops.unfolding import Node, Unfolded, unfold
 from treeops.words import Word, find, find_all
 
@@ -29,6 +29,7 @@ __all__ = [
     "Operation",
     "Rewritten",
     "RuleSampler",
+    "Token",
     "Tree",
     "TreeError",
     "TreeopsError",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from treeops.output_words import NO_SPACE, OutputWord
+from treeops.output_words import OutputWord
 from treeops.spacing import spaced_tokens, text_of
-from treeops.tree import TEXT_COMMENT, Multiword, Tree
+from treeops.tree import NO_SPACE, TEXT_COMMENT, Multiword, Tree
 
 _SPACING = ("SpaceAfter=", "SpacesAfter=", "SpacesBefore=")
 

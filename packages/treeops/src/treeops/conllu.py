@@ -4,11 +4,11 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from treeops.errors import TreeError, TreeopsError
-from treeops.output_words import tokens_of
 from treeops.tagsets import tagset_of
 from treeops.tree import Multiword, Tree
 
@@ -62,25 +62,35 @@ def without_cr(lines: Iterable[str]) -> Iterator[str]:
 
 
 def parse_conllu(
-    text: str | Iterable[str], name: str = "CoNLL-U", first_line: int = 1
+    text: str | Iterable[str],
+    name: str = "CoNLL-U",
+    first_line: int = 1,
+    on_fault: Callable[[TreeopsError], object] | None = None,
 ) -> Iterator[Tree]:
     """The trees of CoNLL-U text or lines. Errors give `name`, and count from `first_line`.
 
     Empty nodes and enhanced dependencies are passed over. In CoNLL-U Plus, the comment
-    `# global.columns` says which columns there are.
+    `# global.columns` says which columns there are. With `on_fault`, a faulty sentence is passed
+    over, and that function gets its error.
     """
     block: list[str] = []
     context = _Context(_NAMES)
-    for line in text.split("\n") if isinstance(text, str) else text:
+    for line in chain(text.split("\n") if isinstance(text, str) else text, [""]):
         if line and not line.isspace():
             block.append(line)
             continue
-        if block and (tree := _tree(block, name, first_line, context)):
-            yield tree
+        try:
+            if block and (tree := _tree(block, name, first_line, context)):
+                yield tree
+        except TreeopsError as error:
+            if on_fault is None:
+                raise
+            on_fault(error)
+            # Its comments still name the columns and the document of those after it.
+            comments = [x.encode(errors="replace").decode() for x in block if x.startswith("#")]
+            _tree(comments, name, first_line, context)
         first_line += len(block) + 1
         block = []
-    if block and (tree := _tree(block, name, first_line, context)):
-        yield tree
 
 
 def format_conllu(trees: Iterable[Tree]) -> Iterator[str]:
@@ -111,7 +121,7 @@ def to_conllu(tree: Tree) -> str:
     multiwords = {token.first: token for token in tree.multiwords}
     lines = [*tree.comments]
     if tree.text is None:
-        text = "".join(form + " " * space for _, _, form, space in tokens_of(tree))
+        text = "".join(form + " " * space for _, _, form, space in tree.tokens())
         lines.append(f"# text = {text.rstrip(' ')}")
     for number, columns in enumerate(words, 1):
         if token := multiwords.get(number):
@@ -192,9 +202,8 @@ def _multiwords(lines: Iterable[list[str]], length: int) -> Iterator[Multiword]:
     """The ranges that fit the words. A tree needs none of them, so a faulty one is passed over."""
     end = 0
     for columns in lines:
-        if (match := _RANGE.fullmatch(columns[0])) and end < int(match[1]) < int(
-            match[2]
-        ) <= length:
+        match = _RANGE.fullmatch(columns[0])
+        if match and end < int(match[1]) < int(match[2]) <= length:
             end = int(match[2])
             yield Multiword(int(match[1]), end, columns[1], columns[9].strip() or "_")
 

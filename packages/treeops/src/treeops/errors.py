@@ -9,11 +9,14 @@ class TreeopsError(ValueError):
 
 
 class TreeError(TreeopsError):
-    """Words that form no dependency tree. `word` is the number of the one at fault, if any."""
+    """Words that form no dependency tree. `word` is the number of the one at fault, if any.
 
-    def __init__(self, message: str, word: int | None = None) -> None:
+    `kind` is `no root`, `several roots`, `cycle` or `invalid tree`.
+    """
+
+    def __init__(self, message: str, word: int | None = None, kind: str = "invalid tree") -> None:
         super().__init__(message)
-        self.word = word
+        self.word, self.kind = word, kind
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -54,11 +54,8 @@ class Evaluator(Generic[Text]):
         word: Callable[[str], Text],
         join: Callable[[Sequence[Text]], Text],
         operations: Iterable[Operation] | None = None,
-        *,
-        patterns: bool = True,
     ) -> None:
-        """Without `patterns`, a rule names a relation as it is, even one with `*` or `[`."""
-        self._word, self._join, self._patterns = word, join, patterns
+        self._word, self._join = word, join
         self._operations = tuple(built_in() if operations is None else operations)
         variants: dict[str, tuple[tuple[str, ...], ...]] = {}
         for operation in self._operations:
@@ -76,7 +73,7 @@ class Evaluator(Generic[Text]):
 
     def _evaluate(self, unfolded: Unfolded, rules: Mapping[str, str], results: list[Any]) -> Text:
         """`results` starts as the text of each word."""
-        names = operation_names(unfolded.tree, rules, self._patterns)
+        names = operation_names(unfolded.tree, rules)
         word, lemmas, nodes = self._word, unfolded.tree.lemmas, unfolded._nodes
         eager = len(lemmas) <= LARGEST_JOINED_EAGERLY
         join: Callable[[Any], Any] = self._join if eager else _Rope
@@ -130,11 +127,9 @@ def transform_aligned(
     return evaluator._evaluate(unfold(tree), names, leaves)
 
 
-def operation_names(
-    tree: Tree, rules: Mapping[str, str], patterns: bool = True
-) -> list[str | None]:
+def operation_names(tree: Tree, rules: Mapping[str, str]) -> list[str | None]:
     """The operation that the rules give the edge to each word."""
-    if patterns and is_pattern("".join(rules)):
+    if is_pattern("".join(rules)):
         return choose(tree, rules)
     return list(map(rules.get, tree.relations))
 

@@ -1,12 +1,9 @@
 """The words of a changed sentence, each of which remembers how it stood in its own tree."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 from treeops.tree import Tree
-
-NO_SPACE = "SpaceAfter=No"
 
 
 @dataclass(slots=True, eq=False)
@@ -91,20 +88,9 @@ def output_words(tree: Tree) -> list[OutputWord]:
     return words
 
 
-def tokens_of(tree: Tree) -> Iterator[tuple[int, int, str, bool]]:
-    """Each token's start, end and form, and whether the column MISC has a space after it."""
-    multiwords, word = {token.first - 1: token for token in tree.multiwords}, 0
-    while word < len(tree):
-        end, form, misc = word + 1, tree.forms[word], tree.misc[word] if tree.misc else ""
-        if word in multiwords:
-            _, end, form, misc = multiwords[word]
-        yield word, end, form, NO_SPACE not in misc
-        word = end
-
-
 def _joins(tree: Tree) -> list[bool] | None:
     """Whether each word is joined to the one before it. None if the tree does not say."""
-    tokens, text = list(tokens_of(tree)), tree.text
+    tokens, text = list(tree.tokens()), tree.text
     spaces = [space for *_, space in tokens]
     if all(spaces):
         # Some treebanks keep their spacing only in the comment.

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 from unicodedata import category
 
 from treeops.contractions import ELISION, can_elide, full_form
 from treeops.output_words import OutputWord
+from treeops.tree import Token
 
 _CLITIC = re.compile(r"(?i:n['’]t)|['’]\w{1,2}")
 _CLOSING, _OPENING = set(".,;:!?%…。，、！？،؛؟"), set("¿¡$£#")
@@ -20,15 +20,6 @@ _UNSPACED_SCRIPT = re.compile(
 _WIDE_MARK = re.compile("[\u3001-\u3003\u3008-\u301f\uff01-\uff0f\uff1a-\uff1f]")
 # What Hebrew and Arabic write as the start of the next word.
 _PROCLITIC = re.compile("[\u05d0-\u05ea\u0621-\u064a]|כש|ال")
-
-
-class Token(NamedTuple):
-    """One or more words of the output, from `start` up to `end`."""
-
-    start: int
-    end: int
-    form: str
-    space_after: bool = True
 
 
 def spaced_tokens(words: Sequence[OutputWord], source: Sequence[OutputWord]) -> list[Token]:

@@ -1,7 +1,7 @@
 """A validated dependency tree."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 from operator import index
@@ -11,6 +11,7 @@ from zlib import crc32
 from treeops import other_libraries, pictures
 from treeops.errors import TreeError
 
+NO_SPACE = "SpaceAfter=No"
 TEXT_COMMENT = re.compile(r"#\s*text\s*=\s*(.*\S)\s*")
 
 Column = tuple[str, ...] | None
@@ -23,6 +24,15 @@ class Multiword(NamedTuple):
     last: int
     form: str
     misc: str = "_"
+
+
+class Token(NamedTuple):
+    """What the text has for the words from `start` up to `end`, counted from 0."""
+
+    start: int
+    end: int
+    form: str
+    space_after: bool = True
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -115,6 +125,16 @@ class Tree:
             (match[1] for match in map(TEXT_COMMENT.fullmatch, self.comments) if match), None
         )
 
+    def tokens(self) -> Iterator[Token]:
+        """Each multiword token and each other word, with the spacing of the column MISC."""
+        multiwords, word = {token.first - 1: token for token in self.multiwords}, 0
+        while word < len(self):
+            end, form, misc = word + 1, self.forms[word], self.misc[word] if self.misc else ""
+            if word in multiwords:
+                _, end, form, misc = multiwords[word]
+            yield Token(word, end, form, NO_SPACE not in misc)
+            word = end
+
     @property
     def word_ids(self) -> Sequence[int]:
         """A positive number for each word, which it keeps in the trees that edits make of this."""
@@ -195,11 +215,12 @@ def _check_heads(heads: Sequence[int]) -> None:
     if heads.count(0) != 1:
         roots = [n for n, head in enumerate(heads, 1) if not head]
         if not roots:
-            raise TreeError("the sentence has no root; give one word the head 0", 1)
+            raise TreeError("the sentence has no root; give one word the head 0", 1, "no root")
         raise TreeError(
             f"the sentence has several roots, words {roots[0]} and {roots[1]}; "
             "only one word may have the head 0",
             roots[1],
+            "several roots",
         )
     # Each walk to the root stops at the first word that an earlier walk has passed.
     walk_of = [0] * (count + 1)
@@ -210,7 +231,8 @@ def _check_heads(heads: Sequence[int]) -> None:
             walk_of[word] = start
             word = heads[word - 1]
         if walk_of[word] == start:
-            raise TreeError(f"word {word} is part of a cycle; its heads must reach the root", word)
+            problem = f"word {word} is part of a cycle; its heads must reach the root"
+            raise TreeError(problem, word, "cycle")
 
 
 def _check_text(*columns: tuple[str, ...]) -> None:

@@ -1,8 +1,7 @@
-"""From a document's text to clean paragraphs, in portions for a parser."""
+"""From a document's text to clean paragraphs, of a size for a parser."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 from step_datagen.formats.counts import Counts
 from step_datagen.parsers.characters import without_invisible
@@ -13,8 +12,6 @@ LONGEST_PARAGRAPH = 100_000
 _UNPRINTABLE = re.compile(
     "\x1b\\[[0-9;]{0,30}m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]"
 )
-
-Label = TypeVar("Label")
 
 
 def clean_paragraphs(text: str, counts: Counts) -> list[str]:
@@ -36,19 +33,3 @@ def parser_sized(paragraph: str, counts: Counts) -> Iterator[str]:
         counts.note(f"cuts in paragraphs of over {LONGEST_PARAGRAPH:,} characters")
         start = end
     yield paragraph[start:].strip()
-
-
-def portions(
-    labelled: Iterable[tuple[Label, str]], characters: int
-) -> Iterator[tuple[list[Label], list[str]]]:
-    """Labels and their paragraphs, each time that there are so many characters."""
-    labels, paragraphs, size = list[Label](), list[str](), 0
-    for label, paragraph in labelled:
-        labels.append(label)
-        paragraphs.append(paragraph)
-        size += len(paragraph)
-        if size >= characters:
-            yield labels, paragraphs
-            labels, paragraphs, size = [], [], 0
-    if paragraphs:
-        yield labels, paragraphs

@@ -16,7 +16,7 @@ from msgspec import Struct, msgpack
 from step_datagen.corpus.inputs import TreeFolder
 from step_datagen.corpus.parquet import ParquetText
 from step_datagen.errors import StepError, without_secrets
-from step_datagen.forest.conllu import read_forest, read_sound_sentences
+from step_datagen.forest.conllu import read_forest
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array
 from step_datagen.formats.counts import BAD_SENTENCE, Counts
@@ -80,15 +80,15 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     def conllu_forest(self, data: bytes, bad: Counts | None = None, whole: bool = True) -> Forest:
         """The trees in this unit's bytes. Faulty sentences are counted in `bad`, or refused."""
         before = "".join(f"{line}\n\n" for line in (self.columns, self.new_document) if line)
-        name = without_secrets(self.url)
+        name, line = without_secrets(self.url), self.first_line - before.count("\n")
         if bad is not None:
             text = before + with_lf_ends(data.decode("utf-8-sig", "surrogateescape"))
-            forest, faulty = read_sound_sentences(text, self.limit, whole)
-            bad.skip(BAD_SENTENCE, faulty)
-            return forest
+            return read_forest(
+                text, name, line, self.limit, whole, lambda _: bad.skip(BAD_SENTENCE)
+            )
         try:
             text = before + decode(data, name, self.first_line)
-            return read_forest(text, name, self.first_line - before.count("\n"), self.limit, whole)
+            return read_forest(text, name, line, self.limit, whole)
         except (StepError, TreeopsError) as error:
             raise BadInput(str(error)) from None
 

@@ -6,16 +6,16 @@ regular goes to treeops, which either reads it or names the line at fault.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import islice
 
 import numpy as np
 
 from step_datagen.forest.annotations import Annotations, Multiwords, interned
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, path_sums, ranges, row_sums, starts_of
-from treeops import Tree, TreeopsError, parse_conllu
+from treeops import TreeopsError, parse_conllu
 
 _TAB, _NEWLINE, _HASH, _ZERO = b"\t\n#0"
 _COLUMNS, _MOST_DIGITS = 10, 3
@@ -32,37 +32,17 @@ class _Irregular(Exception):
 
 
 def read_forest(
-    text: str, name: str, first_line: int, limit: int | None, whole: bool = True
+    text: str,
+    name: str,
+    first_line: int,
+    limit: int | None,
+    whole: bool = True,
+    on_fault: Callable[[TreeopsError], object] | None = None,
 ) -> Forest:
     """The first `limit` trees of `text`, which starts at `first_line` of the file `name`."""
-    try:
-        forest = regular_forest(text, whole)
-    except _Irregular:
-        return Forest.of_trees(islice(parse_conllu(text, name, first_line), limit), whole)
-    return forest.first(limit)
-
-
-def read_sound_sentences(text: str, limit: int | None, whole: bool = True) -> tuple[Forest, int]:
-    """As `read_forest`, without the faulty sentences. Also returns how many those were."""
     with suppress(_Irregular, UnicodeEncodeError):
-        return regular_forest(text, whole).first(limit), 0
-    trees: list[Tree] = []
-    columns: list[str] = []
-    document: list[str] = []
-    faulty = 0
-    for blank, group in groupby(text.split("\n"), lambda line: not line.strip()):
-        if len(trees) == limit:
-            break
-        if not blank:
-            lines = list(group)
-            try:
-                trees += parse_conllu([*columns, *document, "", *lines])
-            except TreeopsError:
-                faulty += 1
-            columns = [*columns, *filter(COLUMNS_COMMENT.match, lines)][-1:]
-            for line in filter(_NEW_DOCUMENT.match, lines):
-                document = [line.encode(errors="replace").decode()]
-    return Forest.of_trees(trees, whole), faulty
+        return regular_forest(text, whole).first(limit)
+    return Forest.of_trees(islice(parse_conllu(text, name, first_line, on_fault), limit), whole)
 
 
 def regular_forest(text: str, whole: bool = True) -> Forest:

@@ -84,9 +84,9 @@ class _Kind(Struct):
 Manifest = TreesManifest | InstancesManifest
 
 
-def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
+def read_manifest(folder: Folder) -> Manifest:
     try:
-        data = folder.read(name)
+        data = folder.read(MANIFEST)
     except (FileNotFoundError, NotADirectoryError):
         if folder.has(WORK):
             raise StepError(
@@ -96,7 +96,7 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
             f"{folder} has no {MANIFEST}. Name a folder that step-datagen parse or generate wrote."
         ) from None
     kinds: Any = Manifest
-    place = f"{folder}/{name}"
+    place = f"{folder}/{MANIFEST}"
     is_of_trees = decode_json(data, _Kind, place).format == "step-trees"
     newest = TREES_VERSION if is_of_trees else INSTANCES_VERSION
     manifest: Manifest = decode_versioned(data, kinds, newest, place)
@@ -106,5 +106,5 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest:
     return manifest
 
 
-def write_manifest(folder: Folder, manifest: Manifest, name: str = MANIFEST) -> None:
-    folder.write(name, msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n")
+def write_manifest(folder: Folder, manifest: Manifest) -> None:
+    folder.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n")

@@ -7,12 +7,6 @@ from treeops import Tree, TreeError
 Word = tuple[str, int, str, str | None, str | None, str | None, str | None]
 """A form, its head, relation, lemma, UPOS, XPOS and features."""
 
-_REASONS = ("several roots", "no root", "cycle")
-
-
-def reason_of(error: TreeError) -> str:
-    return next((reason for reason in _REASONS if reason in str(error)), "invalid tree")
-
 
 def tree_or_reason(
     words: Sequence[Word], multiwords: Sequence[tuple[int, int, str]] = ()
@@ -35,4 +29,4 @@ def tree_or_reason(
             multiwords=multiwords,
         )
     except TreeError as error:
-        return reason_of(error)
+        return error.kind

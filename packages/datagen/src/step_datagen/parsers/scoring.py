@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from step_datagen.console.progress import with_progress
 from step_datagen.parsers import Parser
+from step_datagen.parsers.pieces import portions
 from step_datagen.parsers.treebank import Sentence
 from treeops import Tree
 
@@ -39,7 +40,7 @@ class Report(NamedTuple):
 
 def score_parser(parser: Parser, gold: Sequence[Sentence]) -> Report:
     """Parse the treebank's raw text. The speed counts gold words, so that parsers compare."""
-    calls = list(_calls(list(paragraphs(gold))))
+    calls = [texts for _, texts in portions(enumerate(paragraphs(gold)), _CHARACTERS_A_CALL)]
     started = time.perf_counter()
     items = [i for c in with_progress(calls, "parse", "part", len(calls)) for i in parser.parse(c)]
     seconds = time.perf_counter() - started
@@ -60,13 +61,6 @@ def paragraphs(gold: Iterable[Sentence]) -> Iterator[str]:
             text = ""
         text += sentence.text
     yield text.rstrip()
-
-
-def _calls(texts: Sequence[str]) -> Iterable[list[str]]:
-    calls: dict[int, list[str]] = {}
-    for text, end in zip(texts, accumulate(map(len, texts)), strict=True):
-        calls.setdefault(end // _CHARACTERS_A_CALL, []).append(text)
-    return calls.values()
 
 
 def score(trees: Sequence[Tree], gold_sentences: Sequence[Sentence]) -> Scores:

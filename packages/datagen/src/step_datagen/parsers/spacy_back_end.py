@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from threadpoolctl import ThreadpoolController
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.drop_reasons import reason_of
 from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.library_parser import LibraryParser
 from treeops import Tree, TreeError
@@ -71,7 +70,7 @@ def trees_of(doc: "Doc") -> Iterator[Tree | str]:
             try:
                 yield Tree.from_spacy(sentence)
             except TreeError as error:
-                yield reason_of(error)
+                yield error.kind
 
 
 def _open(model: str, gpu: bool) -> "Language":

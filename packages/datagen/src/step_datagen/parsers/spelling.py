@@ -3,18 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from step_datagen.forest.annotations import NO_SPACE
-from treeops import Tree
-
-
-class Token(NamedTuple):
-    """The words from `start` up to `end`, counted from 0, and what the text has for them."""
-
-    start: int
-    end: int
-    form: str
+from treeops import Token, Tree
 
 
 def spaceless(text: str) -> str:
@@ -34,7 +26,7 @@ def located(paragraph: str, items: Sequence[Tree | str]) -> Iterator[list[tuple[
     """
     text, start = spaceless(paragraph), 0
     for item in items:
-        tokens = [] if isinstance(item, str) else list(_tokens(item))
+        tokens = [] if isinstance(item, str) else list(item.tokens())
         forms = [spaceless(token.form) for token in tokens]
         found = text.find("".join(forms), start)
         if found < 0:
@@ -56,7 +48,7 @@ def spelt(paragraph: str, items: Sequence[Tree | str]) -> list[Tree | str]:
 
 def _spelt(tree: Tree, tokens: Sequence[tuple[Token, int]], before_space: set[int]) -> Tree:
     misc, multiwords, text = ["_"] * len(tree), [], ""
-    for (start, end, form), offset in tokens:
+    for (start, end, form, _), offset in tokens:
         spacing = "_" if offset in before_space else NO_SPACE
         text += form + " " * (offset in before_space)
         if end - start > 1:
@@ -65,13 +57,3 @@ def _spelt(tree: Tree, tokens: Sequence[tuple[Token, int]], before_space: set[in
             misc[start] = spacing
     columns: dict[str, Any] = {"misc": misc, "multiwords": multiwords}
     return replace(tree, comments=(f"# text = {text.rstrip()}",), **columns)
-
-
-def _tokens(tree: Tree) -> Iterator[Token]:
-    multiwords = {token.first - 1: token for token in tree.multiwords}
-    start = 0
-    while start < len(tree):
-        token = multiwords.get(start)
-        end = token.last if token else start + 1
-        yield Token(start, end, token.form if token else tree.forms[start])
-        start = end

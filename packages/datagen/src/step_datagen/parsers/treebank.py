@@ -15,7 +15,6 @@ from treeops import Tree, parse_conllu
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")
 _NEW_PARAGRAPH = re.compile(r"#\s*new(?:doc|par)\b")
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
-_RANGE = re.compile(r"[0-9]+-([0-9]+)")
 _PLAIN_WORD = re.compile(r"[^\d@\s]{1,20}")
 
 
@@ -85,16 +84,8 @@ def _is_filled(line: str) -> bool:
 
 
 def _sentence(tree: Tree, block: Sequence[str]) -> Sentence:
-    words, tokens, token_end = [], list[Token](), 0
-    for columns in (line.split("\t") for line in block if not line.startswith("#")):
-        is_word, multiword = columns[0].isdecimal(), _RANGE.fullmatch(columns[0])
-        if multiword or (is_word and int(columns[0]) > token_end):
-            token_end = int(multiword[1] if multiword else columns[0])
-            tokens.append(Token(columns[1], [], "SpaceAfter=No" not in columns[9]))
-        if is_word:
-            words.append(columns)
-            tokens[-1].words.append(columns[1])
-    tokens = [token for token in tokens if token.words]
+    words = [row for row in (line.split("\t") for line in block) if row[0].isdecimal()]
+    tokens = [Token(t.form, [*tree.forms[t.start : t.end]], t.space_after) for t in tree.tokens()]
     # Some treebanks keep their spacing only in the comment.
     for comment in filter(None, map(_TEXT.match, block)):
         if spaceless(comment[1]) == "".join(spaceless(token.form) for token in tokens):

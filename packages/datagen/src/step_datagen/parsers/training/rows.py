@@ -26,10 +26,8 @@ Document = list[tuple[bool, NDArray[np.int64]]]
 """For each sentence: whether it starts a paragraph, and its words."""
 
 
-def encode(
-    treebanks: Sequence[Sequence[Sentence]], lexicon: Lexicon
-) -> tuple[list[list[Document]], torch.Tensor]:
-    """Each treebank's documents, and the table rows of each spelling that they use."""
+def encode(sentences: Sequence[Sentence], lexicon: Lexicon) -> tuple[list[Document], torch.Tensor]:
+    """The documents, and the table rows of each spelling that they use."""
     tags = {tag: number for number, tag in enumerate(lexicon.tags)}
     relations = {relation: number for number, relation in enumerate(lexicon.relations)}
     spellings: dict[Spelling, int] = {}
@@ -40,25 +38,24 @@ def encode(
             [
                 (
                     spellings.setdefault((columns[1], space), len(spellings) + 1),
-                    tags.get(tag_of(columns), 0),
+                    tags[tag_of(columns)],
                     head - number if head else 0,
-                    relations.get(relation_of(columns), IGNORED),
+                    relations[relation_of(columns)],
                     number == 1,
                 )
                 for number, (columns, space, head) in enumerate(words, 1)
             ]
         )
 
-    encoded: list[list[Document]] = [[] for _ in treebanks]
-    for documents, sentences in zip(encoded, treebanks, strict=True):
-        for sentence in sentences:
-            # Many treebanks mark no documents, and each epoch should still have rows of its own.
-            if sentence.starts_document or not documents or len(documents[-1]) == _LONGEST_DOCUMENT:
-                documents.append([])
-            documents[-1].append((sentence.starts_paragraph, words_of(sentence)))
+    documents: list[Document] = []
+    for sentence in sentences:
+        # Many treebanks mark no documents, and each epoch should still have rows of its own.
+        if sentence.starts_document or not documents or len(documents[-1]) == _LONGEST_DOCUMENT:
+            documents.append([])
+        documents[-1].append((sentence.starts_paragraph, words_of(sentence)))
     features = Features(lexicon.pieces)
     table_rows = [(PARAGRAPH_EDGE,) * FEATURES, *(features.rows(*each) for each in spellings)]
-    return encoded, torch.tensor(table_rows)
+    return documents, torch.tensor(table_rows)
 
 
 def pack(documents: Sequence[Document], random: Random) -> torch.Tensor:

@@ -22,16 +22,7 @@ from step_datagen.parsers.embedded.morphology import Tables
 from step_datagen.parsers.training.lexicon import build_lexicon
 from step_datagen.parsers.training.morphology import learn_morphology
 from step_datagen.parsers.training.muon import Muon
-from step_datagen.parsers.training.rows import (
-    HEAD,
-    IGNORED,
-    RELATION,
-    START,
-    TAG,
-    Document,
-    encode,
-    pack,
-)
+from step_datagen.parsers.training.rows import HEAD, IGNORED, RELATION, START, TAG, encode, pack
 from step_datagen.parsers.training.settings import TrainParserSettings
 from step_datagen.parsers.training.torch_network import Scores, TorchNetwork
 from step_datagen.parsers.treebank import Sentence
@@ -44,17 +35,12 @@ _LEARNING_RATE, _TABLE_LEARNING_RATE, _WEIGHT_DECAY = 4e-3, 6e-3, 0.1
 _WARM_UP_STEPS, _DECAY_SHARE = 40, 0.7
 
 
-def train(
-    sentences: Sequence[Sentence],
-    dev: Sequence[Sentence],
-    settings: TrainParserSettings,
-    out: Folder,
-) -> None:
-    """Leave the last epoch's parser in `out`. `dev` only shows the progress."""
+def train(sentences: Sequence[Sentence], settings: TrainParserSettings, out: Folder) -> None:
+    """Leave the last epoch's parser in `out`."""
     words = sum(len(sentence.tree) for sentence in sentences)
     epochs = settings.epochs or max(_FEWEST_EPOCHS, min(_MOST_EPOCHS, _WORDS_IN_ALL // words))
     lexicon, pretrained = build_lexicon(sentences, settings)
-    (documents, dev_documents), table_rows = encode([sentences, dev], lexicon)
+    documents, table_rows = encode(sentences, lexicon)
     torch.manual_seed(settings.seed)
     network = TorchNetwork(settings.width, lexicon, pretrained, table_rows)
     optimizers = _optimizers(network)
@@ -66,8 +52,7 @@ def train(
             loss = _train_epoch(network, optimizers, pack(documents, Random(seed)), epoch, epochs)
             torch.save((epoch + 1, [part.state_dict() for part in parts]), file := io.BytesIO())
             out.write(_CHECKPOINT, file.getvalue())
-            shown = f", dev LAS about {_greedy_las(network, dev_documents):.1f}" if dev else ""
-            bar.set_postfix_str(f"loss {loss:.3f}{shown}", refresh=False)
+            bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
             bar.update()
     np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **network.export())
     out.write(WEIGHTS_FILE, file.getvalue())
@@ -115,7 +100,6 @@ def _train_epoch(
     epoch: int,
     epochs: int,
 ) -> float:
-    network.train()
     batches = torch.split(rows, max(4, min(_MOST_ROWS_IN_A_STEP, len(rows) // _STEPS_IN_AN_EPOCH)))
     steps, total = len(batches), 0.0
     for step, batch in enumerate(batches, epoch * steps):
@@ -133,26 +117,12 @@ def _train_epoch(
     return total / steps
 
 
-def _gold_heads(rows: Tensor) -> Tensor:
-    heads = torch.arange(rows.shape[1]) + rows[..., HEAD]
-    return heads.masked_fill(rows[..., TAG] == IGNORED, IGNORED)
-
-
 def _loss(scores: Scores, rows: Tensor) -> Tensor:
     words = rows[..., TAG] != IGNORED
+    heads = (torch.arange(rows.shape[1]) + rows[..., HEAD]).masked_fill(~words, IGNORED)
     return (
-        cross_entropy(scores.arcs.flatten(0, 1), _gold_heads(rows).flatten())
+        cross_entropy(scores.arcs.flatten(0, 1), heads.flatten())
         + cross_entropy(scores.relations.flatten(0, 1), rows[..., RELATION].flatten())
         + 0.7 * cross_entropy(scores.tags.flatten(0, 1), rows[..., TAG].flatten())
         + 2 * binary_cross_entropy_with_logits(scores.starts[words], rows[words][:, START].float())
     )
-
-
-@torch.no_grad()
-def _greedy_las(network: TorchNetwork, documents: list[Document]) -> float:
-    """A quick LAS on a sample, with gold words and with subtypes, of each word's best head."""
-    rows = pack(documents, Random(0))[:64]
-    scores = network.eval()(rows)
-    right = scores.arcs.argmax(-1) == _gold_heads(rows)
-    right &= scores.relations.argmax(-1) == rows[..., RELATION]
-    return 100 * float(right.sum() / (rows[..., TAG] != IGNORED).sum())

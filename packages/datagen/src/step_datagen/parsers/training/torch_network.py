@@ -101,8 +101,6 @@ class TorchNetwork(nn.Module):
         return self._drop(vectors, (vectors.shape[0], 1, vectors.shape[2]), share * _DROPOUT)
 
     def _drop(self, vectors: Tensor, mask_shape: tuple[int, ...], rate: float) -> Tensor:
-        if not self.training:
-            return vectors
         return vectors * ((torch.rand(mask_shape) > rate).to(vectors.dtype) / (1 - rate))
 
     @torch.no_grad()
