@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from step_datagen import StepError
+from step_datagen.formats.model_card import ModelCard
 from step_trainer import (
     FinetuneSettings,
     Model,
@@ -17,7 +18,6 @@ from step_trainer import (
     pretrain,
 )
 from step_trainer.accumulation import Budget, Gradient
-from step_trainer.card import ModelCard
 from step_trainer.preparing import choose_trained
 from step_trainer.scoring import score_held_out
 from step_trainer.t5.packed import PackedT5

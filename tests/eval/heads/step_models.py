@@ -2,7 +2,7 @@
 
 import torch
 
-from step_trainer.card import ModelCard
+from step_datagen.formats.model_card import ModelCard
 from treeops import operations
 
 WIRED_HEAD = (1, 0)

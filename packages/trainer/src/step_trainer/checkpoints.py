@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from step_datagen import StepError
+from step_datagen.formats.model_card import VERSION
 from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
 from step_datagen.storage.local_files import copy_permissions
 from step_datagen.storage.resuming import Settings, require_same
 from step_datagen.storage.stored_json import read_versioned
 from step_trainer import fast_recipe
-from step_trainer.card import VERSION
 from step_trainer.hardware import choose_precision, has_bf16
 from step_trainer.hub.loading import load, read_tensors
 from step_trainer.hub.names import read_card

@@ -26,13 +26,13 @@ from step_datagen.batches.pairs import encode_text
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import Interval
 from step_datagen.console.setting_types import Precision, Preset
+from step_datagen.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
 from step_datagen.storage.checkpoint_folder import CARD_FILE
 from step_datagen.storage.checksums import CHECKSUMS_FILE, write_checksums
 from step_datagen.storage.local_files import copy_permissions
 from step_trainer import hardware, predicting
 from step_trainer.backbone import Backbone, Setup
 from step_trainer.batches import MicroBatch, collate
-from step_trainer.card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
 from step_trainer.flat_weights import state_on_cpu
 from step_trainer.settings import DecodeSettings
 from step_trainer.stock.backbones import stock_backbone

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from step_datagen import StepError
+from step_datagen.formats.model_card import Adapters
 from step_datagen.storage.checkpoint_folder import pin_lora_base
-from step_trainer.card import Adapters
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.hardware import choose_device
 from step_trainer.hub.loading import keep_end_of_sequence, load

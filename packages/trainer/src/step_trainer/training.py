@@ -16,10 +16,10 @@ from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.sources import BatchSource
 from step_datagen.console.progress import Interval
 from step_datagen.console.stopping import StopRequest, deferred_stop
+from step_datagen.formats.model_card import Stage
 from step_datagen.storage.resuming import Settings
 from step_trainer import hardware
 from step_trainer.accumulation import Gradient, PreparedBatch
-from step_trainer.card import Stage
 from step_trainer.checkpoints import ResumeState, TrainingFolder
 from step_trainer.logs import Diverged, Track, TrainingLog
 from step_trainer.model import Model

@@ -2,36 +2,21 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import treeops
 from step_datagen.batches.pairs import encode_text
 from step_datagen.console.flags import suggest
 from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample, RuleIds
+from step_datagen.formats.model_card import ModelCard
 from step_datagen.tokens.text_codec import TextCodec
 from step_datagen.tokens.text_encoder import TextEncoder
 
 log = logging.getLogger(__name__)
 
 
-class Card(Protocol):
-    """What a model's card says about its tasks."""
-
-    @property
-    def kind(self) -> str: ...
-    @property
-    def finetuned(self) -> bool: ...
-    @property
-    def escaped(self) -> str: ...
-    @property
-    def relations(self) -> Sequence[str]: ...
-    @property
-    def operations(self) -> Sequence[treeops.Operation]: ...
-
-
 def encode_inputs(
-    card: Card, codec: TextCodec, lines: Mapping[str, str], rules: Mapping[str, str]
+    card: ModelCard, codec: TextCodec, lines: Mapping[str, str], rules: Mapping[str, str]
 ) -> list[EncodedExample]:
     """`lines` are keyed by their places, which messages name."""
     rule_ids, task_ids = instruction(card, codec.tokenizer, rules)
@@ -53,7 +38,7 @@ def decode_outputs(
     return [codec.decode(ids) for ids in outputs]
 
 
-def rule_ids_of(card: Card, rules: Mapping[str, str]) -> RuleIds:
+def rule_ids_of(card: ModelCard, rules: Mapping[str, str]) -> RuleIds:
     """(relation id, operation id) for each rule, in the order that pre-training used."""
     relations = card.relations
     ids = []
@@ -66,7 +51,7 @@ def rule_ids_of(card: Card, rules: Mapping[str, str]) -> RuleIds:
 
 
 def instruction(
-    card: Card, tokenizer: TextEncoder, rules: Mapping[str, str]
+    card: ModelCard, tokenizer: TextEncoder, rules: Mapping[str, str]
 ) -> tuple[RuleIds, list[int]]:
     """What tells a pre-trained model its task: rule ids, or tokens before the source."""
     kind = "fine-tuned" if card.finetuned else card.kind
@@ -90,6 +75,6 @@ def instruction(
     return (), tokenizer.task_ids() if kind == "dep-parse" else []
 
 
-def _operation_id(card: Card, name: str) -> int:
+def _operation_id(card: ModelCard, name: str) -> int:
     (name,) = treeops.parse_rules([f"relation={name}"], card.operations).values()
     return [operation.name for operation in card.operations].index(name)

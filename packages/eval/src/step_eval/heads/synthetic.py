@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 import step_trainer
 from step_datagen import EncodedExample, StepError
 from step_datagen.console.flags import convert, validate
+from step_datagen.formats.model_card import ModelCard
 from step_datagen.storage.paths import Paths
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.prefix import reading_of
@@ -29,7 +30,6 @@ from step_eval.heads.results import (
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import SyntheticSettings
 from step_trainer import FinetunePlan, Model, RunSettings
-from step_trainer.card import ModelCard
 from treeops import Tree
 
 

@@ -17,13 +17,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from step_datagen import EncodedExample, Instances, StepError
 from step_datagen.console.progress import with_progress
+from step_datagen.formats.model_card import BASE_FILE
 from step_datagen.storage.resuming import require_same
 from step_datagen.storage.staging import staged_folder
 from step_datagen.storage.stored_json import write_json
 from step_trainer import Model, load
 from step_trainer.hub import difference
 from step_trainer.hub.difference import Base, RoundedMatrix
-from step_trainer.hub.names import BASE_FILE
 from step_trainer.model import fingerprint_of
 
 _INSTANCES, _BATCH = 512, 16

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from step_datagen import StepError
+from step_datagen.formats.model_card import BASE_FILE
 from step_datagen.storage.stored_json import Damaged, read_versioned
-from step_trainer.hub.names import BASE_FILE, locate
+from step_trainer.hub.names import locate
 from step_trainer.model import fingerprint_of
 
 VERSION = 1

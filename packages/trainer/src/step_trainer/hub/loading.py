@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
 from step_datagen import StepError, TextCodec, TextEncoder
-from step_datagen.storage.checkpoint_folder import CARD_FILE, checkpoints_in
+from step_datagen.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
+from step_datagen.storage.checkpoint_folder import CARD_FILE, resume_points
 from step_datagen.storage.checksums import require_checksums
 from step_datagen.storage.stored_json import Damaged
 from step_datagen.tokens.model_files import find_files, load_with_files
-from step_trainer.card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
 from step_trainer.hardware import choose_device, is_out_of_memory, reporting_out_of_memory
 from step_trainer.hub import published
 from step_trainer.hub.difference import add_difference, read_base, tokenizer_name
@@ -67,7 +67,7 @@ def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "aut
 
 def keep_end_of_sequence(model: Model, out: Path) -> None:
     """Give `model` the end-of-sequence with which the run in `out` began, if there is one."""
-    for checkpoint in checkpoints_in(out):
+    for checkpoint in resume_points(out):
         with suppress(Damaged):  # Resuming reports that.
             _set_end_of_sequence(model, read_card(checkpoint))
             break

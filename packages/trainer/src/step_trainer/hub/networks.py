@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from step_datagen import StepError
-from step_trainer.card import Origin
+from step_datagen.formats.model_card import Origin
 from step_trainer.model import fingerprint_of, no_progress_bars
 from step_trainer.t5.packed import is_t5
 

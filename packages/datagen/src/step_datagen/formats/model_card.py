@@ -1,14 +1,20 @@
 """What a model is, beyond its weights: the file step.json."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from step_datagen import RuleIds
+from step_datagen.errors import StepError
+from step_datagen.formats.examples import RuleIds
+from step_datagen.storage.checkpoint_folder import CARD_FILE, RUN_FILE, training_folder_of
+from step_datagen.storage.stored_json import read_json, read_versioned
 from treeops import Operation
 
 VERSION = 1
 VECTORS_FILE, ADAPTERS_FILE = "step.safetensors", "adapters.safetensors"
+BASE_FILE = "base.json"
 
 
 class Stage(msgspec.Struct, frozen=True):
@@ -65,3 +71,30 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     """The end-of-sequence that it was trained with. The first release stored none."""
     adapters: Adapters | None = None
     origin: Origin | None = None
+
+
+def read_model_card(folder: Path, bundled: Path) -> ModelCard:
+    """The card in `folder`, or a plain model's. `bundled` is the trainer's own model."""
+    if (folder / CARD_FILE).is_file():
+        return _migrate(read_versioned(folder / CARD_FILE, ModelCard, VERSION), folder, bundled)
+    if (folder / VECTORS_FILE).exists():
+        raise StepError(
+            f"{folder} has {VECTORS_FILE} but no {CARD_FILE}, which says what those vectors "
+            f"are. Restore it or, to use the network alone, delete {VECTORS_FILE}."
+        )
+    return ModelCard()
+
+
+def _migrate(card: ModelCard, folder: Path, bundled: Path) -> ModelCard:
+    """Give a card that names no origin the one that the files beside it tell."""
+    if card.origin:
+        return card
+    if (folder / BASE_FILE).is_file():
+        return replace(card, origin=read_json(folder / BASE_FILE, Origin))
+    if card.base == bundled.name:
+        return replace(card, origin=read_model_card(bundled, bundled).origin)
+    run = training_folder_of(folder)
+    if run and card.base and card.kind != "plain" and not card.finetuned:
+        fingerprint = read_json(run / RUN_FILE, dict[str, Any])["settings"]["model"]
+        return replace(card, origin=Origin(card.base, fingerprint))
+    return card
