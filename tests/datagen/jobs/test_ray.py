@@ -112,6 +112,7 @@ def test_a_node_is_killed_and_another_joins(cluster, job):
 HELD_ITEMS = """
 import os, sys, time
 from pathlib import Path
+from step_datagen import WorkerSettings
 from step_datagen.jobs.workers import open_workers
 from step_datagen.storage.folder import Folder
 
@@ -122,7 +123,7 @@ def task(item):
     while not (folder / f"{item}.released").exists():
         time.sleep(0.1)
 
-with open_workers(Folder(folder), None, address, 0, 0) as workers:
+with open_workers(Folder(folder), WorkerSettings(ray_address=address), 0) as workers:
     for item, _ in workers.map(task, range(7)):
         print(item, flush=True)
 """

@@ -243,7 +243,7 @@ def test_settings_that_cannot_work_are_refused(refused, treebank, tmp_path):
         ("--held-out", 0.7): "--held-out: Expected `float` <= 0.5",
         ("--contains", "?"): "select documents of text",
         ("--model", "google-t5/t5-small"): "CoNLL-U needs no parser",
-        ("--workers", 0): "at least 1",
+        ("--workers", 0): "--workers: Expected `int` >= 1",
         ("--max-words", 1): "nothing in the input can be used. Skipped: 12 (sentence: over 1",
     }.items():
         assert message in refused("generate", treebank, "--out", tmp_path / "out", *flags)

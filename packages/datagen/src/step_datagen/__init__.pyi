@@ -31,6 +31,7 @@ from .reading import read_trees as read_trees
 from .sentences import Sentences as Sentences
 from .settings import GenerateSettings as GenerateSettings
 from .settings import ParseSettings as ParseSettings
+from .settings import WorkerSettings as WorkerSettings
 from .texts import parse_texts as parse_texts
 from .tokens.text_codec import TextCodec as TextCodec
 from .tokens.text_encoder import TextEncoder as TextEncoder

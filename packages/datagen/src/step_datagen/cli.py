@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
+from msgspec.structs import asdict
+
 import step_datagen
 from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import from_flags
@@ -16,7 +18,7 @@ from step_datagen.errors import StepError
 from step_datagen.formats.manifest import SPLITS, read_manifest
 from step_datagen.inspection.summary import figures, summary
 from step_datagen.parsers.commands import add_parser_commands
-from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.settings import GenerateSettings, ParseSettings, WorkerSettings
 from step_datagen.storage.folder import Folder
 
 _DEFAULT_LIMIT = 10
@@ -35,10 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _add_job_commands(parser: CommandParser) -> None:
-    parse = parser.add_command("parse", _parse, ParseSettings)
+    parse = parser.add_command("parse", _parse, ParseSettings, WorkerSettings)
     _add_job_flags(parse, "JSON lines, Parquet, text or CoNLL-U")
     parse.show_first("--max-sentences", "--text-field", "--parser", "--model", "--workers")
-    generate = parser.add_command("generate", _generate, GenerateSettings)
+    generate = parser.add_command("generate", _generate, GenerateSettings, WorkerSettings)
     _add_job_flags(generate, "parsed folders, CoNLL-U or text")
     generate.show_first("--objective", "--tokenizer", "--max-sentences", "--seed", "--workers")
 
@@ -48,15 +50,6 @@ def _add_job_flags(command: CommandParser, inputs: str) -> None:
         "inputs", nargs="+", metavar="INPUT", help=f"{inputs}: paths, globs, folders, URLs or -"
     )
     command.require("--out", "DIR", "the folder to write; the same command again resumes it")
-    command.add_argument(
-        "--workers", type=int, metavar="N", help="default: every core, unless the input is small"
-    )
-    command.add_argument(
-        "--ray-address", metavar="ADDRESS", help="work on this Ray cluster (default: this machine)"
-    )
-    command.add_argument(
-        "--gpus-per-worker", type=float, default=0, metavar="X", help="a parser's share of a GPU"
-    )
 
 
 def _add_inspection_commands(parser: CommandParser) -> None:
@@ -91,7 +84,8 @@ def _parse(flags: argparse.Namespace) -> None:
     if flags.out != "-":
         _run_job(partial(step_datagen.parse, settings=settings), flags)
         return
-    if flags.ray_address or flags.workers not in (None, 1):
+    where = from_flags(WorkerSettings, flags)
+    if where.ray_address or where.workers not in (None, 1):
         raise StepError(
             "--out - parses in one process. For workers, parse into a folder and then run "
             "step-datagen export DIR --format conllu."
@@ -99,7 +93,7 @@ def _parse(flags: argparse.Namespace) -> None:
     from step_datagen.parsing import parse_lazily
     from treeops import format_conllu
 
-    with closing(parse_lazily(flags.inputs, settings, flags.gpus_per_worker > 0)) as trees:
+    with closing(parse_lazily(flags.inputs, settings, where.gpus_per_worker > 0)) as trees:
         sys.stdout.buffer.writelines(sentence.encode() for sentence in format_conllu(trees))
 
 
@@ -112,13 +106,7 @@ def _generate(flags: argparse.Namespace) -> None:
 
 def _run_job(job: Callable[..., object], flags: argparse.Namespace) -> None:
     start = time.monotonic()
-    job(
-        flags.inputs,
-        flags.out,
-        workers=flags.workers,
-        ray_address=flags.ray_address,
-        gpus_per_worker=flags.gpus_per_worker,
-    )
+    job(flags.inputs, flags.out, **asdict(from_flags(WorkerSettings, flags)))
     logger.info("%s is complete, after %.1f seconds.", flags.out, time.monotonic() - start)
     print(summary(read_manifest(Folder(flags.out))))
 

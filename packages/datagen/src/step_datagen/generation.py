@@ -30,7 +30,7 @@ from step_datagen.jobs.workers import Workers
 from step_datagen.objectives.denoising import DenoisingMaker
 from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations, task_names
 from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
-from step_datagen.settings import GenerateSettings, ParseSettings
+from step_datagen.settings import GenerateSettings, ParseSettings, WorkerSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
 from step_datagen.tokens.text_encoder import TextEncoder
@@ -77,10 +77,8 @@ def generate(
         tokenizer = TextEncoder(settings.tokenizer)
         draft = _draft_instances(corpus, settings, tokenizer)
         seconds = _estimated_seconds(corpus, settings)
-        with (
-            open_job(folder, draft) as job,
-            job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
-        ):
+        where = WorkerSettings(workers, ray_address, gpus_per_worker)
+        with open_job(folder, draft) as job, job.workers(where, seconds) as pool:
             _make_instances(job, draft, corpus, tokenizer, pool, gpus_per_worker > 0)
     warn_about(read_manifest(folder).counts)
     return Instances(out)

@@ -31,7 +31,7 @@ from step_datagen.jobs.job import Job, Receipt, open_job
 from step_datagen.jobs.planning import estimated_bytes, plan_files
 from step_datagen.jobs.workers import Workers
 from step_datagen.parsers import choose_parser, prepare_parser
-from step_datagen.settings import ParseSettings
+from step_datagen.settings import ParseSettings, WorkerSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
 from step_datagen.tree_maker import TreeMaker
@@ -63,10 +63,8 @@ def parse(
         files = unparsed_inputs(paths, settings, folder)
         draft = _in_stored_version(draft_trees(files, settings), folder)
         seconds = parsing_seconds(files, settings)
-        with (
-            open_job(folder, draft) as job,
-            job.workers(workers, ray_address, gpus_per_worker, seconds) as pool,
-        ):
+        where = WorkerSettings(workers, ray_address, gpus_per_worker)
+        with open_job(folder, draft) as job, job.workers(where, seconds) as pool:
             parse_files(job, draft, files, pool, gpus_per_worker > 0)
     assert job.finished
     warn_about(job.finished.counts)

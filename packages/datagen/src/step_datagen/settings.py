@@ -86,3 +86,13 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     deduplicate: Annotated[bool, flag("use only the first of sentences with the same words")] = (
         False
     )
+
+
+class WorkerSettings(Struct, frozen=True):
+    """Where a job runs. These change no byte of its result."""
+
+    workers: Annotated[Count | None, flag("default: every core, unless the input is small")] = None
+    ray_address: Annotated[
+        str | None, flag("work on this Ray cluster (default: this machine)", "ADDRESS")
+    ] = None
+    gpus_per_worker: Annotated[float, flag("a parser's share of a GPU", ge=0, le=1)] = 0.0

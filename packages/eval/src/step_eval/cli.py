@@ -15,7 +15,7 @@ from step_datagen.console.command import CommandParser, run_command
 from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
-from step_eval.metrics import LENIENT, MetricChoices
+from step_eval.metrics import LENIENT, METRIC_CHOICES
 from step_eval.tasks.own import DEFAULT_NAME
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _add_score(parser: CommandParser) -> None:
     score = parser.add_command("score", _score, PairFormat)
-    score.add_argument("metric", choices=MetricChoices(), help="or MODULE:FUNCTION")
+    score.add_argument("metric", metavar="METRIC", help=METRIC_CHOICES)
     score.require("--gold", "FILE", _GOLD, action="append")
     score.require("--pred", "FILE", "the system's answers, or -")
     score.add_json_flag()

@@ -2,7 +2,6 @@
 
 import gzip
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,7 +18,7 @@ from step_datagen.formats.instances import Instance, Instances
 from step_datagen.formats.manifest import SPLITS, TreesManifest, read_manifest
 from step_datagen.formats.trees import Trees
 from step_datagen.inspection.prompts import Prompter
-from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder, file_system, is_local
+from step_datagen.storage.folder import Folder, file_system, is_local
 from step_datagen.storage.ownership import require_ours, text_marker
 from step_datagen.storage.text_files import compression_of
 from treeops import Tree, draw, format_conllu
@@ -163,19 +162,11 @@ def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
         raise StepError(f"{url} is a folder. Name a file.")
     if files.exists(path) and not overwrite:
         raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
-    folder, _, name = (path if is_local(files) else url).rpartition("/")
-    Folder(folder or "/").remove_partials(name)
-    partial = f"{path}.{os.getpid()}{PARTIAL_SUFFIX}"
-    try:
-        if is_local(files):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        with files.open(partial, "wb") as file, _compressing(file, url) as output:
-            yield output
-        # fsspec's `mv` would take `[`, `*` and `?` in either path for a glob.
-        (os.replace if is_local(files) else files.cp_file)(partial, path)
-    finally:
-        if files.exists(partial):
-            files.rm_file(partial)
+    parent, _, name = (path if is_local(files) else url).rpartition("/")
+    folder = Folder(parent or "/")
+    folder.remove_partials(name)
+    with folder.new_file(name) as file, _compressing(file, url) as output:
+        yield output
 
 
 def _compressing(file: BinaryIO, url: str) -> Any:

@@ -31,6 +31,7 @@ from step_datagen.formats.manifest import (
 )
 from step_datagen.formats.shards import SUFFIX, InstanceShard, TreeShard, pack
 from step_datagen.jobs.workers import InProcess, Workers, open_workers
+from step_datagen.settings import WorkerSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.ownership import is_half_written, json_marker, require_ours
 from step_datagen.storage.resuming import ResumableFolder, Settings, require_same
@@ -122,12 +123,10 @@ class Job(ResumableFolder):
         if not self.finished:
             self._load_receipts()
 
-    def workers(
-        self, count: int | None, ray_address: str | None, gpus: float, estimated_seconds: float
-    ) -> AbstractContextManager[Workers]:
+    def workers(self, asked: WorkerSettings, seconds: float) -> AbstractContextManager[Workers]:
         if self.finished:  # Its inputs are only read again, and nothing is written.
             return nullcontext(InProcess())
-        return open_workers(self.work, count, ray_address, gpus, estimated_seconds)
+        return open_workers(self.work, asked, seconds)
 
     def require_inputs(self, inputs: Sequence[InputRecord]) -> None:
         """Refuse inputs other than those that the job was started on."""

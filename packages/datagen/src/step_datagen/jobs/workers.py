@@ -5,8 +5,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
-from step_datagen.errors import StepError
+from msgspec.structs import astuple
+
+from step_datagen.console.flags import validate
 from step_datagen.jobs.ray_connection import connect, is_connected
+from step_datagen.settings import WorkerSettings
 from step_datagen.storage.folder import Folder
 
 Item = TypeVar("Item")
@@ -41,19 +44,14 @@ class InProcess:
 
 
 @contextmanager
-def open_workers(
-    work: Folder, count: int | None, ray_address: str | None, gpus: float, estimated_seconds: float
-) -> Iterator[Workers]:
-    """Workers that can all see `work`. Without a `count`, as many as are worth starting."""
-    if count is not None and count < 1:
-        raise StepError("--workers must be at least 1")
-    if not 0 <= gpus <= 1:
-        raise StepError("--gpus-per-worker must lie between 0 and 1")
+def open_workers(work: Folder, asked: WorkerSettings, seconds: float) -> Iterator[Workers]:
+    """Workers that can all see `work`. By default, as many as repay about `seconds` of work."""
+    count, ray_address, gpus = astuple(validate(asked))
     if ray_address is None and count != 1:
         # `ray job submit` sets the variable, and a program may have connected to Ray itself.
         ray_address = "auto" if is_connected() else os.environ.get("RAY_ADDRESS")
     if ray_address is None and count is None:
-        worth_it = estimated_seconds > _WORK_THAT_REPAYS_RAY_SECONDS
+        worth_it = seconds > _WORK_THAT_REPAYS_RAY_SECONDS
         count = _usable_cores() if worth_it else 1
     if ray_address is None and count == 1:
         yield InProcess()

@@ -5,11 +5,11 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from step_datagen.errors import StepError
 from step_datagen.storage.network import (
@@ -121,7 +121,8 @@ class Folder:
         """Write a whole file. With `only_if_new`, an object store raises `FileExistsError`."""
         try:
             if self.local:
-                _replace(self._at(name), data)
+                with self.new_file(name) as file:
+                    file.write(data)
             else:
                 mode = "create" if only_if_new else "overwrite"
                 self._files.pipe_file(self._at(name), data, mode=mode)
@@ -135,6 +136,23 @@ class Folder:
                     "make room and run the same command again."
                 ) from None
             raise StepError(f"cannot write {self}/{name}: {error}") from error
+
+    @contextmanager
+    def new_file(self, name: str) -> Iterator[BinaryIO]:
+        """A file to fill, which gets its name only when it is whole."""
+        partial = f"{name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
+        if self.local:
+            os.makedirs(os.path.dirname(self._at(name)), exist_ok=True)
+        try:
+            with self._files.open(self._at(partial), "wb") as file:
+                yield file
+                if self.local:
+                    file.flush()
+                    os.fsync(file.fileno())
+            # fsspec's `mv` would take `[`, `*` and `?` in either path for a glob.
+            (os.replace if self.local else self._files.cp_file)(self._at(partial), self._at(name))
+        finally:
+            self.remove(partial)
 
     def remove(self, name: str) -> None:
         """Remove a file, or a folder with all in it, if it is there."""
@@ -170,17 +188,3 @@ def write_file(path: Path, data: bytes) -> None:
     folder = Folder(path.parent)
     folder.remove_partials(path.name)
     folder.write(path.name, data)
-
-
-def _replace(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = f"{path}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
-    try:
-        with open(partial, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(partial)

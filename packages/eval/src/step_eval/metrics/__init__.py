@@ -60,6 +60,8 @@ METRICS: dict[str, Metric] = {
     ),
 }
 
+METRIC_CHOICES = f"{', '.join(METRICS)}, or MODULE:FUNCTION"
+
 # Alignment and TER are quadratic in the length of an answer.
 MAX_GOLD_WORDS = 1000
 
@@ -76,16 +78,6 @@ class Scores:
     lower_is_better: bool = False
     by_example: dict[str, list[float]] = field(default_factory=dict)
     """For each score but `accuracy`, a value for each example, of which it is the mean."""
-
-
-class MetricChoices(list[str]):
-    """For argparse: our metrics' names, and anything written as MODULE:FUNCTION."""
-
-    def __init__(self) -> None:
-        super().__init__(METRICS)
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or ":" in str(name)
 
 
 def score(
@@ -122,9 +114,7 @@ def load_metric(metric: AnyMetric) -> AnyMetric:
     if not isinstance(metric, str) or metric in METRICS:
         return metric
     if not all(metric.rpartition(":")):
-        raise StepError(
-            f"{metric} is no metric. Choose from {', '.join(METRICS)}, or write MODULE:FUNCTION."
-        )
+        raise StepError(f"{metric} is no metric. Choose from {METRIC_CHOICES}.")
     return NamedMetric(metric)
 
 

@@ -7,15 +7,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from step_datagen import GenerateSettings, StepError
-from step_eval.reproduction.scale_file import (
-    ModelTable,
-    Recipe,
-    ScaleFile,
-    Table,
-    Workers,
-    read_table,
-)
+from step_datagen import GenerateSettings, StepError, WorkerSettings
+from step_eval.reproduction.scale_file import ModelTable, Recipe, ScaleFile, Table, read_table
 from step_trainer import PretrainSettings, RunSettings
 
 # With a split of its own, a model would be tested on sentences that its start was trained on.
@@ -126,7 +119,9 @@ def _plan_pretraining(
         except StepError as error:
             raise StepError(f"[models.{name}], {error}") from None
 
-    data = replace(settings("generate", GenerateSettings, Workers)[0], objective=asked.objective)
+    data = replace(
+        settings("generate", GenerateSettings, WorkerSettings)[0], objective=asked.objective
+    )
     if asked.objective == "dep-parse":  # It has one target for a sentence, and no operations.
         data = replace(data, per_sentence=None, operation=(), operations_file=None)
     training, run = settings("pretrain", PretrainSettings, RunSettings)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from step_datagen import GenerateSettings, ParseSettings, StepError
+from step_datagen import GenerateSettings, ParseSettings, StepError, WorkerSettings
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.text_files import read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
@@ -25,7 +25,6 @@ from step_eval.reproduction.scale_file import (
     RunChoice,
     ScaleFile,
     Table,
-    Workers,
     read_table,
 )
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
@@ -40,8 +39,8 @@ class Scale:
     models: Mapping[str, PlannedModel]
     analysed: str
     corpus: Corpus
-    parse: tuple[ParseSettings, Workers]
-    generate: tuple[GenerateSettings, Workers]
+    parse: tuple[ParseSettings, WorkerSettings]
+    generate: tuple[GenerateSettings, WorkerSettings]
     held_out: HeldOutSettings
     runs: Sequence[PlannedRuns]
     find: FindSettings | None
@@ -90,9 +89,9 @@ def _scale_of(
     (file,) = read_table(tables, "the top level", ScaleFile)
     (named_corpus,) = read_table(file.corpus, "[corpus]", Corpus)
     chosen = Corpus(tuple(corpus)) if corpus else _located(named_corpus, data)
-    parse, parse_workers = read_table(file.parse, "[parse]", ParseSettings, Workers)
+    parse, parse_workers = read_table(file.parse, "[parse]", ParseSettings, WorkerSettings)
     parse = replace(parse, contains=chosen.contains, max_documents=chosen.max_documents)
-    generate, workers = read_table(file.generate, "[generate]", GenerateSettings, Workers)
+    generate, workers = read_table(file.generate, "[generate]", GenerateSettings, WorkerSettings)
     read_table(file.pretrain, "[pretrain]", PretrainSettings, RunSettings)
     models = plan_models(file, recipe)
     runs = [_plan_runs(table, models, data) for table in file.run]

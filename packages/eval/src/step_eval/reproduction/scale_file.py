@@ -32,12 +32,6 @@ class Corpus(Struct, frozen=True):
     max_documents: Annotated[int, Meta(ge=1)] | None = None
 
 
-class Workers(Struct, frozen=True):
-    workers: Annotated[int, Meta(ge=1)] | None = None
-    ray_address: str | None = None
-    gpus_per_worker: Annotated[float, Meta(ge=0, le=1)] = 0.0
-
-
 class RunChoice(Struct, frozen=True):
     tasks: Annotated[tuple[str, ...], Meta(min_length=1)]
     models: tuple[str, ...] = ()

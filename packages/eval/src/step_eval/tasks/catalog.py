@@ -60,28 +60,20 @@ _SLOG_BY_KIND = {
     ),
 }
 
+
+def _styleptb(name: str, title: str, folder: str, fingerprint: str) -> Task:
+    load = partial(load_styleptb, folder)
+    return Task(name, title, load, "text", _STYLEPTB, fingerprint=fingerprint)
+
+
+def _atis(name: str, title: str, stem: str, fingerprint: str) -> Task:
+    return Task(name, title, partial(load_atis, stem), "atis", _ATIS, fingerprint=fingerprint)
+
+
 _TASKS = [
-    Task(
-        "passivization",
-        "Passivization",
-        partial(load_styleptb, "ATP"),
-        protocol=_STYLEPTB,
-        fingerprint="d00affbffe5229bd",
-    ),
-    Task(
-        "adjective-emphasis",
-        "Adjective emphasis",
-        partial(load_styleptb, "AEM"),
-        protocol=_STYLEPTB,
-        fingerprint="78146b7c7c5cbd52",
-    ),
-    Task(
-        "verb-emphasis",
-        "Verb emphasis",
-        partial(load_styleptb, "VEM"),
-        protocol=_STYLEPTB,
-        fingerprint="19a0e68f7abc0c96",
-    ),
+    _styleptb("passivization", "Passivization", "ATP", "d00affbffe5229bd"),
+    _styleptb("adjective-emphasis", "Adjective emphasis", "AEM", "78146b7c7c5cbd52"),
+    _styleptb("verb-emphasis", "Verb emphasis", "VEM", "19a0e68f7abc0c96"),
     Task(
         "chunking",
         "Chunking",
@@ -100,22 +92,8 @@ _TASKS = [
         fingerprint="906f8c3d9bde46e2",
         secret=True,
     ),
-    Task(
-        "atis-iid",
-        "ATIS iid",
-        partial(load_atis, "atis_funql"),
-        "atis",
-        _ATIS,
-        fingerprint="bc82ac16896c5dfa",
-    ),
-    Task(
-        "atis-length",
-        "ATIS length",
-        partial(load_atis, "atis_funql_length4"),
-        "atis",
-        _ATIS,
-        fingerprint="011ae22a970d92c7",
-    ),
+    _atis("atis-iid", "ATIS iid", "atis_funql", "bc82ac16896c5dfa"),
+    _atis("atis-length", "ATIS length", "atis_funql_length4", "011ae22a970d92c7"),
 ]
 TASKS = {task.name: task for task in _TASKS}
 

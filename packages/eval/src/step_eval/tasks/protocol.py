@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
-from step_eval.metrics import MetricChoices
+from step_eval.metrics import METRIC_CHOICES
 from step_trainer import FinetunePlan
 
 MAX_DRAWS = 999
@@ -74,13 +74,7 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
         str | None,
         flag("a local copy of the data sets (default: download)", "DIR"),
     ] = None
-    metric: Annotated[
-        str,
-        msgspec.Meta(
-            description="how your own files are scored: one of these, or MODULE:FUNCTION",
-            extra={"choices": MetricChoices()},
-        ),
-    ] = "text"
+    metric: Annotated[str, flag(f"how your own files are scored: {METRIC_CHOICES}")] = "text"
     search: Annotated[
         bool, flag("search for SLOG's hyperparameters, instead of taking the paper's")
     ] = False

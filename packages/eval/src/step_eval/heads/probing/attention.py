@@ -63,8 +63,6 @@ class AttentionProbe:
             _release_freed_memory()
             yield batch
 
-    @torch.no_grad()
-    @reporting_out_of_memory("running the model")
     def watch(self, examples: Sequence[EncodedExample], hook: AttentionHook) -> None:
         """Read the sources only, for the sake of the hook."""
 
@@ -76,8 +74,6 @@ class AttentionProbe:
         with suppress(_Seen):
             self.logits([e._replace(target_ids=[0], guides=None) for e in examples], until_the_last)
 
-    @torch.no_grad()
-    @reporting_out_of_memory("running the model")
     def logits(
         self, examples: Sequence[EncodedExample], hook: AttentionHook | None = None
     ) -> Tensor:
@@ -85,8 +81,6 @@ class AttentionProbe:
         with self._watching(examples, hook) as micro:
             return torch.cat(list(self._backbone.logits(micro)))
 
-    @torch.no_grad()
-    @reporting_out_of_memory("running the model")
     def score(
         self, examples: Sequence[EncodedExample], hook: AttentionHook | None = None
     ) -> list[ExampleScore]:
@@ -115,10 +109,11 @@ class AttentionProbe:
     def _watching(
         self, examples: Sequence[EncodedExample], hook: AttentionHook | None
     ) -> Iterator[MicroBatch]:
-        micro = self.model.collate(examples).to(self.model.device)
-        sources = micro.source.real.shape[1]
-        with watching_attention(self._backbone, self.model.network, hook, sources):
-            yield micro
+        with torch.no_grad(), reporting_out_of_memory("running the model"):
+            micro = self.model.collate(examples).to(self.model.device)
+            sources = micro.source.real.shape[1]
+            with watching_attention(self._backbone, self.model.network, hook, sources):
+                yield micro
 
 
 class _KeepingAllRows:
