@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import treeops
+from step_datagen.decoding.searches import Hypothesis
 from step_trainer import FinetuneSettings, Model, plan_finetuning
 from step_trainer.cli import main
 from step_trainer.hub.names import read_card
@@ -27,7 +28,7 @@ def predict(step_folder, tmp_path, capsys):
 def echo(monkeypatch):
     """A model that copies its source, so that the output shows what it was given."""
     monkeypatch.setattr(
-        Model, "predict_ids", lambda _, inputs, **__: [e.source_ids for e in inputs]
+        Model, "decode", lambda _, inputs, __: [[Hypothesis(e.source_ids, 0.0)] for e in inputs]
     )
 
 

@@ -4,13 +4,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from step_datagen import PairFormat, answer_batches, read_input_batches, unescape_line_breaks
+from step_datagen.decoding.searches import Hypothesis
 from step_trainer import Model
 from step_trainer.settings import DecodeSettings
 
 
 def test_texts_of_several_lines_go_in_and_come_out(step_model, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        Model, "predict_ids", lambda _, inputs, **__: [e.source_ids for e in inputs]
+        Model, "decode", lambda _, inputs, __: [[Hypothesis(e.source_ids, 0.0)] for e in inputs]
     )
     monkeypatch.setattr(step_model, "card", replace(step_model.card, escaped=" "))
     texts = ["while a:\n    b  = 1\n\n\tc()", "", "the text &#10; is no line break"]
@@ -22,4 +23,5 @@ def test_texts_of_several_lines_go_in_and_come_out(step_model, tmp_path, monkeyp
         return "".join(answer_batches(batches, predict, as_json)).split("\n")[:-1]
 
     assert list(map(unescape_line_breaks, printed(False))) == texts
-    assert list(map(json.loads, printed(True))) == [{"source": t, "output": t} for t in texts]
+    records = [{"source": text, "output": text, "probability": 1.0} for text in texts]
+    assert list(map(json.loads, printed(True))) == records

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from transformers import T5ForConditionalGeneration
 
 from step_datagen import GenerateSettings, Instances, StepError, generate
+from step_datagen.decoding.searches import Hypothesis
 from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import PretrainSettings, RunSettings, fast_recipe, load, pretrain
 from step_trainer.accumulation import Gradient
@@ -70,7 +71,8 @@ def test_predict_gives_the_model_what_pretraining_gave_it(
     data, plain_model, tmp_path, monkeypatch, kind
 ):
     model, given = pretrain(plain_model, data[kind], tmp_path, SHORT), []
-    monkeypatch.setattr(model, "predict_ids", lambda inputs, **_: given.extend(inputs) or [[1]])
+    ended = [[Hypothesis([1], 0.0)]]
+    monkeypatch.setattr(model, "decode", lambda inputs, _: given.extend(inputs) or ended)
     for instance in Instances(data[kind]).read():
         rules = dict(reversed(instance.rules.items()))
         if kind == "simple-step":

@@ -11,6 +11,7 @@ from .generation import generate as generate
 from .inspection.verification import verify as verify
 from .objectives.splits import split_of as split_of
 from .objectives.transforming import TreeTransformer as TreeTransformer
+from .pairs.answers import Prediction as Prediction
 from .pairs.answers import answer_batches as answer_batches
 from .pairs.input_files import read_input_batches as read_input_batches
 from .pairs.pair_files import Pair as Pair

@@ -1,7 +1,7 @@
 """The seam between the trainer and a model family. A new family implements `Backbone`."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +62,14 @@ class Decoder(Protocol):
 
     def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
         """Go on with only these rows, in this order. If some inputs have ended, these remain."""
+
+
+@runtime_checkable
+class DraftReader(Protocol):
+    """A `Decoder` that can also read several tokens of each row in one pass."""
+
+    def read(self, tokens: Sequence[Sequence[int]], starts: Sequence[int]) -> Tensor:
+        """The logits after each token, end to end. A row forgets what it had from its start on."""
 
 
 class Backbone(Protocol):

@@ -88,7 +88,7 @@ def _add_predict_flags(command: CommandParser) -> None:
     add_rule_flag(command, "a rule for a pre-trained model")
     split = 'split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."'
     command.add_argument("--split-words", action="store_true", help=split)
-    command.add_argument("--json", action="store_true", help="print source and output, as JSON")
+    command.add_argument("--json", action="store_true", help="print source, output and probability")
     reading = command.add_argument_group("reading the inputs")
     add_flags(reading, PairFormat, without=["target_column"])
     reading.add_argument(
@@ -97,7 +97,7 @@ def _add_predict_flags(command: CommandParser) -> None:
         help="default: by the extension, or else CoNLL-U or one input a line",
     )
     add_flags(command, RunSettings, without={*RunSettings.__struct_fields__} - {"device", "preset"})
-    command.show_first("--rule", "--split-words", "--beams", "--json")
+    command.show_first("--rule", "--split-words", "--json", "--n-best", "--beams")
 
 
 def _by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
@@ -145,6 +145,6 @@ def _predict(flags: argparse.Namespace) -> None:
     model.preset, pair_format = run.preset, from_flags(PairFormat, flags)
     batches = read_input_batches(flags.file, flags.input_format, pair_format, flags.split_words)
     predict = partial(model.predict_placed, rules=rules, settings=settings)
-    for lines in answer_batches(batches, predict, flags.json):
+    for lines in answer_batches(batches, predict, flags.json, bool(settings.n_best)):
         sys.stdout.buffer.write(lines.encode())
         sys.stdout.flush()

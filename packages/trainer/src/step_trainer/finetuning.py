@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from step_datagen import StepError
 from step_datagen.batches.pairs import EncodedPairs, Pairs, escaped_in
 from step_datagen.console.flags import validate, warn_of_no_effect
+from step_datagen.decoding.drafts import learn_draft_rules
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning
 from step_trainer.hardware import reporting_out_of_memory
@@ -87,6 +88,7 @@ def finetune(
     plan, blend_note = _blend(model, plan)
     start_prefix(model, length, plan.seed)
     model.card = replace(model.card, finetuned=True, longest_target=train.longest[1])
+    model.card = replace(model.card, draft_rules=learn_draft_rules(train.examples))
 
     job = _make_job(model, plan, train, dev_set, after_epoch)
     with open_run(model, job, run, folder, identity, track) as training:

@@ -16,7 +16,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import EncodedExample, RuleIds, StepError, TextCodec, TextEncoder
+from step_datagen import EncodedExample, Prediction, RuleIds, StepError, TextCodec, TextEncoder
 from step_datagen.batches.instructions import (
     decode_outputs,
     encode_inputs,
@@ -26,6 +26,8 @@ from step_datagen.batches.pairs import encode_text
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import Interval
 from step_datagen.console.setting_types import Precision, Preset
+from step_datagen.decoding.drafts import Drafter
+from step_datagen.decoding.searches import Hypothesis
 from step_datagen.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
 from step_datagen.storage.checkpoint_folder import CARD_FILE
 from step_datagen.storage.checksums import CHECKSUMS_FILE, write_checksums
@@ -46,7 +48,10 @@ log = logging.getLogger(__name__)
 
 
 class Model(nn.Module):
-    """A network with its tokenizer and prefix. `predict`, `save`, `network` and `t5` are public."""
+    """A network with its tokenizer and prefix.
+
+    `predict`, `predict_n_best`, `save`, `network` and `t5` are public.
+    """
 
     def __init__(
         self,
@@ -102,51 +107,60 @@ class Model(nn.Module):
         `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
         rule, for the relation `all`.
         """
+        found = self.predict_n_best(
+            lines, rules, beams=beams, max_tokens=max_tokens, precision=precision
+        )
+        return [predictions[0].output for predictions in found]
+
+    def predict_n_best(
+        self, lines: Sequence[str], rules: Mapping[str, str] | None = None, **settings: Any
+    ) -> list[list[Prediction]]:
+        """Up to `n_best=1` outputs for each line, with their probabilities. Else as `predict`."""
         if isinstance(lines, str):
             raise TypeError("predict takes a list of lines, not one string")
-        settings = DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision)
-        places = [f"input {number}" for number in range(1, len(lines) + 1)]
-        return self.predict_placed(dict(zip(places, lines, strict=True)), rules or {}, settings)
+        placed = {f"input {number}": line for number, line in enumerate(lines, 1)}
+        return self.predict_placed(placed, rules or {}, DecodeSettings(**settings))
 
     def predict_placed(
         self, lines: Mapping[str, str], rules: Mapping[str, str], settings: DecodeSettings
-    ) -> list[str]:
-        """`predict` for lines that are keyed by their places, which messages then name."""
-        inputs = encode_inputs(self.card, self.codec, lines, rules)
-        outputs = self.predict_ids(inputs, **msgspec.structs.asdict(settings))
-        return decode_outputs(self.codec, list(lines), outputs)
+    ) -> list[list[Prediction]]:
+        """`predict_n_best` for lines that are keyed by their places, which messages then name."""
+        found = self.decode(encode_inputs(self.card, self.codec, lines, rules), settings)
+        return decode_outputs(self.codec, list(lines), found, settings.n_best or 1)
+
+    def predict_ids(self, inputs: Sequence[EncodedExample], **settings: Any) -> list[list[int]]:
+        """Each input's output. It ends in end-of-sequence, unless it reached the limit."""
+        return [found[0].ids for found in self.decode(inputs, DecodeSettings(**settings))]
 
     @torch.no_grad()
     @hardware.reporting_out_of_memory("decoding")
-    def predict_ids(
-        self,
-        inputs: Sequence[EncodedExample],
-        *,
-        beams: int = 1,
-        max_tokens: int | None = None,
-        precision: Precision = "fp32",
-    ) -> list[list[int]]:
-        """Decode each input. An output ends in end-of-sequence, unless it reached the limit."""
-        validate(DecodeSettings(beams=beams, max_tokens=max_tokens, precision=precision))
-        backbone = self.backbone(hardware.DTYPES[hardware.choose_precision(precision, self.device)])
-        limits = self.length_limits(backbone, inputs, max_tokens)
+    def decode(
+        self, inputs: Sequence[EncodedExample], settings: DecodeSettings
+    ) -> list[list[Hypothesis]]:
+        """Each input's hypotheses, the best first."""
+        settings = validate(settings)
+        precision = hardware.choose_precision(settings.precision, self.device)
+        backbone = self.backbone(hardware.DTYPES[precision])
+        limits = self.length_limits(backbone, inputs, settings.max_tokens)
         sources = [example.lengths(self.prefix_length)[0] for example in inputs]
         lengths = list(zip(sources, limits, strict=True))
-        outputs: dict[int, list[int]] = {}
+        beams = max(settings.beams, settings.n_best or 1)
+        drafter = Drafter(self.card.draft_rules, backbone.token_embeddings.num_embeddings)
+        outputs: dict[int, list[Hypothesis]] = {}
         progress = Interval()
 
-        def decode(batch: Sequence[int]) -> list[list[int]]:
-            micro = self.collate([inputs[n] for n in batch]).to(self.device)
-            batch_limits = [limits[n] for n in batch]
+        def search(batch: Sequence[int]) -> list[list[Hypothesis]]:
+            examples, batch_limits = [inputs[n] for n in batch], [limits[n] for n in batch]
+            micro = self.collate(examples).to(self.device)
             decoder = backbone.decoder(micro, beams, max(batch_limits))
-            if beams == 1:
-                return predicting.greedy(decoder, batch_limits)
-            return predicting.beam_search(decoder, batch_limits, beams)
+            if beams > 1:
+                return predicting.beam_search(decoder, batch_limits, beams)
+            return [[best] for best in predicting.greedy(decoder, examples, batch_limits, drafter)]
 
         held = sum(p.nbytes * (1 if p.grad is None else 2) for p in self.parameters())
         room = predicting.cache_bytes(self.device, self.preset, held)
         for batch in predicting.decoding_batches(backbone, self.device, lengths, beams, room):
-            found = hardware.halving_on_out_of_memory(decode, batch, "decoding")
+            found = hardware.halving_on_out_of_memory(search, batch, "decoding")
             outputs.update(zip(batch, found, strict=True))
             if progress.due():
                 log.info("decoded %d of %d", len(outputs), len(inputs))

@@ -4,13 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from step_datagen import EncodedExample
 from step_datagen.batches.cutting import Shape, split_to_fit
-from step_trainer.backbone import Backbone, Decoder
+from step_datagen.decoding.drafts import Drafter
+from step_datagen.decoding.searches import BeamSearch, GreedySearch, Hypothesis
+from step_trainer.backbone import Backbone, Decoder, DraftReader
 from step_trainer.hardware import tensor_memory
 
 # Dropping rows copies the cache, so it waits until this share of them has finished.
 _FINISHED_SHARE = 0.125
 _MOST_ROWS = {"cpu": 128, "cuda": 1024}
+# An estimate for a GPU, whose pass is over sooner than the host has drafted for more.
+_MOST_DRAFTING_ROWS = {"cpu": 128, "cuda": 32}
 _CPU_CACHE_BYTES = 2e9
 
 
@@ -42,33 +47,47 @@ def decoding_batches(
     return (batch for batch, _ in split_to_fit(order, lengths.__getitem__, fits))
 
 
-def greedy(decoder: Decoder, limits: Sequence[int]) -> list[list[int]]:
+def greedy(
+    decoder: Decoder,
+    inputs: Sequence[EncodedExample],
+    limits: Sequence[int],
+    drafter: Drafter | None = None,
+) -> list[Hypothesis]:
     """Each input's most likely token at each position, up to its limit."""
-    outputs: list[list[int]] = [[] for _ in limits]
-    inputs, tokens = list(range(len(limits))), decoder.start
-    finished = [False] * len(limits)
+    searches = batch = [
+        GreedySearch(example.source_ids, limit, start, decoder.eos_id, drafter)
+        for example, limit, start in zip(inputs, limits, decoder.start.tolist(), strict=True)
+    ]
+    reader = decoder if drafter and isinstance(decoder, DraftReader) else None
     while True:
-        tokens = decoder.step(tokens).max(-1).indices
-        for n, token in zip(inputs, tokens.tolist(), strict=True):
-            if not finished[n]:
-                outputs[n].append(token)
-                finished[n] = token == decoder.eos_id or len(outputs[n]) == limits[n]
-        active = [row for row, n in enumerate(inputs) if not finished[n]]
+        if reader and len(batch) <= _MOST_DRAFTING_ROWS[decoder.start.device.type]:
+            proposals = [search.propose(len(batch)) for search in batch]
+        else:
+            proposals = [[search.newest] for search in batch]
+        if reader:
+            logits = reader.read(proposals, [len(search.ids) for search in batch])
+        else:
+            logits = decoder.step(decoder.start.new_tensor(proposals)[:, 0])
+        log_probabilities, best = logits.log_softmax(-1, dtype=torch.float32).max(-1)
+        choices, first = (best.tolist(), log_probabilities.tolist()), 0
+        for search in batch:
+            first = search.advance(*choices, first)
+        active = [row for row, search in enumerate(batch) if not search.finished]
         if not active:
-            return outputs
-        if len(active) <= (1 - _FINISHED_SHARE) * len(inputs):
-            rows = torch.tensor(active, device=tokens.device)
+            return [Hypothesis(search.ids, search.log_probability) for search in searches]
+        if len(active) <= (1 - _FINISHED_SHARE) * len(batch):
+            rows = decoder.start.new_tensor(active)
             decoder.keep(rows, rows)
-            inputs, tokens = [inputs[row] for row in active], tokens[rows]
+            batch = [batch[row] for row in active]
 
 
-def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[int]]:
-    """Each input's best output under beam search, up to its limit."""
-    searches = active = [_Search(beams, limit, decoder) for limit in limits]
-    tokens, device = decoder.start, decoder.start.device
+def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[Hypothesis]]:
+    """Each input's outputs under beam search, up to its limit, the best first."""
+    searches = active = [BeamSearch(beams, n, decoder.eos_id, decoder.forced) for n in limits]
+    tokens = decoder.start
     while True:
-        scores = torch.tensor([search.scores for search in active], device=device)
-        totals = decoder.step(tokens).log_softmax(-1, dtype=torch.float32) + scores.view(-1, 1)
+        totals = decoder.step(tokens).log_softmax(-1, dtype=torch.float32)
+        totals += totals.new_tensor([[h.log_probability] for s in active for h in s.running])
         vocabulary = totals.shape[1]
         # Each beam has one way to end, so among twice as many candidates enough go on.
         best = totals.view(len(active), -1).topk(2 * beams)
@@ -79,38 +98,8 @@ def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[lis
                 kept.append(n)
                 rows += [n * beams + parent for parent in parents]
         if not kept:
-            return [search.ended[0][1] for search in searches]
-        inputs = torch.tensor(kept, device=device) if len(kept) < len(active) else None
-        decoder.keep(torch.tensor(rows, device=device), inputs)
+            return [search.ended for search in searches]
+        inputs = tokens.new_tensor(kept) if len(kept) < len(active) else None
+        decoder.keep(tokens.new_tensor(rows), inputs)
         active = [active[n] for n in kept]
-        tokens = torch.tensor([ids[-1] for s in active for ids in s.running], device=device)
-
-
-class _Search:
-    """One input's beams. Scores and stopping are those of transformers' default beam search."""
-
-    def __init__(self, beams: int, limit: int, decoder: Decoder) -> None:
-        self._beams, self._limit, self._eos_id = beams, limit, decoder.eos_id
-        self._forced = decoder.forced
-        self.running: list[list[int]] = [[] for _ in range(beams)]
-        self.scores = [0.0] + [-torch.inf] * (beams - 1)
-        self.ended: list[tuple[float, list[int]]] = []
-
-    def advance(self, scores: list[float], choices: list[tuple[int, int]]) -> list[int]:
-        """Take the best (beam, token) choices. Returns each new beam's parent; none when done."""
-        length = len(self.running[0]) + 1
-        active = []
-        for rank, (score, (parent, token)) in enumerate(zip(scores, choices, strict=True)):
-            ids = [*self.running[parent], token]
-            if token != self._eos_id and length < self._limit:
-                active.append((score, parent, ids))
-            elif rank < self._beams:
-                self.ended.append((score / (self._forced + length), ids))
-        self.ended = sorted(self.ended, key=lambda ended: -ended[0])[: self._beams]
-        full = len(self.ended) == self._beams
-        if not active or (full and active[0][0] / (self._forced + length) <= self.ended[-1][0]):
-            return []
-        del active[self._beams :]
-        self.scores = [score for score, _, _ in active]
-        self.running = [ids for _, _, ids in active]
-        return [parent for _, parent, _ in active]
+        tokens = tokens.new_tensor([h.ids[-1] for search in active for h in search.running])

@@ -185,6 +185,7 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
         operations=data.operations,
         prefix_sample=data.prefix_sample,
         origin=origin,
+        draft_rules=(),
     )
     choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
 

@@ -169,6 +169,10 @@ class DecodeSettings(Struct, frozen=True, kw_only=True):
     """How `predict` searches for an output."""
 
     beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
+    n_best: Annotated[
+        Annotated[int, Meta(ge=1, le=64)] | None,
+        flag("list so many outputs with their probabilities, as JSON; it takes as many beams"),
+    ] = None
     max_tokens: Annotated[
         Annotated[int, Meta(ge=1, le=16384)] | None,
         flag(

@@ -1,14 +1,18 @@
 """A user's rules and lines as the ids that each kind of model takes, and its outputs as text."""
 
 import logging
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import treeops
 from step_datagen.batches.pairs import encode_text
 from step_datagen.console.flags import suggest
+from step_datagen.decoding.searches import Hypothesis
 from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample, RuleIds
 from step_datagen.formats.model_card import ModelCard
+from step_datagen.pairs.answers import Prediction
 from step_datagen.tokens.text_codec import TextCodec
 from step_datagen.tokens.text_encoder import TextEncoder
 
@@ -27,15 +31,25 @@ def encode_inputs(
 
 
 def decode_outputs(
-    codec: TextCodec, places: Sequence[str], outputs: Sequence[Sequence[int]]
-) -> list[str]:
+    codec: TextCodec, places: Sequence[str], found: Sequence[Sequence[Hypothesis]], n_best: int
+) -> list[list[Prediction]]:
+    """Each input's best prediction or, if `n_best` is more than 1, its most probable ones."""
     end = codec.tokenizer.eos_id
-    if cut := [place for place, ids in zip(places, outputs, strict=True) if ids[-1] != end]:
+    if cut := [place for place, each in zip(places, found, strict=True) if each[0].ids[-1] != end]:
         log.warning(
-            f"{len(cut)} of {len(outputs)} outputs were cut at the length limit "
+            f"{len(cut)} of {len(found)} outputs were cut at the length limit "
             f"(--max-tokens), first that of {cut[0]}"
         )
-    return [codec.decode(ids) for ids in outputs]
+    return [_most_probable(codec, each if n_best > 1 else each[:1])[:n_best] for each in found]
+
+
+def _most_probable(codec: TextCodec, hypotheses: Sequence[Hypothesis]) -> list[Prediction]:
+    """Hypotheses that spell the same text in other tokens are one prediction."""
+    probabilities: defaultdict[str, float] = defaultdict(float)
+    for ids, log_probability in hypotheses:
+        probabilities[codec.decode(ids)] += math.exp(log_probability)
+    predictions = (Prediction(text, min(total, 1.0)) for text, total in probabilities.items())
+    return sorted(predictions, key=lambda prediction: -prediction.probability)
 
 
 def rule_ids_of(card: ModelCard, rules: Mapping[str, str]) -> RuleIds:

@@ -1,7 +1,7 @@
 """What a model is, beyond its weights: the file step.json."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -48,6 +48,15 @@ class Origin(msgspec.Struct, frozen=True):
     fingerprint: str
 
 
+class DraftRule(msgspec.Struct, frozen=True, array_like=True):
+    """What the fine-tuning targets mostly do in a context. `decoding/drafts.py` has the codes."""
+
+    context: tuple[int, ...]
+    action: int
+    hits: int
+    cases: Annotated[int, msgspec.Meta(ge=0)]
+
+
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     kind: Literal["plain", "step", "simple-step", "dep-parse"] = "plain"
@@ -71,6 +80,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     """The end-of-sequence that it was trained with. The first release stored none."""
     adapters: Adapters | None = None
     origin: Origin | None = None
+    draft_rules: tuple[DraftRule, ...] = ()
 
 
 def read_model_card(folder: Path, bundled: Path) -> ModelCard:

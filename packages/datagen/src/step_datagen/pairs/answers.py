@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from step_datagen.console.progress import Interval
 from step_datagen.pairs.texts import escape_line_breaks
@@ -10,24 +11,40 @@ from step_datagen.pairs.texts import escape_line_breaks
 log = logging.getLogger(__name__)
 
 
+class Prediction(NamedTuple):
+    """An output, and the product of its tokens' probabilities, end-of-sequence included."""
+
+    output: str
+    probability: float
+
+
 def answer_batches(
     batches: Iterable[Mapping[str, str]],
-    predict: Callable[[Mapping[str, str]], list[str]],
+    predict: Callable[[Mapping[str, str]], list[list[Prediction]]],
     as_json: bool = False,
+    n_best: bool = False,
 ) -> Iterator[str]:
-    """The lines for each batch of inputs, which are keyed by their places. Blank stays blank."""
-    progress, done = Interval(), 0
+    """The lines for each batch of inputs, which are keyed by their places. Blank stays blank.
+
+    With `n_best` they are JSON, and list all of an input's predictions.
+    """
+    progress, done, blank = Interval(), 0, [Prediction("", 1.0)]
     for batch in batches:
         filled = {place: source for place, source in batch.items() if source}
-        outputs = dict(zip(filled, predict(filled), strict=True))
-        lines = (_line(source, outputs.get(place, ""), as_json) for place, source in batch.items())
-        yield "".join(f"{line}\n" for line in lines)
+        found = dict(zip(filled, predict(filled), strict=True))
+        yield "".join(
+            _line(source, found.get(place, blank), as_json, n_best) + "\n"
+            for place, source in batch.items()
+        )
         done += len(batch)
         if progress.due():
             log.info("%d outputs so far", done)
 
 
-def _line(source: str, output: str, as_json: bool) -> str:
-    if as_json:
-        return json.dumps({"source": source, "output": output}, ensure_ascii=False)
-    return escape_line_breaks(output)
+def _line(source: str, predictions: list[Prediction], as_json: bool, n_best: bool) -> str:
+    if not (as_json or n_best):
+        return escape_line_breaks(predictions[0].output)
+    record = {"source": source, **predictions[0]._asdict()}
+    if n_best:
+        record["n_best"] = [prediction._asdict() for prediction in predictions]
+    return json.dumps(record, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """T5's layers, and a block of them, over real tokens only."""
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -27,17 +28,25 @@ class T5Layers:
         config = t5.config
         self.dtype, self._dropout, self._epsilon = dtype, dropout, config.layer_norm_epsilon
         self._is_relu, self._is_gated = config.feed_forward_proj == "relu", config.is_gated_act
-        self._activate = t5.encoder.block[0].layer[-1].DenseReluDense.act
-        if config.dense_act_fn == "gelu_new":
-            self._activate = partial(functional.gelu, approximate="tanh")
+        self._activate = partial(functional.gelu, approximate="tanh")
+        if config.dense_act_fn != "gelu_new" and not self._is_relu:
+            self._activate = t5.encoder.block[0].layer[-1].DenseReluDense.act
         scaled = getattr(config, "scale_decoder_outputs", False)
         self._output_scale = float(config.d_model**-0.5) if scaled else None
+        self._farthest = config.relative_attention_max_distance
+
+    def linear(self, inputs: Tensor, *weights: Tensor) -> Tensor:
+        return kernels.linear(inputs, *weights)
+
+    def logits(self, decoded: Tensor, weight: Tensor, greedy: bool) -> Tensor:
+        """For a `greedy` search, those that are far from the highest may be estimates."""
+        return kernels.linear(decoded, weight)
 
     def project_in(self, sublayer: Sublayer, hidden: Tensor) -> Tensor:
-        return kernels.linear(self.norm(sublayer.norm, hidden), *sublayer.before)
+        return self.linear(self.norm(sublayer.norm, hidden), *sublayer.before)
 
     def project_out(self, sublayer: Sublayer, mixed: Tensor) -> Tensor:
-        return self.drop(kernels.linear(mixed, *sublayer.after))
+        return self.drop(self.linear(mixed, *sublayer.after))
 
     def feed_forward(self, sublayer: Sublayer, hidden: Tensor) -> Tensor:
         if self._is_relu:
@@ -65,13 +74,20 @@ class T5Layers:
             fused = functional.scaled_dot_product_attention
             return fused(query, key, value, bias, self._dropout, scale=1.0)
 
-    def position_bias(self, stack: Any, length: int, *, last_only: bool = False) -> Tensor:
-        """[1, heads, queries, keys], for all `length` queries or for the last."""
-        attention = stack.block[0].layer[0].SelfAttention
-        first = length - 1 if last_only else 0
-        bias: Tensor = attention.compute_bias(length - first, length, past_seen_tokens=first)
+    def position_bias(self, stack: Any, offsets: Tensor) -> Tensor:
+        """[heads, *offsets.shape], for keys that lie so far after their queries."""
+        table = stack.block[0].layer[0].SelfAttention.relative_attention_bias.weight
+        buckets, first, distances = len(table), torch.zeros_like(offsets), (-offsets).clamp(min=0)
+        if not stack.is_decoder:
+            buckets //= 2
+            first, distances = (offsets > 0) * buckets, offsets.abs()
+        # Half of the buckets hold one distance each, and the others grow logarithmically.
+        near = buckets // 2
+        share = (distances.clamp(min=near) / near).log() / math.log(self._farthest / near)
+        far = (near + (share * (buckets - near)).long()).clamp(max=buckets - 1)
+        bias = functional.embedding(first + distances.where(distances < near, far), table)
         # Fused attention needs the keys to be the innermost dimension.
-        return bias.to(self.dtype).contiguous()
+        return bias.movedim(-1, 0).to(self.dtype).contiguous()
 
     def scale_output(self, decoded: Tensor) -> Tensor:
         """The decoder's last hidden states as the output layer takes them."""

@@ -17,6 +17,7 @@ from step_trainer.batches import MicroBatch, Padding
 from step_trainer.t5 import blocks, kernels
 from step_trainer.t5.decoder import CachedT5Decoder
 from step_trainer.t5.head_layout import HeadLayout, key_mask, rounded, rounded_shape
+from step_trainer.t5.repacked import repacked_layers
 from step_trainer.t5.weights import T5Weights, cross_projections
 
 
@@ -47,7 +48,8 @@ class PackedT5:
     ) -> TrainingPass:
         heads = self._keep_guided_heads(micro) if len(micro.source_guides) else {}
         if not len(micro.target_ids):
-            encoded = self._encode(micro, self.token_embeddings(micro.source_ids), recompute)
+            tokens = self.token_embeddings(micro.source_ids)
+            encoded = self._encode(self._layers, micro, tokens, recompute)
             return TrainingPass(encoded.new_zeros((), dtype=torch.float32), encoded, heads)
         encoded, decoded = self._teacher_force(micro, recompute)
         output, labels = self._weights.output, micro.target_ids
@@ -61,18 +63,18 @@ class PackedT5:
             yield kernels.linear(rows, self._weights.output).float()
 
     def decoder(self, micro: MicroBatch, beams: int, longest: int) -> Decoder:
-        encoded = self._encode(micro, self.token_embeddings(micro.source_ids), False)
-        layout = self._layout(micro.source, 1)
+        layers = self._layers
+        if micro.source_ids.is_cpu and self._dtype == torch.float32 and not self.hooks:
+            layers = repacked_layers(self._t5, len(micro.source.real)) or layers
+        encoded = self._encode(layers, micro, self.token_embeddings(micro.source_ids), False)
+        layout, mask = self._layout(micro.source, 1), key_mask(micro.source, self._dtype)
         # One at a time, since each is replaced by a smaller one as inputs finish.
-        source_cache = [
-            layout.split(kernels.linear(encoded, matrix))[0]
-            for piece in self._weights.source_keys_and_values
-            for matrix in torch.split(piece, self._config.num_heads * self._config.d_kv)
+        parts = [
+            layout.split(layers.linear(encoded, module.weight.to(self._dtype)))[0]
+            for module in cross_projections(self._t5)
         ]
-        mask = key_mask(micro.source, self._dtype)
-        return CachedT5Decoder(
-            self._t5, self._layers, self._weights, source_cache, mask, beams, longest
-        )
+        sources = [blocks.Source(parts[n], parts[n + 1], mask) for n in range(0, len(parts), 2)]
+        return CachedT5Decoder(self._t5, layers, self._weights, sources, beams, longest)
 
     def longest_target(self, source_positions: int) -> int:
         return sys.maxsize
@@ -123,7 +125,7 @@ class PackedT5:
         # One look-up makes one gradient of the embedding matrix, the largest tensor.
         tokens = self.token_embeddings(torch.cat([micro.source_ids, shifted]))
         source_tokens, target_tokens = tokens.split([len(micro.source_ids), len(shifted)])
-        encoded = self._encode(micro, source_tokens, recompute)
+        encoded = self._encode(self._layers, micro, source_tokens, recompute)
 
         source, target = self._grid(micro.source), self._grid(micro.target)
         parts = self._layout(source, 2 * self._config.num_decoder_layers).split(
@@ -132,21 +134,27 @@ class PackedT5:
         mask = key_mask(source, self._dtype)
         sources = [blocks.Source(parts[n], parts[n + 1], mask) for n in range(0, len(parts), 2)]
         # Padding follows a sequence's tokens, so the causal mask hides it too.
-        bias = self._layers.position_bias(self._t5.decoder, target.real.shape[1])
+        bias = self._position_bias(self._t5.decoder, target)
         bias = bias + bias.new_full(bias.shape[2:], -torch.inf).triu(1)
-        decoded = self._run_stack(target_tokens, target, bias, sources, recompute)
+        decoded = self._run_stack(self._layers, target_tokens, target, bias, sources, recompute)
         return encoded, self._layers.scale_output(decoded)
 
-    def _encode(self, micro: MicroBatch, tokens: Tensor, recompute: bool) -> Tensor:
+    def _encode(
+        self, layers: blocks.T5Layers, micro: MicroBatch, tokens: Tensor, recompute: bool
+    ) -> Tensor:
         if (prefixes := self._prefix_vectors(micro)) is not None:
             tokens = torch.cat([prefixes, tokens]).index_select(0, micro.source_order)
         source = self._grid(micro.source)
-        bias = self._layers.position_bias(self._t5.encoder, source.real.shape[1])
-        bias = bias + key_mask(source, self._dtype)
-        return self._run_stack(tokens, source, bias, (), recompute)
+        bias = self._position_bias(self._t5.encoder, source) + key_mask(source, self._dtype)
+        return self._run_stack(layers, tokens, source, bias, (), recompute)
+
+    def _position_bias(self, stack: Any, grid: Padding) -> Tensor:
+        positions = torch.arange(grid.real.shape[1], device=grid.real.device)
+        return self._layers.position_bias(stack, positions - positions[:, None])[None]
 
     def _run_stack(
         self,
+        layers: blocks.T5Layers,
         tokens: Tensor,
         grid: Padding,
         bias: Tensor,
@@ -154,7 +162,6 @@ class PackedT5:
         recompute: bool,
     ) -> Tensor:
         """The decoder if there are `sources`, one for each block, and otherwise the encoder."""
-        layers = self._layers
         sequences = blocks.Sequences(self._layout(grid, 1), self._layout(grid, 3), bias)
         hidden = _with_fillers(layers.drop(tokens), grid)
         for number, block in enumerate(self._weights.decoder if sources else self._weights.encoder):

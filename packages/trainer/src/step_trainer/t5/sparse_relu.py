@@ -30,6 +30,16 @@ def relu_feed_forward(inputs: Tensor, widen: Tensor, narrow: Tensor, rate: float
     return linear(wide.relu_(), narrow)
 
 
+def narrowed(wide: Tensor, outputs_of_neurons: Tensor) -> Tensor:
+    """The layer's second half, without a gradient. It reads only the active neurons' weights."""
+    active = np.flatnonzero(~(wide.numpy() <= 0))
+    if len(active) > _MOST_ACTIVE_SHARE * wide.numel():
+        return wide.relu_() @ outputs_of_neurons
+    tokens, neurons = map(torch.from_numpy, np.divmod(active, wide.shape[1]))
+    values = torch.from_numpy(wide.numpy().take(active))
+    return _product(tokens, neurons, values, len(wide), outputs_of_neurons)
+
+
 class _Sparse(torch.autograd.Function):
     """`active` has the places of the `values` in [token, neuron], in that order."""
 

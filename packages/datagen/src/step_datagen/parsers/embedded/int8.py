@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
-"""Values from -1 to 1, as `_ZERO + _ONE * value`."""
+"""Values from -1 to 1, as `ZERO + ONE * value`."""
 
-_ZERO, _ONE = 128, 127
+ZERO, ONE = 128, 127
 # Without VNNI, x86 adds two products in 16 bits. Weights of 7 bits cannot overflow that.
-_LARGEST_WEIGHT = 63
+LARGEST_WEIGHT = 63
 _GATES = "enter", "forget", "show", "candidate"
 
 
@@ -39,13 +39,13 @@ class Int8Encoder:
             for directions, of_input in zip(layers, ranges, strict=True)
         ]
         self._linears = {
-            name: _session("linear", outputs=(len(layers) * weights, bias))
+            name: int8_session("linear", outputs=(len(layers) * weights, bias))
             for name, (weights, bias) in linears.items()
         }
 
     def prepare(self, vectors: Floats) -> Bytes:
         """Words' vectors as `read` takes them."""
-        scaled: Floats = _ZERO + _ONE * (vectors / self._range).clip(-1, 1)
+        scaled: Floats = ZERO + ONE * (vectors / self._range).clip(-1, 1)
         return scaled.round().astype(np.uint8)
 
     def read(self, inputs: Bytes, running: Sequence[int], keep: NDArray[np.bool]) -> Bytes:
@@ -82,7 +82,7 @@ class Int8Encoder:
             count = words.stop - words.start
             if count > len(hidden):  # Backwards, shorter windows join in.
                 shape = count - len(hidden), self._size
-                hidden = np.concatenate([hidden, np.full(shape, _ZERO, np.uint8)])
+                hidden = np.concatenate([hidden, np.full(shape, ZERO, np.uint8)])
                 cells = np.concatenate([cells, np.zeros(shape, np.float32)])
             given = {"inputs": inputs[words], "hidden": hidden[:count], "cells": cells[:count]}
             hidden, cells = step.run(None, given)
@@ -94,10 +94,10 @@ def _lstm_step(weights: Floats, input_range: NDArray[Any]) -> Any:
     """From weights by gate (input, forget, output, cell) and source (input, output, constant)."""
     ranges = np.concatenate([input_range, np.ones(weights.shape[-1])])[:, None]
     gates = ((gate[:-1] * ranges, gate[-1]) for gate in weights)
-    return _session("lstm_step", **dict(zip(_GATES, gates, strict=True)))
+    return int8_session("lstm_step", **dict(zip(_GATES, gates, strict=True)))
 
 
-def _session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
+def int8_session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
     """What runs a graph of `make_graphs.py` with these weights and biases, on one thread.
 
     They replace its initializers, which are packed once. As inputs they would be at each call.
@@ -105,9 +105,9 @@ def _session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
     import onnxruntime
 
-    arrays = {"step": np.array(1 / _ONE, np.float32), "zero": np.array(_ZERO, np.uint8)}
+    arrays = {"step": np.array(1 / ONE, np.float32), "zero": np.array(ZERO, np.uint8)}
     for name, (weights, bias) in linears.items():
-        scale = (np.abs(weights).max(axis=0).clip(1e-6) / _LARGEST_WEIGHT).astype(np.float32)
+        scale = (np.abs(weights).max(axis=0).clip(1e-6) / LARGEST_WEIGHT).astype(np.float32)
         arrays[f"{name}_weights"] = np.rint(weights / scale).astype(np.int8, order="C")
         arrays[f"{name}_scale"], arrays[f"{name}_bias"] = scale, bias.copy()
     values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(a) for name, a in arrays.items()}

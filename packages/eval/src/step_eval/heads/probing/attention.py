@@ -101,9 +101,10 @@ class AttentionProbe:
         with self._watching(examples, hook) as micro:
             if hook and isinstance(self._backbone, StockCausal):
                 rereading = self._backbone.decoder(micro, 1, max(limits), cached=False)
-                return predicting.greedy(_KeepingAllRows(rereading), limits)
+                found = predicting.greedy(_KeepingAllRows(rereading), examples, limits)
+                return [hypothesis.ids for hypothesis in found]
             decoder = self._backbone.decoder(micro, 1, max(limits))
-        return predicting.greedy(decoder, limits)
+        return [hypothesis.ids for hypothesis in predicting.greedy(decoder, examples, limits)]
 
     @contextmanager
     def _watching(

@@ -1,0 +1,1 @@
+"""The side of decoding that knows only token ids: drafts, and each input's search."""
