@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from step_datagen import StepError
+from step_datagen.batches.cutting import rounded_sizes
 from step_trainer import RunSettings, hardware
 from step_trainer.accumulation import Gradient
 from step_trainer.optimizers import make_optimizer
 from step_trainer.scoring import score_held_out
 from step_trainer.t5 import blocks, kernels, packed
-from step_trainer.t5.head_layout import rounded_sizes
 from tests.trainer.gradients import assert_same, fast, gradients_of, one_at_a_time
 from tests.trainer.small_models import random_examples, small_model
 

@@ -19,7 +19,7 @@ from step_datagen import StepError
 from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import FinetuneSettings, finetune, hardware, load
 from step_trainer.cli import main
-from step_trainer.hub import loading
+from step_trainer.hub import networks
 from step_trainer.logs import TrainingLog
 from tests.trainer.small_models import cut, json_lines, same_weights, zero_half
 
@@ -246,13 +246,13 @@ def test_two_processes_match_one(command, tiny_t5, tmp_path):
 
 
 def test_a_fault_that_may_pass_is_no_damage(command, unbroken, tmp_path, monkeypatch, capsys):
-    out, real = shutil.copytree(unbroken, tmp_path / "run"), loading.load_network
+    out, real = shutil.copytree(unbroken, tmp_path / "run"), networks.load_network
 
     def failing(place):
         if place.endswith("step-00000006"):
             raise OSError(errno.EIO, "Input/output error")
         return real(place)
 
-    monkeypatch.setattr(loading, "load_network", failing)
+    monkeypatch.setattr(networks, "load_network", failing)
     assert main([*command, str(out)]) == 1
     assert "Input/output error" in capsys.readouterr().err and len(checkpoints_in(out)) == 3

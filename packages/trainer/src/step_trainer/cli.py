@@ -19,7 +19,7 @@ from step_datagen import (
     read_input_batches,
     read_pair_records,
 )
-from step_datagen.console.command import CommandParser, run_command
+from step_datagen.console.command import CommandParser, run_command, starting_up
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import BUNDLED, read_card
@@ -141,7 +141,8 @@ def _predict(flags: argparse.Namespace) -> None:
     # Checked before torch and the weights are loaded, so that a typo is reported at once.
     rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
     run = from_flags(RunSettings, flags)
-    model = step_trainer.load(flags.model, run.device)
+    with starting_up():
+        model = step_trainer.load(flags.model, run.device, bare=True)
     model.preset, pair_format = run.preset, from_flags(PairFormat, flags)
     batches = read_input_batches(flags.file, flags.input_format, pair_format, flags.split_words)
     predict = partial(model.predict_placed, rules=rules, settings=settings)

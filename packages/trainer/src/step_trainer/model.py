@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 import safetensors.torch
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -37,7 +36,6 @@ from step_trainer.backbone import Backbone, Setup
 from step_trainer.batches import MicroBatch, collate
 from step_trainer.flat_weights import state_on_cpu
 from step_trainer.settings import DecodeSettings
-from step_trainer.stock.backbones import stock_backbone
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
 
@@ -209,8 +207,11 @@ class Model(nn.Module):
         compiled: bool = False,
     ) -> Backbone:
         """What runs the network with its present weights. A `dropout` of None is its own."""
-        packed = is_t5(self.network) and not self.card.adapters
-        return (PackedT5 if packed else stock_backbone)(self.setup(dtype, dropout, compiled))
+        if is_t5(self.network) and not self.card.adapters:
+            return PackedT5(self.setup(dtype, dropout, compiled))
+        from step_trainer.stock.backbones import stock_backbone  # It imports transformers.
+
+        return stock_backbone(self.setup(dtype, dropout, compiled))
 
     def setup(self, dtype: torch.dtype, dropout: float | None, compiled: bool) -> Setup:
         tokens: tuple[int, int | None] = self.network.config.eos_token_id, None
@@ -286,6 +287,8 @@ def fingerprint_of(module: nn.Module) -> str:
 @contextmanager
 def no_progress_bars() -> Iterator[None]:
     """Hide the bars that transformers shows while it loads or saves."""
+    import transformers
+
     bars: Any = transformers.utils.logging
     shown = bars.is_progress_bar_enabled()
     bars.disable_progress_bar()

@@ -66,3 +66,21 @@ def attention_pairs(source: int, target: int) -> int:
 def example_of_lengths(source: int, target: int) -> EncodedExample:
     """A stand-in that costs as much memory as any example of these lengths."""
     return EncodedExample((), [0] * source, [0] * target)
+
+
+def rounded_shape(shape: Shape) -> Shape:
+    """The shape with the fillers that bring it to `rounded_sizes`."""
+    examples, *source = rounded_sizes(shape.examples, shape.source_tokens, shape.longest_source)
+    _, *target = rounded_sizes(shape.examples, shape.target_tokens, shape.longest_target)
+    return Shape(examples, source[0], target[0], source[1], target[1], *shape[5:])
+
+
+def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:
+    """One of the few sizes that `--compile` and AMX run, with a filler sequence and token."""
+    return _round_up(sequences + 1, 2), _round_up(tokens + 1, 64), _round_up(longest, 16)
+
+
+def _round_up(size: int, least_step: int) -> int:
+    """There are four sizes for each doubling, so at most a fifth of a large one is filler."""
+    step = max(least_step, 1 << max(0, size.bit_length() - 3))
+    return -(-size // step) * step

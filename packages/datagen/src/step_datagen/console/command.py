@@ -1,12 +1,14 @@
 """Running a command: its argument parser, its log, and one way to report a user's mistake."""
 
 import argparse
+import gc
 import io
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +74,17 @@ def show_logs() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("step_datagen", "step_trainer", "step_eval"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """For loading what stays to the end. Searching it for garbage takes a tenth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:

@@ -18,12 +18,12 @@ from torch.nn.utils.rnn import pad_sequence
 from step_datagen import EncodedExample, Instances, StepError
 from step_datagen.console.progress import with_progress
 from step_datagen.formats.model_card import BASE_FILE
+from step_datagen.formats.model_folder import BASE_VERSION, DIFFERENCE_FILE, Base, read_base
 from step_datagen.storage.resuming import require_same
 from step_datagen.storage.staging import staged_folder
 from step_datagen.storage.stored_json import write_json
 from step_trainer import Model, load
-from step_trainer.hub import difference
-from step_trainer.hub.difference import Base, RoundedMatrix
+from step_trainer.hub.difference import RoundedMatrix
 from step_trainer.model import fingerprint_of
 
 _INSTANCES, _BATCH = 512, 16
@@ -55,7 +55,7 @@ def compress(
     if card.kind != "step" or card.adapters or not trained.network.config.is_encoder_decoder:
         raise StepError("only a sequence-to-sequence STEP model without LoRA can be compressed")
     asked = {"model": trained.fingerprint(), "max_mb": megabytes}
-    if earlier := difference.read_base(os.fspath(out)):
+    if earlier := read_base(os.fspath(out)):
         require_same(earlier.settings, asked, out)
         return
     examples = [
@@ -72,13 +72,13 @@ def compress(
     whole = {name: weight for name, weight in changed.items() if name not in sensitivities}
     roundings = {n: _Rounding(changed[n] - start[n], found) for n, found in sensitivities.items()}
 
-    with staged_folder(out, last=difference.DIFFERENCE_FILE) as staging:
+    with staged_folder(out, last=DIFFERENCE_FILE) as staging:
         trained.save_vectors_and_card(staging, [])
         identity = original.home or base, fingerprint_of(original.network)
-        write_json(staging / BASE_FILE, Base(difference.VERSION, *identity, asked))
+        write_json(staging / BASE_FILE, Base(BASE_VERSION, *identity, asked))
         room = int(megabytes * 1e6) - sum(file.stat().st_size for file in staging.iterdir())
-        (staging / difference.DIFFERENCE_FILE).write_bytes(_fit(roundings, whole, room))
-        trained.save_vectors_and_card(staging, [staging / difference.DIFFERENCE_FILE])
+        (staging / DIFFERENCE_FILE).write_bytes(_fit(roundings, whole, room))
+        trained.save_vectors_and_card(staging, [staging / DIFFERENCE_FILE])
 
 
 def _measure(

@@ -4,29 +4,14 @@ import gzip
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.formats.model_card import BASE_FILE
-from step_datagen.storage.stored_json import Damaged, read_versioned
+from step_datagen.formats.model_folder import DIFFERENCE_FILE, Base, read_base
 from step_trainer.hub.names import locate
 from step_trainer.model import fingerprint_of
-
-VERSION = 1
-DIFFERENCE_FILE = "difference.safetensors.gz"
-
-
-class Base(msgspec.Struct, frozen=True):
-    """The network that a difference is added to."""
-
-    version: int
-    name: str
-    fingerprint: str
-    settings: dict[str, Any] = {}
-    """What the difference was made from, and with which limit."""
 
 
 class RoundedMatrix(NamedTuple):
@@ -39,15 +24,6 @@ class RoundedMatrix(NamedTuple):
     def values(self) -> Tensor:
         # Nothing is summed, so every processor gives the same bits.
         return self.codes * self.row_scales[:, None] * self.column_scales
-
-
-def read_base(place: str) -> Base | None:
-    """The base of the model in `place`, if that is stored as a difference."""
-    if not Path(place, DIFFERENCE_FILE).exists():
-        return None
-    if not (path := Path(place, BASE_FILE)).exists():
-        raise Damaged(f"{place} is damaged: it has no {BASE_FILE}", "Restore it from a copy.")
-    return read_versioned(path, Base, VERSION)
 
 
 def tokenizer_name(model: str) -> str:

@@ -3,20 +3,49 @@
 import os
 from typing import Any
 
+import safetensors.torch
 import torch
 import transformers
+from torch import Tensor
+from transformers.utils.hub import cached_file
 
 from step_datagen import StepError
 from step_datagen.formats.model_card import Origin
+from step_datagen.formats.model_folder import (
+    loading_failure,
+    refuse_step_model_on_hub,
+    require_usable_config,
+)
+from step_datagen.tokens.model_files import find_files
+from step_trainer.hardware import is_out_of_memory
+from step_trainer.hub import published
+from step_trainer.hub.names import BUNDLED
 from step_trainer.model import fingerprint_of, no_progress_bars
 from step_trainer.t5.packed import is_t5
 
 _TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 
 
+def open_network(place: str) -> tuple[Any, Tensor | None]:
+    """The network, and a prefix if it is the published checkpoint."""
+    try:
+        with no_progress_bars():
+            config, _ = transformers.PretrainedConfig.get_config_dict(place)
+            if published.is_published(config):
+                return published.from_published(place, config, _read_weights(place))
+            require_usable_config(place, config, transformers.CONFIG_MAPPING)
+            network = load_network(place)
+    except StepError:
+        raise
+    except Exception as error:  # transformers, the Hub and torch's loader share no base class.
+        raise loading_failure(place, error, BUNDLED.name, is_out_of_memory(error)) from None
+    refuse_step_model_on_hub(place)
+    return network, None
+
+
 def load_network(place: str) -> Any:
     """The transformers model of a name or folder, once its weights are known to fit its config."""
-    config = _load_config(place)
+    config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
     tokens = _share_token_ids(config)
     seq2seq, causal = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
     loader: Any = seq2seq if config.is_encoder_decoder else causal
@@ -56,9 +85,8 @@ def blend_network(network: Any, origin: Origin | None, share: float) -> None:
     if origin is None:
         raise StepError("the model does not record what it was pre-trained from")
     try:
-        with no_progress_bars():
-            base = load_network(origin.name)
-    except Exception as error:  # transformers and the Hub share no base class.
+        base, _ = open_network(origin.name)
+    except StepError as error:
         raise StepError(f"cannot load {origin.name}, which it was pre-trained from") from error
     if fingerprint_of(base) != origin.fingerprint:
         raise StepError(f"{origin.name} has changed since the model was pre-trained from it")
@@ -85,14 +113,7 @@ def _share_token_ids(config: Any) -> dict[str, Any]:
     return tokens
 
 
-def _load_config(place: str) -> Any:
-    stored, _ = transformers.PretrainedConfig.get_config_dict(place)
-    if "auto_map" in stored and stored.get("model_type") not in transformers.CONFIG_MAPPING:
-        raise StepError(f"{place} needs code of its own to load, and we never run that")
-    if "quantization_config" in stored:
-        raise StepError(f"{place} is quantized, and cannot be trained. Name its original.")
-    if stored.get("step_export"):
-        raise StepError(
-            f"{place} is an export, for transformers. Name the model that it was made from."
-        )
-    return transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+def _read_weights(place: str) -> dict[str, Tensor]:
+    if found := find_files(place, "model.safetensors"):
+        return safetensors.torch.load_file(found["model.safetensors"])
+    return dict(torch.load(str(cached_file(place, "pytorch_model.bin")), "cpu", weights_only=True))

@@ -10,8 +10,6 @@ from torch import Tensor
 
 from step_datagen import StepError
 
-TOKENIZER = "google-t5/t5-base"
-
 _NETWORK, _PREFIX, _EXAMPLES = "model.", "prefix_embedding", "prefix_init_tensor"
 _NOT_OF_T5 = (
     "model_type",

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.pytorch_utils import Conv1D
 
 # Eight times the usual alpha, so that the learning rates of full training suit adapters too.
 _ALPHA = 128
@@ -14,6 +13,8 @@ _ALPHA = 128
 
 def add_adapters(network: Any, rank: int, seed: int) -> None:
     """Give each linear layer but the output layer an update, which starts at zero."""
+    from transformers.pytorch_utils import Conv1D
+
     generator, head = torch.Generator().manual_seed(seed), network.get_output_embeddings()
     for module in network.modules():
         if isinstance(module, nn.Linear | Conv1D) and module is not head:
@@ -45,7 +46,7 @@ def _adapted(network: Any) -> Iterator[Any]:
 def _as_linear(module: Any) -> Tensor:
     """The weight as [outputs, inputs]. GPT-2 keeps it transposed."""
     weight: Tensor = module.weight
-    return weight.T if isinstance(module, Conv1D) else weight
+    return weight if isinstance(module, nn.Linear) else weight.T
 
 
 def _scale(module: Any) -> float:

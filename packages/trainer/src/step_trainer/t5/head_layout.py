@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_datagen.batches.cutting import Shape
+from step_datagen.batches.cutting import rounded_sizes
 from step_trainer.batches import Padding
 from step_trainer.t5 import kernels
 
@@ -65,21 +65,3 @@ def rounded(padding: Padding) -> Padding:
     slots = padding.slot_of_token + padding.slot_of_token // length * (all_length - length)
     slots = functional.pad(slots, (0, all_tokens - tokens), value=sequences * all_length)
     return Padding(real, token_of_slot.flatten(), slots)
-
-
-def rounded_shape(shape: Shape) -> Shape:
-    """The shape with the fillers that `rounded` adds."""
-    examples, *source = rounded_sizes(shape.examples, shape.source_tokens, shape.longest_source)
-    _, *target = rounded_sizes(shape.examples, shape.target_tokens, shape.longest_target)
-    return Shape(examples, source[0], target[0], source[1], target[1], *shape[5:])
-
-
-def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:
-    """One of the few sizes that `--compile` and AMX run, with a filler sequence and token."""
-    return _round_up(sequences + 1, 2), _round_up(tokens + 1, 64), _round_up(longest, 16)
-
-
-def _round_up(size: int, least_step: int) -> int:
-    """There are four sizes for each doubling, so at most a fifth of a large one is filler."""
-    step = max(least_step, 1 << max(0, size.bit_length() - 3))
-    return -(-size // step) * step
