@@ -21,6 +21,7 @@ from step_datagen import (
 )
 from step_datagen.console.command import CommandParser, run_command, starting_up
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
+from step_datagen.exports.checking import read_check_file
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import BUNDLED, read_card
 from step_trainer.settings import (
@@ -43,12 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_pretrain_flags(parser.add_command("pretrain", _pretrain))
     _add_finetune_flags(parser.add_command("finetune", _finetune))
     _add_predict_flags(parser.add_command("predict", _predict, DecodeSettings))
-    export = parser.add_command("export", _export)
-    export.require("--model", "NAME|PATH", _MODEL)
-    export.require("--out", "DIR", "a new or empty folder")
-    add_rule_flag(export, "a rule that a pre-trained model is to apply")
-    export.add_argument("--push", metavar="REPO", help="upload it to the Hub, as USER/NAME")
-    export.add_argument("--overwrite", action="store_true", help="replace an earlier export")
+    _add_export_flags(parser.add_command("export", _export))
     return run_command(parser, argv)
 
 
@@ -89,15 +85,31 @@ def _add_predict_flags(command: CommandParser) -> None:
     split = 'split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."'
     command.add_argument("--split-words", action="store_true", help=split)
     command.add_argument("--json", action="store_true", help="print source, output and probability")
-    reading = command.add_argument_group("reading the inputs")
-    add_flags(reading, PairFormat, without=["target_column"])
-    reading.add_argument(
+    _add_input_flags(command.add_argument_group("reading the inputs"))
+    add_flags(command, RunSettings, without={*RunSettings.__struct_fields__} - {"device", "preset"})
+    command.show_first("--rule", "--split-words", "--json", "--n-best", "--beams")
+
+
+def _add_export_flags(command: CommandParser) -> None:
+    command.require("--model", "NAME|PATH", _MODEL)
+    command.require("--out", "DIR", "a new or empty folder")
+    formats, runs = ("transformers", "ctranslate2"), "what runs it; ctranslate2 is in int8"
+    command.add_argument("--format", choices=formats, default=formats[0], help=runs)
+    compare = "count the outputs that equal predict's on these inputs (default: the dev set)"
+    command.add_argument("--check", metavar="FILE", help=compare)
+    add_rule_flag(command, "a rule that a pre-trained model is to apply")
+    command.add_argument("--push", metavar="REPO", help="upload it to the Hub, as USER/NAME")
+    command.add_argument("--overwrite", action="store_true", help="replace an earlier export")
+    _add_input_flags(command.add_argument_group("reading --check"))
+
+
+def _add_input_flags(group: argparse._ArgumentGroup) -> None:
+    add_flags(group, PairFormat, without=["target_column"])
+    group.add_argument(
         "--input-format",
         choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
         help="default: by the extension, or else CoNLL-U or one input a line",
     )
-    add_flags(command, RunSettings, without={*RunSettings.__struct_fields__} - {"device", "preset"})
-    command.show_first("--rule", "--split-words", "--json", "--n-best", "--beams")
 
 
 def _by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
@@ -129,9 +141,11 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 
 def _export(flags: argparse.Namespace) -> None:
-    """Write a folder that stock transformers runs, with a model card."""
+    """Write a folder that stock transformers or CTranslate2 runs, with a model card."""
     rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
-    step_trainer.export(flags.model, flags.out, rules, push=flags.push, overwrite=flags.overwrite)
+    check = read_check_file(flags.check, flags.input_format, from_flags(PairFormat, flags))
+    options = {name: getattr(flags, name) for name in ("format", "push", "overwrite")}
+    step_trainer.export(flags.model, flags.out, rules, check=check, **options)
     print(flags.out)
 
 

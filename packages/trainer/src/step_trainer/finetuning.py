@@ -12,11 +12,12 @@ from msgspec.structs import asdict, replace
 from step_datagen import StepError
 from step_datagen.batches.pairs import EncodedPairs, Pairs, escaped_in
 from step_datagen.console.flags import validate, warn_of_no_effect
+from step_datagen.console.run_log import Track
 from step_datagen.decoding.drafts import learn_draft_rules
+from step_datagen.exports.checking import store_dev_sources
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning
 from step_trainer.hardware import reporting_out_of_memory
-from step_trainer.logs import Track
 from step_trainer.model import Model
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import (
@@ -92,6 +93,8 @@ def finetune(
 
     job = _make_job(model, plan, train, dev_set, after_epoch)
     with open_run(model, job, run, folder, identity, track) as training:
+        if folder:
+            store_dev_sources(folder.path, [pair[0] for pair in dev or ()])
         training.train()
         _restore_best(training)
         scores = {}

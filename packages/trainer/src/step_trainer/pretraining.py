@@ -20,12 +20,12 @@ from step_datagen.batches.pretraining_data import (
 from step_datagen.batches.sources import example_of, shard_source
 from step_datagen.batches.tree_source import TreeSource
 from step_datagen.console.flags import validate, warn_of_no_effect
+from step_datagen.console.run_log import Track
 from step_datagen.formats.model_card import Origin
 from step_datagen.storage.paths import Paths
 from step_trainer import fast_recipe
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.hardware import reporting_out_of_memory
-from step_trainer.logs import Track
 from step_trainer.model import Model, fingerprint_of
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import (

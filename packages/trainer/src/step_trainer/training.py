@@ -15,13 +15,14 @@ from step_datagen import StepError
 from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.sources import BatchSource
 from step_datagen.console.progress import Interval
+from step_datagen.console.run_log import Track
 from step_datagen.console.stopping import StopRequest, deferred_stop
 from step_datagen.formats.model_card import Stage
 from step_datagen.storage.resuming import Settings
 from step_trainer import hardware
 from step_trainer.accumulation import Gradient, PreparedBatch
 from step_trainer.checkpoints import ResumeState, TrainingFolder
-from step_trainer.logs import Diverged, Track, TrainingLog
+from step_trainer.logs import Diverged, TrainingLog, open_tensorboard
 from step_trainer.model import Model
 from step_trainer.optimizers import set_learning_rate, state_bytes
 from step_trainer.settings import FinetunePlan, PretrainSettings, RunSettings
@@ -84,7 +85,8 @@ class Training:
         )
         self.log = TrainingLog(job.steps, processes, track if self._is_main else None)
         if folder and self._is_main:
-            self.log.open_files(folder.path, self.state, run.tensorboard)
+            board = open_tensorboard(folder.path, self.state.step) if run.tensorboard else None
+            self.log.open_files(folder.path, self.state.step, self.state.unevaluated, board)
         self._since_save = Interval(60 * run.save_minutes)
 
     def train(self) -> None:

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+from step_datagen.console.run_log import HELD_OUT_FILE, STEPS_FILE
 from step_datagen.storage.checkpoint_folder import CARD_FILE
 from step_datagen.storage.json_lines import read_rows
 from step_trainer.checkpoints import TrainingFolder
-from step_trainer.logs import HELD_OUT_FILE, STEPS_FILE
 
 
 def read_training_record(

@@ -1,4 +1,4 @@
-"""The prefix as new tokens of a network, which it reads and never writes."""
+"""An export's weights: the prefix as tokens that are never written, and states that suit int8."""
 
 from typing import Any
 
@@ -37,6 +37,35 @@ def append_prefix(network: Any, vectors: Tensor) -> list[int]:
         if getattr(config, "vocab_size", None) == first:
             config.vocab_size += len(vectors)
     return list(range(first, first + len(vectors)))
+
+
+def spread_outliers(t5: Any) -> None:
+    """Rotate the hidden states, as QuaRot does (Ashkboos et al., 2024). No probability changes.
+
+    A few of T5's channels are 100 times the others, which int8 would round away. An RMS norm
+    without gains is the same in any basis, so the layers that read it take its gains over.
+    """
+    _untie(t5)
+    t5.lm_head.weight -= t5.lm_head.weight.mean(0)  # All logits shift alike.
+    width, encoder_norm = t5.config.d_model, t5.encoder.final_layer_norm
+    rotation = torch.linalg.qr(torch.randn(width, width, generator=torch.Generator())).Q
+    reads = {t5.lm_head: t5.decoder.final_layer_norm}
+    for layer in (
+        layer for block in [*t5.encoder.block, *t5.decoder.block] for layer in block.layer
+    ):
+        for name, module in layer.named_modules():
+            if name.endswith((".o", ".wo")):
+                module.weight.data = rotation.T @ module.weight
+            elif name in ("EncDecAttention.k", "EncDecAttention.v"):
+                reads[module] = encoder_norm
+            elif isinstance(module, nn.Linear):
+                reads[module] = layer.layer_norm
+    for linear, norm in reads.items():
+        linear.weight.data = (linear.weight * norm.weight) @ rotation
+    for norm in reads.values():
+        norm.weight.fill_(1)
+    for table in {t5.shared.weight, t5.encoder.embed_tokens.weight, t5.decoder.embed_tokens.weight}:
+        table.data = table @ rotation
 
 
 def _untie(network: Any) -> None:

@@ -1,6 +1,7 @@
 """A tokenizer that does by itself what `predict` does around the network."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ _COMMON_CHARACTERS = (
 )
 """A stock tokenizer needs a rule for each character that it restores, so it cannot have all."""
 _RUNS_OF_SPACES = {count: f"&#32*{count};" for count in range(32, 1, -1)}
+_NEVER = -1e4  # As the log-probability of a piece.
 
 
 class Surroundings(NamedTuple):
@@ -87,6 +89,25 @@ def write_tokenizer(
     }
     (folder / "tokenizer_config.json").write_text(json.dumps({**own, **settings}, indent=2))
     return int(tokenizer.token_to_id(pad) or 0)
+
+
+def copy_without_special_tokens(original: Path, copy: Path) -> None:
+    """For `tokenizers` by itself, which would read a special token's name in a text as that token.
+
+    They become pieces of the vocabulary that no text is cut into, and that decode as nothing.
+    """
+    stored = json.loads(original.read_bytes())
+    added, vocabulary = stored["added_tokens"], stored["model"]["vocab"]
+    for token in sorted(added, key=lambda token: token["id"]):
+        if isinstance(vocabulary, dict):
+            vocabulary[token["content"]] = token["id"]
+        elif token["id"] >= len(vocabulary):
+            vocabulary.append([token["content"], _NEVER])
+    names = "|".join(re.escape(token["content"]) for token in added if token["special"])
+    skip = {"type": "Replace", "pattern": {"Regex": rf"\A(?:{names})\z"}, "content": ""}
+    stored["decoder"]["decoders"].insert(0, skip)
+    stored["added_tokens"] = [token for token in added if not token["special"]]
+    copy.write_text(json.dumps(stored, ensure_ascii=False), encoding="utf-8")
 
 
 def _without_sentinels(encoder: TextEncoder, embeddings: int) -> Tokenizer:

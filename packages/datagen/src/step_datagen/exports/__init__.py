@@ -1,0 +1,1 @@
+"""The parts of an export that are text and files: its tokenizer, its card and its check."""
