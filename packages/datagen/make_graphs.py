@@ -1,14 +1,14 @@
-"""Writes the two ONNX graphs that run the embedded parser. It needs `pip install onnx`.
+"""Writes the ONNX graphs of the embedded parser and of decoding. It needs `pip install onnx`.
 
 They are stored, since importing `onnx` takes a second. Every weight in them is a stand-in, which
-`int8.py` replaces by name. No value has a shape, so they fit a parser of any width.
+`sessions.py` replaces by name. No value has a shape, so they fit a model of any width.
 """
 
 from pathlib import Path
 
 import onnx
 
-FOLDER = Path(__file__).parent / "src/step_datagen/parsers/embedded/graphs"
+FOLDER = Path(__file__).parent / "src/step_datagen/graphs"
 GATES = "enter", "forget", "show", "candidate"
 HEADER = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
 BYTE_SCALE = "float step = {0}, uint8 zero = {0}"
@@ -27,6 +27,11 @@ LINEAR = f"""
     linear (uint8[] states) => (float[] outputs) <{BYTE_SCALE}, {weights_of("outputs")}> {{
         {linear("outputs", "states")}
     }}
+"""
+PRODUCT = """
+    product (float[] inputs) => (float[] outputs) <float weights = {0}> {
+        outputs = com.microsoft.FusedMatMul<transB = 1>(inputs, weights)
+    }
 """
 LSTM_STEP = f"""
     lstm_step (uint8[] inputs, uint8[] hidden, float[] cells)
@@ -48,6 +53,6 @@ LSTM_STEP = f"""
 """
 
 if __name__ == "__main__":
-    for graph in LINEAR, LSTM_STEP:
+    for graph in LINEAR, PRODUCT, LSTM_STEP:
         model = onnx.parser.parse_model(HEADER + graph)
         onnx.save(model, FOLDER / f"{model.graph.name}.onnx")

@@ -1,3 +1,4 @@
+import json
 import os
 import select
 import subprocess
@@ -43,6 +44,36 @@ def test_predict_prints_what_the_library_does(predict, step_model):
     assert found[:2] == (0, expected + "\n")
 
 
+def test_predict_starts_without_transformers(step_folder):
+    code = "import sys, step_trainer.cli as c; sys.exit(c.main() or 'transformers' in sys.modules)"
+    command = [sys.executable, "-c", code, "predict", "--model", step_folder, "--max-tokens", "2"]
+    assert subprocess.run(command, input=b"a b\n", capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize(("flags", "count"), [("--json", 1), ("--n-best 1", 1), ("--n-best 3", 3)])
+def test_json_has_the_librarys_probabilities(predict, step_model, flags, count):
+    (expected,) = step_model.predict_n_best(["Mary saw a cat"], n_best=count, max_tokens=3)
+    probabilities = [prediction.probability for prediction in expected]
+    assert len({prediction.output for prediction in expected}) == count
+    assert probabilities == sorted(probabilities, reverse=True) and 0 < sum(probabilities) <= 1
+
+    _, out, _ = predict("Mary saw a cat\n\n", *flags.split(), "--max-tokens", "3")
+    record, blank = map(json.loads, out.splitlines())
+    wanted = [{"output": o, "probability": pytest.approx(p, rel=1e-2)} for o, p in expected]
+    assert record.pop("n_best", None) == (wanted if "n-best" in flags else None)
+    assert record == {"source": "Mary saw a cat"} | wanted[0]
+    assert (blank["output"], blank["probability"]) == ("", 1)
+
+
+def test_one_text_in_other_tokens_is_one_prediction(step_model, monkeypatch):
+    (cat, end), (dog, _), padding = *map(step_model.codec.encode, ["cat", "dog"]), 0
+    found = [[dog, end], [cat, end], [padding, cat, end]]
+    monkeypatch.setattr(Model, "decode", lambda *_: [[Hypothesis(ids, -2.0) for ids in found]])
+    ((first, second),) = step_model.predict_n_best(["a"], n_best=3)
+    assert (first, second.output) == (("cat", 2 * second.probability), "dog")
+    assert step_model.predict(["a"], beams=3) == ["dog"]
+
+
 def test_one_line_comes_out_for_each_that_goes_in(predict, echo):
     assert predict("\ufeffa b\r\n\r\n</s> {c}")[1] == "a b\n\n</s> {c}\n"
     assert predict("")[1] == ""
@@ -63,6 +94,7 @@ def test_raw_text_can_be_split(predict, echo):
         ("--rule obj=revv", "'rev'"),
         ("--rule nsubjj=rev", "'nsubj'"),
         ("--beams 0", "--beams"),
+        ("--n-best 65", "--n-best"),
         ("--device tpu", "--device tpu"),
         ("--device cuda:99", "no cuda:99"),
         ("--model ./no/such/folder", "no such folder"),
@@ -75,10 +107,10 @@ def test_a_mistake_gives_one_message(predict, flags, message):
 
 def test_finetune_then_predict(predict, step_folder, tmp_path):
     pairs, out = tmp_path / "pairs.csv", tmp_path / "out"
-    pairs.write_text("source;target\r\na b;b a\r\n")
+    pairs.write_text("source;target\r\na b;b a\r\nb a;a b\r\n")
     flags = ["--model", step_folder, "--train", pairs, "--dev", pairs, "--out", out, "--epochs", 2]
     assert main(["finetune", *map(str, flags)]) == 0
-    assert read_card(out).finetuned
+    assert read_card(out).finetuned and read_card(out).draft_rules
     assert predict("a b", "--max-tokens", "3", model=out)[0] == 0
     assert "only pre-trained STEP" in predict("a b", "--rule", "obj=rev", model=out)[2]
 

@@ -65,7 +65,7 @@ class Decoder(Protocol):
 
 
 @runtime_checkable
-class DraftReader(Protocol):
+class DraftReader(Decoder, Protocol):
     """A `Decoder` that can also read several tokens of each row in one pass."""
 
     def read(self, tokens: Sequence[Sequence[int]], starts: Sequence[int]) -> Tensor:

@@ -64,15 +64,15 @@ def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch
         source_ids=torch.from_numpy(_array(chain.from_iterable(e.source_ids for e in examples))),
         source_order=torch.from_numpy(order),
         target_ids=torch.from_numpy(_array(chain.from_iterable(e.target_ids for e in examples))),
-        source=padding_of(sources),
-        target=padding_of(_array(len(e.target_ids) for e in examples)),
+        source=_padding(sources),
+        target=_padding(_array(len(e.target_ids) for e in examples)),
         source_guides=torch.from_numpy(source_guides.reshape(-1, 5)),
         target_guides=torch.from_numpy(_array(chain.from_iterable(g.target for g in guides))),
         longest=max(sum(example.lengths(tuned_prefix)) for example in examples),
     )
 
 
-def padding_of(lengths: NDArray[np.int64]) -> Padding:
+def _padding(lengths: NDArray[np.int64]) -> Padding:
     real = np.arange(lengths.max()) < lengths[:, None]
     # A padding slot repeats the token before it. Attention masks it, so any finite value does.
     parts = real, real.cumsum() - 1, np.flatnonzero(real)

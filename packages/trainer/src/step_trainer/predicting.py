@@ -55,23 +55,23 @@ def greedy(
 ) -> list[Hypothesis]:
     """Each input's most likely token at each position, up to its limit."""
     searches = batch = [
-        GreedySearch(example.source_ids, limit, start, decoder.eos_id, drafter)
+        GreedySearch(example.source_ids, limit, start, decoder.eos_id)
         for example, limit, start in zip(inputs, limits, decoder.start.tolist(), strict=True)
     ]
-    reader = decoder if drafter and isinstance(decoder, DraftReader) else None
+    reader = decoder if isinstance(decoder, DraftReader) else None
+    most_drafting = _MOST_DRAFTING_ROWS[decoder.start.device.type] if reader else 0
     while True:
-        if reader and len(batch) <= _MOST_DRAFTING_ROWS[decoder.start.device.type]:
-            proposals = [search.propose(len(batch)) for search in batch]
-        else:
-            proposals = [[search.newest] for search in batch]
+        drafting = drafter if len(batch) <= most_drafting else None
+        proposals = [search.propose(len(batch), drafting) for search in batch]
         if reader:
             logits = reader.read(proposals, [len(search.ids) for search in batch])
         else:
-            logits = decoder.step(decoder.start.new_tensor(proposals)[:, 0])
+            logits = decoder.step(decoder.start.new_tensor([search.newest for search in batch]))
+            logits = logits[[not search.finished for search in batch]]
         log_probabilities, best = logits.log_softmax(-1, dtype=torch.float32).max(-1)
-        choices, first = (best.tolist(), log_probabilities.tolist()), 0
+        choices = zip(best.tolist(), log_probabilities.tolist(), strict=True)
         for search in batch:
-            first = search.advance(*choices, first)
+            search.advance(choices)
         active = [row for row, search in enumerate(batch) if not search.finished]
         if not active:
             return [Hypothesis(search.ids, search.log_probability) for search in searches]

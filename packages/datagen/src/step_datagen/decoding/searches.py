@@ -1,7 +1,8 @@
 """One input's search for its output, greedy or with beams. The trainer supplies the scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from step_datagen.decoding.drafts import Cursor, Drafter
@@ -21,45 +22,40 @@ class Hypothesis(NamedTuple):
 
 
 class GreedySearch:
-    """Takes the most likely token at each position. Without a `drafter` it drafts nothing."""
+    """Takes the most likely token at each position."""
 
-    def __init__(
-        self, source: Sequence[int], limit: int, start: int, eos_id: int, drafter: Drafter | None
-    ) -> None:
-        self._limit, self._eos_id, self._drafter = limit, eos_id, drafter
+    def __init__(self, source: Sequence[int], limit: int, start: int, eos_id: int) -> None:
+        self._limit, self._eos_id = limit, eos_id
         self._cursor, self._cursor_length = Cursor(source), 0
-        self._draft: list[int] = []
+        self._proposal: list[int] = []
         self.ids: list[int] = []
         self.newest, self.log_probability, self.finished = start, 0.0, False
 
-    def propose(self, rows: int) -> list[int]:
+    def propose(self, rows: int, drafter: Drafter | None) -> list[int]:
         """What the decoder is to read next, in a batch of `rows`: the newest token, and a draft."""
-        if self._drafter and not self.finished:
+        self._proposal = [] if self.finished else [self.newest]
+        if drafter and not self.finished:
             for token in self.ids[self._cursor_length :]:
                 self._cursor = self._cursor.after(token)
             self._cursor_length = len(self.ids)
             least_chance = 1 / (1 + _TOKENS_IN_A_CACHE + _TOKENS_IN_A_PASS / rows)
             longest = max(_LONGEST_DRAFT // rows, _LONGEST_DRAFT_IN_A_BATCH)
             room = self._limit - len(self.ids) - 1
-            self._draft = self._drafter.draft(self._cursor, least_chance, min(longest, room))
-        return [self.newest, *self._draft]
+            self._proposal += drafter.draft(self._cursor, least_chance, min(longest, room))
+        return self._proposal
 
-    def advance(self, best: Sequence[int], log_probabilities: Sequence[float], first: int) -> int:
-        """Take the choices from `first` on, as far as they follow the draft.
+    def advance(self, choices: Iterator[tuple[int, float]]) -> None:
+        """Take the best token and its log-probability after each token of the proposal.
 
-        There is one after each token that was read. Returns where the next input's begin.
+        They count as far as the draft was right.
         """
-        draft, self._draft = self._draft, []
-        for at, drafted in enumerate([*draft, None], first):
-            if self.finished:
+        mine = list(islice(choices, len(self._proposal)))
+        for read, (token, log_probability) in zip(self._proposal, mine, strict=True):
+            if self.finished or read != self.newest:
                 break
-            self.newest = best[at]
-            self.ids.append(self.newest)
-            self.log_probability += log_probabilities[at]
-            self.finished = self.newest == self._eos_id or len(self.ids) == self._limit
-            if self.newest != drafted:
-                break
-        return first + len(draft) + 1
+            self.ids.append(token)
+            self.newest, self.log_probability = token, self.log_probability + log_probability
+            self.finished = token == self._eos_id or len(self.ids) == self._limit
 
 
 class BeamSearch:

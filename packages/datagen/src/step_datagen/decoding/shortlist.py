@@ -5,7 +5,7 @@ For a few positions that reading takes all the time, and in t5-small it is 43% o
 
 import numpy as np
 
-from step_datagen.parsers.embedded.int8 import LARGEST_WEIGHT, ONE, ZERO, Floats, int8_session
+from step_datagen.graphs.sessions import LARGEST_WEIGHT, ONE, ZERO, Floats, int8_session
 
 _LEAST_RESCORED = 256
 _DEVIATIONS = 12
@@ -26,6 +26,7 @@ class ShortlistedLogits:
         self._weight_step = float(max(even.max(), -even.min())) / LARGEST_WEIGHT
 
     def __call__(self, hidden: Floats) -> Floats:
+        """[position, token]. Each position's are shifted by a constant."""
         even = hidden * self._spread
         ranges = np.abs(even).max(axis=1, keepdims=True).clip(1e-12)
         states = np.rint(even * (ONE / ranges) + ZERO).astype(np.uint8)
@@ -36,10 +37,12 @@ class ShortlistedLogits:
         of_weights = np.linalg.norm(even, axis=1).max() * self._weight_step
         of_states = self._longest_row * ranges.max() / ONE
         deviation = np.sqrt(2 * (of_weights**2 + of_states**2) / 12)
-        gaps = (logits.max(axis=1, keepdims=True) - logits).min(axis=0)
+        highest = logits.max(axis=1, keepdims=True)
+        logits -= highest
+        gaps = -logits.max(axis=0)
         # The runners-up cannot win, but they weigh in the winner's probability.
-        least = min(_LEAST_RESCORED, len(gaps)) - 1
+        least = min(_LEAST_RESCORED, len(gaps) - 1)
         widest = max(_DEVIATIONS * deviation, np.partition(gaps, least)[least])
         shortlist = np.flatnonzero(gaps <= widest)
-        logits[:, shortlist] = hidden @ self._weights[shortlist].T
+        logits[:, shortlist] = hidden @ self._weights[shortlist].T - highest
         return logits

@@ -2,28 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_trainer.batches import Padding, padding_of
+from step_datagen.decoding.positions import Positions, place_tokens
 from step_trainer.t5.blocks import Source, T5Layers
 from step_trainer.t5.weights import Sublayer, T5Weights
 
+_Where = Positions[Tensor]
 _CACHE_GROWTH = 32
-
-
-class _Pass(NamedTuple):
-    """Where the tokens of one pass belong. They stand end to end."""
-
-    rows: Tensor
-    positions: Tensor
-    padding: Padding | None
-    """None if all rows have as many tokens."""
-    bias: Tensor
 
 
 class CachedT5Decoder:
@@ -56,13 +46,17 @@ class CachedT5Decoder:
         return self.read(tokens[:, None].tolist(), [self._position - 1] * len(tokens))
 
     def read(self, tokens: Sequence[Sequence[int]], starts: Sequence[int]) -> Tensor:
-        layers, where = self._layers, self._place(list(map(len, tokens)), starts)
+        layers, placed = self._layers, place_tokens(list(map(len, tokens)), starts)
+        where = Positions._make(torch.from_numpy(part).to(self.start.device) for part in placed)
+        # What a wrong draft has left in the cache is overwritten, or lies ahead.
+        bias = self._bias[:, where.distances].transpose(0, 1).contiguous()
+        self._make_room(bias.shape[3])
         hidden = self._t5.shared(self.start.new_tensor(list(chain.from_iterable(tokens))))
         for block, cache, source in zip(
             self._weights.decoder, self._caches, self._sources, strict=True
         ):
             assert block.cross_attention is not None
-            hidden += self._self_attention(block.attention, hidden, cache, where)
+            hidden += self._self_attention(block.attention, hidden, cache, bias, where)
             query = layers.project_in(block.cross_attention, hidden)
             hidden += layers.project_out(block.cross_attention, self._attend(query, source, where))
             hidden += layers.feed_forward(block.feed_forward, hidden)
@@ -76,35 +70,24 @@ class CachedT5Decoder:
             if inputs is not None:
                 self._sources[n] = Source._make(part.index_select(0, inputs) for part in source)
 
-    def _place(self, counts: list[int], starts: Sequence[int]) -> _Pass:
-        """Also makes room in the cache. What a wrong draft left there is masked or overwritten."""
-        padding = padding_of(np.array(counts))
-        padding = Padding._make(part.to(self.start.device) for part in padding)
-        steps = torch.arange(max(counts), device=self.start.device)
-        rows, offsets = padding.slot_of_token // len(steps), padding.slot_of_token % len(steps)
-        queries = steps.new_tensor(starts)[:, None] + steps * padding.real
-        keys = max(start + count for start, count in zip(starts, counts, strict=True))
-        if (lacking := keys - self._caches[0].shape[3]) > 0:
+    def _make_room(self, positions: int) -> None:
+        if (lacking := positions - self._caches[0].shape[3]) > 0:
+            growth = max(lacking, _CACHE_GROWTH, positions // 4)
             for n, cache in enumerate(self._caches):
-                growth = max(lacking, _CACHE_GROWTH, keys // 4)
                 self._caches[n] = functional.pad(cache, (0, 0, 0, growth))
-        behind = (queries[:, :, None] - torch.arange(keys, device=steps.device)).clamp(min=-1)
-        bias = self._bias[:, behind].transpose(0, 1).contiguous()
-        is_even = min(counts) == max(counts)
-        return _Pass(rows, queries[rows, offsets], None if is_even else padding, bias)
 
     def _self_attention(
-        self, weights: Sublayer, hidden: Tensor, cache: Tensor, where: _Pass
+        self, weights: Sublayer, hidden: Tensor, cache: Tensor, bias: Tensor, where: _Where
     ) -> Tensor:
         projected = self._layers.project_in(weights, hidden).view(-1, 3, *self._head_shape)
         cache[where.rows, :, :, where.positions] = projected[:, 1:]
-        keys, values = cache.narrow(3, 0, where.bias.shape[3]).unbind(1)
-        mixed = self._attend(projected[:, 0], Source(keys, values, where.bias), where)
+        keys, values = cache.narrow(3, 0, bias.shape[3]).unbind(1)
+        mixed = self._attend(projected[:, 0], Source(keys, values, bias), where)
         return self._layers.project_out(weights, mixed)
 
-    def _attend(self, query: Tensor, source: Source, where: _Pass) -> Tensor:
-        if where.padding:
-            query = query[where.padding.token_of_slot]
+    def _attend(self, query: Tensor, source: Source, where: _Where) -> Tensor:
+        is_padded = where.token_of_slot.shape != where.slot_of_token.shape
+        query = query[where.token_of_slot] if is_padded else query
         query = query.view(len(source.keys), -1, *self._head_shape).transpose(1, 2)
         mixed = self._layers.attend(query, *source).transpose(1, 2).flatten(2).flatten(0, 1)
-        return mixed[where.padding.slot_of_token] if where.padding else mixed
+        return mixed[where.slot_of_token] if is_padded else mixed

@@ -13,11 +13,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from step_datagen.decoding.shortlist import ShortlistedLogits
+from step_datagen.graphs.sessions import open_session
 from step_trainer.t5 import kernels, sparse_relu
 from step_trainer.t5.blocks import T5Layers
 from step_trainer.t5.weights import Sublayer
 
-_PANEL_WIDTH, _FEW_TOKENS = 16, 48
+_FEW_TOKENS = 48
 _LARGEST_NETWORK_BYTES = 1e9
 _INPUTS_WORTH_REPACKING = 32
 
@@ -44,15 +45,14 @@ class RepackedLayers(T5Layers):
 
     def __init__(self, t5: Any) -> None:
         super().__init__(t5, torch.float32, 0.0)
-        self._panels = cache(_panels)
+        self._product = cache(_product)
         self._transposed = cache(lambda weight: weight.T.contiguous())
         self._shortlisted = cache(lambda weight: ShortlistedLogits(weight.numpy(force=True)))
 
     def linear(self, inputs: Tensor, *weights: Tensor) -> Tensor:
-        if len(inputs) > _FEW_TOKENS or len(weights[0]) % _PANEL_WIDTH:
+        if torch.get_num_threads() > 1:  # A session has one.
             return kernels.linear(inputs, *weights)
-        panels = self._panels(*weights)
-        return torch.bmm(inputs.expand(len(panels), -1, -1), panels).transpose(0, 1).flatten(1)
+        return torch.from_numpy(self._product(*weights).run(None, {"inputs": inputs.numpy()})[0])
 
     def feed_forward(self, sublayer: Sublayer, hidden: Tensor) -> Tensor:
         if not self._is_relu:
@@ -62,7 +62,7 @@ class RepackedLayers(T5Layers):
 
     def logits(self, decoded: Tensor, weight: Tensor, greedy: bool) -> Tensor:
         if not greedy or len(decoded) > _FEW_TOKENS:
-            return kernels.linear(decoded, weight)
+            return self.linear(decoded, weight)
         return torch.from_numpy(self._shortlisted(weight)(decoded.numpy()))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, *_: Any) -> Tensor:
@@ -75,6 +75,7 @@ class RepackedLayers(T5Layers):
         return torch.from_numpy(rows * scales[:, None]).mul_(weight)
 
 
-def _panels(*weights: Tensor) -> Tensor:
-    """[panel, input, output]: the order in which a matrix product reads, and would copy, them."""
-    return torch.cat([weight.unflatten(0, (-1, _PANEL_WIDTH)).mT for weight in weights])
+def _product(*weights: Tensor) -> Any:
+    """It packs the matrix once, and torch at every call. For 6 tokens that is 2 times as fast."""
+    matrix = torch.cat(weights) if len(weights) > 1 else weights[0].contiguous()
+    return open_session("product", {"weights": matrix.numpy(force=True)}, keep_memory=False)

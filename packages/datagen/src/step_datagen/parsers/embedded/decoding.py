@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from step_datagen.parsers.embedded.int8 import Floats
+from step_datagen.graphs.sessions import Floats
 from step_datagen.parsers.embedded.network import Indices
 
 # Scoring arcs is quadratic in a sentence's length, so longer ones are cut.

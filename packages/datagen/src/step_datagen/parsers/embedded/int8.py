@@ -4,21 +4,17 @@ Every scale is fixed, since an LSTM's outputs lie between -1 and 1. So a word's 
 on the other windows of its batch, as it would under dynamic quantization.
 """
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Bytes = NDArray[np.uint8]
-"""Values from -1 to 1, as `ZERO + ONE * value`."""
+from step_datagen.graphs.sessions import ONE, ZERO, Floats, int8_session
 
-ZERO, ONE = 128, 127
-# Without VNNI, x86 adds two products in 16 bits. Weights of 7 bits cannot overflow that.
-LARGEST_WEIGHT = 63
+Bytes = NDArray[np.uint8]
+"""Values from -1 to 1."""
+
 _GATES = "enter", "forget", "show", "candidate"
 
 
@@ -95,30 +91,3 @@ def _lstm_step(weights: Floats, input_range: NDArray[Any]) -> Any:
     ranges = np.concatenate([input_range, np.ones(weights.shape[-1])])[:, None]
     gates = ((gate[:-1] * ranges, gate[-1]) for gate in weights)
     return int8_session("lstm_step", **dict(zip(_GATES, gates, strict=True)))
-
-
-def int8_session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
-    """What runs a graph of `make_graphs.py` with these weights and biases, on one thread.
-
-    They replace its initializers, which are packed once. As inputs they would be at each call.
-    """
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
-    import onnxruntime
-
-    arrays = {"step": np.array(1 / ONE, np.float32), "zero": np.array(ZERO, np.uint8)}
-    for name, (weights, bias) in linears.items():
-        scale = (np.abs(weights).max(axis=0).clip(1e-6) / LARGEST_WEIGHT).astype(np.float32)
-        arrays[f"{name}_weights"] = np.rint(weights / scale).astype(np.int8, order="C")
-        arrays[f"{name}_scale"], arrays[f"{name}_bias"] = scale, bias.copy()
-    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(a) for name, a in arrays.items()}
-    options = onnxruntime.SessionOptions()
-    for name, value in values.items():
-        options.add_initializer(name, value)
-    # The optimizer would see only the stand-ins.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False  # It would keep a plan for every shape.
-    model = (Path(__file__).parent / "graphs" / f"{graph}.onnx").read_bytes()
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    session.initializers = values  # It reads their memory, and does not keep them alive.
-    return session

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from step_datagen.graphs.sessions import Floats
 from step_datagen.parsers.embedded.features import PARAGRAPH_EDGE
-from step_datagen.parsers.embedded.int8 import Bytes, Floats, Int8Encoder
+from step_datagen.parsers.embedded.int8 import Bytes, Int8Encoder
 
 Indices = NDArray[np.intp]
 States = Bytes

@@ -1,0 +1,1 @@
+"""Small graphs for ONNX Runtime, whose matrix products are fast on one core."""
