@@ -127,9 +127,10 @@ def _write_state(folder: Path, state: ResumeState, tensors: dict[str, Tensor]) -
 
 def _migrate(stored: Settings, folder: Path) -> Settings:
     """The settings of any run.json, as a run that begins today would store them."""
-    settings = asdict(OptimizerSettings()) | {"recipe": "paper", **stored}
+    settings = asdict(OptimizerSettings()) | {"recipe": "paper", "blend": 1.0, **stored}
+    if settings["command"] == "pretrain":
+        settings.setdefault("edit_share", 0.0)
     if settings["command"] == "finetune":
-        settings.setdefault("blend", 1.0)
         if not stored.keys() & {"recipe", "plain_prefix"} and read_card(folder).kind != "step":
             settings["prefix_length"] = 0  # Only STEP had a prefix, whatever the settings say.
         settings.pop("plain_prefix", None)

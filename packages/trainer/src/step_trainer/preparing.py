@@ -82,8 +82,8 @@ def embedding_unit(model: Model, in_t5: float) -> float:
 @torch.no_grad()
 def start_rule_embeddings(
     model: Model,
-    relations: Sequence[str],
-    operations: Sequence[Operation],
+    patterns: Sequence[str],
+    operations: Sequence[Operation | str],
     seed: int,
     scale: float,
     name_similarity: float,
@@ -110,12 +110,12 @@ def start_rule_embeddings(
                 new[number] = old[known.index(key)]
         return nn.Parameter(new)
 
-    card, names = model.card, [operation.name for operation in operations]
+    card, names = model.card, [o.name if isinstance(o, Operation) else o for o in operations]
     model.relation_embeddings = start(
-        relations, relations, card.relations, model.relation_embeddings
+        patterns, patterns, card.relations + card.tag_patterns, model.relation_embeddings
     )
     model.operation_embeddings = start(
-        operations, names, card.operations, model.operation_embeddings
+        operations, names, card.operations + card.edits, model.operation_embeddings
     )
 
 

@@ -29,6 +29,7 @@ from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.model import Model, fingerprint_of
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import (
+    blend_with_origin,
     choose_trained,
     copy_for_training,
     embedding_unit,
@@ -67,7 +68,8 @@ def pretrain(
     settings, run, folder = validate(settings), validate(run), TrainingFolder(out)
     model = copy_for_training(model, run, folder)
     sizes = {name: settings.batch_size or size for name, size in BATCH_SIZES.items()}
-    sampling = Sampling(sizes, settings.seed, settings.eval_instances, model.card.held_out)
+    dev_size, held_out = settings.eval_instances, model.card.held_out
+    sampling = Sampling(sizes, settings.seed, dev_size, held_out, settings.edit_share)
     if from_trees is None:
         main = open_stored(data, model.tokenizer, sampling)
     else:
@@ -167,7 +169,8 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
         # The recipe's own scale stands for that of another family's token embeddings.
         unit = embedding_unit(model, PretrainSettings(recipe=settings.recipe).rule_scale)
         start = settings.seed, settings.rule_scale * unit, similarity
-        start_rule_embeddings(model, data.relations, data.operations, *start)
+        patterns, operations = data.relations + data.tag_patterns, data.operations + data.edits
+        start_rule_embeddings(model, patterns, operations, *start)
     else:
         model.relation_embeddings = model.operation_embeddings = None
     origin = model.card.origin
@@ -183,11 +186,15 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
         longest_target=data.source.longest[1],
         relations=data.relations,
         operations=data.operations,
+        tag_patterns=data.tag_patterns,
+        edits=data.edits,
         prefix_sample=data.prefix_sample,
         origin=origin,
         draft_rules=(),
     )
     choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
+    if settings.blend < 1:
+        blend_with_origin(model, settings.blend)
 
 
 def _require_positions(model: Model, objectives: Sequence[Objective]) -> None:

@@ -39,7 +39,9 @@ Embeddings = Annotated[
     Literal["auto", "frozen", "trained"],
     flag("the token embeddings; auto freezes them for STEP only"),
 ]
-
+Blend = Annotated[
+    float, flag("how much of earlier pre-training's change to start from", "SHARE", ge=0, le=1)
+]
 LoraRank = Annotated[
     Annotated[int, Meta(ge=1, le=1024)] | None,
     flag("train and store only updates of this rank (LoRA), such as 16"),
@@ -95,6 +97,10 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
         Count | None,
         flag("instances a step (default: step 80, simple-step 30, dep-parse 48; fast 24)"),
     ] = None
+    edit_share: Annotated[
+        float, flag("of instances with a few edit rules; needs --trees in English", ge=0, le=1)
+    ] = 0.0
+    blend: Blend = 1.0
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
     learning_rate: LearningRate | None = None
     dropout: Dropout = None
@@ -134,9 +140,7 @@ class FinetunePlan(OptimizerSettings, frozen=True, kw_only=True):
     prefix_length: Annotated[
         PrefixLength | None, flag("tunable vectors before the input (default: 10 for STEP, else 0)")
     ] = None
-    blend: Annotated[
-        float, flag("how much of pre-training's change to the base to keep", "SHARE", ge=0, le=1)
-    ] = 1.0
+    blend: Blend = 1.0
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
     seed: Seed = 0

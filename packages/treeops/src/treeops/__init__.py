@@ -6,6 +6,8 @@
 """
 
 from treeops.conllu import format_conllu, parse_conllu, read_conllu, to_conllu
+from treeops.edit_rules.applying import EDITS, Edited, apply_edits
+from treeops.edit_rules.sampling import sample_edits
 from treeops.editing import change, delete, insert, move, reinflect, replace, take
 from treeops.errors import TreeError, TreeopsError
 from treeops.evaluation import Evaluator, transform
@@ -22,7 +24,9 @@ from treeops.unfolding import Node, Unfolded, unfold
 from treeops.words import Word, find, find_all
 
 __all__ = [
+    "EDITS",
     "Dialect",
+    "Edited",
     "Evaluator",
     "Inflector",
     "Node",
@@ -35,6 +39,7 @@ __all__ = [
     "TreeopsError",
     "Unfolded",
     "Word",
+    "apply_edits",
     "change",
     "delete",
     "draw",
@@ -54,6 +59,7 @@ __all__ = [
     "reinflect",
     "replace",
     "rewrite",
+    "sample_edits",
     "tagset_of",
     "take",
     "to_conllu",

@@ -29,6 +29,7 @@ class Sampling(NamedTuple):
     dev_size: int
     earlier_held_out: float | None
     """The share of a model that was pre-trained before."""
+    edit_share: float = 0.0
 
     def held_out(self, share: float) -> float:
         """A smaller share's dev and test lie within a larger one's, whose rest was trained on."""
@@ -45,6 +46,8 @@ class PretrainingData(NamedTuple):
     operations: tuple[Operation, ...]
     prefix_sample: tuple[RuleIds, ...]
     """The rules of some training instances."""
+    tag_patterns: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
 
 
 def open_instances(
@@ -76,6 +79,8 @@ def require_tokenizer(instances: Instances, tokenizer: TextEncoder) -> None:
 
 def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> PretrainingData:
     """The instances of `--data`."""
+    if sampling.edit_share:
+        raise StepError("--edit-share needs the trees. Give --trees in place of --data.")
     data = open_instances(folder, "--data", list(sampling.batch_sizes), tokenizer)
     assert data.objective != "denoise"
     source = shard_source(data, sampling.batch_sizes[data.objective], (sampling.seed, 0))
@@ -105,6 +110,8 @@ def open_trees(
             "--trees cannot read standard input, since resuming reads the data again. Store it "
             "with `step-datagen parse - --out DIR`, and give --trees DIR."
         )
+    if sampling.edit_share and settings.objective != "step":
+        raise StepError(f"--edit-share needs the objective step: {settings.objective} has no rules")
     # Under torchrun one process parses, and the others then find the trees.
     with lock(run.work, TREES_LOCK, run.path, wait=True):
         data = Sentences(inputs, settings, run.path / TREES_FOLDER, tokenizer, out=run.path)
@@ -113,13 +120,12 @@ def open_trees(
         raise StepError(f"--trees has no sentence to train on. Skipped: {skipped or 'none'}")
     objective, dialect = settings.objective, settings.dialect
     assert objective != "denoise"
-    source = TreeSource(data, sampling.batch_sizes[objective], sampling.seed)
+    source = TreeSource(data, sampling.batch_sizes[objective], sampling.seed, sampling.edit_share)
     held_out = sampling.held_out(settings.held_out)
     dev = source.sample("dev", sampling.dev_size, held_out)
     sample = _rules_of(source.sample("train", _PREFIX_SAMPLE, held_out))
-    return PretrainingData(
-        objective, source, dev, dialect, held_out, data.relations, data.operations, sample
-    )
+    rules = data.relations, data.operations, sample, source.tag_patterns, source.edits
+    return PretrainingData(objective, source, dev, dialect, held_out, *rules)
 
 
 def _rules_of(examples: Sequence[EncodedExample]) -> tuple[RuleIds, ...]:

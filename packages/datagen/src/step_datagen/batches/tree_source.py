@@ -4,25 +4,40 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, groupby
+from operator import le
 from random import Random
 
 from step_datagen.batches.curriculum import Curriculum
+from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample
+from step_datagen.objectives.editing import TreeEditor
 from step_datagen.objectives.splits import split_of
 from step_datagen.objectives.transforming import TreeTransformer
 from step_datagen.sentences import Sentences
 from step_datagen.storage.shuffling import ShuffledShards
-from treeops import RuleSampler, Tree
+from treeops import EDITS, RuleSampler, Tree
+from treeops.edit_rules.applying import MOST_WORDS
+from treeops.edit_rules.sampling import TAG_PATTERNS
 
 
 class TreeSource:
     """A `BatchSource`. Each time that a sentence comes up, it gets new rules."""
 
-    def __init__(self, sentences: Sentences, batch_size: int, seed: int) -> None:
+    def __init__(
+        self, sentences: Sentences, batch_size: int, seed: int, edit_share: float = 0.0
+    ) -> None:
         self._sentences, self._seed, self._settings = sentences, seed, sentences.settings
+        self._edit_share = edit_share
+        self.tag_patterns = tuple(TAG_PATTERNS) if edit_share else ()
+        self.edits = tuple(EDITS) if edit_share else ()
+        encoder, relations = sentences.encoder, sentences.relations
         self._transformer = TreeTransformer(
-            self._settings.objective, sentences.encoder, sentences.relations, sentences.operations
+            self._settings.objective, encoder, relations, sentences.operations, len(self.edits)
         )
+        names = [operation.name for operation in sentences.operations]
+        if taken := [name for name in names if name in self.edits]:
+            raise StepError(f"an edit has the name {taken[0]!r}. Rename your operation.")
+        self._editor = TreeEditor(encoder, relations + self.tag_patterns, [*names, *self.edits])
         read_shard = partial(sentences.read_shard, split="train")
         counts = sentences.shard_counts("train")
         self._order = ShuffledShards(counts, read_shard, batch_size, [seed, 0])
@@ -78,17 +93,24 @@ class TreeSource:
     ) -> list[EncodedExample]:
         """Rules are drawn until the target is short enough. One for the root alone always is."""
         draws = [self._draw_rules(tree, seed, idle_rule_share) for tree, seed in seeded]
-        examples: dict[int, EncodedExample] = {}
+        edited = (self._edited(tree, seed, guided) for tree, seed in seeded)
+        examples = {number: example for number, example in enumerate(edited) if example}
         while missing := [n for n in range(len(seeded)) if n not in examples]:
             trees, rules = [seeded[n][0] for n in missing], [next(draws[n]) for n in missing]
             transformed = self._transformer.transform(trees, rules, guided)
             for number, (example, _) in zip(missing, transformed, strict=True):
-                if not with_target:
-                    guides = example.guides and example.guides._replace(target=())
-                    examples[number] = example._replace(target_ids=(), guides=guides)
-                elif len(example.target_ids) <= self.longest[1]:
+                if not with_target or len(example.target_ids) <= self.longest[1]:
                     examples[number] = example
-        return [examples[number] for number in range(len(seeded))]
+        ordered = [examples[number] for number in range(len(seeded))]
+        return ordered if with_target else list(map(_without_target, ordered))
+
+    def _edited(self, tree: Tree, seed: str, guided: bool) -> EncodedExample | None:
+        """For `edit_share` of the seeds, an example of edit rules, if it is short enough."""
+        random = Random(f"edit {seed}")
+        if random.random() >= self._edit_share or len(tree) > MOST_WORDS:
+            return None
+        example = self._editor.example(tree, random, guided)
+        return example if example and all(map(le, example.lengths(), self.longest)) else None
 
     def _draw_rules(
         self, tree: Tree, seed: str, idle_rule_share: float
@@ -105,3 +127,8 @@ class TreeSource:
             for relation in idle[int(idle_rule_share * len(idle)) :]:
                 del rules[relation]
             yield rules
+
+
+def _without_target(example: EncodedExample) -> EncodedExample:
+    guides = example.guides and example.guides._replace(target=())
+    return example._replace(target_ids=(), guides=guides)

@@ -69,6 +69,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     longest_target: int = 0
     relations: tuple[str, ...] = ()
     operations: tuple[Operation, ...] = ()
+    tag_patterns: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
+    """Their rule embeddings follow those of the relations, and of the operations."""
     prefix_sample: tuple[RuleIds, ...] = ()
     """The rules of some pre-training instances. A tunable prefix starts as their mean."""
     base: str | None = None

@@ -9,6 +9,7 @@ from step_datagen.forest.evaluation import ForestEvaluator
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array
 from step_datagen.formats.examples import EncodedExample, Guides, RuleIds
+from step_datagen.objectives.guides import WordFacts, guides_of
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache, WordTable
 from treeops import Operation, Tree, operations
@@ -33,11 +34,13 @@ class TreeTransformer:
         tokenizer: TextEncoder,
         relations: Sequence[str],
         operations: Sequence[Operation],
+        edits: int = 0,
     ) -> None:
+        """So many `edits` follow the operations in the model's rule embeddings."""
         self._objective, self._tokenizer, self.words = objective, tokenizer, WordCache(tokenizer)
         self._relation_ids = {relation: number for number, relation in enumerate(relations)}
         self._operation_ids = {o.name: number for number, o in enumerate(operations)}
-        self._no_rule = len(operations)
+        self._no_rule, self._edits = len(operations), edits
         self._linearizes = objective == "dep-parse"
         self._evaluator = ForestEvaluator([*operations, LINEARIZE if self._linearizes else _CONCAT])
 
@@ -117,22 +120,14 @@ class TreeTransformer:
         form_tokens: Sequence[int],
         output_tokens: Sequence[int],
     ) -> Guides:
-        """A word without a rule or a head is led to end-of-sequence."""
-        first_word, end = len(rule_ids) + 1, len(rule_ids) + len(tree) + 1
-        item_and_operation = {r: (item, o) for item, (r, o) in enumerate(rule_ids, 1)}
-        source = [(item, 0, 0, 0, 0) for item in range(1, first_word)]
-        for position, tokens in enumerate(form_tokens):
-            relation, head = self._relation_ids[tree.relations[position]], tree.heads[position]
-            rule, operation = item_and_operation.get(relation, (end, self._no_rule))
-            head_item = first_word + head - 1 if head else end
-            row = first_word + position, rule, head_item, relation + 1, operation + 1
-            source += [row] * tokens
-        target = [
-            first_word + origin if origin >= 0 else 0
-            for origin, tokens in zip(origins, output_tokens, strict=True)
-            for _ in range(tokens)
+        rule_of = {relation: (n, operation) for n, (relation, operation) in enumerate(rule_ids)}
+        no_rule = None, self._no_rule + self._edits
+        relation_ids = map(self._relation_ids.__getitem__, tree.relations)
+        words = [
+            WordFacts(tokens, head, relation, *rule_of.get(relation, no_rule))
+            for tokens, head, relation in zip(form_tokens, tree.heads, relation_ids, strict=True)
         ]
-        return Guides([*source, (end, 0, 0, 0, 0)], [*target, end])
+        return guides_of(len(rule_ids), words, origins, output_tokens)
 
 
 def _token_counts(table: WordTable, words: list[int]) -> list[int]:

@@ -170,8 +170,8 @@ def _set_vectors(model: Model, path: Path) -> None:
     width = model.backbone().token_embeddings.embedding_dim
     shapes = {}
     if card.kind == "step" and card.relations:
-        shapes["relation_embeddings"] = len(card.relations), width
-        shapes["operation_embeddings"] = len(card.operations), width
+        shapes["relation_embeddings"] = len(card.relations + card.tag_patterns), width
+        shapes["operation_embeddings"] = len(card.operations + card.edits), width
     if "prefix" in vectors:
         shapes["prefix"] = vectors["prefix"].numel() // width, width
     if shapes != {name: tensor.shape for name, tensor in vectors.items()}:

@@ -1,0 +1,103 @@
+"""The named edits, and applying rules of them to a tree."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from treeops.edit_rules import forms, phrases
+from treeops.edit_rules.sentence import Sentence
+from treeops.errors import TreeopsError, suggestion
+from treeops.patterns import parse_pattern
+from treeops.tree import Tree
+
+MOST_WORDS = 512
+
+Edit = Callable[[Sentence, list[int]], None]
+"""Changes a sentence at the words that a pattern has chosen."""
+
+
+class Edited(NamedTuple):
+    words: list[str]
+    alignment: list[int | None]
+    """Each word's position in the source, counted from 0, or None for an added one."""
+
+
+def _each(edit: Callable[..., None], *arguments: object, from_last: bool = False) -> Edit:
+    def at_each_word(sentence: Sentence, words: list[int]) -> None:
+        for word in reversed(words) if from_last else words:
+            if sentence.has(word):
+                edit(*arguments, sentence, word)
+
+    return at_each_word
+
+
+_INFINITIVE = {"VerbForm": "Inf"}
+_PARTICIPLE = {"Tense": "Past", "VerbForm": "Part"}
+_GERUND = {"VerbForm": "Ger"}
+
+EDITS_BY_KIND: dict[str, dict[str, Edit]] = {
+    "form": {
+        "plural": _each(forms.set_number, "Plur"),
+        "singular": _each(forms.set_number, "Sing"),
+        "past": _each(forms.set_tense, "Past"),
+        "present": _each(forms.set_tense, "Pres"),
+        "participle": _each(forms.set_verb_form, _PARTICIPLE),
+        "gerund": _each(forms.set_verb_form, _GERUND),
+        "lemma": _each(forms.to_lemma),
+        "other-case": _each(forms.swap_case),
+        "pronoun": _each(forms.to_pronoun),
+    },
+    "auxiliary": {
+        "be": _each(forms.add_auxiliary, "be", _PARTICIPLE),
+        "have": _each(forms.add_auxiliary, "have", _PARTICIPLE),
+        "do": _each(forms.add_auxiliary, "do", _INFINITIVE),
+        "must": _each(forms.add_auxiliary, "must", _INFINITIVE),
+    },
+    "word": {
+        **{form: _each(phrases.add_word, form, "before") for form in ("of", "by", "that", "and")},
+        **{form: _each(phrases.add_word, form, "after") for form in ("too", "it")},
+    },
+    "drop": {"drop": _each(phrases.drop_phrase), "bare": _each(phrases.drop_dependents)},
+    "move": {
+        "front": _each(phrases.move_to_edge, "before", from_last=True),
+        "back": _each(phrases.move_to_edge, "after"),
+        "before-head": _each(phrases.move_to_head, "before"),
+        "after-head": _each(phrases.move_to_head, "after", from_last=True),
+    },
+    "label": {
+        "phrase": _each(phrases.label_phrase, "( ... )"),
+        "phrase-tag": _each(phrases.label_phrase, "( {TAG} ... )"),
+        "phrase-label": _each(phrases.label_phrase, "[ {label} ... ]"),
+        "phrase-tag-last": _each(phrases.label_phrase, "[ ... : {tag} ]"),
+        "run": partial(phrases.label_runs, "[ ... ]"),
+        "run-tag": partial(phrases.label_runs, "( {TAG} ... )"),
+        "run-tag-last": partial(phrases.label_runs, "[ ... : {tag} ]"),
+        "run-label-last": partial(phrases.label_runs, "( ... ) {label}"),
+    },
+}
+EDITS = {name: edit for edits in EDITS_BY_KIND.values() for name, edit in edits.items()}
+
+
+def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
+    """`rules` map patterns to the names of edits. They apply in the order of `EDITS`.
+
+    >>> tree = Tree("Mary saw a cat".split(), [2, 0, 4, 2], ["nsubj", "root", "det", "obj"])
+    >>> " ".join(apply_edits(tree, {"obj": "front", "nsubj": "phrase-label"}).words)
+    'a cat [ nsubj Mary ] saw'
+    """
+    if len(tree) > MOST_WORDS:
+        raise TreeopsError(f"edit rules take up to {MOST_WORDS} words, and this has {len(tree)}")
+    if unknown := sorted(set(rules.values()) - EDITS.keys()):
+        hint = suggestion(unknown[0], EDITS) or f" Choose from {', '.join(EDITS)}."
+        raise TreeopsError(f"unknown edit {unknown[0]!r}.{hint}")
+    sentence, order = Sentence(tree), list(EDITS)
+    for pattern, name in sorted(rules.items(), key=lambda rule: (order.index(rule[1]), rule[0])):
+        EDITS[name](sentence, chosen_words(tree, pattern))
+    return Edited([t.form for t in sentence.tokens], [t.source for t in sentence.tokens])
+
+
+def chosen_words(tree: Tree, pattern: str) -> list[int]:
+    """The positions of the words that a pattern chooses. The root can be one."""
+    parsed = parse_pattern(pattern)
+    parsed.check(tree)
+    return [word for word in range(len(tree)) if parsed.describes(tree, word)]
