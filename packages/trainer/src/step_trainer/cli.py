@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 import step_trainer
-import treeops
 from step_datagen import (
     GenerateSettings,
     PairFormat,
@@ -19,6 +18,7 @@ from step_datagen import (
     read_input_batches,
     read_pair_records,
 )
+from step_datagen.batches.instructions import parse_rules
 from step_datagen.console.command import CommandParser, run_command, starting_up
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
 from step_datagen.exports.checking import read_check_file
@@ -142,7 +142,7 @@ def _finetune(flags: argparse.Namespace) -> None:
 
 def _export(flags: argparse.Namespace) -> None:
     """Write a folder that stock transformers or CTranslate2 runs, with a model card."""
-    rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
+    rules = parse_rules(read_card(flags.model), flags.rule)
     check = read_check_file(flags.check, flags.input_format, from_flags(PairFormat, flags))
     options = {name: getattr(flags, name) for name in ("format", "push", "overwrite")}
     step_trainer.export(flags.model, flags.out, rules, check=check, **options)
@@ -153,7 +153,7 @@ def _predict(flags: argparse.Namespace) -> None:
     """Print the model's output for each line, pair or CoNLL-U sentence."""
     settings = from_flags(DecodeSettings, flags)
     # Checked before torch and the weights are loaded, so that a typo is reported at once.
-    rules = treeops.parse_rules(flags.rule, read_card(flags.model).operations or None)
+    rules = parse_rules(read_card(flags.model), flags.rule)
     run = from_flags(RunSettings, flags)
     with starting_up():
         model = step_trainer.load(flags.model, run.device, bare=True)

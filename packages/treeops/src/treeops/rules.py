@@ -1,6 +1,6 @@
 """Rules as people write them: `obj=rev`."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from treeops.errors import TreeopsError
 from treeops.operation import Operation, find_operation
@@ -9,9 +9,11 @@ from treeops.patterns import parse_pattern
 
 
 def parse_rules(
-    rules: Iterable[str], operations: Iterable[Operation] | None = None
+    rules: Iterable[str], operations: Iterable[Operation] | None = None, edits: Container[str] = ()
 ) -> dict[str, str]:
     """Pattern to operation name, checked against `operations` (default: the built-in ones).
+
+    A rule may also name one of `edits`.
 
     >>> parse_rules(["obj=revl-rel"])
     {'obj': 'rev-rel'}
@@ -26,7 +28,7 @@ def parse_rules(
         if not relation or not name:
             raise TreeopsError(f"{rule!r} is no rule; write RELATION=OPERATION, such as obj=rev")
         parse_pattern(relation)
-        name = find_operation(name, known).name
+        name = name if name in edits else find_operation(name, known).name
         if parsed.setdefault(relation, name) != name:
             raise TreeopsError(
                 f"{relation} has two rules, {parsed[relation]} and {name}; keep one of them"

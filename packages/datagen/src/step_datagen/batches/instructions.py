@@ -19,6 +19,17 @@ from step_datagen.tokens.text_encoder import TextEncoder
 log = logging.getLogger(__name__)
 
 
+def rule_names(card: ModelCard) -> tuple[list[str], list[str]]:
+    """Those of the rows of the model's two rule embeddings."""
+    operations = [operation.name for operation in card.operations]
+    return [*card.relations, *card.tag_patterns], [*operations, *card.edits]
+
+
+def parse_rules(card: ModelCard, rules: Sequence[str]) -> dict[str, str]:
+    """Rules as people write them, for this model."""
+    return treeops.parse_rules(rules, card.operations or None, card.edits)
+
+
 def encode_inputs(
     card: ModelCard, codec: TextCodec, lines: Mapping[str, str], rules: Mapping[str, str]
 ) -> list[EncodedExample]:
@@ -54,7 +65,10 @@ def _most_probable(codec: TextCodec, hypotheses: Sequence[Hypothesis]) -> list[P
 
 def rule_ids_of(card: ModelCard, rules: Mapping[str, str]) -> RuleIds:
     """(relation id, operation id) for each rule, in the order that pre-training used."""
-    relations = card.relations
+    are_edits = {operation in card.edits for operation in rules.values()}
+    if len(are_edits) > 1:
+        raise StepError("the model was not trained on edits and other operations together")
+    relations = rule_names(card)[0] if any(are_edits) else card.relations
     ids = []
     for relation, operation in rules.items():
         if relation not in relations:
@@ -90,5 +104,5 @@ def instruction(
 
 
 def _operation_id(card: ModelCard, name: str) -> int:
-    (name,) = treeops.parse_rules([f"relation={name}"], card.operations).values()
-    return [operation.name for operation in card.operations].index(name)
+    (name,) = treeops.parse_rules([f"relation={name}"], card.operations, card.edits).values()
+    return rule_names(card)[1].index(name)

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from step_datagen import StepError
+from step_datagen.batches.instructions import rule_names
 from step_eval.heads.probing.step_models import load_step_model, name_of
 from step_eval.heads.results import NearRule, PrefixResult, Reading
 from step_eval.heads.resuming import save_result, stored_result
@@ -35,7 +36,7 @@ def read_prefix(
 @torch.no_grad()
 def reading_of(model: Model, rules: Mapping[str, str]) -> Reading:
     assert model.prefix is not None
-    relations, operations = model.card.relations, [o.name for o in model.card.operations]
+    relations, operations = rule_names(model.card)
     every = torch.cartesian_prod(torch.arange(len(relations)), torch.arange(len(operations)))
     vectors = functional.normalize(model.rule_vectors(every.to(model.device)))
     cosines, places = (functional.normalize(model.prefix) @ vectors.T).sort(descending=True)

@@ -76,6 +76,11 @@ EDITS_BY_KIND: dict[str, dict[str, Edit]] = {
     },
 }
 EDITS = {name: edit for edits in EDITS_BY_KIND.values() for name, edit in edits.items()}
+_NEEDING_TAGS = {
+    *EDITS_BY_KIND["form"],
+    *EDITS_BY_KIND["auxiliary"],
+    *(name for name in EDITS_BY_KIND["label"] if "tag" in name),
+}
 
 
 def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
@@ -90,6 +95,8 @@ def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
     if unknown := sorted(set(rules.values()) - EDITS.keys()):
         hint = suggestion(unknown[0], EDITS) or f" Choose from {', '.join(EDITS)}."
         raise TreeopsError(f"unknown edit {unknown[0]!r}.{hint}")
+    if tree.upos is None and (needy := sorted(_NEEDING_TAGS.intersection(rules.values()))):
+        raise TreeopsError(f"the edit {needy[0]} needs UPOS, and the tree has no such column")
     sentence, order = Sentence(tree), list(EDITS)
     for pattern, name in sorted(rules.items(), key=lambda rule: (order.index(rule[1]), rule[0])):
         EDITS[name](sentence, chosen_words(tree, pattern))
