@@ -254,6 +254,29 @@ def test_accuracy_by_length():
     assert accuracy_at_length(runs, 4, 8) is None
 
 
+def test_exact_match_by_confidence_names_each_threshold(report):
+    def confident(run, probabilities):
+        last = replace(run.epochs[-1], probabilities=probabilities)
+        return replace(run, epochs=[run.epochs[0], last])
+
+    # In the last epoch, the first 3 and the first 5 answers are right.
+    first = confident(record("new", 0, 2), [0.99999, 0.9, 0.2, 0.8, 0.5, 0.5, 0.1, 1e-9])
+    second = confident(record("new", 1, 4), [0.95, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.1])
+    written = report([first, second, record("new", 2, 7), record("released", 0, 1)])
+    (table,) = (table for table in written["tables"] if "most confident" in table["title"])
+    assert [
+        (m, t["probability"], share, score["mean"]) for m, t, share, score in table["rows"]
+    ] == [
+        ("new", 0.95, 12.5, 100),
+        ("new", 0.85, 25, 100),
+        ("new", 0.5, 62.5, 70),
+        ("new", 0.3, 75, pytest.approx(100 * 7 / 12)),
+        ("new", 0.1, 93.75, pytest.approx(100 * 8 / 15)),
+        ("new", 1e-9, 100, 50),
+    ]
+    assert "1e-09" in written[".md"] and written[".html"].count("<img") == 2
+
+
 def test_an_earlier_report_is_replaced_but_no_other_file(report, tmp_path):
     assert report([RECORD]) == report([])
     (tmp_path / "report.md").write_text("my notes")

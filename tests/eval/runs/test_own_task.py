@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import step_trainer
 from step_datagen import StepError
+from step_datagen.exports.checking import read_dev_sources
 from step_datagen.storage.stored_json import write_json
 from step_eval import (
     GridOptions,
@@ -168,7 +169,8 @@ def test_rows_that_share_a_source_are_one_example(tiny_t5, tmp_path):
     write_json(
         folder / "record.json", replace(old, positions=Draw(old.positions.train, rows, rows))
     )
-    assert grid() == [(folder, record)]
+    epochs = [replace(record.epochs[0], probabilities=None)]
+    assert grid() == [(folder, replace(record, epochs=epochs))]
 
 
 def test_overlap_stands_beside_every_score(files, tiny_t5, tmp_path, capsys):
@@ -185,6 +187,7 @@ def test_overlap_stands_beside_every_score(files, tiny_t5, tmp_path, capsys):
     assert "its first draw" in advice
     scores = load("out/task/a/draw-00/model").card.stages[-1].scores
     assert scores and all(overlap in name for name in scores)
+    assert len(read_dev_sources("out/task/a/draw-00/model")) == 5
 
 
 def test_the_advice_on_what_to_ship_ignores_the_test_scores(tmp_path):

@@ -129,6 +129,9 @@ def test_records_can_be_scored_again_and_match_the_kept_models(undisturbed):
             assert epoch.scores == score("text", record.golds, epoch.predictions).values
         kept = step_trainer.load(folder / "model")
         assert kept.predict(record.sources, max_tokens=4) == record.epochs[-1].predictions
+        again = [p.probability for (p,) in kept.predict_n_best(record.sources, max_tokens=4)]
+        # Outside training, the logits of unlikely tokens are estimated in 8 bits.
+        assert record.epochs[-1].probabilities == pytest.approx(again, rel=1e-2)
         assert not (folder / "unfinished").exists()
 
 

@@ -43,6 +43,7 @@ def test_a_stored_run_goes_on_with_its_own_end():
     tuned = finetune("base", PAIRS, settings(61), out="tuned")
     assert tuned.predict(["red cat"]) == load("tuned").predict(["red cat"]) == ["cat red"]
     assert tuned.tokenizer.eos_id == NONE
+    assert finetune("base", PAIRS, settings(62), out="tuned").tokenizer.eos_id == NONE
 
 
 @pytest.mark.parametrize(("start", "end"), [("base", END), ("tuned", NONE)])

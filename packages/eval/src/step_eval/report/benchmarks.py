@@ -114,12 +114,14 @@ def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
 
 
 def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
+    from step_eval.report.confidence import confidence_blocks
     from step_eval.report.score_plots import case_plot, length_plot
 
     if task == "slog":
         yield case_plot(found)
     if not found[0].first.curve:
         yield length_plot(found)
+    yield from confidence_blocks(found)
     if found[0].first.golds is None:
         yield "No errors are shown, because these records hold none of the test set's text."
     else:

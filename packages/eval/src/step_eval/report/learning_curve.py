@@ -30,7 +30,7 @@ def learning_curve(points: Sequence[Sequence[Result]], with_plot: bool) -> Itera
     rows: list[list[Cell]] = [[marked.get(label, label), *row] for label, row in series.items()]
     yield Table(title, ["Model", *sizes], rows, overlap_notes(overlapping), intervals=False)
     if with_plot:
-        from step_eval.report.plots import line_plot
+        from step_eval.report.plots import BARS, line_plot
 
         plot = line_plot(sizes, series, "Training examples", name)
-        yield Plot(plot, f"{title}. Bars are 95% confidence intervals.")
+        yield Plot(plot, f"{title}. {BARS}")

@@ -14,6 +14,8 @@ from step_eval.metrics.statistics import Summary, interval_of
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+EXACT_MATCH, PERCENT_LIMITS = "Exact match (%)", (-3, 103)
+BARS = "Bars are 95% confidence intervals."
 _MARKERS = "osD^vP"
 _STYLE: Any = {
     "axes.axisbelow": True,

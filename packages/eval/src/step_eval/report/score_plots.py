@@ -6,18 +6,15 @@ import numpy as np
 
 from step_eval.metrics.bootstrap import RunScores
 from step_eval.metrics.slog_cases import CASES
-from step_eval.metrics.statistics import Ranged, Summary
-from step_eval.report.intervals import exact_matches, with_bootstrap
+from step_eval.metrics.statistics import Summary
+from step_eval.report.intervals import exact_match_of, exact_matches
 from step_eval.report.paper import MODEL_OF_KIND, published
-from step_eval.report.plots import dot_plot, line_plot
+from step_eval.report.plots import BARS, EXACT_MATCH, PERCENT_LIMITS, dot_plot, line_plot
 from step_eval.report.results import Result
 from step_eval.report.section import Plot
 from step_eval.runs.records import Record
 
 _MOST_BINS, _EXAMPLES_IN_A_BIN = 5, 50
-_EXACT_MATCH = "Exact match (%)"
-_LIMITS = (-3, 103)
-_BARS = "Bars are 95% confidence intervals."
 
 
 def case_plot(results: Sequence[Result]) -> Plot:
@@ -29,8 +26,8 @@ def case_plot(results: Sequence[Result]) -> Plot:
         hollow.setdefault(f"{model} (paper)", result.label)
         series[f"{model} (paper)"] = [published("slog", score)[model] for score in scores]
     return Plot(
-        dot_plot([*CASES.values()], series, _EXACT_MATCH, _LIMITS, hollow),
-        f"SLOG by generalization case. Ours are strict, the paper's lenient. {_BARS}",
+        dot_plot([*CASES.values()], series, EXACT_MATCH, PERCENT_LIMITS, hollow),
+        f"SLOG by generalization case. Ours are strict, the paper's lenient. {BARS}",
     )
 
 
@@ -49,8 +46,8 @@ def length_plot(results: Sequence[Result]) -> Plot:
         for result in results
     }
     return Plot(
-        line_plot(labels, series, "Words in the source", _EXACT_MATCH, _LIMITS),
-        f"{results[0].first.title}, by source length in bins of about equal size. {_BARS}",
+        line_plot(labels, series, "Words in the source", EXACT_MATCH, PERCENT_LIMITS),
+        f"{results[0].first.title}, by source length in bins of about equal size. {BARS}",
     )
 
 
@@ -68,7 +65,7 @@ def accuracy_at_length(records: Sequence[Record], low: int, high: int) -> Summar
     runs = []
     for record in records:
         lengths = np.array(record.lengths)
-        if (inside := (low <= lengths) & (lengths <= high)).any():
-            examples = np.array(record.positions.test)[inside]
-            runs.append(RunScores(examples, exact_matches(record)[inside]))
-    return with_bootstrap(Ranged(0.0, low=0.0, high=100.0), runs, True)[0] if runs else None
+        inside = (low <= lengths) & (lengths <= high)
+        examples = np.array(record.positions.test)[inside]
+        runs.append(RunScores(examples, exact_matches(record)[inside]))
+    return exact_match_of(runs)

@@ -11,13 +11,17 @@ class PValue(msgspec.Struct, frozen=True):
     p: float
 
 
+class Threshold(msgspec.Struct, frozen=True):
+    probability: float
+
+
 class Nats(msgspec.Struct, frozen=True):
     """A loss, which needs more decimals than a percentage."""
 
     nats: Summary
 
 
-Cell = str | int | float | Summary | PValue | Nats | None
+Cell = str | int | float | Summary | PValue | Threshold | Nats | None
 
 
 class Table(msgspec.Struct, frozen=True):

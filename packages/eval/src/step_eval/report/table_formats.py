@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from step_eval.metrics.statistics import Ranged, Summary, interval_of
-from step_eval.report.section import Cell, Nats, PValue, Table, with_new_notes
+from step_eval.report.section import Cell, Nats, PValue, Table, Threshold, with_new_notes
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|~$&]|\](?=[(\[])")
 _LATEX = str.maketrans(
@@ -44,6 +44,8 @@ def cell_parts(cell: Cell, interval: bool = True) -> tuple[str, str, str]:
         )
     if isinstance(cell, PValue):
         text = "< 0.001" if cell.p < 0.001 else f"{cell.p:.3f}"
+    elif isinstance(cell, Threshold):
+        text = f"{cell.probability:g}"
     elif isinstance(cell, float | int):
         text = f"{cell:z.1f}" if isinstance(cell, float) else f"{cell:,}"
     else:

@@ -43,6 +43,8 @@ class Epoch(msgspec.Struct, frozen=True):
     predictions: list[str] | None
     by_example: dict[str, list[float]] | None = None
     """For other scores than `accuracy`, a value for each test example, whose mean is the score."""
+    probabilities: list[float] | None = None
+    """Of each prediction, to six digits."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -20,7 +20,11 @@ _log = logging.getLogger(__name__)
 
 
 def epoch_of(
-    number: int, scores: Scores, cases: Sequence[str], predictions: list[str] | None
+    number: int,
+    scores: Scores,
+    cases: Sequence[str],
+    predictions: list[str] | None,
+    probabilities: list[float] | None = None,
 ) -> Epoch:
     values = dict(scores.values)
     if any(cases):
@@ -30,7 +34,7 @@ def epoch_of(
     by_example = {
         name: [float(f"{value:.4g}") for value in own] for name, own in scores.by_example.items()
     }
-    return Epoch(number, values, correct, predictions, by_example)
+    return Epoch(number, values, correct, predictions, by_example, probabilities)
 
 
 def rescore_runs(runs: Iterable[tuple[Path, Record]], metric: AnyMetric, splits: Splits) -> None:
@@ -51,14 +55,17 @@ def rescored(record: Record, metric: AnyMetric, splits: Splits) -> Record:
     positions = without_copies(splits, record.positions)
     test = [splits.test_pool[position] for position in positions.test]
     references = splits.references(splits.test_pool, positions.test)
+    row_of = {source: row for row, source in enumerate(record.sources)}
+    rows, cases = [row_of[example.source] for example in test], [example.case for example in test]
     epochs: list[Epoch] = []
     for epoch in record.epochs:
-        by_source = dict(zip(record.sources, epoch.predictions or (), strict=True))
-        predictions = [by_source[example.source] for example in test]
+        assert epoch.predictions is not None
+        predictions = [epoch.predictions[row] for row in rows]
+        probabilities = epoch.probabilities and [epoch.probabilities[row] for row in rows]
         scores = score(metric, references, predictions, by_example=True)
         if epochs and scores.headline not in epochs[0].scores:
             raise StepError(f"the metric must always return {scores.headline}, which it has first")
-        epochs.append(epoch_of(epoch.number, scores, [e.case for e in test], predictions))
+        epochs.append(epoch_of(epoch.number, scores, cases, predictions, probabilities))
     return replace(
         record,
         **describe_test_set(splits, positions),

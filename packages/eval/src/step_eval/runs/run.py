@@ -14,9 +14,10 @@ import torch
 from msgspec.structs import asdict, replace
 
 import step_trainer
-from step_datagen import StepError
+from step_datagen import Prediction, StepError
 from step_datagen.console.flags import convert
 from step_datagen.console.setting_types import Precision
+from step_datagen.exports.checking import store_dev_sources
 from step_datagen.storage.stored_json import Damaged, read_json, write_json
 from step_eval.metrics import LENIENT, Scores, score, signatures
 from step_eval.metrics.own import metric_name
@@ -173,15 +174,18 @@ class Run:
         rows, positions = self.splits.test_pool, self.positions.test
         scores, predictions = self._score(model, rows, positions, by_example=True)
         cases = [rows[position].case for position in positions]
-        return epoch_of(number, scores, cases, predictions if self._keeps_predictions else None)
+        outputs = [p.output for p in predictions] if self._keeps_predictions else None
+        probabilities = [float(f"{p.probability:.6g}") for p in predictions]
+        return epoch_of(number, scores, cases, outputs, probabilities)
 
     def _score(
         self, model: Model, rows: Sequence[Example], positions: list[int], by_example: bool = False
-    ) -> tuple[Scores, list[str]]:
+    ) -> tuple[Scores, list[Prediction]]:
         sources = [rows[position].source for position in positions]
-        predictions = model.predict(sources, max_tokens=self.protocol.max_tokens)
+        found = model.predict_n_best(sources, max_tokens=self.protocol.max_tokens)
+        predictions, outputs = [best for (best,) in found], [best.output for (best,) in found]
         references = self.splits.references(rows, positions)
-        scores = score(self.task.metric, references, predictions, by_example=by_example)
+        scores = score(self.task.metric, references, outputs, by_example=by_example)
         if self.headline not in scores.values:
             raise StepError(f"the metric must always return {self.headline}, which it has first")
         return scores, predictions
@@ -224,6 +228,8 @@ class Run:
         last = replace(last, scores=last.scores | strict)
         tuned.card = replace(tuned.card, stages=(*earlier, last))
         tuned.save(self._unfinished / MODEL_FOLDER)
+        _, _, dev = self.splits.examples(self.positions)
+        store_dev_sources(self._unfinished / MODEL_FOLDER, [example.source for example in dev])
         shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
         (self._unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
 
