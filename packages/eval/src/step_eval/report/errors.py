@@ -2,22 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
 
 from step_datagen import same_text
 from step_eval.metrics.words import WORD
 from step_eval.report.results import Result
-from step_eval.report.section import Disagreement, Disagreements, Mistake, Mistakes
+from step_eval.report.section import Answer, Disagreements, Mistakes
 from step_eval.runs.records import Record
 
 _MOST_SHOWN = 40
-
-
-class _Answer(NamedTuple):
-    source: str
-    references: list[str]
-    prediction: str
-    right: bool
 
 
 def disagreements(found: Sequence[Result]) -> Iterator[Disagreements]:
@@ -26,13 +18,13 @@ def disagreements(found: Sequence[Result]) -> Iterator[Disagreements]:
     if not others or not (pairs := best.paired_with(others[0])):
         return
     ours, theirs = (_first_draw(records) for records in zip(*pairs, strict=True))
-    differing = [
-        Disagreement(a.source, _nearest(a), (a.prediction, b.prediction), (a.right, b.right))
-        for a, b in zip(ours, theirs, strict=False)  # An exported record has no answers.
-        if not same_text(a.prediction, b.prediction)
-    ]
-    wins = [sum(e.right[side] and not e.right[1 - side] for e in differing) for side in (0, 1)]
-    differing.sort(key=lambda example: example.right[0] == example.right[1])
+    both = zip(ours, theirs, strict=False)  # An exported record has no answers.
+    differing = [(a, b) for a, b in both if not same_text(a.prediction, b.prediction)]
+    wins = (
+        sum(a.right > b.right for a, b in differing),
+        sum(b.right > a.right for a, b in differing),
+    )
+    differing.sort(key=lambda pair: pair[0].right == pair[1].right)
     if ours and theirs:
         yield Disagreements(
             f"{best.first.title}, draw {pairs[0][0].draw}: {best.label} and {others[0].label} "
@@ -47,21 +39,20 @@ def mistakes(result: Result) -> Mistakes:
     record, answers = result.first, _first_draw(result.records)
     wrong = [answer for answer in answers if not answer.right]
     count = min(len(wrong), _MOST_SHOWN)
-    shown = (wrong[number * len(wrong) // count] for number in range(count))
     which = "all folds" if record.protocol.folds else f"epoch {record.epochs[-1].number}"
     return Mistakes(
         f"{record.title} with {result.label}, draw {record.draw}, {which}: "
         f"{len(wrong):,} errors in {len(answers):,} examples"
         + (f", {count} shown" if count < len(wrong) else ""),
-        [Mistake(answer.source, _nearest(answer), answer.prediction) for answer in shown],
+        [wrong[number * len(wrong) // count] for number in range(count)],
         is_open=record.is_users and not record.curve,
     )
 
 
-def _first_draw(records: Sequence[Record]) -> list[_Answer]:
+def _first_draw(records: Sequence[Record]) -> list[Answer]:
     """The answers of its last epoch that counts, from all its folds."""
     return [
-        _Answer(source, references, prediction, flag == "1")
+        Answer(source, _nearest(references, prediction), prediction, flag == "1")
         for record in records
         if record.draw == records[0].draw
         for source, references, prediction, flag in zip(
@@ -74,11 +65,10 @@ def _first_draw(records: Sequence[Record]) -> list[_Answer]:
     ]
 
 
-def _nearest(answer: _Answer) -> str:
-    """The reference that is most like the prediction."""
-    if len(answer.references) == 1:
-        return answer.references[0]
-    words = WORD.findall(answer.prediction)
+def _nearest(references: list[str], prediction: str) -> str:
+    if len(references) == 1:
+        return references[0]
+    words = WORD.findall(prediction)
     return max(
-        answer.references, key=lambda gold: SequenceMatcher(None, WORD.findall(gold), words).ratio()
+        references, key=lambda gold: SequenceMatcher(None, WORD.findall(gold), words).ratio()
     )

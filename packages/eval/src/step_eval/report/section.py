@@ -38,30 +38,25 @@ class Plot(msgspec.Struct, frozen=True):
     caption: str
 
 
-class Mistake(msgspec.Struct, frozen=True):
+class Answer(msgspec.Struct, frozen=True):
     source: str
     gold: str
+    """The reference that is most like the prediction."""
     prediction: str
+    right: bool
 
 
 class Mistakes(msgspec.Struct, frozen=True):
     title: str
-    mistakes: Sequence[Mistake]
+    mistakes: Sequence[Answer]
     is_open: bool = False
     """Whether the page shows them without a click."""
-
-
-class Disagreement(msgspec.Struct, frozen=True):
-    source: str
-    gold: str
-    outputs: tuple[str, str]
-    right: tuple[bool, bool]
 
 
 class Disagreements(msgspec.Struct, frozen=True):
     title: str
     labels: tuple[str, str]
-    examples: Sequence[Disagreement]
+    pairs: Sequence[tuple[Answer, Answer]]
 
 
 Block = str | Table | Plot | Mistakes | Disagreements
