@@ -96,4 +96,5 @@ def run(folder: Path, texts: Sequence[str], decoding: Decoding) -> list[str]:
             max_length=decoding.max_tokens,
         )
         outputs = [result.sequences[0] for result in results]
-    return [tokenizer.decode(list(map(tokenizer.token_to_id, output))) for output in outputs]
+    ids = tokenizer.get_vocab()
+    return [tokenizer.decode([ids[token] for token in output]) for output in outputs]
