@@ -5,9 +5,6 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from msgspec import Struct
-from msgspec.structs import asdict
-
 import step_trainer
 from step_datagen import (
     GenerateSettings,
@@ -21,6 +18,7 @@ from step_datagen import (
 from step_datagen.batches.instructions import parse_rules
 from step_datagen.console.command import CommandParser, run_command, starting_up
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
+from step_datagen.console.help_page import by_recipe
 from step_datagen.exports.checking import read_check_file
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import BUNDLED, read_card
@@ -55,7 +53,7 @@ def _add_pretrain_flags(command: CommandParser) -> None:
     command.require("--model", "NAME|PATH", _MODEL)
     command.require("--out", "DIR", _OUT)
     command.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
-    shown = _by_recipe(PretrainSettings(), PretrainSettings(recipe="fast"), **_PRETRAINING)
+    shown = by_recipe(PretrainSettings(), PretrainSettings(recipe="fast"), **_PRETRAINING)
     add_flags(command, PretrainSettings, shown_defaults=shown)
     add_flags(command.add_argument_group("how it runs"), RunSettings)
     with_trees = command.add_argument_group("with --trees, as for step-datagen generate")
@@ -71,7 +69,7 @@ def _add_finetune_flags(command: CommandParser) -> None:
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
     epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs and fewer for more"
-    shown = _by_recipe(paper, fast, epochs=epochs, recipe="fast")
+    shown = by_recipe(paper, fast, epochs=epochs, recipe="fast")
     add_flags(command, FinetuneSettings, shown_defaults=shown)
     add_flags(command.add_argument_group("reading the pairs"), PairFormat)
     add_flags(command.add_argument_group("how it runs"), RunSettings)
@@ -110,13 +108,6 @@ def _add_input_flags(group: argparse._ArgumentGroup) -> None:
         choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
         help="default: by the extension, or else CoNLL-U or one input a line",
     )
-
-
-def _by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
-    """Each setting's default, as the help shows it."""
-    both = {name: (getattr(paper, name), value) for name, value in asdict(fast).items()}
-    differing = {n: f"paper {p}, fast {f}" for n, (p, f) in both.items() if p != f}
-    return asdict(paper) | differing | described
 
 
 def _pretrain(flags: argparse.Namespace) -> None:

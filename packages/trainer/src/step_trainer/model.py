@@ -15,10 +15,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import EncodedExample, Prediction, RuleIds, StepError, TextCodec, TextEncoder
+from step_datagen import EncodedExample, Prediction, RuleIds, TextCodec, TextEncoder
 from step_datagen.batches.instructions import (
     decode_outputs,
     encode_inputs,
+    output_limits,
     rule_ids_of,
 )
 from step_datagen.batches.pairs import encode_text
@@ -168,17 +169,8 @@ class Model(nn.Module):
         self, backbone: Backbone, inputs: Sequence[EncodedExample], max_tokens: int | None
     ) -> list[int]:
         """The most tokens of each output: as asked or by default, and as the network allows."""
-        limits = []
-        for example in inputs:
-            positions = example.lengths(self.prefix_length)[0]
-            if not (room := backbone.longest_target(positions)):
-                raise StepError(
-                    f"an input of {positions} tokens leaves the model no position for its output "
-                    f"({self.codec.decode(example.source_ids)[:40]!r}...). Split it up."
-                )
-            usual = max(self.default_limit, 2 * len(example.source_ids))
-            limits.append(min(max_tokens or usual, room))
-        return limits
+        rooms = [backbone.longest_target(e.lengths(self.prefix_length)[0]) for e in inputs]
+        return output_limits(self.codec, inputs, rooms, max_tokens, self.default_limit)
 
     @property
     def default_limit(self) -> int:

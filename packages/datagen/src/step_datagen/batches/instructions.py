@@ -41,6 +41,25 @@ def encode_inputs(
     ]
 
 
+def output_limits(
+    codec: TextCodec,
+    inputs: Sequence[EncodedExample],
+    rooms: Sequence[int],
+    asked: int | None,
+    usual: int,
+) -> list[int]:
+    """The most tokens of each output. `rooms` has the most that the network has positions for."""
+    limits = []
+    for example, room in zip(inputs, rooms, strict=True):
+        if not room:
+            raise StepError(
+                f"an input of {len(example.source_ids)} tokens leaves the model no position for "
+                f"its output ({codec.decode(example.source_ids)[:40]!r}...). Split it up."
+            )
+        limits.append(min(asked or max(usual, 2 * len(example.source_ids)), room))
+    return limits
+
+
 def decode_outputs(
     codec: TextCodec, places: Sequence[str], found: Sequence[Sequence[Hypothesis]], n_best: int
 ) -> list[list[Prediction]]:

@@ -4,6 +4,9 @@ import argparse
 import re
 from collections.abc import Sequence
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 
 class _WithDefaults(argparse.HelpFormatter):
     def _get_help_string(self, action: argparse.Action) -> str | None:
@@ -56,3 +59,10 @@ def _required(command: argparse.ArgumentParser) -> list[argparse.Action]:
     one_of = [a for g in command._mutually_exclusive_groups if g.required for a in g._group_actions]
     required = [action for action in command._actions if action.required or action in one_of]
     return sorted(required, key=lambda action: bool(action.option_strings))
+
+
+def by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
+    """Each setting's default, as the help shows it."""
+    both = {name: (getattr(paper, name), value) for name, value in asdict(fast).items()}
+    differing = {n: f"paper {p}, fast {f}" for n, (p, f) in both.items() if p != f}
+    return asdict(paper) | differing | described

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from step_datagen.decoding.drafts import Cursor, Drafter
 
-# A drafted token costs as much as any other, right or wrong. A right one saves its share of a
-# pass's fixed time, which on a CPU is about that of 8 tokens, and one reading of its input's cache.
-_TOKENS_IN_A_PASS, _TOKENS_IN_A_CACHE = 8, 0.25
+# Times on a CPU, as multiples of what one more token adds to a pass.
+_TIME_OF_A_PASS = 8
+_TIME_OF_A_CACHED_POSITION = 1 / 256
+_TIME_OF_A_DRAFTED_TOKEN = 1.15
 # Attention pads every draft of a batch to the longest.
 _LONGEST_DRAFT, _LONGEST_DRAFT_IN_A_BATCH = 48, 4
 
@@ -38,7 +39,9 @@ class GreedySearch:
             for token in self.ids[self._cursor_length :]:
                 self._cursor = self._cursor.after(token)
             self._cursor_length = len(self.ids)
-            least_chance = 1 / (1 + _TOKENS_IN_A_CACHE + _TOKENS_IN_A_PASS / rows)
+            # A right token is not read later, which saves a share of a pass and reading the cache.
+            cache = _TIME_OF_A_CACHED_POSITION * (len(self._cursor.source) + len(self.ids))
+            least_chance = _TIME_OF_A_DRAFTED_TOKEN / (1 + _TIME_OF_A_PASS / rows + min(cache, 1))
             longest = max(_LONGEST_DRAFT // rows, _LONGEST_DRAFT_IN_A_BATCH)
             room = self._limit - len(self.ids) - 1
             self._proposal += drafter.draft(self._cursor, least_chance, min(longest, room))

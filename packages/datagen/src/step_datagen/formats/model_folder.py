@@ -20,6 +20,7 @@ BASE_VERSION = 1
 DIFFERENCE_FILE = "difference.safetensors.gz"
 
 _PEFT_FILE = "adapter_config.json"
+_TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 
 
 class Base(msgspec.Struct, frozen=True):
@@ -88,6 +89,24 @@ def require_fitting_tokenizer(place: str, tokenizer: TextEncoder, config: Any, r
         )
     if config.is_encoder_decoder and not 0 <= config.decoder_start_token_id < rows:
         raise StepError(f"{place}: decoder_start_token_id in config.json is no token")
+
+
+def share_token_ids(config: Any) -> dict[str, Any]:
+    """Put the special ids in the config and in its nested text config, where one lacks them."""
+    parts = config, config.get_text_config()
+    tokens: dict[str, Any] = {}
+    for name in _TOKEN_IDS:
+        found = (getattr(part, name, None) for part in parts)
+        tokens[name] = next((token for token in found if token is not None), None)
+    if config.is_encoder_decoder and tokens["decoder_start_token_id"] is None:
+        # T5 starts with padding, and T5Gemma with its start token.
+        starts = tokens["bos_token_id"] if parts[0] is not parts[1] else None
+        tokens["decoder_start_token_id"] = starts or tokens["pad_token_id"] or 0
+    for part in parts:
+        for name, token in tokens.items():
+            if getattr(part, name, None) is None and (token is not None or name == "eos_token_id"):
+                setattr(part, name, token)
+    return tokens
 
 
 def loading_failure(place: str, error: Exception, bundled: str, out_of_memory: bool) -> StepError:

@@ -15,6 +15,7 @@ from step_datagen.formats.model_folder import (
     loading_failure,
     refuse_step_model_on_hub,
     require_usable_config,
+    share_token_ids,
 )
 from step_datagen.tokens.model_files import find_files
 from step_trainer.hardware import is_out_of_memory
@@ -22,8 +23,6 @@ from step_trainer.hub import published
 from step_trainer.hub.names import BUNDLED
 from step_trainer.model import fingerprint_of, no_progress_bars
 from step_trainer.t5.packed import is_t5
-
-_TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 
 
 def open_network(place: str) -> tuple[Any, Tensor | None]:
@@ -46,7 +45,7 @@ def open_network(place: str) -> tuple[Any, Tensor | None]:
 def load_network(place: str) -> Any:
     """The transformers model of a name or folder, once its weights are known to fit its config."""
     config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-    tokens = _share_token_ids(config)
+    tokens = share_token_ids(config)
     seq2seq, causal = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
     loader: Any = seq2seq if config.is_encoder_decoder else causal
     only_encodes = any(name.endswith("MaskedLM") for name in config.architectures or ())
@@ -93,24 +92,6 @@ def blend_network(network: Any, origin: Origin | None, share: float) -> None:
     for name, start in base.named_parameters():
         weight = network.get_parameter(name)
         weight.data = torch.lerp(start.to(weight.device), weight, share)
-
-
-def _share_token_ids(config: Any) -> dict[str, Any]:
-    """Put the special ids in the config and in its nested text config, where one lacks them."""
-    parts = config, config.get_text_config()
-    tokens: dict[str, Any] = {}
-    for name in _TOKEN_IDS:
-        found = (getattr(part, name, None) for part in parts)
-        tokens[name] = next((token for token in found if token is not None), None)
-    if config.is_encoder_decoder and tokens["decoder_start_token_id"] is None:
-        # T5 starts with padding, and T5Gemma with its start token.
-        starts = tokens["bos_token_id"] if parts[0] is not parts[1] else None
-        tokens["decoder_start_token_id"] = starts or tokens["pad_token_id"] or 0
-    for part in parts:
-        for name, token in tokens.items():
-            if getattr(part, name, None) is None and (token is not None or name == "eos_token_id"):
-                setattr(part, name, token)
-    return tokens
 
 
 def _read_weights(place: str) -> dict[str, Tensor]:
