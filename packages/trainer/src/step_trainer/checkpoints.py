@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
 import safetensors.torch
 import torch
 from msgspec.structs import asdict, replace
@@ -12,45 +11,21 @@ from torch.optim import Optimizer
 
 from step_datagen import StepError
 from step_datagen.formats.model_card import VERSION
+from step_datagen.formats.resume_state import STATE_FILE, ResumeState
 from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
 from step_datagen.storage.local_files import copy_permissions
 from step_datagen.storage.resuming import Settings, require_same
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.storage.stored_json import read_versioned, write_json
 from step_trainer import fast_recipe
-from step_trainer.hardware import choose_precision, has_bf16
 from step_trainer.hub.loading import load, read_tensors
 from step_trainer.hub.names import read_card
 from step_trainer.model import Model
 from step_trainer.optimizers import optimizer_state, restore_optimizer
 from step_trainer.settings import OptimizerSettings, RunSettings
 
-_STATE_FILE, _TENSORS_FILE = "resume.json", "resume.safetensors"
+_TENSORS_FILE = "resume.safetensors"
 _BEST, _LAST = "best/weights/", "last/weights/"
 _USUALLY_KEPT = 3
-
-
-class ResumeState(msgspec.Struct, kw_only=True):
-    """What resuming needs, beside the weights and the optimizers."""
-
-    version: int = VERSION
-    step: int = 0
-    precision: str = ""
-    preset: str = ""
-    halvings: int = 0
-    """How often the preset's budget was halved for lack of memory."""
-    best_epoch: int | None = None
-    best_score: float | None = None
-    unevaluated: bool = msgspec.field(default=False, name="unreviewed")
-    """Whether the run was stopped before it had taken the held-out scores of `step`."""
-    finished: bool = False
-    """Whether this goes with the published model, and not with a checkpoint's."""
-
-    def adapt_to(self, run: RunSettings, device: torch.device) -> None:
-        """Keep the precision if the device has it, and the halvings under the same preset."""
-        if self.precision != "fp32" and not (self.precision and has_bf16(device)):
-            self.precision = choose_precision(run.precision, device)
-        if self.preset != run.preset:
-            self.preset, self.halvings = run.preset, 0
 
 
 class TrainingFolder(CheckpointFolder):
@@ -115,14 +90,14 @@ class TrainingFolder(CheckpointFolder):
 
 
 def _read(model: Path, rest: Path) -> tuple[ResumeState, Model, dict[str, Tensor]]:
-    state = read_versioned(rest / _STATE_FILE, ResumeState, VERSION)
+    state = read_versioned(rest / STATE_FILE, ResumeState, VERSION)
     return state, load(model, "cpu"), read_tensors(rest / _TENSORS_FILE)
 
 
 def _write_state(folder: Path, state: ResumeState, tensors: dict[str, Tensor]) -> None:
     safetensors.torch.save_file(tensors, folder / _TENSORS_FILE)
-    (folder / _STATE_FILE).write_bytes(msgspec.json.encode(state))
-    copy_permissions(folder / _STATE_FILE, [folder / _TENSORS_FILE])
+    write_json(folder / STATE_FILE, state)
+    copy_permissions(folder / STATE_FILE, [folder / _TENSORS_FILE])
 
 
 def _migrate(stored: Settings, folder: Path) -> Settings:

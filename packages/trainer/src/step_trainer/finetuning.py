@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
 from step_datagen.batches.pairs import EncodedPairs, Pairs, escaped_in
+from step_datagen.batches.run_log import Track
 from step_datagen.console.flags import validate, warn_of_no_effect
-from step_datagen.console.run_log import Track
 from step_datagen.decoding.drafts import learn_draft_rules
 from step_datagen.exports.checking import store_dev_sources
 from step_trainer.checkpoints import TrainingFolder

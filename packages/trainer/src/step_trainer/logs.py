@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.console.run_log import STEPS_FILE, RunLog, Track
+from step_datagen.batches.run_log import STEPS_FILE, RunLog, Track
 from step_datagen.console.step_progress import StepProgress
 from step_datagen.storage.json_lines import Row
 from step_trainer.accumulation import PreparedBatch
@@ -26,32 +24,14 @@ class TrainingLog(RunLog):
     def __init__(self, steps: int, processes: Processes, track: Track | None) -> None:
         super().__init__(track)
         self._processes = processes
-        self._clock = self._waited = 0.0
         self._unwritten: list[tuple[int, str, Tensor, Row, bool]] = []
         self._progress = StepProgress(steps)
 
-    @contextmanager
-    def waiting_for_data(self) -> Iterator[None]:
-        """A step's time starts with this."""
-        self._clock = time.perf_counter()
-        yield
-        self._waited = time.perf_counter() - self._clock
-
     def add(self, step: int, objective: str, batch: PreparedBatch, loss: Tensor) -> None:
         """Note an optimizer step, whose `loss` stays on the device until `flush`."""
-        shapes, now = [plan.shape for plan, _ in batch.parts], time.perf_counter()
-        slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
-        filled = sum(s.source_tokens + s.target_tokens for s in shapes)
-        row = {
-            "instances": len(batch.examples),
-            "seconds": now - self._clock,
-            "tokens": sum(sum(e.lengths(batch.budget.tuned_prefix)) for e in batch.examples),
-            "micro_batches": len(shapes),
-            "padding": round(1 - filled / slots, 4) if slots else 0.0,
-            "data_wait": round(self._waited, 6),
-        }
+        shapes = [plan.shape for plan, _ in batch.parts]
+        row = self.cost_of_step(batch.examples, shapes, batch.budget.tuned_prefix)
         self._unwritten.append((step, objective, loss, row, bool(batch.examples[0].target_ids)))
-        self._clock, self._waited = now, 0.0
 
     def flush(self, last_step: int) -> None:
         """Wait for the device, and write the steps that were added."""

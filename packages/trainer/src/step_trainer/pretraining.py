@@ -17,10 +17,10 @@ from step_datagen.batches.pretraining_data import (
     open_stored,
     open_trees,
 )
+from step_datagen.batches.run_log import Track
 from step_datagen.batches.sources import example_of, shard_source
 from step_datagen.batches.tree_source import TreeSource
 from step_datagen.console.flags import validate, warn_of_no_effect
-from step_datagen.console.run_log import Track
 from step_datagen.formats.model_card import Origin
 from step_datagen.storage.paths import Paths
 from step_trainer import fast_recipe

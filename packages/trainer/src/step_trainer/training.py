@@ -13,15 +13,16 @@ from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
 from step_datagen.batches.curriculum import Curriculum
+from step_datagen.batches.run_log import Track
 from step_datagen.batches.sources import BatchSource
 from step_datagen.console.progress import Interval
-from step_datagen.console.run_log import Track
 from step_datagen.console.stopping import StopRequest, deferred_stop
 from step_datagen.formats.model_card import Stage
+from step_datagen.formats.resume_state import ResumeState
 from step_datagen.storage.resuming import Settings
 from step_trainer import hardware
 from step_trainer.accumulation import Gradient, PreparedBatch
-from step_trainer.checkpoints import ResumeState, TrainingFolder
+from step_trainer.checkpoints import TrainingFolder
 from step_trainer.logs import Diverged, TrainingLog, open_tensorboard
 from step_trainer.model import Model
 from step_trainer.optimizers import set_learning_rate, state_bytes
@@ -77,7 +78,7 @@ class Training:
             if folder
             else (ResumeState(), {})
         )
-        self.state.adapt_to(run, model.device)
+        self._adapt_to_device()
         precision, dropout = self.state.precision, job.settings.dropout
         reserved = sum(map(state_bytes, self._optimizers.values()))
         self.gradient = Gradient(
@@ -143,6 +144,14 @@ class Training:
         self.processes.wait()
         if self._folder:
             self.model.note_saved_in(self._folder.path)
+
+    def _adapt_to_device(self) -> None:
+        """Keep the precision if the device has it, and the halvings under the same preset."""
+        state, run, device = self.state, self._run, self.model.device
+        if state.precision != "fp32" and not (state.precision and hardware.has_bf16(device)):
+            state.precision = hardware.choose_precision(run.precision, device)
+        if state.preset != run.preset:
+            state.preset, state.halvings = run.preset, 0
 
     def _has_ended(self) -> bool:
         """Whether a resumed run has no step left to take."""

@@ -1,11 +1,15 @@
 """Where a run's figures go: metrics.jsonl, held_out.jsonl, the log, a tracker and TensorBoard."""
 
 import logging
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from step_datagen.storage.json_lines import append_row, keep_rows_while
+from step_datagen.batches.cutting import Shape
+from step_datagen.formats.examples import EncodedExample
+from step_datagen.storage.json_lines import Row, append_row, keep_rows_while
 
 STEPS_FILE, HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
 _SCORES = {"loss", "exact_match"}
@@ -21,6 +25,7 @@ class RunLog:
         self._track = track
         self._folder: Path | None = None
         self._board: Any = None
+        self._clock = self._waited = 0.0
         self.scores: dict[str, float] = {}
         """The newest held-out scores."""
 
@@ -30,6 +35,31 @@ class RunLog:
         evaluated = done - unevaluated if done else -1
         keep_rows_while(folder / STEPS_FILE, lambda row: row["step"] <= done)
         keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= evaluated)
+
+    @contextmanager
+    def waiting_for_data(self) -> Iterator[None]:
+        """A step's time starts with this."""
+        self._clock = time.perf_counter()
+        yield
+        self._waited = time.perf_counter() - self._clock
+
+    def cost_of_step(
+        self, examples: Sequence[EncodedExample], shapes: Sequence[Shape], tuned_prefix: int
+    ) -> Row:
+        """That of the optimizer step which has just ended. The next one's time starts."""
+        now = time.perf_counter()
+        slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
+        filled = sum(s.source_tokens + s.target_tokens for s in shapes)
+        row = {
+            "instances": len(examples),
+            "seconds": now - self._clock,
+            "tokens": sum(sum(example.lengths(tuned_prefix)) for example in examples),
+            "micro_batches": len(shapes),
+            "padding": round(1 - filled / slots, 4) if slots else 0.0,
+            "data_wait": round(self._waited, 6),
+        }
+        self._clock, self._waited = now, 0.0
+        return row
 
     def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
         self.write(HELD_OUT_FILE, step, objective, scores)
