@@ -41,7 +41,10 @@ def open_session(graph: str, arrays: Mapping[str, NDArray[Any]], keep_memory: bo
 
 def int8_session(graph: str, **linears: tuple[NDArray[Any], Floats]) -> Any:
     """A session with these weights, [input, output], and biases."""
-    arrays = {"step": np.array(1 / ONE, np.float32), "zero": np.array(ZERO, np.uint8)}
+    arrays: dict[str, NDArray[Any]] = {
+        "step": np.array(1 / ONE, np.float32),
+        "zero": np.array(ZERO, np.uint8),
+    }
     for name, (weights, bias) in linears.items():
         scale = (np.abs(weights).max(axis=0).clip(1e-6) / LARGEST_WEIGHT).astype(np.float32)
         arrays[f"{name}_weights"] = np.rint(weights / scale).astype(np.int8, order="C")

@@ -47,7 +47,7 @@ class CachedT5Decoder:
 
     def read(self, tokens: Sequence[Sequence[int]], starts: Sequence[int]) -> Tensor:
         layers, placed = self._layers, place_tokens(list(map(len, tokens)), starts)
-        where = Positions._make(torch.from_numpy(part).to(self.start.device) for part in placed)
+        where = _Where(*(torch.from_numpy(part).to(self.start.device) for part in placed))
         # What a wrong draft has left in the cache is overwritten, or lies ahead.
         bias = self._bias[:, where.distances].transpose(0, 1).contiguous()
         self._make_room(bias.shape[3])

@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from step_datagen.decoding.shortlist import ShortlistedLogits
 from step_datagen.graphs.sessions import open_session
@@ -65,11 +64,8 @@ class RepackedLayers(T5Layers):
             return self.linear(decoded, weight)
         return torch.from_numpy(self._shortlisted(weight)(decoded.numpy()))
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, *_: Any) -> Tensor:
-        return functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
-
     def norm(self, weight: Tensor, hidden: Tensor) -> Tensor:
-        # On a few tokens, NumPy's operations start in a third of the time.
+        # On a few tokens, the time goes into starting operations, which NumPy does sooner.
         rows = hidden.numpy()
         scales = (np.vecdot(rows, rows) / len(weight) + self._epsilon) ** -0.5
         return torch.from_numpy(rows * scales[:, None]).mul_(weight)
