@@ -6,8 +6,8 @@
 """
 
 from treeops.conllu import format_conllu, parse_conllu, read_conllu, to_conllu
-from treeops.edit_rules.applying import EDITS, Edited, apply_edits
-from treeops.edit_rules.sampling import sample_edits
+from treeops.edit_rules.applying import EDITS, MOST_EDITED_WORDS, Edited, apply_edits, chosen_words
+from treeops.edit_rules.sampling import TAG_PATTERNS, sample_edits
 from treeops.editing import change, delete, insert, move, reinflect, replace, take
 from treeops.errors import TreeError, TreeopsError
 from treeops.evaluation import Evaluator, transform
@@ -25,6 +25,8 @@ from treeops.words import Word, find, find_all
 
 __all__ = [
     "EDITS",
+    "MOST_EDITED_WORDS",
+    "TAG_PATTERNS",
     "Dialect",
     "Edited",
     "Evaluator",
@@ -41,6 +43,7 @@ __all__ = [
     "Word",
     "apply_edits",
     "change",
+    "chosen_words",
     "delete",
     "draw",
     "find",

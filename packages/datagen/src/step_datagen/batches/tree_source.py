@@ -15,9 +15,7 @@ from step_datagen.objectives.splits import split_of
 from step_datagen.objectives.transforming import TreeTransformer
 from step_datagen.sentences import Sentences
 from step_datagen.storage.shuffling import ShuffledShards
-from treeops import EDITS, RuleSampler, Tree
-from treeops.edit_rules.applying import MOST_WORDS
-from treeops.edit_rules.sampling import TAG_PATTERNS
+from treeops import EDITS, MOST_EDITED_WORDS, TAG_PATTERNS, RuleSampler, Tree
 
 
 class TreeSource:
@@ -107,7 +105,7 @@ class TreeSource:
     def _edited(self, tree: Tree, seed: str, guided: bool) -> EncodedExample | None:
         """For `edit_share` of the seeds, an example of edit rules, if it is short enough."""
         random = Random(f"edit {seed}")
-        if random.random() >= self._edit_share or len(tree) > MOST_WORDS:
+        if random.random() >= self._edit_share or len(tree) > MOST_EDITED_WORDS:
             return None
         example = self._editor.example(tree, random, guided)
         return example if example and all(map(le, example.lengths(), self.longest)) else None

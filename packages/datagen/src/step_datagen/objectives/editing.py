@@ -7,8 +7,7 @@ from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample
 from step_datagen.objectives.guides import WordFacts, guides_of
 from step_datagen.tokens.text_encoder import TextEncoder
-from treeops import Tree, apply_edits, sample_edits
-from treeops.edit_rules.applying import chosen_words
+from treeops import Tree, apply_edits, chosen_words, sample_edits
 
 # Users' sentences often come so: from speech, or from a corpus that was normalized.
 _WITHOUT_PUNCTUATION, _IN_LOWER_CASE = 0.3, 0.1

@@ -10,7 +10,7 @@ from treeops.errors import TreeopsError, suggestion
 from treeops.patterns import parse_pattern
 from treeops.tree import Tree
 
-MOST_WORDS = 512
+MOST_EDITED_WORDS = 512
 
 Edit = Callable[[Sentence, list[int]], None]
 """Changes a sentence at the words that a pattern has chosen."""
@@ -90,8 +90,8 @@ def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
     >>> " ".join(apply_edits(tree, {"obj": "front", "nsubj": "phrase-label"}).words)
     'a cat [ nsubj Mary ] saw'
     """
-    if len(tree) > MOST_WORDS:
-        raise TreeopsError(f"edit rules take up to {MOST_WORDS} words, and this has {len(tree)}")
+    if len(tree) > MOST_EDITED_WORDS:
+        raise TreeopsError(f"edit rules take up to {MOST_EDITED_WORDS} words, not {len(tree)}")
     if unknown := sorted(set(rules.values()) - EDITS.keys()):
         hint = suggestion(unknown[0], EDITS) or f" Choose from {', '.join(EDITS)}."
         raise TreeopsError(f"unknown edit {unknown[0]!r}.{hint}")
