@@ -94,9 +94,9 @@ def test_predict_beside_ctranslate2(tuned, tmp_path, task):
     export(model, tmp_path / "export", format="ctranslate2")
     sides = {"ours": model.predict, "without drafts": partial(without_drafts, model)}
     sides |= {f"CTranslate2 {t}": translating(tmp_path / "export", t) for t in ("int8", "float32")}
-    for predict in [model.predict, *sides.values()]:
+    for predict in sides.values():
         predict(sources[-1:])
-    model.predict(sources[-1:], beams=2, max_tokens=1)  # Repacks the output layer, as batches do.
+    model.predict(sources[-together:])  # Repacks the weights, and grows the heap.
 
     race(f"{task}, in batches", sides, [sources[:together]])
     sides["without rules"] = partial(without_rules, model)

@@ -159,7 +159,8 @@ class Model(nn.Module):
         held = sum(p.nbytes * (1 if p.grad is None else 2) for p in self.parameters())
         room = predicting.cache_bytes(self.device, self.preset, held)
         for batch in predicting.decoding_batches(backbone, self.device, lengths, beams, room):
-            found = hardware.halving_on_out_of_memory(search, batch, "decoding")
+            with hardware.without_cudnn_attention():
+                found = hardware.halving_on_out_of_memory(search, batch, "decoding")
             outputs.update(zip(batch, found, strict=True))
             if progress.due():
                 log.info("decoded %d of %d", len(outputs), len(inputs))

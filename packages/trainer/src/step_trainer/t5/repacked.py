@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from step_datagen.decoding.shortlist import ShortlistedLogits
 from step_datagen.graphs.sessions import open_session
@@ -63,6 +64,10 @@ class RepackedLayers(T5Layers):
         if not greedy or len(decoded) > _FEW_TOKENS:
             return self.linear(decoded, weight)
         return torch.from_numpy(self._shortlisted(weight)(decoded.numpy()))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, *_: Any) -> Tensor:
+        # `Model.decode` has ruled out cuDNN once. Doing so each time takes as long as attending.
+        return functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
 
     def norm(self, weight: Tensor, hidden: Tensor) -> Tensor:
         # On a few tokens, the time goes into starting operations, which NumPy does sooner.
