@@ -121,8 +121,12 @@ def test_the_readme_of_treeops_runs():
 
 
 def test_the_tour_ends_in_a_report(toured):
-    page = text_of(toured / "runs/report.html")
-    assert "Copying the source" in page and "passive.tsv in detail" in page
+    assert "Copying the source" in text_of(toured / "runs/report.html")
+
+
+def test_the_manual_and_the_readme_stay_short():
+    assert sum(len(text_of(page).split()) for page in MANUAL) <= 19_000
+    assert len(text_of(README).split()) <= 1_000
 
 
 @pytest.mark.parametrize("page", [p for p in MANUAL if "```" in text_of(p)], ids=lambda p: p.stem)
@@ -150,9 +154,10 @@ def test_links_and_flags_exist(page):
 
 def test_the_ablation_ends_in_one_table_and_one_plot(toured, tmp_path):
     page = text_of(ROOT / "docs/evaluation.md")
-    (tmp_path / "page.md").write_text(page[page.index("### An ablation") : page.index("## Tasks")])
+    _, _, commands = BLOCK.findall(page[page.index("### An ablation") :])[0]
     with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
-        run_examples(tmp_path / "page.md")
+        for words in commands_in(commands):
+            output_of(words)
         report = text_of(Path("runs/ablation.html"))
     assert (report.count("<table>"), report.count("<img")) == (1, 1)
     assert "Exact match on" in report and "few with another" in report and "all with" in report

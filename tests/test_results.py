@@ -122,9 +122,9 @@ def test_each_figure_of_a_table_stands_in_its_own_row_and_column(page, reported)
 def test_any_two_columns_of_figures_that_are_swapped_are_found(reported):
     page, swaps = (ROOT / "docs/results.md").read_text(encoding="utf-8"), 0
     for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
-        header, rule, first, *_ = table.splitlines()
-        cells = first.split("|")
-        for one, other in combinations(range(len(cells)), 2):
+        header, rule, *rows = table.splitlines()
+        for row, (one, other) in product(rows, combinations(range(header.count("|")), 2)):
+            cells = row.split("|")
             if FIGURE.search(cells[one]) and FIGURE.search(cells[other]):
                 swapped = list(cells)
                 swapped[one], swapped[other] = cells[other], cells[one]
