@@ -21,7 +21,7 @@ from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_o
 from step_datagen.console.help_page import by_recipe
 from step_datagen.exports.checking import read_check_file
 from step_trainer.finetuning_recipe import plan_finetuning
-from step_trainer.hub.names import BUNDLED, read_card
+from step_trainer.hub.names import DEFAULT_MODEL, read_card
 from step_trainer.settings import (
     DecodeSettings,
     FinetunePlan,
@@ -32,7 +32,7 @@ from step_trainer.settings import (
 
 # The model that is trained decides these.
 _NOT_OF_TREES = ("model", "tokenizer", "seed")
-_MODEL = "step-small, a name on the Hub, or a folder"
+_MODEL = "step-small-2, step-small, a name on the Hub, or a folder"
 _OUT = "the training folder; the same command again resumes it"
 _PRETRAINING = {"recipe": "paper", "learning_rate": "3e-4; for scaled-adam 8e-3, less in long runs"}
 
@@ -65,7 +65,7 @@ def _add_pretrain_flags(command: CommandParser) -> None:
 def _add_finetune_flags(command: CommandParser) -> None:
     command.require("--train", "FILE", "TSV, CSV, JSON, JSON lines or Parquet")
     command.require("--out", "DIR", _OUT)
-    command.add_argument("--model", default=BUNDLED.name, metavar="NAME|PATH", help=_MODEL)
+    command.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME|PATH", help=_MODEL)
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
     epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs and fewer for more"

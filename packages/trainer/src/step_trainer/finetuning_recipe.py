@@ -18,7 +18,7 @@ _FAST = {
     "warmup_steps": 10,
     "decay_share": 0.6,
     "embeddings": "frozen",
-    "blend": 0.5,
+    "blend": 0.75,
 }
 _IMPLYING_PAPER = {"optimizer", "learning_rate", "prefix_learning_rate", "lora_rank"}
 

@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -109,15 +109,17 @@ def share_token_ids(config: Any) -> dict[str, Any]:
     return tokens
 
 
-def loading_failure(place: str, error: Exception, bundled: str, out_of_memory: bool) -> StepError:
+def loading_failure(
+    place: str, error: Exception, bundled: Iterable[str], out_of_memory: bool
+) -> StepError:
     """A fault that may pass, such as a lack of memory or of the disk, is no damage."""
     reason = str(error).partition("\n")[0] or f"a file is damaged ({type(error).__name__})"
     if isinstance(error, pickle.UnpicklingError):
         reason = "its .bin file is damaged, or holds code beside the weights, which we never run"
     if not os.path.exists(place):
         reason = f"there is no such folder, and fetching it as a name failed ({reason})"
-        if get_close_matches(place.lower(), [bundled], cutoff=0.8):
-            reason += f". Did you mean {bundled!r}?"
+        if near := get_close_matches(place.lower(), bundled, cutoff=0.8):
+            reason += f". Did you mean {near[0]!r}?"
     may_pass = out_of_memory or isinstance(error, MemoryError) or getattr(error, "errno", None)
     return (StepError if may_pass else Damaged)(f"cannot load the model {place}: {reason}")
 

@@ -61,7 +61,7 @@ def export(
         else:
             outputs = _run_stock(type(model.network), folder, sources) if sources else []
         usage = Usage(format, out, push, rules or {}, decoding, compare_outputs(outputs, predicted))
-        write_model_card(folder, model.card, usage, BUNDLED)
+        write_model_card(folder, model.card, usage, BUNDLED["step-small"])
     return usage.agreement
 
 

@@ -47,18 +47,18 @@ def load(
     # Its owner may edit a model's other files.
     require_checksums(Path(place), "*.safetensors*")
     home = card.adapters.base if card.adapters else place
-    if card.adapters and home == BUNDLED.name:
-        home = str(BUNDLED)
+    if card.adapters and home in BUNDLED:
+        home = str(BUNDLED[home])
     is_ours = Path(place, CARD_FILE).is_file()
     bare = bare and is_ours
     network, prefix = _load_base(place, home) if card.adapters else _load_network(place, bare)
     lacks_tokenizer = prefix is not None and not find_files(home, "tokenizer.json", "spiece.model")
     tokenizer = _PUBLISHED_TOKENIZER if lacks_tokenizer else tokenizer_name(home)
     model = Model(network, *load_with_files(tokenizer), card)
-    # By its name, the bundled model is found on any machine.
+    # By its name, a bundled model is found on any machine.
     is_folder = os.path.exists(home)
     name = Path(os.path.abspath(home)).name if is_folder else home
-    model.home = os.path.abspath(home) if is_folder and home != str(BUNDLED) else name
+    model.home = os.path.abspath(home) if is_folder and Path(home) not in BUNDLED.values() else name
     rows = model.backbone().token_embeddings.num_embeddings
     require_fitting_tokenizer(place, model.tokenizer, network.config, rows)
     if is_ours:

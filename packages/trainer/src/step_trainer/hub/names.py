@@ -6,26 +6,27 @@ from pathlib import Path
 from step_datagen.formats.model_card import ModelCard, read_model_card
 from step_datagen.storage.checkpoint_folder import CARD_FILE, checkpoints_in
 
-BUNDLED = Path(__file__).with_name("step-small")
-"""The model that comes with the package. The folder's name is the model's."""
+DEFAULT_MODEL = "step-small-2"
+BUNDLED = {name: Path(__file__).with_name(name) for name in ("step-small", DEFAULT_MODEL)}
+"""The models that come with the package. The later one was trained on from the first."""
 
 
 def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
     """The card of a model, without loading its weights."""
-    return read_model_card(Path(locate(name_or_path)), BUNDLED)
+    return read_model_card(Path(locate(name_or_path)), BUNDLED["step-small"])
 
 
 def locate(name_or_path: str | os.PathLike[str]) -> str:
     """The model that a name stands for. An unfinished run stands for its newest checkpoint."""
     folder = Path(name_or_path)
     if names_bundled(name_or_path):
-        return str(BUNDLED)
+        return str(BUNDLED[os.fspath(name_or_path)])
     if not (folder / CARD_FILE).is_file() and (saved := checkpoints_in(folder)):
         return str(saved[-1])
     return os.fspath(name_or_path)
 
 
 def names_bundled(name_or_path: str | os.PathLike[str]) -> bool:
-    """Whether this is the bundled model's name, and no folder of that name has a model."""
+    """Whether this is a bundled model's name, and no folder of that name has a model."""
     signs = (Path(name_or_path, name) for name in (CARD_FILE, "config.json", "checkpoints"))
-    return os.fspath(name_or_path) == BUNDLED.name and not any(map(Path.exists, signs))
+    return os.fspath(name_or_path) in BUNDLED and not any(map(Path.exists, signs))

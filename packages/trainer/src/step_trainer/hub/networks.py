@@ -37,7 +37,7 @@ def open_network(place: str) -> tuple[Any, Tensor | None]:
     except StepError:
         raise
     except Exception as error:  # transformers, the Hub and torch's loader share no base class.
-        raise loading_failure(place, error, BUNDLED.name, is_out_of_memory(error)) from None
+        raise loading_failure(place, error, BUNDLED, is_out_of_memory(error)) from None
     refuse_step_model_on_hub(place)
     return network, None
 
