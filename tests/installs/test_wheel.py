@@ -11,4 +11,5 @@ def test_the_wheel_holds_every_source_and_data_file(wheel):
         if path.is_file() and "__pycache__" not in path.parts
     }
     assert "step_trainer/hub/step-small/difference.safetensors.gz" in files
+    assert "step_trainer/hub/step-small-2/difference.safetensors.gz" in files
     assert files - set(zipfile.ZipFile(wheel("whole")).namelist()) == set()

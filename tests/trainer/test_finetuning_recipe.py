@@ -81,6 +81,11 @@ def test_lora_takes_the_papers_recipe_unless_another_is_named(step_folder):
     assert [stage.settings["recipe"] for stage in second.card.stages[-2:]] == ["paper", "paper"]
 
 
+def test_from_few_pairs_only_a_step_model_takes_the_papers_recipe(step_model, plain_model):
+    tuned = [finetune(m, PAIRS, FinetuneSettings(epochs=1)) for m in (step_model, plain_model)]
+    assert [model.card.stages[-1].settings["recipe"] for model in tuned] == ["paper", "fast"]
+
+
 def test_a_tuned_model_is_not_blended_again(step_model):
     tuned = finetune(step_model, PAIRS, FinetuneSettings(epochs=1))
     assert same_weights(finetune(tuned, PAIRS, STILL).network, tuned.network)
@@ -127,7 +132,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits(step_model, tmp_path):
         if epoch == 3:
             raise KeyboardInterrupt
 
-    settings, run = FinetuneSettings(epochs=5), RunSettings(save_every=1)
+    settings, run = FinetuneSettings(recipe="fast", epochs=5), RunSettings(save_every=1)
     with pytest.raises(KeyboardInterrupt):
         finetune(step_model, PAIRS, settings, out=tmp_path, run=run, after_epoch=stop)
     resumed = finetune(step_model, PAIRS, settings, out=tmp_path)
@@ -154,8 +159,8 @@ def test_a_text_that_is_too_long_is_named_by_its_file_and_line(plain_model):
 
 
 def test_a_file_of_pairs_is_all_that_the_command_needs(tmp_path):
-    (tmp_path / "pairs.tsv").write_text("a b\tb a\n")
+    (tmp_path / "pairs.tsv").write_text("".join(f"a {n}\t{n} a\n" for n in range(50)))
     flags = "--train", str(tmp_path / "pairs.tsv"), "--out", str(tmp_path / "out")
     assert main(["finetune", *flags, "--epochs", "1"]) == 0
     card = read_card(tmp_path / "out")
-    assert card.base == "step-small" and card.stages[-1].settings["blend"] < 1
+    assert card.edits and card.stages[-1].settings["blend"] < 1

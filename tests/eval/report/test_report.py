@@ -23,6 +23,8 @@ from step_eval.reporting import write_report
 from step_eval.runs.records import Epoch, find_runs, read_record
 from step_eval.runs.rescoring import epoch_of
 from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
+from step_trainer import load
+from step_trainer.hub.names import BUNDLED
 
 STORED = Path(__file__).parent / "fixtures/run-v1"
 RECORD = read_record(STORED)
@@ -185,6 +187,10 @@ def test_the_shipped_models_cost_is_that_of_its_two_stages_in_the_study(report):
     cost = instances, round(seconds + long.curve[-1].seconds)
     assert SHIPPED_COSTS[models["step-small"].fingerprint] == cost
     assert "70,200 | 1:57:22" in report([replace(RECORD, model=models["step-small"])])[".md"]
+
+
+def test_each_model_in_the_package_has_a_cost():
+    assert {load(name).fingerprint() for name in BUNDLED} == SHIPPED_COSTS.keys()
 
 
 def test_the_full_protocol_is_not_marked_as_shrunk(report):

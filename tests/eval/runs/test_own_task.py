@@ -247,9 +247,9 @@ def test_folds_cross_validate_one_file_with_our_model_and_plain_t5(
         main(["run", "--train=train.tsv", "--folds=2", "--epochs=1", "--max-tokens=4", "--out=out"])
         == 0
     )
-    assert named[:2] == ["step-small", "google-t5/t5-small"]
+    assert named[:2] == ["step-small-2", "google-t5/t5-small"]
     printed = capsys.readouterr().out
-    assert "step-small and t5-small tie at 0.0 (95% interval [0.0, " in printed
+    assert "step-small-2 and t5-small tie at 0.0 (95% interval [0.0, " in printed
     assert "‡" not in printed and "train it on the whole file" in printed
     runs = list(find_runs("out/task/t5-small"))
     assert [folder.name for folder, _ in runs] == ["draw-00-fold-00", "draw-00-fold-01"]

@@ -1,4 +1,4 @@
-"""The model that comes with the package, on its real weights."""
+"""The models that come with the package, on their real weights."""
 
 import re
 
@@ -12,8 +12,9 @@ from tests.conftest import ROOT
 from tests.test_docs import commands_in, output_of
 
 
-def test_it_takes_at_most_12_mb_with_its_terms():
-    sizes = {file.name: file.stat().st_size for file in BUNDLED.iterdir()}
+@pytest.mark.parametrize("folder", BUNDLED.values(), ids=BUNDLED)
+def test_it_takes_at_most_12_mb_with_its_terms(folder):
+    sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
     assert "LICENSE.md" in sizes and sum(sizes.values()) <= 12e6
 
 

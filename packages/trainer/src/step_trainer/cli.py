@@ -69,7 +69,9 @@ def _add_finetune_flags(command: CommandParser) -> None:
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
     epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs and fewer for more"
-    shown = by_recipe(paper, fast, epochs=epochs, recipe="fast")
+    shown = by_recipe(
+        paper, fast, epochs=epochs, recipe="fast, or paper for STEP on under 50 pairs"
+    )
     add_flags(command, FinetuneSettings, shown_defaults=shown)
     add_flags(command.add_argument_group("reading the pairs"), PairFormat)
     add_flags(command.add_argument_group("how it runs"), RunSettings)

@@ -16,7 +16,7 @@ from step_datagen.console.flags import validate, warn_of_no_effect
 from step_datagen.decoding.drafts import learn_draft_rules
 from step_datagen.exports.checking import store_dev_sources
 from step_trainer.checkpoints import TrainingFolder
-from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning
+from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning, usual_recipe
 from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.model import Model
 from step_trainer.optimizers import make_optimizer
@@ -70,7 +70,7 @@ def finetune(
     dev_set = EncodedPairs(dev, "dev", model.encode) if dev else None
     dev_note = dev_set.note_overlap(train) if dev_set else ""
 
-    recipe = "paper" if model.card.adapters else "fast"
+    recipe = usual_recipe(model.card, len(train.examples))
     recipe = folder.begun_with("recipe", recipe) if folder else recipe
     plan = plan_finetuning(settings, len(train.examples), recipe)
     log.info(

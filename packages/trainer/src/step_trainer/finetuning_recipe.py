@@ -5,6 +5,7 @@ import math
 from msgspec.structs import asdict
 
 from step_datagen.console.flags import convert
+from step_datagen.formats.model_card import ModelCard
 from step_trainer.settings import FinetunePlan, FinetuneSettings
 
 EVALUATIONS, PATIENCE = 10, 4
@@ -21,6 +22,12 @@ _FAST = {
     "blend": 0.75,
 }
 _IMPLYING_PAPER = {"optimizer", "learning_rate", "prefix_learning_rate", "lora_rank"}
+_FEW_PAIRS = 50
+
+
+def usual_recipe(card: ModelCard, pairs: int) -> str:
+    """From few pairs, a STEP model learns best through its prefix, as by the paper's recipe."""
+    return "paper" if card.adapters or (card.kind == "step" and pairs < _FEW_PAIRS) else "fast"
 
 
 def plan_finetuning(

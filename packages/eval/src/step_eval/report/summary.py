@@ -15,10 +15,11 @@ from step_eval.runs.search import SEARCH
 
 Runs = Iterable[tuple[Path, Record]]
 
-SHIPPED_COSTS = {"4c3f1222b4bc0147": (70_200, 7_042.0)}
+SHIPPED_COSTS = {"4c3f1222b4bc0147": (70_200, 7_042.0), "67da470df606e9c5": (108_600, 10_949.0)}
 """By a model's fingerprint, the instances and seconds of all its stages of pre-training.
 
 A model in the package has no training log. That of `step-small` is the study's `short` and `long`.
+`step-small-2` adds 38,400 instances in 3,907 seconds.
 """
 
 _SURE = 0.05

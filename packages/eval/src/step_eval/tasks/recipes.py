@@ -4,27 +4,29 @@ import dataclasses
 
 from msgspec.structs import asdict, replace
 
+from step_datagen.formats.model_card import ModelCard
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
 from step_trainer import FinetunePlan, FinetuneSettings, plan_finetuning
+from step_trainer.finetuning_recipe import usual_recipe
 
 # The paper's 80 epochs are for 100 pairs. More pairs get as many steps, down to this many epochs.
 _PAIRS_IN_ALL, _FEWEST_EPOCHS = 8000, 10
 
 
 def with_recipe(
-    task: Task, kind: str, changes: ProtocolChanges, rows: int, earlier_recipe: str | None
+    task: Task, card: ModelCard, changes: ProtocolChanges, rows: int, earlier_recipe: str | None
 ) -> tuple[Task, Protocol]:
-    """The task with its own protocol, and the protocol that a model of this kind runs under.
+    """The task with its own protocol, and the protocol that the model of `card` runs under.
 
-    A user's files take the fast recipe, unless `changes` or their earlier runs say otherwise.
+    A user's files take the recipe of `finetune`, unless `changes` or their earlier runs say otherwise.
     `rows` is the size of the training split.
     """
-    protocol = task.protocol_for(kind)
+    protocol = task.protocol_for(card.kind)
     tested = rows // changes.folds if changes.folds else 0
     pairs = changes.applied_to(protocol).shots or rows - tested
     given = {name: getattr(changes, name) for name in FinetuneSettings.__struct_fields__}
-    usual = (earlier_recipe or "fast") if task.is_users else "paper"
+    usual = (earlier_recipe or usual_recipe(card, pairs)) if task.is_users else "paper"
     plan = plan_finetuning(FinetuneSettings(**given), pairs, usual)
     if plan.recipe == "fast":
         own = _with_plan(protocol, plan_finetuning(FinetuneSettings(recipe="fast"), pairs))
