@@ -40,7 +40,7 @@ def runs_of(idea):
     pairs, given = idea.get("pairs", 100), {k: v for k, v in idea.items() if k not in NOT_SETTINGS}
     plan = asdict(plan_finetuning(FinetuneSettings(**{"recipe": "fast"} | given), pairs))
     return [
-        {"model": idea.get("model", "step-small"), "task": task, "pairs": pairs}
+        {"model": idea.get("model", "step-small-2"), "task": task, "pairs": pairs}
         | {"settings": plan | {"seed": draw}}
         for draw in range(idea.get("draws", 1))
         for task in idea.get("tasks", TASKS)

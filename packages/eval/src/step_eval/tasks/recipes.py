@@ -19,8 +19,8 @@ def with_recipe(
 ) -> tuple[Task, Protocol]:
     """The task with its own protocol, and the protocol that the model of `card` runs under.
 
-    A user's files take the recipe of `finetune`, unless `changes` or their earlier runs say otherwise.
-    `rows` is the size of the training split.
+    A user's files take the recipe of `finetune`, unless `changes` or their earlier runs name
+    another. `rows` is the size of the training split.
     """
     protocol = task.protocol_for(card.kind)
     tested = rows // changes.folds if changes.folds else 0

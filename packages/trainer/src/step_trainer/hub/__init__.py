@@ -1,1 +1,1 @@
-"""Models by their names and in their folders: loading, step-small, and exporting."""
+"""Models by their names and in their folders: loading, those in the package, and exporting."""
