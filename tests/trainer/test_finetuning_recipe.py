@@ -75,6 +75,13 @@ def test_a_lora_folder_opens_with_the_blend_that_it_was_trained_on(step_folder, 
     assert tuned.card.adapters.blend < 1 and same_weights(load(tmp_path), tuned)
 
 
+def test_a_lora_folder_that_was_blended_twice_opens_as_it_was_trained(step_folder, data, tmp_path):
+    pretrain(step_folder, data["step"], tmp_path / "more", replace(BRIEF, lora_rank=2, blend=0.5))
+    tuned = finetune(tmp_path / "more", PAIRS, replace(STILL, blend=0.5), out=tmp_path / "tuned")
+    torch.testing.assert_close(load(tmp_path / "tuned").state_dict(), tuned.state_dict())
+    assert tuned.card.adapters.blend == 0.25
+
+
 def test_lora_takes_the_papers_recipe_unless_another_is_named(step_folder):
     first = finetune(step_folder, PAIRS, FinetuneSettings(epochs=1, lora_rank=2))
     second = finetune(first, PAIRS, FinetuneSettings(epochs=1))

@@ -148,7 +148,9 @@ def blend_with_origin(model: Model, share: float) -> None:
     origin, adapters = model.card.origin, model.card.adapters
     if not (adapters and origin and adapters.base_fingerprint == origin.fingerprint):
         blend_network(model.network, origin, share)
-        model.card = replace(model.card, adapters=adapters and replace(adapters, blend=share))
+        if adapters:  # Pre-training may have blended their base already.
+            adapters = replace(adapters, blend=adapters.blend * share)
+            model.card = replace(model.card, adapters=adapters)
     for name, weight in model.network.named_parameters():
         if name.endswith(".lora_up"):
             weight.mul_(share)
