@@ -8,7 +8,6 @@ from huggingface_hub import hf_hub_download
 
 from step_datagen import GenerateSettings, StepError, TextEncoder, generate, verify
 from step_datagen.tokens import word_cache
-from step_datagen.tokens.text_encoder import ControlTokenError
 from tests import oracle
 from tests.datagen.folders import write_trees
 from tests.treeops.strategies import for_oracle
@@ -45,7 +44,7 @@ def test_it_encodes_as_transformers_does_and_decodes_without_clean_up(t5, t5_tok
     assert t5.encode(TEXT) == t5_tokenizer(TEXT, add_special_tokens=False)["input_ids"]
     assert t5.decode([*t5.encode("did n't go , ok ."), t5.eos_id, 0]) == "did n't go , ok ."
     assert t5.decode([32127]) == "<unk>"
-    with pytest.raises(ControlTokenError):
+    with pytest.raises(StepError, match="control tokens"):
         t5.encode("a </s>")
 
 

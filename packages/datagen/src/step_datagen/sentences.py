@@ -54,12 +54,8 @@ class Sentences:
             raise StepError("denoising does not transform trees. Generate it, and pass --denoise.")
         self.encoder = encoder or TextEncoder(settings.tokenizer)
         self.operations = choose_operations(settings, self.encoder)
-        parsed = _tree_folders(
-            one_or_many(inputs),
-            convert(asdict(settings), ParseSettings),
-            parse_to,
-            Folder(out or parse_to),
-        )
+        of_parsing = convert(asdict(settings), ParseSettings)
+        parsed = _tree_folders(inputs, of_parsing, parse_to, Folder(out or parse_to))
         self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
         self._units = list(cut_trees(parsed, settings.max_sentences))
         if settings.deduplicate:
@@ -75,12 +71,9 @@ class Sentences:
         self._sizes: list[dict[str, int]] = []
         for unit in with_progress(self._units, "count", "shard", len(self._units)):
             splits = self._splits(forest := unit.read(), unit, self.counts)
+            used = forest.take(splits != "")
             self.longest_target = longest_target(
-                forest.take(splits != ""),
-                self._words,
-                settings,
-                self.operations,
-                self.longest_target,
+                used, self._words, settings, self.operations, self.longest_target
             )
             self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
         warn_about(self.counts)
@@ -106,9 +99,7 @@ class Sentences:
     def read_shard(self, index: int, split: str) -> Sequence[Tree]:
         """One shard's sentences. They stay packed until one is asked for."""
         forest = self._units[index].read(whole=True)
-        return _PackedTrees(
-            forest.take(self._splits(forest, self._units[index], Counts()) == split)
-        )
+        return forest.take(self._splits(forest, self._units[index], Counts()) == split)
 
     def _splits(self, forest: Forest, unit: TreeUnit, counts: Counts) -> Any:
         """Each sentence's split, or an empty name if it is skipped."""
@@ -125,12 +116,10 @@ class Sentences:
 
 
 def _tree_folders(
-    inputs: Sequence[str | os.PathLike[str]],
-    settings: ParseSettings,
-    out: str | os.PathLike[str],
-    no_input: Folder,
+    inputs: Paths, settings: ParseSettings, out: str | os.PathLike[str], no_input: Folder
 ) -> list[TreeFolder]:
     """The inputs that are parsed already, and then `out` with the trees of the others."""
+    inputs = one_or_many(inputs)
     if needs_no_input(out, inputs, settings):
         return find_inputs(out, None)[0]
     parsed, files = find_inputs(inputs, settings.input_format, no_input)
@@ -142,14 +131,3 @@ def _tree_folders(
     # With parsed folders among the inputs, `out` alone does not stand for them all.
     make_once(out, urls if parsed else inputs, settings, lambda: parse(urls, out, settings))
     return parsed + find_inputs(out, None)[0]
-
-
-class _PackedTrees(Sequence[Tree]):
-    def __init__(self, forest: Forest) -> None:
-        self._forest = forest
-
-    def __len__(self) -> int:
-        return len(self._forest)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._forest.tree(index)

@@ -1,6 +1,6 @@
 """The settings of `parse` and `generate`. Their flags, help and manifests follow from these."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -52,10 +52,6 @@ class ParseSettings(Struct, frozen=True, kw_only=True):
 class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     """How trees become instances. The settings of `parse` apply to inputs that are files."""
 
-    # The paper's length limits, without end-of-sequence.
-    MAX_SOURCE_TOKENS: ClassVar[int] = 90
-    MAX_TARGET_TOKENS: ClassVar[int] = 179
-
     objective: Annotated[Objective, flag("what the model is to learn")] = "step"
     seed: Annotated[int, flag("seed of the random rules and spans", ge=0, lt=2**63 - 1)] = 0
     dialect: Annotated[
@@ -77,12 +73,11 @@ class GenerateSettings(ParseSettings, frozen=True, kw_only=True):
     operations_file: Annotated[
         str | None, flag("add your own operations, as name = template lines", "FILE")
     ] = None
-    max_source_tokens: Annotated[int, flag("skip sentences with more tokens", ge=1, le=4096)] = (
-        MAX_SOURCE_TOKENS
-    )
+    # The paper's length limits, without end-of-sequence.
+    max_source_tokens: Annotated[int, flag("skip sentences with more tokens", ge=1, le=4096)] = 90
     max_target_tokens: Annotated[
         int, flag("skip instances of step whose target has more tokens", ge=1, le=4096)
-    ] = MAX_TARGET_TOKENS
+    ] = 179
     deduplicate: Annotated[bool, flag("use only the first of sentences with the same words")] = (
         False
     )

@@ -50,7 +50,7 @@ class TreeMaker:
         if not self.whole:
             forest.annotations = None
         counts.sentences, counts.words = len(forest), len(forest.forms)
-        counts.relations = forest.relation_counts()
+        counts.relations = forest.counts_of(forest.relations)
         return forest, counts
 
     @cached_property

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from functools import partial
 from hashlib import sha256
 from io import BufferedIOBase
 from typing import Any
+
+from msgspec.structs import replace
 
 from step_datagen.corpus.documents import BLANK, count_documents
 from step_datagen.corpus.inputs import InputFile
@@ -27,9 +28,7 @@ _CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
 _CHUNK_BYTES = 1 << 20
 _ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
 _NEW_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?(#[ \t]*newdoc\b[^\r\n]*)")
-_COLUMNS_COMMENT = re.compile(
-    rb"^(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)", re.MULTILINE
-)
+_COLUMNS_COMMENT = re.compile(rb"(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)")
 
 
 def cut_files(
@@ -38,8 +37,11 @@ def cut_files(
     """The units of `files`, reading no further than they reach."""
     documents_left = settings.max_documents
     for index, file in enumerate(files, first_input):
-        cut = partial(_cut_parquet, settings.text_field) if file.format == "parquet" else _cut_file
-        for unit in cut(index, file, settings.unit_kb << 10, documents_left):
+        start = FileUnit(
+            input=index, url=file.url, format=file.format, text_field=settings.text_field
+        )
+        cut = _cut_parquet if file.format == "parquet" else _cut_file
+        for unit in cut(start, settings.unit_kb << 10, documents_left):
             yield unit
             if documents_left is not None:
                 documents_left -= unit.documents
@@ -47,120 +49,100 @@ def cut_files(
             return
 
 
-def _cut_file(
-    index: int, file: InputFile, unit_bytes: int, documents_left: int | None
-) -> Iterator[FileUnit]:
-    if file.format == "conllu":
+def _cut_file(unit: FileUnit, unit_bytes: int, documents_left: int | None) -> Iterator[FileUnit]:
+    """`unit` is an empty one at the file's start. Each later one starts where the last ended."""
+    if unit.format == "conllu":
         unit_bytes *= _CONLLU_BYTES_FOR_ONE_OF_TEXT
-    number, offset, line, columns = 0, 0, 1, ""
-    first_document, new_document = 1, ""
-    with open_bytes(file.url) as stream:
-        if file.format == "jsonl" and _starts_an_array(stream):
-            yield _array_unit(index, file.url, stream, documents_left)
+    with open_bytes(unit.url) as stream:
+        if unit.format == "jsonl" and _starts_an_array(stream):
+            yield _array_unit(unit, stream, documents_left)
             return
         while documents_left != 0:
             data, documents, skipped_bytes, skipped_lines = _read_unit(
-                stream, file, unit_bytes, documents_left, line
+                stream, unit, unit_bytes, documents_left
             )
             if not data and not skipped_bytes:
                 return
-            if not offset:
-                require_text(data, file.url)
-            if skipped_bytes and file.format == "conllu":
+            if not unit.offset:
+                require_text(data, unit.url)
+            if skipped_bytes and unit.format == "conllu":
                 raise StepError(
-                    f"{file.url}, after line {line}: a sentence is over "
+                    f"{unit.url}, after line {unit.first_line}: a sentence is over "
                     f"{LONGEST_DOCUMENT_BYTES >> 20} MB. End each sentence with a blank line."
                 )
-            unit = FileUnit(
-                input=index,
-                number=number,
-                url=file.url,
-                fingerprint=sha256(data).hexdigest(),
-                format=file.format,
-                offset=offset,
-                length=len(data),
-                first_line=line,
-                documents=documents,
-                oversized=bool(skipped_bytes),
-                columns=columns,
-                first_document=first_document,
-                new_document=new_document,
-            )
+            unit = replace(_holding(unit, data, documents), oversized=bool(skipped_bytes))
             yield unit
-            if file.format == "conllu":
-                new_document = _last_new_document(data) or new_document
-                columns = _last_columns(data) or columns
+            if unit.format == "conllu":
+                new_document = _last_comment(data, b"newdoc", _NEW_DOCUMENT) or unit.new_document
+                columns = _last_comment(data, b"global.columns", _COLUMNS_COMMENT) or unit.columns
+                unit = replace(unit, new_document=new_document, columns=columns)
             else:
-                first_document += count_documents(unit, data)
-            number += 1
-            offset += len(data) + skipped_bytes
-            line += data.count(b"\n") + skipped_lines
+                first_document = unit.first_document + count_documents(unit, data)
+                unit = replace(unit, first_document=first_document)
+            offset = unit.offset + len(data) + skipped_bytes
+            line = unit.first_line + data.count(b"\n") + skipped_lines
+            unit = replace(unit, number=unit.number + 1, offset=offset, first_line=line)
             if documents_left is not None:
                 documents_left -= documents
 
 
+def _holding(unit: FileUnit, data: bytes, documents: int) -> FileUnit:
+    fingerprint = sha256(data).hexdigest()
+    return replace(unit, fingerprint=fingerprint, length=len(data), documents=documents)
+
+
 def _read_unit(
-    stream: BufferedIOBase, file: InputFile, unit_bytes: int, most: int | None, line: int
+    stream: BufferedIOBase, unit: FileUnit, unit_bytes: int, most: int | None
 ) -> tuple[bytes, int, int, int]:
     """Whole documents and their number; then the bytes and lines of one that is too long."""
     parts: list[bytes] = []
     length = documents = skipped_bytes = skipped_lines = 0
     try:
         while length < unit_bytes and documents != most and not skipped_bytes:
-            if file.format == "conllu":  # Too many lines to read them one by one.
+            if unit.format == "conllu":  # Too many lines to read them one by one.
                 parts += stream.read(unit_bytes), stream.readline(_CHUNK_BYTES)
                 length = sum(map(len, parts))
-            part, skipped_bytes, skipped_lines = _next_document(stream, file.format)
+            part, skipped_bytes, skipped_lines = _next_document(stream, unit.format)
             if not part and not skipped_bytes:
                 break
             if most and b"\r" in part.replace(b"\r\n", b"").rstrip():
                 raise StepError(
-                    f"{file.url} has lines that end in a lone CR, which --max-documents "
+                    f"{unit.url} has lines that end in a lone CR, which --max-documents "
                     "cannot count. Save it with LF or CRLF line ends."
                 )
             parts.append(part)
             length += len(part)
             documents += bool(skipped_bytes or part.strip(BLANK))
     except DAMAGE as error:
-        line += sum(part.count(b"\n") for part in parts)
-        raise damaged_file(f"{file.url}, line {line}", error) from None
+        line = unit.first_line + sum(part.count(b"\n") for part in parts)
+        raise damaged_file(f"{unit.url}, line {line}", error) from None
     return b"".join(parts), documents, skipped_bytes, skipped_lines
 
 
-def _last_columns(data: bytes) -> str:
-    found = _COLUMNS_COMMENT.findall(data) if b"global.columns" in data else []
-    return found[-1].decode(errors="replace") if found else ""
-
-
-def _last_new_document(data: bytes) -> str:
+def _last_comment(data: bytes, keyword: bytes, pattern: re.Pattern[bytes]) -> str:
     end = len(data)
-    while (found := data.rfind(b"newdoc", 0, end)) >= 0:
+    while (found := data.rfind(keyword, 0, end)) >= 0:
         end = data.rfind(b"\n", 0, found) + 1
-        if comment := _NEW_DOCUMENT.match(data, end):
+        if comment := pattern.match(data, end):
             return comment[1].decode(errors="replace")
     return ""
 
 
-def _cut_parquet(
-    field: str, index: int, file: InputFile, unit_bytes: int, documents_left: int | None
-) -> Iterator[FileUnit]:
-    with closing(ParquetText(file.url, field)) as column:
+def _cut_parquet(unit: FileUnit, unit_bytes: int, documents_left: int | None) -> Iterator[FileUnit]:
+    with closing(ParquetText(unit.url, unit.text_field)) as column:
         for number, part in enumerate(column.ranges(unit_bytes)):
             if documents_left and part.first >= documents_left:
                 return
             if documents_left:
                 part = column.range(part.first, min(part.first + part.rows, documents_left))
-            yield FileUnit(
-                input=index,
+            yield replace(
+                unit,
                 number=number,
-                url=file.url,
                 fingerprint=part.fingerprint,
-                format="parquet",
                 offset=part.first,
                 length=part.rows,
                 first_line=part.first + 1,
                 documents=part.rows,
-                text_field=field,
                 first_document=part.first + 1,
             )
 
@@ -171,8 +153,9 @@ def _starts_an_array(stream: Any) -> bool:
     return False
 
 
-def _array_unit(index: int, url: str, stream: BufferedIOBase, most: int | None) -> FileUnit:
+def _array_unit(unit: FileUnit, stream: BufferedIOBase, most: int | None) -> FileUnit:
     """An array cannot be cut without being parsed, so it is one unit."""
+    url = unit.url
     try:
         data = stream.read(LONGEST_DOCUMENT_BYTES + 1)
     except DAMAGE as error:
@@ -186,18 +169,7 @@ def _array_unit(index: int, url: str, stream: BufferedIOBase, most: int | None) 
         count = len(json.loads(decode(data, url), strict=False))
     except (ValueError, RecursionError) as error:
         raise StepError(f"{url} starts a JSON array, but is none ({error}). {cure}") from None
-    return FileUnit(
-        input=index,
-        number=0,
-        url=url,
-        fingerprint=sha256(data).hexdigest(),
-        format="jsonl",
-        offset=0,
-        length=len(data),
-        first_line=1,
-        documents=min(count, most or count),
-        is_array=True,
-    )
+    return replace(_holding(unit, data, min(count, most or count)), is_array=True)
 
 
 def _next_document(stream: BufferedIOBase, input_format: InputFormat) -> tuple[bytes, int, int]:

@@ -90,7 +90,8 @@ class ParquetText:
             for batch in self._file.iter_batches(_ROWS_AT_ONCE, [group], columns, False):
                 ids = [None] * len(batch)
                 if len(columns) > 1:
-                    ids, batch = _ids(batch.column("id")), batch.drop_columns("id")
+                    ids = batch.column("id").cast("large_string").cast("large_binary").to_pylist()
+                    batch = batch.drop_columns("id")
                 while batch.schema.types[0].num_fields:  # A nested field comes within its structs.
                     batch = type(batch).from_arrays(batch.column(0).flatten()[:1], ["text"])
                 yield from zip(batch.column(0).cast("large_binary").to_pylist(), ids, strict=True)
@@ -135,11 +136,6 @@ def reporting_damage(name: str) -> Iterator[None]:
         if getattr(error, "errno", None):
             raise
         raise StepError(f"{name} is cut short, corrupt or no Parquet ({error})") from None
-
-
-def _ids(column: Any) -> list[Any]:
-    ids: list[Any] = column.cast("large_string").cast("large_binary").to_pylist()
-    return ids
 
 
 def _open(url: str) -> Any:

@@ -45,9 +45,9 @@ class BadInput(StepError):
 
 class _Unit(Struct, frozen=True, kw_only=True):
     input: int
-    number: int
     url: str
-    fingerprint: str
+    number: int = 0
+    fingerprint: str = ""
     limit: int | None = None
     """The most sentences to take."""
 
@@ -60,10 +60,10 @@ class FileUnit(_Unit, frozen=True, kw_only=True):
     """Whole documents or sentences: a range of a file's decompressed bytes, or of its rows."""
 
     format: InputFormat
-    offset: int
-    length: int
-    first_line: int
-    documents: int
+    offset: int = 0
+    length: int = 0
+    first_line: int = 1
+    documents: int = 0
     oversized: bool = False
     """The range is followed by a document that is too long to be read."""
     is_array: bool = False
@@ -103,11 +103,8 @@ class TreeUnit(_Unit, frozen=True, kw_only=True):
     """One bit for each sentence, set if an earlier one has the same words. Empty for none."""
 
     def is_repeat(self, sentences: int) -> Array:
-        return (
-            np.unpackbits(np.frombuffer(self.repeats, np.uint8), count=sentences).astype(bool)
-            if self.repeats
-            else np.zeros(sentences, bool)
-        )
+        bits = np.frombuffer(self.repeats or b"\0", np.uint8)
+        return np.unpackbits(bits, count=sentences).astype(bool)  # It pads with zeros.
 
     def read(self, whole: bool = False) -> Forest:
         return read_shard(Folder(self.url), self.shard, TreeShard).forest(whole).first(self.limit)

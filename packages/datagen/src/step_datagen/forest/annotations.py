@@ -1,4 +1,4 @@
-"""What trees hold beyond words, lemmas and arcs. Making instances needs none of it."""
+"""What trees hold beyond words, lemmas and arcs. Shards store it under these names."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -17,7 +17,7 @@ from treeops import Operation
 _HEAD, _DEPENDENT = "{head}", "{dep}"
 _VARIABLES = ("{label}", "{head.lemma}", "{dep.lemma}")
 _CONDITIONS = ("left", "leaf", "first", "last")
-_SITUATIONS = [
+SITUATIONS = [
     dict(zip(_CONDITIONS, facts, strict=True))
     for facts in product((False, True), repeat=len(_CONDITIONS))
 ]
@@ -29,7 +29,7 @@ class ForestEvaluator:
 
     def __init__(self, operations: Sequence[Operation]) -> None:
         self._operation_count = len(operations)
-        variants = [o.pieces(**situation) for o in operations for situation in _SITUATIONS]
+        variants = [o.pieces(**situation) for o in operations for situation in SITUATIONS]
         pieces = {piece for variant in variants for piece in variant}
         self.literals = sorted(pieces - {_HEAD, _DEPENDENT, *_VARIABLES})
         symbols = [*_VARIABLES, *self.literals]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from treeops import Tree
 
 
 @dataclass
-class Forest:
+class Forest(Sequence[Tree]):
     """Trees as columns. `lengths` has an entry for each sentence, the others for each word."""
 
     strings: list[str]
@@ -92,9 +93,6 @@ class Forest:
     def first(self, limit: int | None) -> "Forest":
         return self if limit is None or limit >= len(self) else self.take(np.arange(limit))
 
-    def relation_counts(self) -> dict[str, int]:
-        return self.counts_of(self.relations)
-
     def counts_of(self, column: Array) -> dict[str, int]:
         """How often each string stands in `column`."""
         counts = np.bincount(column)
@@ -106,7 +104,7 @@ class Forest:
         ends = np.cumsum(self.lengths).tolist()
         return (strings[a:b] for a, b in zip(self.starts.tolist(), ends, strict=True))
 
-    def tree(self, number: int) -> Tree:
+    def __getitem__(self, number: Any) -> Any:
         words = slice(self.starts[number], self.starts[number] + self.lengths[number])
         forms, relations, lemmas = (
             [self.strings[n] for n in column[words].tolist()]
@@ -116,4 +114,4 @@ class Forest:
         return Tree(forms, self.heads[words].tolist(), relations, lemmas, **others)
 
     def trees(self) -> Iterator[Tree]:
-        return map(self.tree, range(len(self)))
+        return map(self.__getitem__, range(len(self)))

@@ -52,11 +52,10 @@ def add_by_length(counts: dict[int, int], lengths: Any, times: int = 1) -> None:
 def losses_by_length(counts: Counts) -> dict[str, tuple[int, int]]:
     """For each band of sentence lengths, the instances lost to the limits and all instances."""
     names = [f"{first} to {end - 1} words" for first, end in pairwise(LENGTH_BANDS)]
+    names.append(f"{LENGTH_BANDS[-1]} words or more")
     return {
         name: (counts.lost_by_length.get(first, 0), counts.tried_by_length[first])
-        for first, name in zip(
-            LENGTH_BANDS, [*names, f"{LENGTH_BANDS[-1]} words or more"], strict=True
-        )
+        for first, name in zip(LENGTH_BANDS, names, strict=True)
         if first in counts.tried_by_length
     }
 

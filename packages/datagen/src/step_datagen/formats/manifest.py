@@ -77,8 +77,8 @@ class InstancesManifest(_Contents, kw_only=True, tag="step-instances"):
     longest_target: int = 0
 
 
-class _Kind(Struct):
-    format: str
+class ManifestKind(Struct):
+    format: Literal["step-trees", "step-instances"]
 
 
 Manifest = TreesManifest | InstancesManifest
@@ -97,7 +97,7 @@ def read_manifest(folder: Folder) -> Manifest:
         ) from None
     kinds: Any = Manifest
     place = f"{folder}/{MANIFEST}"
-    is_of_trees = decode_json(data, _Kind, place).format == "step-trees"
+    is_of_trees = decode_json(data, ManifestKind, place).format == "step-trees"
     newest = TREES_VERSION if is_of_trees else INSTANCES_VERSION
     manifest: Manifest = decode_versioned(data, kinds, newest, place)
     # Version 1 first named the same weights of the embedded parser by another hash.

@@ -1,6 +1,5 @@
 """The shard format: columns in MessagePack under zstd. docs/formats.md describes it."""
 
-from collections.abc import Sequence
 from hashlib import sha256
 from itertools import repeat
 from operator import add
@@ -23,14 +22,6 @@ SUFFIX = ".msgpack.zst"
 _NUMBER = np.dtype("<u4")
 
 
-class _StoredAnnotations(Struct):
-    tag_strings: list[str]
-    tags: bytes
-    comments: list[str]
-    documents: list[str | None]
-    multiwords: list[Sequence[tuple[int, int, str, str]]]
-
-
 class TreeShard(Struct):
     """A `Forest`, with its columns as little-endian 32-bit numbers."""
 
@@ -42,17 +33,14 @@ class TreeShard(Struct):
     lemmas: bytes = b""
     relations: bytes = b""
     annotations: bytes | UnsetType = UNSET
-    """In version 2. They are packed apart, so that making instances spends no time on them."""
+    """In version 2, `Annotations`. Packed apart, they cost making instances no time."""
 
     @classmethod
     def of(cls, forest: Forest) -> "TreeShard":
         columns = forest.lengths, forest.heads, forest.forms, forest.lemmas, forest.relations
         shard = cls(1, forest.strings, *map(_packed, columns))
-        if own := forest.annotations:
-            stored = _StoredAnnotations(
-                own.tag_strings, _packed(own.tags), own.comments, own.documents, own.multiwords
-            )
-            shard.version, shard.annotations = 2, pack(stored)
+        if forest.annotations:
+            shard.version, shard.annotations = 2, pack(forest.annotations)
         return shard
 
     def forest(self, whole: bool = False) -> Forest:
@@ -60,10 +48,7 @@ class TreeShard(Struct):
         lengths, heads, forms, lemmas, relations = map(_unpacked, columns)
         forest = Forest(self.strings, lengths, heads, forms, lemmas, relations)
         if whole and self.annotations is not UNSET:
-            own = _unpack(self.annotations, _StoredAnnotations)
-            forest.annotations = Annotations(
-                own.tag_strings, _unpacked(own.tags), own.comments, own.documents, own.multiwords
-            )
+            forest.annotations = _unpack(self.annotations, Annotations)
         return forest
 
 
@@ -127,7 +112,7 @@ class InstanceShard(Struct):
         return encoder + 1, max(self.target_lengths, default=0) + 1
 
 
-Columns = TypeVar("Columns", bound=Struct)
+Columns = TypeVar("Columns")
 Shard = TypeVar("Shard", TreeShard, InstanceShard)
 
 
@@ -137,12 +122,13 @@ def sample_sentences(forest: Forest) -> Array:
     return np.argsort(~readable, kind="stable")[:4]
 
 
-def pack(columns: Struct) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(columns), 3)
+def pack(columns: Struct | Annotations) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(columns, enc_hook=_packed), 3)
 
 
 def _unpack(data: bytes, kind: type[Columns]) -> Columns:
-    return msgspec.msgpack.decode(zstandard.decompress(data), type=kind)
+    decoder = msgspec.msgpack.Decoder(kind, dec_hook=lambda _, numbers: _unpacked(numbers))
+    return decoder.decode(zstandard.decompress(data))
 
 
 def read_shard(folder: Folder, record: ShardRecord, kind: type[Shard]) -> Shard:

@@ -46,7 +46,7 @@ def export(
         )
     if file_format == "prompts" and of_trees:
         raise StepError(f"{folder} holds trees, and prompts need instances. Run generate first.")
-    prompter = Prompter(Instances(folder)) if file_format == "prompts" else None
+    row_of = Prompter(Instances(folder)).row if file_format == "prompts" else _table_row
     if file_format == "parquet" and out is None and sys.stdout.isatty():
         raise StepError("Parquet is binary. Give --out FILE.")
     if not of_trees and split is None and count > Instances(folder).count("train"):
@@ -57,17 +57,13 @@ def export(
     items = with_progress(items, "export", "row", count)
     with nullcontext(sys.stdout.buffer) if out is None else new_file(out, overwrite) as output:
         if file_format == "parquet":
-            _write_parquet(map(_table_row, items), of_trees, output)
-            return
-        if file_format == "conllu":
-            for sentence in format_conllu(item for item in items if isinstance(item, Tree)):
+            _write_parquet(map(row_of, items), of_trees, output)
+        elif file_format == "conllu":
+            for sentence in format_conllu(items):
                 output.write(sentence.encode())
-            return
-        for item in items:
-            if isinstance(item, Instance) and prompter:
-                output.write(_json_line(prompter.row(item)))
-            else:
-                output.write(_json_line(_table_row(item)))
+        else:
+            for item in items:
+                output.write(_json_line(row_of(item)))
 
 
 def export_by_split(folder: str, file_format: str, out: str | None, overwrite: bool) -> None:
@@ -91,7 +87,8 @@ def export_by_split(folder: str, file_format: str, out: str | None, overwrite: b
             target.remove(name)
 
 
-def _contents(folder: str, split: str | None) -> tuple[Iterator[Tree | Instance], int, bool]:
+def _contents(folder: str, split: str | None) -> tuple[Iterator[Any], int, bool]:
+    """The trees or instances, how many there are, and whether they are trees."""
     if isinstance(read_manifest(Folder(folder)), TreesManifest):
         if split:
             raise StepError(f"{folder} holds trees, and only instances have splits")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +25,7 @@ from step_datagen.formats.manifest import (
     InputRecord,
     InstancesManifest,
     Manifest,
+    ManifestKind,
     ShardRecord,
     read_manifest,
     write_manifest,
@@ -83,14 +84,10 @@ class _ShardWriter:
         return receipt
 
 
-class _Format(Struct):
-    format: Literal["step-trees", "step-instances"]
-
-
 class Job(ResumableFolder):
     """A resumable `parse` or `generate`. The manifest's draft holds its settings."""
 
-    settings_file, marker_types = MANIFEST, (_Format,)
+    settings_file, marker_types = MANIFEST, (ManifestKind,)
 
     def __init__(self, out: Folder, asked: Manifest) -> None:
         super().__init__(out / WORK, out)
@@ -253,8 +250,8 @@ class Job(ResumableFolder):
 @contextmanager
 def open_job(out: Folder, asked: Manifest) -> Iterator[Job]:
     """Take the folder for one job: a new one, or one that was started with the same settings."""
-    finished, begun = (json_marker(name, _Format) for name in (MANIFEST, f"{WORK}/{MANIFEST}"))
-    require_ours(out, finished, begun, guarded=[WORK])
+    markers = (json_marker(name, ManifestKind) for name in (MANIFEST, f"{WORK}/{MANIFEST}"))
+    require_ours(out, *markers, guarded=[WORK])
     job = Job(out, asked)
     if not job.work.has(MANIFEST):
         if out.has(MANIFEST):  # A finished folder may be read-only, so it is not locked.

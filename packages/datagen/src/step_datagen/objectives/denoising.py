@@ -6,8 +6,6 @@ model gets next-token prediction.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import count, pairwise
 from random import Random
 
@@ -22,7 +20,6 @@ from step_datagen.formats.shards import InstanceShard
 from step_datagen.objectives.splits import split_of
 from step_datagen.settings import GenerateSettings
 from step_datagen.tokens.text_encoder import TextEncoder
-from step_datagen.tokens.vocabulary import id_type
 from step_datagen.tokens.word_cache import WordCache
 
 MOST_TOKENS = 80
@@ -30,18 +27,15 @@ _NOISE = 0.15
 _MEAN_SPAN = 3
 
 
-@dataclass
 class DenoisingMaker:
-    settings: GenerateSettings
-    tokenizer: TextEncoder
-    reader: UnitReader = field(default_factory=UnitReader)
-
-    def __post_init__(self) -> None:
-        tokenizer = self.tokenizer
+    def __init__(self, settings: GenerateSettings, tokenizer: TextEncoder) -> None:
+        self.settings, self.tokenizer, self.reader = settings, tokenizer, UnitReader()
+        self._words = WordCache(tokenizer)
         masks = [] if tokenizer.mask_id is None else [tokenizer.mask_id] * MOST_TOKENS
         marks = tokenizer.sentinel_ids or masks
         # Gemma has `<mask>` too, and was never trained to fill it in.
-        self._sentinel_ids = marks if marks and tokenizer.is_for_encoder_decoder() else []
+        marks = marks if marks and tokenizer.is_for_encoder_decoder() else []
+        self._sentinels = [mark.to_bytes(self._words.id_bytes, "little") for mark in marks]
 
     def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:
         shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
@@ -69,15 +63,6 @@ class DenoisingMaker:
         counts.sentences, counts.documents = (kept, 0) if kind == "sentence" else (0, kept)
         counts.instances = len(shard.target_lengths)
         return shard, counts
-
-    @cached_property
-    def _words(self) -> WordCache:
-        return WordCache(self.tokenizer)
-
-    @cached_property
-    def _sentinels(self) -> list[bytes]:
-        ids = np.array(self._sentinel_ids, id_type(self._words.id_bytes))
-        return [sentinel.tobytes() for sentinel in ids[:, None]]
 
     def _texts(self, unit: Unit, counts: Counts) -> Iterable[Sequence[str]]:
         """The words of each document. Trees know no documents, so each sentence is one."""

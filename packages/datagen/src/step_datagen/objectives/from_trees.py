@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from step_datagen.corpus.units import TreeUnit
 from step_datagen.errors import StepError
-from step_datagen.forest.evaluation import ForestEvaluator
+from step_datagen.forest.evaluation import SITUATIONS, ForestEvaluator
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, row_sums, starts_of
 from step_datagen.forest.recursion import depth_counts
@@ -73,10 +72,8 @@ def usable_sentences(
     tokens = table.count_tokens(forest.forms, lengths)
     control = table.control[forest.forms] | table.control[forest.lemmas]
     control |= table.control[forest.relations]
-    usable, too_long = (
-        np.ones(len(forest), bool),
-        f"source over {settings.max_source_tokens} tokens",
-    )
+    usable, times = np.ones(len(forest), bool), settings.per_sentence or 1
+    too_long = f"source over {settings.max_source_tokens} tokens"
     for reason, unusable in {
         f"under {fewest} words": lengths < (fewest or 0),
         f"over {most} words": lengths > (most or np.inf),
@@ -87,10 +84,8 @@ def usable_sentences(
     }.items():
         counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
         if reason == too_long:
-            add_by_length(counts.tried_by_length, lengths[usable], settings.per_sentence or 1)
-            add_by_length(
-                counts.lost_by_length, lengths[usable & unusable], settings.per_sentence or 1
-            )
+            add_by_length(counts.tried_by_length, lengths[usable], times)
+            add_by_length(counts.lost_by_length, lengths[usable & unusable], times)
         usable &= ~unusable
     return usable
 
@@ -132,10 +127,7 @@ def _most_tokens(forest: Forest, table: WordTable, operation: Operation) -> Arra
     literals = slice(len(forest.strings), None)
     tokens |= zip(table.words[literals], table.lengths[literals].tolist(), strict=True)
     added = np.zeros_like(forest.heads)
-    for variant in {
-        operation.pieces(left=left, leaf=leaf, first=first, last=last)
-        for left, leaf, first, last in product((False, True), repeat=4)
-    }:
+    for variant in {operation.pieces(**situation) for situation in SITUATIONS}:
         added = np.maximum(added, sum(tokens[piece] for piece in variant))
     return row_sums(table.lengths[forest.forms] + added, forest.lengths)
 
@@ -184,7 +176,8 @@ class TreeInstanceMaker:
         forest = forest.take(usable)
         shard.depths = depth_counts(forest)
         counts.sentences, counts.words = len(forest), len(forest.forms)
-        counts.instances, counts.relations = len(shard.target_lengths), forest.relation_counts()
+        counts.instances = len(shard.target_lengths)
+        counts.relations = forest.counts_of(forest.relations)
         counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[forest.forms].sum()))
         return shard, counts
 

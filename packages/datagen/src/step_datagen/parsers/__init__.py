@@ -4,6 +4,7 @@ import importlib
 import os
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from types import ModuleType
 from typing import Protocol, cast, get_args
 
 from step_datagen.errors import StepError
@@ -27,14 +28,6 @@ class Parser(Protocol):
         return chain.from_iterable(self.parse_paragraphs(paragraphs))
 
 
-class _BackEnd(Protocol):
-    """What the module of a back end defines."""
-
-    def prepare(self, model: str | None) -> str: ...
-
-    def load(self, model: str | None, gpu: bool) -> Parser: ...
-
-
 def choose_parser(name: str | None, model: str | None) -> ParserName:
     """The parser that runs `model`. spaCy's default is our pipeline, which needs no spaCy."""
     if name is not None and name not in PARSERS:
@@ -55,15 +48,16 @@ def prepare_parser(name: str | None, model: str | None) -> str:
 
     Call it once, before any worker loads the parser. The fingerprint ignores the model's path.
     """
-    return _back_end(name, model).prepare(model)
+    return str(_back_end(name, model).prepare(model))
 
 
 def load_parser(name: str | None, model: str | None, *, gpu: bool = False) -> Parser:
     """Load a parser that uses one thread."""
-    return _back_end(name, model).load(model, gpu)
+    return cast(Parser, _back_end(name, model).load(model, gpu))
 
 
-def _back_end(name: str | None, model: str | None) -> _BackEnd:
+def _back_end(name: str | None, model: str | None) -> ModuleType:
+    """A module that defines `prepare(model)` and `load(model, gpu)`."""
     name = choose_parser(name, model)
     module = "embedded.back_end" if name == "embedded" else f"{name}_back_end"
-    return cast(_BackEnd, importlib.import_module(f"{__name__}.{module}"))
+    return importlib.import_module(f"{__name__}.{module}")

@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -16,7 +16,7 @@ import msgspec
 from step_datagen.errors import StepError
 from step_datagen.storage.checksums import CHECKSUMS_FILE, require_checksums, write_checksums
 from step_datagen.storage.folder import PARTIAL_SUFFIX
-from step_datagen.storage.local_files import flush_to_disk, link_into, raising_os_errors
+from step_datagen.storage.local_files import flush_to_disk, raising_os_errors
 from step_datagen.storage.ownership import json_marker, require_ours
 from step_datagen.storage.resuming import ResumableFolder, Settings
 from step_datagen.storage.stored_json import Damaged, read_versioned
@@ -220,7 +220,10 @@ def pin_lora_base(place: str, fingerprint: str) -> str:
         return place
     pinned = run / "lora-bases" / fingerprint
     try:
-        link_into(pinned, [f for f in Path(place).iterdir() if f.name.startswith(_OF_A_NETWORK)])
+        pinned.mkdir(parents=True, exist_ok=True)
+        for file in (f for f in Path(place).iterdir() if f.name.startswith(_OF_A_NETWORK)):
+            with suppress(FileExistsError):
+                os.link(file, pinned / file.name)
     except OSError as error:
         log.warning("Warning: the new model is lost if the run in %s goes on (%s).", run, error)
         return place

@@ -1,4 +1,4 @@
-"""What only a local file system offers: permissions, hard links, and flushing to the disk."""
+"""What only a local file system offers: permissions, and flushing to the disk."""
 
 import os
 import shutil
@@ -15,14 +15,6 @@ def copy_permissions(ordinary: Path, files: Iterable[Path]) -> None:
     for file in files:
         with suppress(OSError):  # Some mounted file systems have no permissions to set.
             shutil.copymode(ordinary, file)
-
-
-def link_into(folder: Path, files: Iterable[Path]) -> None:
-    """Keep the files as they are now in `folder` too, in no more space."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in files:
-        with suppress(FileExistsError):
-            os.link(file, folder / file.name)
 
 
 def flush_to_disk(*paths: Path) -> None:

@@ -22,10 +22,6 @@ _PROBE = "The cat , of the U.S. , did n't see 12 ( a ) über nmod:poss ."
 _DEP_PARSE = "dependencies"
 
 
-class ControlTokenError(StepError):
-    """Text spells a token such as `</s>`, which the model would not take for text."""
-
-
 class TextEncoder:
     """Turns text into token ids and back, given a tokenizer's Hugging Face name, folder or file.
 
@@ -111,10 +107,10 @@ class TextEncoder:
         return mistaken
 
     def encode(self, text: str) -> list[int]:
-        """The ids of `text`, without end-of-sequence. Raises `ControlTokenError`."""
+        """The ids of `text`, without end-of-sequence. Refuses one that spells a control token."""
         ids = self._ids(text)
         if self.is_control(text, ids):
-            raise ControlTokenError(f"{text[:60]!r} spells one of the tokenizer's control tokens")
+            raise StepError(f"{text[:60]!r} spells one of the tokenizer's control tokens")
         return ids
 
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """Lemmas from a word's ending and its tag."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 
 from step_datagen.parsers.embedded.features import typewritten
 
@@ -34,16 +34,10 @@ class Lemmatizer:
         word = form if tag.startswith("PROPN") else form.lower()
         if not self._edits[tag]:
             return word
-        candidates = list(self._candidates(word, self._edits[tag]))
-        for candidate in candidates:
-            if candidate.lower() in self._known_words:
-                return candidate
-        return candidates[0] if candidates else word
-
-    @staticmethod
-    def _candidates(word: str, edits: Mapping[str, Edit]) -> Iterator[str]:
-        """What each known ending suggests, the longest first."""
+        candidates = []  # What each known ending suggests, the longest first.
         for length in range(min(len(word) - 1, LONGEST_ENDING), 0, -1):
-            if edit := edits.get(word[-length:].lower()):
+            if edit := self._edits[tag].get(word[-length:].lower()):
                 cut, addition = edit
-                yield word[: len(word) - cut] + addition
+                candidates.append(word[: len(word) - cut] + addition)
+        known = [candidate for candidate in candidates if candidate.lower() in self._known_words]
+        return (known or candidates or [word])[0]

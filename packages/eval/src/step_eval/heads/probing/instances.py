@@ -8,7 +8,8 @@ from step_datagen import EncodedExample, GenerateSettings, TreeTransformer
 from step_trainer import Model
 from treeops import RuleSampler, Tree
 
-_MAX_SOURCE, _MAX_TARGET = GenerateSettings.MAX_SOURCE_TOKENS, GenerateSettings.MAX_TARGET_TOKENS
+_MAX_SOURCE = GenerateSettings().max_source_tokens
+_MAX_TARGET = GenerateSettings().max_target_tokens
 LIMITS = (
     f"at most {_MAX_SOURCE} tokens, an output of at most {_MAX_TARGET}, "
     "and no word that spells a control token"
