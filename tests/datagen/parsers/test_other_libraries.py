@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 
 from step_datagen import StepError
 from step_datagen.parsers import prepare_parser
-from step_datagen.parsers.drop_reasons import tree_or_reason
-from step_datagen.parsers.pieces import LONGEST_PIECE, LONGEST_PUNCTUATION, LONGEST_RUN, pieces
+from step_datagen.parsers.library_parser import (
+    LONGEST_PIECE,
+    LONGEST_PUNCTUATION,
+    LONGEST_RUN,
+    pieces,
+    tree_or_reason,
+)
 from tests.datagen.parsers.contract import spaceless
 from treeops import Tree
 

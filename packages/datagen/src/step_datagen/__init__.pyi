@@ -1,4 +1,3 @@
-from .checking import check as check
 from .corpus.streams import Documents as Documents
 from .errors import StepError as StepError
 from .formats.dataset import InstanceDataset as InstanceDataset
@@ -7,6 +6,7 @@ from .formats.examples import RuleIds as RuleIds
 from .formats.instances import Instance as Instance
 from .formats.instances import Instances as Instances
 from .formats.trees import Trees as Trees
+from .generation import check as check
 from .generation import generate as generate
 from .inspection.verification import verify as verify
 from .objectives.splits import split_of as split_of
@@ -19,19 +19,19 @@ from .pairs.pair_files import holds_pairs as holds_pairs
 from .pairs.pair_files import merge_references as merge_references
 from .pairs.pair_files import read_pair_records as read_pair_records
 from .pairs.pair_files import read_pairs as read_pairs
-from .pairs.settings import PairFormat as PairFormat
 from .pairs.texts import escape_line_breaks as escape_line_breaks
 from .pairs.texts import same_text as same_text
 from .pairs.texts import unescape_line_breaks as unescape_line_breaks
 from .parser_training import train_parser as train_parser
 from .parsers.embedded.back_end import EMBEDDED_PIPELINE as EMBEDDED_PIPELINE
 from .parsers.embedded.tokenizer import split_words as split_words
-from .parsers.training.settings import TrainParserSettings as TrainParserSettings
 from .parsing import parse as parse
 from .reading import read_trees as read_trees
 from .sentences import Sentences as Sentences
 from .settings import GenerateSettings as GenerateSettings
+from .settings import PairFormat as PairFormat
 from .settings import ParseSettings as ParseSettings
+from .settings import TrainParserSettings as TrainParserSettings
 from .settings import WorkerSettings as WorkerSettings
 from .texts import parse_texts as parse_texts
 from .tokens.text_codec import TextCodec as TextCodec

@@ -1,4 +1,4 @@
-"""`generate`: trees, CoNLL-U or text to a folder of instances."""
+"""`generate`: trees, CoNLL-U or text to a folder of instances. `check` tries only its start."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,13 @@ from step_datagen.jobs.repeats import mark_repeats
 from step_datagen.jobs.workers import Workers
 from step_datagen.objectives.denoising import DenoisingMaker
 from step_datagen.objectives.from_trees import TreeInstanceMaker, choose_operations, task_names
-from step_datagen.parsing import draft_trees, parse_files, parsing_seconds, require_documents
+from step_datagen.parsing import (
+    draft_trees,
+    parse_files,
+    parsing_seconds,
+    require_documents,
+    unparsed_inputs,
+)
 from step_datagen.settings import GenerateSettings, ParseSettings, WorkerSettings
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths
@@ -82,6 +88,19 @@ def generate(
             _make_instances(job, draft, corpus, tokenizer, pool, gpus_per_worker > 0)
     warn_about(read_manifest(folder).counts)
     return Instances(out)
+
+
+def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:
+    """Check the inputs, the parser and, with `GenerateSettings`, the tokenizer. Start no job.
+
+    It fetches the models that the job would, and reads no input.
+    """
+    settings = validate(settings)
+    if isinstance(settings, GenerateSettings):
+        choose_operations(with_defaults(settings), TextEncoder(settings.tokenizer))
+        draft_trees(find_inputs(inputs, settings.input_format)[1], settings)
+    else:
+        draft_trees(unparsed_inputs(inputs, settings), settings)
 
 
 def with_defaults(settings: GenerateSettings) -> GenerateSettings:

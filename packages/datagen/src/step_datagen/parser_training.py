@@ -14,8 +14,8 @@ from step_datagen.errors import StepError
 from step_datagen.parsers import load_parser
 from step_datagen.parsers.embedded.model import LEXICON_FILE
 from step_datagen.parsers.scoring import score_parser
-from step_datagen.parsers.training.settings import LONGEST_TRAINED, TrainParserSettings
 from step_datagen.parsers.treebank import Sentence, read_treebank
+from step_datagen.settings import LONGEST_TRAINED, TrainParserSettings
 from step_datagen.storage.ownership import Fingerprint
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.resuming import ResumableFolder

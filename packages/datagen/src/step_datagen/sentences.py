@@ -81,14 +81,10 @@ class Sentences:
     @property
     def fingerprint(self) -> str:
         """A hash of the trees, and of the settings that decide how they are transformed."""
-        trees = [(unit.shard.sha256, unit.limit) for unit in self._units]
-        chosen = self.settings.objective, self.settings.dialect, self.settings.held_out
-        lengths = self.settings.min_words, self.settings.max_words
-        limits = (
-            self.settings.max_source_tokens,
-            self.settings.max_target_tokens,
-            self.settings.deduplicate,
-        )
+        settings, trees = self.settings, [(unit.shard.sha256, unit.limit) for unit in self._units]
+        chosen = settings.objective, settings.dialect, settings.held_out
+        lengths = settings.min_words, settings.max_words
+        limits = settings.max_source_tokens, settings.max_target_tokens, settings.deduplicate
         operations = [(operation.name, operation.template) for operation in self.operations]
         return sha256(repr((trees, chosen, lengths, limits, operations)).encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""The settings of `parse` and `generate`. Their flags, help and manifests follow from these."""
+"""The settings of each command and reader. Their flags, help and manifests follow from these."""
 
 from typing import Annotated, Literal
 
@@ -10,6 +10,9 @@ from treeops import Dialect
 InputFormat = Literal["jsonl", "text", "wrapped", "conllu", "parquet"]
 ParserName = Literal["embedded", "spacy", "udpipe", "trankit"]
 Objective = Literal["step", "simple-step", "dep-parse", "denoise"]
+
+LONGEST_TRAINED = 94
+"""`train-parser` leaves out sentences of more words."""
 
 
 class ParseSettings(Struct, frozen=True, kw_only=True):
@@ -91,3 +94,43 @@ class WorkerSettings(Struct, frozen=True):
         str | None, flag("work on this Ray cluster (default: this machine)", "ADDRESS")
     ] = None
     gpus_per_worker: Annotated[float, flag("a parser's share of a GPU", ge=0, le=1)] = 0.0
+
+
+class TrainParserSettings(Struct, frozen=True, kw_only=True):
+    """How a treebank becomes a parser."""
+
+    epochs: Annotated[
+        Count | None, flag("passes over the treebank (default: 20 to 100, by its size)")
+    ] = None
+    width: Annotated[int, flag("of word vectors, and of the LSTM each way", ge=8, le=512)] = 128
+    seed: Annotated[int, flag("decides the first weights and the order", ge=0, lt=2**31)] = 0
+    embeddings: Annotated[
+        str | None, flag("a BERT on the Hub, whose word pieces and vectors to start from", "NAME")
+    ] = None
+    english_rules: Annotated[
+        bool, flag("split words by the embedded parser's rules, and learn no tokenizer")
+    ] = False
+
+
+class PairFormat(Struct, frozen=True, kw_only=True):
+    """The columns, the header and the quoting of a file, where it leaves them ambiguous."""
+
+    source_column: Annotated[
+        tuple[str, ...] | str | None,
+        flag(
+            "its name, as in `text` or `pair.en`, or its number from 1; repeat it to join several "
+            "(default: by the header, or the first)",
+            "COLUMN",
+        ),
+    ] = None
+    target_column: Annotated[
+        str | None,
+        flag("its name, or its number from 1 (default: by the header, or the second)", "COLUMN"),
+    ] = None
+    quotes: Annotated[
+        Literal["auto", "csv", "literal"],
+        flag("whether quotes in a TSV file wrap cells, as in CSV, or are text"),
+    ] = "auto"
+    header: Annotated[
+        bool | None, flag("whether the first row names the columns (default: by its cells)")
+    ] = None

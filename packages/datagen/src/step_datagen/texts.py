@@ -10,9 +10,8 @@ from functools import cache
 from step_datagen.corpus.paragraphs import clean_paragraphs, parser_sized
 from step_datagen.errors import StepError
 from step_datagen.formats.counts import Counts
-from step_datagen.parsers import Parser, load_parser
+from step_datagen.parsers import Parser, load_parser, portions
 from step_datagen.parsers.embedded.back_end import EmbeddedParser
-from step_datagen.parsers.pieces import portions
 from step_datagen.settings import ParserName
 from treeops import Tree
 

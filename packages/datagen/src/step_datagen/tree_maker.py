@@ -14,9 +14,8 @@ from step_datagen.forest.ragged import Array, row_sums
 from step_datagen.formats.counts import NO_FORMS, NOT_ENGLISH, Counts
 from step_datagen.formats.shards import TreeShard
 from step_datagen.inspection.quality import looks_foreign
-from step_datagen.parsers import Parser, load_parser
+from step_datagen.parsers import Parser, load_parser, portions
 from step_datagen.parsers.embedded.back_end import EmbeddedParser
-from step_datagen.parsers.pieces import portions
 from step_datagen.settings import ParseSettings
 from treeops import Tree
 

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.batches.run_log import STEPS_FILE, RunLog, Track
-from step_datagen.console.step_progress import StepProgress
-from step_datagen.storage.json_lines import Row
+from step_datagen.batches.run_log import STEPS_FILE, Row, RunLog, StepProgress, Track
 from step_trainer.accumulation import PreparedBatch
 from step_trainer.hardware import Processes
 

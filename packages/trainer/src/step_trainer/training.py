@@ -16,7 +16,7 @@ from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.run_log import Track
 from step_datagen.batches.sources import BatchSource
 from step_datagen.console.progress import Interval
-from step_datagen.console.stopping import StopRequest, deferred_stop
+from step_datagen.console.signals import StopRequest, deferred_stop
 from step_datagen.formats.model_card import Stage
 from step_datagen.formats.resume_state import ResumeState
 from step_datagen.storage.resuming import Settings

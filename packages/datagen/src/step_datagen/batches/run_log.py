@@ -2,18 +2,24 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
+import msgspec
+
 from step_datagen.batches.cutting import Shape
+from step_datagen.console.progress import Interval
 from step_datagen.formats.examples import EncodedExample
-from step_datagen.storage.json_lines import Row, append_row, keep_rows_while
 
 STEPS_FILE, HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
 _SCORES = {"loss", "exact_match"}
 
+Row = dict[str, Any]
 Track = Callable[[dict[str, float], int], object]
 """Gets figures by their names, and their step. `wandb.log` and `mlflow.log_metrics` are such."""
 
@@ -33,8 +39,8 @@ class RunLog:
         """Write to `folder` too, and forget what a killed run wrote there after step `done`."""
         self._folder, self._board = folder, board
         evaluated = done - unevaluated if done else -1
-        keep_rows_while(folder / STEPS_FILE, lambda row: row["step"] <= done)
-        keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= evaluated)
+        _keep_rows_while(folder / STEPS_FILE, lambda row: row["step"] <= done)
+        _keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= evaluated)
 
     @contextmanager
     def waiting_for_data(self) -> Iterator[None]:
@@ -69,7 +75,9 @@ class RunLog:
 
     def write(self, name: str, step: int, objective: str, row: Mapping[str, float]) -> None:
         if self._folder:
-            append_row(self._folder / name, {"step": step, "objective": objective, **row})
+            line = msgspec.json.encode({"step": step, "objective": objective, **row})
+            with open(self._folder / name, "ab") as file:
+                file.write(line + b"\n")
         if self._track:
             group = objective if name == STEPS_FILE else f"held_out/{objective}"
             self._track({f"{group}/{key}": value for key, value in row.items()}, step)
@@ -80,3 +88,56 @@ class RunLog:
     def close(self) -> None:
         if self._board:
             self._board.close()
+
+
+class StepProgress:
+    """The line in which training shows its loss, its speed and the time left."""
+
+    def __init__(self, steps: int) -> None:
+        self._steps, self._interval = steps, Interval()
+        self._unshown: dict[str, list[Row]] = {}
+        self._step_times: deque[tuple[int, float]] = deque(maxlen=200)
+
+    def add(self, step: int, loss_name: str, row: Row) -> None:
+        """Count an optimizer step, given as its row of metrics.jsonl."""
+        self._unshown.setdefault(loss_name, []).append(row)
+        if not self._step_times:
+            self._step_times.append((step - 1, time.monotonic() - row["seconds"]))
+
+    def show_if_due(self, step: int) -> None:
+        self._step_times.append((step, now := time.monotonic()))
+        if not (self._interval.due() or step in (1, self._steps)):
+            return
+        first, start = self._step_times[0]
+        losses = (f"{n} {mean(r['loss'] for r in rows):.4f}" for n, rows in self._unshown.items())
+        rows = [row for unshown in self._unshown.values() for row in unshown]
+        seconds = sum(row["seconds"] for row in rows)
+        left = (self._steps - step) * (now - start) / (step - first)
+        log.info(
+            f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
+            f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "
+            f"attention padding {mean(row['padding'] for row in rows):.0%} | "
+            f"data wait {sum(row['data_wait'] for row in rows) / seconds:.1%} | "
+            f"{timedelta(seconds=round(left))} left"
+        )
+        self._unshown.clear()
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """The rows of a log, up to a line that a kill has cut short."""
+    with open(path, "rb") as file, suppress(msgspec.DecodeError):
+        yield from map(msgspec.json.decode, file)
+
+
+def _keep_rows_while(path: Path, wanted: Callable[[Row], bool]) -> None:
+    """Cut the file, if there is one, before its first row that is not whole or not `wanted`."""
+    if not path.exists():
+        return
+    with open(path, "r+b") as file:
+        size = 0
+        with suppress(msgspec.DecodeError):
+            for line in file:
+                if not (line.endswith(b"\n") and wanted(msgspec.json.decode(line))):
+                    break
+                size += len(line)
+        file.truncate(size)

@@ -17,17 +17,22 @@ from msgspec import Struct
 from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
 from step_datagen.console.help_page import help_page, usage_line
-from step_datagen.console.repeated_flags import OnceParser
 from step_datagen.console.signals import handling_signals
 from step_datagen.errors import StepError, without_secrets
 from treeops import TreeopsError
 
 
-class CommandParser(OnceParser):
-    """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit."""
+class CommandParser(argparse.ArgumentParser):
+    """Takes no abbreviated flag, which a later flag could make ambiguous. Subcommands inherit.
+
+    A flag that is given twice loses no value: lists add up, and anything else must agree.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self.register("action", None, _Store)
+        self.register("action", argparse.BooleanOptionalAction, _Switch)
+        self._given: dict[argparse.Action, Any] = {}
         self._common: Sequence[str] = ()
 
     @cached_property
@@ -51,7 +56,20 @@ class CommandParser(OnceParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         if self.get_default("run"):
             args = with_config(self, args)
+        self._given.clear()
         return super().parse_known_args(args, namespace)
+
+    def combined(self, action: argparse.Action, value: Any) -> Any:
+        """The flag's value, now that it is given once more."""
+        if action.nargs in ("+", "*"):
+            value = [*self._given.get(action, []), *value]
+        elif (earlier := self._given.get(action, value)) is not value and earlier != value:
+            raise StepError(
+                f"{action.option_strings[0]} takes one value, and is given as {earlier} and as "
+                f"{value}. Remove one."
+            )
+        self._given[action] = value
+        return value
 
     def show_first(self, *flags: str) -> None:
         """Name the flags that most users set. `--help` lists them after the required ones."""
@@ -68,6 +86,16 @@ class CommandParser(OnceParser):
 
     def add_json_flag(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+class _Store(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        setattr(namespace, self.dest, parser.combined(self, values))
+
+
+class _Switch(argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        setattr(namespace, self.dest, parser.combined(self, flag == self.option_strings[0]))
 
 
 def show_logs() -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from step_datagen.errors import StepError
 from step_datagen.pairs.input_files import read_input_batches
-from step_datagen.pairs.settings import PairFormat
+from step_datagen.settings import PairFormat
 from step_datagen.storage.checkpoint_folder import training_folder_of
 from step_datagen.storage.stored_json import read_versioned, write_json
 

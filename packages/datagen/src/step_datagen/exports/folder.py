@@ -7,18 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from huggingface_hub import CommitOperationAdd, HfApi
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
 from step_datagen.errors import StepError
 from step_datagen.exports.ctranslate2_format import import_ctranslate2
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.local_files import raising_os_errors
 from step_datagen.storage.ownership import text_marker
 from step_datagen.storage.staging import staged_folder
-from step_datagen.storage.uploading import require_repository_name, upload
 
 Format = Literal["transformers", "ctranslate2"]
 
 FORMATS = {"transformers": '"step_export": true', "ctranslate2": '"step_export": "ctranslate2"'}
 """What marks the config.json of each."""
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -31,7 +35,10 @@ def export_folder(
     if format == "ctranslate2":
         import_ctranslate2()
     if push:
-        require_repository_name(push)
+        try:
+            validate_repo_id(push)
+        except ValueError:
+            raise StepError(f"--push {push} names no repository. Write USER/NAME.") from None
 
     def is_export(folder: Folder) -> bool:
         # The config alone is no proof: it is copied into each model that is trained from an export.
@@ -43,7 +50,23 @@ def export_folder(
             yield staging
         files = [Path(out, file.name) for file in sorted(staging.iterdir())]
     if push:
-        upload(files, push)
+        _upload(files, push)
+
+
+def _upload(files: list[Path], repository: str) -> None:
+    """A repository that does not exist is made private."""
+    hub = HfApi()
+    try:
+        url = hub.create_repo(repository, private=True, exist_ok=True)
+        additions = [CommitOperationAdd(file.name, file) for file in files]
+        hub.create_commit(url.repo_id, additions, commit_message="Upload the model")
+    except Exception as error:  # The hub's errors share no base class.
+        reason = str(error).strip().partition("\n")[0]
+        raise StepError(
+            f"the export is written, but uploading it to {repository} failed ({reason}). "
+            "Check `hf auth whoami`, and run this again with --overwrite."
+        ) from None
+    log.info("uploaded to %s", url)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """Instances as prompt and completion, for trainers that know nothing of rule embeddings."""
 
-from collections.abc import Sequence
-
 from step_datagen.formats.instances import Instance, Instances
 from treeops import Operation
 
@@ -57,11 +55,8 @@ class Prompter:
 
 def _in_words(operation: Operation) -> str:
     pieces = [_piece_in_words(piece) for piece in operation.template.split()]
-    return f"{_listed(pieces)} ({operation.name})"
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return ", then ".join(parts) if len(parts) > 1 else f"only {parts[0]}"
+    listed = ", then ".join(pieces) if len(pieces) > 1 else f"only {pieces[0]}"
+    return f"{listed} ({operation.name})"
 
 
 def _piece_in_words(piece: str) -> str:

@@ -13,8 +13,8 @@ from step_datagen.pairs.headers import (
     may_be_header,
     name_of,
 )
-from step_datagen.pairs.settings import PairFormat
 from step_datagen.pairs.tables import Row, Unreadable
+from step_datagen.settings import PairFormat
 
 _MOST_TITLES = 5
 

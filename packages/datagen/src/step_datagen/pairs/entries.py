@@ -1,16 +1,20 @@
 """From the rows of a table, or from records, to sources and their references."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
+from unicodedata import normalize
+
+import msgspec
 
 from step_datagen.pairs.columns import ColumnChoice, Columns, named_columns, table_columns
 from step_datagen.pairs.headers import is_header, name_of, names_part_of_a_source
 from step_datagen.pairs.records import PlacedRecords
 from step_datagen.pairs.tables import Row, Unreadable
-from step_datagen.pairs.values import is_list, nested_fields, references_of, text_of
+from step_datagen.pairs.texts import trimmed
 
 _FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#ERROR!"}
+_DEEPEST = 8
 
 
 class Entry(NamedTuple):
@@ -55,7 +59,7 @@ def record_entries(
         if not are_arrays:
             yield from _object_entries(group, asked)
             continue
-        rows = [Row(p, [text_of(v, p) for v in values], list(values)) for p, values in group]
+        rows = [Row(p, [_text_of(v, p) for v in values], list(values)) for p, values in group]
         if empty := next((row for row in rows if not row.filled), None):
             raise Unreadable(empty.place, "the source is missing. Fill it in, or delete the row.")
         if not in_file and asked.header is None and not asked.names:
@@ -68,7 +72,7 @@ def _object_entries(records: PlacedRecords, asked: ColumnChoice) -> Iterator[Ent
     goes_deep = any("." in name for name in asked.names)
     for place, record in records:
         assert isinstance(record, dict)
-        fields = dict(nested_fields(record)) if goes_deep else record
+        fields = dict(_nested_fields(record)) if goes_deep else record
         names, present = list(fields), set(map(name_of, fields))
         unseen -= present
         # Of several columns of the source, a record may lack some.
@@ -76,7 +80,7 @@ def _object_entries(records: PlacedRecords, asked: ColumnChoice) -> Iterator[Ent
         columns = named_columns(names, place, asked._replace(sources=here or asked.sources))
         if columns is None:
             wanted = "source and target" if asked.needs_target else "source"
-            leaves = [n for n, v in nested_fields(record) if not isinstance(v, dict)]
+            leaves = [n for n, v in _nested_fields(record) if not isinstance(v, dict)]
             raise Unreadable(place, f"no {wanted} among {', '.join(leaves[:40])}. {asked.cure}.")
         used = {names[column].partition(".")[0] for column in columns.used}
         unused = [n for n in record if n.partition(".")[0] not in used and _is_filled(record[n])]
@@ -86,7 +90,7 @@ def _object_entries(records: PlacedRecords, asked: ColumnChoice) -> Iterator[Ent
 
 
 def _is_filled(value: Any) -> bool:
-    return len(value) > 0 if is_list(value) or isinstance(value, str) else value is not None
+    return len(value) > 0 if _is_list(value) or isinstance(value, str) else value is not None
 
 
 def _entry(
@@ -104,17 +108,65 @@ def _entry(
             f"the column {part} may be a part of the source. To use it, pass --source-column "
             f"{part} --source-column {source}. To leave it out, pass --source-column {source}.",
         )
-    if any(is_list(values[column]) for column in columns.sources):
+    if any(_is_list(values[column]) for column in columns.sources):
         raise Unreadable(
             place,
             "the source is a list. Join it into one text, or name an item, as in --source-column "
             "source.0. If the lists are columns, write a record for each pair.",
         )
-    source = " ".join(filter(None, (text_of(values[column], place) for column in columns.sources)))
+    source = " ".join(filter(None, (_text_of(values[column], place) for column in columns.sources)))
     if columns.target is None:
         return Entry(place, source, (), unused)
-    references = references_of(values[columns.target], place)
+    references = _references_of(values[columns.target], place)
     if not source or not references:
         missing = "target" if source else "source"
         raise Unreadable(place, f"the {missing} is missing. Fill it in, or delete the row.")
     return Entry(place, source, references, unused)
+
+
+def _text_of(value: Any, place: str) -> str:
+    """A string without the space around it, or the JSON text of anything else. Null is empty."""
+    try:
+        if isinstance(value, bytes):
+            value = value.decode()
+        if not isinstance(value, str):
+            encoded = msgspec.json.encode(value, enc_hook=_plain)
+            if encoded == b"null" or encoded.startswith(b'"'):  # NaN; a date
+                value = msgspec.json.decode(encoded) or ""
+            else:
+                value = msgspec.json.format(encoded, indent=0).decode()
+        value.encode()
+    except UnicodeEncodeError:
+        problem = "half of a surrogate pair, which is no character. Remove it."
+        raise Unreadable(place, problem) from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Unreadable(place, f"a value is neither text nor JSON ({error})") from None
+    return normalize("NFC", trimmed(value))
+
+
+def _references_of(target: Any, place: str) -> tuple[str, ...]:
+    """Each string of a list of strings, or else the one text. Empty ones are left out."""
+    if hasattr(target, "tolist"):
+        target = target.tolist()
+    several = _is_list(target) and all(isinstance(item, str | None) for item in target)
+    texts = [_text_of(item, place) for item in (target if several else [target])]
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _nested_fields(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The values in a record at every depth, named as in `translation.en` or `answers.0`."""
+    if depth < _DEEPEST and (isinstance(value, Mapping) or _is_list(value)):
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            path = f"{name}.{key}" if depth else str(key)
+            yield path, inner
+            yield from _nested_fields(inner, path, depth + 1)
+
+
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):  # NumPy's arrays and numbers have it.
+        raise TypeError(f"it is of the type {type(value).__name__}")
+    return value.tolist()

@@ -12,8 +12,8 @@ from step_datagen.corpus.line_formats import is_conllu
 from step_datagen.errors import StepError
 from step_datagen.pairs.headers import may_be_header
 from step_datagen.pairs.pair_files import format_of, read_sources
-from step_datagen.pairs.settings import PairFormat
 from step_datagen.parsers.embedded import tokenizer
+from step_datagen.settings import PairFormat
 from step_datagen.storage.text_files import read_line_groups, shown_name
 
 _PAIR = re.compile(r'\s*\{\s*".*":|.*\S\t\S')

@@ -12,8 +12,8 @@ from step_datagen.pairs.columns import ColumnChoice
 from step_datagen.pairs.entries import Entry, record_entries, table_entries
 from step_datagen.pairs.headers import SOURCE_NAMES, name_of
 from step_datagen.pairs.records import json_records, parquet_records, python_records
-from step_datagen.pairs.settings import PairFormat
 from step_datagen.pairs.tables import Unreadable, read_rows
+from step_datagen.settings import PairFormat
 from step_datagen.storage.text_files import extension_of, read_lines, shown_name
 
 _FORMATS = {

@@ -1,17 +1,21 @@
 """Parsers turn paragraphs into trees. Each back end imports its library only when it is used."""
 
+import hashlib
 import importlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from types import ModuleType
-from typing import Protocol, cast, get_args
+from typing import Protocol, TypeVar, cast, get_args
 
 from step_datagen.errors import StepError
 from step_datagen.settings import ParserName
 from treeops import Tree
 
 PARSERS = get_args(ParserName)
+
+Label = TypeVar("Label")
 
 
 class Parser(Protocol):
@@ -54,6 +58,35 @@ def prepare_parser(name: str | None, model: str | None) -> str:
 def load_parser(name: str | None, model: str | None, *, gpu: bool = False) -> Parser:
     """Load a parser that uses one thread."""
     return cast(Parser, _back_end(name, model).load(model, gpu))
+
+
+def fingerprint(*paths: Path) -> str:
+    """A hash of the files at or under `paths`, and of their names within a folder."""
+    total = hashlib.sha256()
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            name = file.relative_to(path)
+            if file.is_file() and not any(p.startswith((".", "__pycache__")) for p in name.parts):
+                with file.open("rb") as content:
+                    total.update(name.as_posix().encode() + b"\0")
+                    total.update(hashlib.file_digest(content, "sha256").digest())
+    return total.hexdigest()[:32]
+
+
+def portions(
+    labelled: Iterable[tuple[Label, str]], characters: int
+) -> Iterator[tuple[list[Label], list[str]]]:
+    """Labels and their paragraphs, each time that there are so many characters."""
+    labels, paragraphs, size = list[Label](), list[str](), 0
+    for label, paragraph in labelled:
+        labels.append(label)
+        paragraphs.append(paragraph)
+        size += len(paragraph)
+        if size >= characters:
+            yield labels, paragraphs
+            labels, paragraphs, size = [], [], 0
+    if paragraphs:
+        yield labels, paragraphs
 
 
 def _back_end(name: str | None, model: str | None) -> ModuleType:

@@ -7,8 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from step_datagen.console.progress import with_progress
-from step_datagen.parsers import Parser
-from step_datagen.parsers.pieces import portions
+from step_datagen.parsers import Parser, portions
 from step_datagen.parsers.treebank import Sentence
 from treeops import Tree
 

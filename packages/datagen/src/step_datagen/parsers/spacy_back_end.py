@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from threadpoolctl import ThreadpoolController
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.fingerprint import fingerprint
+from step_datagen.parsers import fingerprint
 from step_datagen.parsers.library_parser import LibraryParser
 from treeops import Tree, TreeError
 

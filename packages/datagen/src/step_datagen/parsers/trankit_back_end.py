@@ -16,9 +16,8 @@ from typing import IO, Any
 from filelock import FileLock
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.drop_reasons import tree_or_reason
-from step_datagen.parsers.fingerprint import fingerprint
-from step_datagen.parsers.library_parser import LibraryParser
+from step_datagen.parsers import fingerprint
+from step_datagen.parsers.library_parser import LibraryParser, tree_or_reason
 from step_datagen.parsers.trankit_environment import installed_python
 from step_datagen.storage.paths import cache_folder
 from step_datagen.storage.text_files import open_bytes

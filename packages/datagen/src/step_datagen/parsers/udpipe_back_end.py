@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from step_datagen.errors import StepError
-from step_datagen.parsers.drop_reasons import tree_or_reason
-from step_datagen.parsers.fingerprint import fingerprint
-from step_datagen.parsers.library_parser import LibraryParser
+from step_datagen.parsers import fingerprint
+from step_datagen.parsers.library_parser import LibraryParser, tree_or_reason
 from step_datagen.storage.paths import cache_folder
 from treeops import Tree
 

@@ -149,10 +149,9 @@ class WebFile(io.RawIOBase):
     def _request(self) -> None:
         import requests
 
-        headers = {
-            **self._headers,
-            **({"Range": f"bytes={self._position}-"} if self._position else {}),
-        }
+        headers = dict(self._headers)
+        if self._position:
+            headers["Range"] = f"bytes={self._position}-"
         response = requests.get(
             self._address, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
         )
@@ -213,10 +212,6 @@ def _cause(error: BaseException) -> str:
         phrase = next((known.phrase for known in HTTPStatus if known == status), "")
         return f"the server answers {status} {phrase}".rstrip()
     # requests wraps the reason in several layers.
-    while (inner := error.__context__) and _is_wrapper(error):
-        error = inner
+    while error.__context__ and type(error).__module__.startswith(("requests", "urllib3")):
+        error = error.__context__
     return str(error) or type(error).__name__
-
-
-def _is_wrapper(error: BaseException) -> bool:
-    return type(error).__module__.startswith(("requests", "urllib3"))

@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from step_datagen.batches.run_log import HELD_OUT_FILE, STEPS_FILE
+from step_datagen.batches.run_log import HELD_OUT_FILE, STEPS_FILE, read_rows
 from step_datagen.storage.checkpoint_folder import CARD_FILE
-from step_datagen.storage.json_lines import read_rows
 from step_trainer.checkpoints import TrainingFolder
 
 

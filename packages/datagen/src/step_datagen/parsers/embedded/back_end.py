@@ -11,10 +11,9 @@ from step_datagen.errors import StepError
 from step_datagen.forest.annotations import NO_SPACE, Annotations
 from step_datagen.forest.forest import Forest
 from step_datagen.forest.ragged import Array, ranges, starts_of
-from step_datagen.parsers import Parser
+from step_datagen.parsers import Parser, fingerprint
 from step_datagen.parsers.embedded.model import LEXICON_FILE, WEIGHTS_FILE, Analysis, ParserModel
 from step_datagen.parsers.embedded.words import Words
-from step_datagen.parsers.fingerprint import fingerprint
 from step_datagen.parsers.footnotes import with_marks, without_marks
 from treeops import Tree
 

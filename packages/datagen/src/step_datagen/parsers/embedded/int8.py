@@ -54,10 +54,8 @@ class Int8Encoder:
         has_word = np.arange(inputs.shape[1]) < np.array(running)[:, None]
         inputs, total = inputs[has_word], np.zeros((ends[-1], 2 * self._size), np.uint16)
         for layers, (forward, backward) in enumerate(self._steps, 1):
-            ahead, back = (
-                self._run(forward, inputs, times),
-                self._run(backward, inputs, times[::-1]),
-            )
+            ahead = self._run(forward, inputs, times)
+            back = self._run(backward, inputs, times[::-1])
             inputs = np.empty(total.shape, np.uint8)
             # A time at once, which stays in the processor's cache.
             for words, left, right in zip(times, ahead, reversed(back), strict=True):

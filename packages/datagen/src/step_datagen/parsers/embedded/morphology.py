@@ -102,10 +102,8 @@ class Morphology:
             cells = "\t".join(table.features).split("\t")
             codes = [self._codes.setdefault(cell, len(self._codes) + 1) for cell in cells]
             keys = _keys(np.array(codes, np.uint64).reshape(len(table.features), -1).T)
-            answers, order = (
-                np.array([*map(positions.get, table.features.values())]),
-                keys.argsort(),
-            )
+            answers = np.array([*map(positions.get, table.features.values())])
+            order = keys.argsort()
             self._tables.append((table.clues, keys[order], answers[order]))
 
     def predict(self, clues: Mapping[str, Clue]) -> Array:

@@ -13,9 +13,9 @@ from step_datagen.errors import StepError
 from step_datagen.parsers.embedded.features import FIRST_PIECE, Features, typewritten
 from step_datagen.parsers.embedded.lemmatizer import LONGEST_ENDING, Edit, Lemmatizer
 from step_datagen.parsers.embedded.model import FORMAT_VERSION, Lexicon
-from step_datagen.parsers.training.settings import TrainParserSettings
 from step_datagen.parsers.training.tokenizer import learn_tokenizer
 from step_datagen.parsers.treebank import Sentence, is_plain_word, tag_of
+from step_datagen.settings import TrainParserSettings
 
 _OWN_PIECE_FROM, _SHARED_BY = 5, 4
 

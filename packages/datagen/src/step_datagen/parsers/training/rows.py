@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from step_datagen.parsers.embedded.features import FEATURES, PARAGRAPH_EDGE, Features
 from step_datagen.parsers.embedded.model import Lexicon, Spelling
 from step_datagen.parsers.training.lexicon import relation_of
-from step_datagen.parsers.training.settings import LONGEST_TRAINED
 from step_datagen.parsers.treebank import Sentence, tag_of
+from step_datagen.settings import LONGEST_TRAINED
 
 # What a row holds for each word. HEAD is an offset, and 0 for the root.
 SPELLING, TAG, HEAD, RELATION, START = range(5)

@@ -23,9 +23,9 @@ from step_datagen.parsers.training.lexicon import build_lexicon
 from step_datagen.parsers.training.morphology import learn_morphology
 from step_datagen.parsers.training.muon import Muon
 from step_datagen.parsers.training.rows import HEAD, IGNORED, RELATION, START, TAG, encode, pack
-from step_datagen.parsers.training.settings import TrainParserSettings
 from step_datagen.parsers.training.torch_network import Scores, TorchNetwork
 from step_datagen.parsers.treebank import Sentence
+from step_datagen.settings import TrainParserSettings
 from step_datagen.storage.folder import Folder
 
 _CHECKPOINT = "checkpoint.pt"
