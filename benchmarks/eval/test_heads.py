@@ -12,7 +12,7 @@ import transformers
 import step_trainer
 from step_datagen import EncodedExample, read_trees
 from step_eval.heads.probing.instances import InstanceMaker
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_trainer import FinetuneSettings, finetune
 from tests.eval.heads.step_models import untrained_step_model
 from tests.trainer.small_models import embed_padded
@@ -55,13 +55,13 @@ def test_teacher_forcing_equals_and_beats_decoding(benchmark, ewt_train):
     # Tuned briefly, so that outputs end by themselves, and some are right and some wrong.
     model = finetune(start, pairs[INSTANCES:], FinetuneSettings(epochs=1, learning_rate=1e-3))
     examples = [EncodedExample((), *map(model.codec.encode, pair)) for pair in pairs[:INSTANCES]]
-    probe = MaskingProbe(model)
+    probe = Probe(model)
 
     def teacher_forced():
         right = {}
         for batch in probe.batches(examples):
             exact = [own.exact for own in probe.score(batch)]
-            right.update(zip(batch.numbers, exact, strict=True))
+            right.update(zip(batch, exact, strict=True))
         return [right[number] for number in range(len(examples))]
 
     ours = benchmark.pedantic(teacher_forced, rounds=ROUNDS)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from step_eval.heads.probing.masks import Mask
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_trainer import predicting
 from tests.trainer.small_models import embed_one, random_examples, small_model
 
@@ -48,10 +48,10 @@ def test_no_inputs_give_no_outputs(model):
 def test_masking_a_head_equals_zeroing_its_weights_in_transformers(device, monkeypatch):
     model = small_model(attn_implementation="eager").to(device)
     examples = [example for example in random_examples(8) if example.rule_ids]
-    probe = MaskingProbe(model)
+    probe = Probe(model)
     (batch,) = probe.batches(examples)
     masked, whole = probe.score(batch, Mask(((1, 2),))), probe.score(batch)
-    for example, found, unmasked in zip(batch.examples, masked, whole, strict=True):
+    for example, found, unmasked in zip(batch.values(), masked, whole, strict=True):
         layers = iter(range(100))
 
         # transformers passes each layer's attention weights through dropout.

@@ -11,7 +11,7 @@ from benchmarks.trainer.live_tensors import LiveTensors
 from step_datagen.batches.cutting import example_of_lengths
 from step_datagen.formats.model_card import ModelCard
 from step_eval.heads.probing.masks import Mask
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_trainer import Model, RunSettings
 from step_trainer.accumulation import Gradient, fixed_bytes
 from step_trainer.hardware import has_bf16
@@ -137,7 +137,7 @@ def test_further_families_pass_the_trial_and_train(device, family):
 
 @pytest.mark.parametrize("family", MAIN)
 def test_masking_the_prefix_in_every_head_equals_zeroing_its_values(device, family):
-    probe = MaskingProbe(model := stock_model(family, device))
+    probe = Probe(model := stock_model(family, device))
     examples = [e._replace(rule_ids=((0, 0), (1, 1))) for e in random_examples(3, longest=10)]
     (batch,) = probe.batches(examples)
     whole, masked = probe.score(batch), probe.score(batch, Mask(tuple(probe.heads)))
@@ -149,12 +149,12 @@ def test_masking_the_prefix_in_every_head_equals_zeroing_its_values(device, fami
         for name, module in model.named_modules():
             if name.endswith(("v_proj", "c_attn")) and ".decoder." not in name:
                 hooks.enter_context(module.register_forward_hook(zero_values))
-        expected = [summed_loss(model, example).item() for example in batch.examples]
+        expected = [summed_loss(model, example).item() for example in batch.values()]
     assert [score.loss for score in masked] == pytest.approx(expected, rel=1e-5)
     assert [score.loss for score in whole] != pytest.approx(expected, rel=1e-4)
     (batch,) = probe.batches([e._replace(target_ids=()) for e in random_examples(6, longest=10)])
     assert probe.decode(batch, max_tokens=9) == probe.model.predict_ids(
-        batch.examples, max_tokens=9
+        [*batch.values()], max_tokens=9
     )
 
 

@@ -8,7 +8,7 @@ from step_datagen import EncodedExample, GenerateSettings, Sentences, TreeTransf
 from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.tree_source import TreeSource
 from step_datagen.tokens.vocabulary import Vocabulary
-from step_eval.heads.probing.attention import AttentionProbe
+from step_eval.heads.probing.probe import Probe
 from step_trainer import PretrainSettings, RunSettings, pretrain
 from step_trainer.accumulation import Gradient
 from tests.trainer.gradients import assert_same, gradients_of
@@ -117,7 +117,7 @@ def test_the_recipe_teaches_a_head_to_find_each_words_rule(
     )
     model = pretrain(plain_model, treebank, tmp_path, settings, from_trees=sentences.settings)
     examples, layers = guided_source(sentences, 12).batch(50), []
-    AttentionProbe(model).watch(examples, lambda _, weights: layers.append(weights))
+    Probe(model).watch(examples, lambda _, weights: layers.append(weights))
     hits = [
         int(layers[1][row, 0, position].argmax()) == rule - 1
         for row, example in enumerate(examples)

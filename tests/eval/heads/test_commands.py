@@ -14,7 +14,7 @@ import step_trainer
 from step_datagen.storage.stored_json import write_json
 from step_eval.cli import main
 from step_eval.heads.prefix import reading_of
-from step_eval.heads.probing import attention
+from step_eval.heads.probing import probe
 from step_eval.heads.results import SUFFIX, read_heads, read_result
 from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
@@ -71,7 +71,7 @@ def figures_in(folder):
 
 def interrupt_after(monkeypatch, method, calls):
     """Returns a list that gains an item at each call. Call number `calls` + 1 is interrupted."""
-    made, original = [], getattr(attention.AttentionProbe, method)
+    made, original = [], getattr(probe.Probe, method)
 
     def counting(*arguments, **options):
         made.append(1)
@@ -79,7 +79,7 @@ def interrupt_after(monkeypatch, method, calls):
             raise KeyboardInterrupt
         return original(*arguments, **options)
 
-    monkeypatch.setattr(attention.AttentionProbe, method, counting)
+    monkeypatch.setattr(probe.Probe, method, counting)
     return made
 
 
@@ -130,7 +130,7 @@ def test_mask_measures_all_none_and_found_heads_alike(heads, wired_step, wired_h
 def test_mask_tests_each_relation_and_resumes(
     heads, wired_step, two_relations, trees, treebank, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 150)
+    monkeypatch.setitem(probe._BATCH_POSITIONS, "cpu", 150)
     given = {"model": wired_step, "trees": treebank, "heads": two_relations, "control_draws": 2}
     calls = interrupt_after(monkeypatch, "score", -1)
     whole, passes = heads("mask", json=True, **given), len(calls)
@@ -152,7 +152,7 @@ def test_mask_tests_each_relation_and_resumes(
 
 
 def test_find_resumes(heads, wired_step, wired_heads, corpus, tmp_path, monkeypatch):
-    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 700)
+    monkeypatch.setitem(probe._BATCH_POSITIONS, "cpu", 700)
     given = {"model": wired_step, "trees": corpus, "out": tmp_path}
     calls = interrupt_after(monkeypatch, "watch", 3)
     heads("find", status=130, **given)

@@ -7,9 +7,7 @@ import torch
 
 import step_trainer
 from step_datagen import EncodedExample, GenerateSettings, Instances, StepError, generate, split_of
-from step_eval.heads import find
 from step_eval.heads.find import find_heads
-from step_eval.heads.probing import attention
 from step_eval.heads.probing import probe as probe_module
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
 from step_eval.heads.probing.samples import Sample, draw_samples
@@ -62,7 +60,7 @@ def test_too_few_cases_make_a_near_miss(wired_step, wired_heads, corpus):
 def test_counts_equal_those_of_one_instance_at_a_time(model, random_step, treebank):
     """Prefixes of several lengths share the batch, and `barked` has several tokens."""
     instances, _ = sample_of(model, treebank)
-    probe, expected = attention.AttentionProbe(model), {}
+    probe, expected = probe_module.Probe(model), {}
     for instance in instances:
         layers = []
         probe.watch([instance.example], lambda _, weights, layers=layers: layers.append(weights[0]))
@@ -153,8 +151,8 @@ def test_sentences_that_pre_training_would_skip_are_skipped(model, trees, tmp_pa
 def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch):
     """Python's objects and live tensors, at every batch. The benchmark has the whole process."""
     monkeypatch.setattr(probe_module, "_SORTED_TOGETHER", 16)
-    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 600)
-    held, watch = [], attention.AttentionProbe.watch
+    monkeypatch.setitem(probe_module._BATCH_POSITIONS, "cpu", 600)
+    held, watch, sort = [], probe_module.Probe.watch, probe_module._roughly_sorted
 
     def measuring(*arguments):
         gc.collect(0)
@@ -165,10 +163,10 @@ def test_memory_does_not_grow_with_the_instances(wired_step, corpus, monkeypatch
     def start_tracing(*arguments):
         gc.freeze()
         tracemalloc.start()
-        return probe_module.roughly_sorted(*arguments)
+        return sort(*arguments)
 
-    monkeypatch.setattr(attention.AttentionProbe, "watch", measuring)
-    monkeypatch.setattr(find, "roughly_sorted", start_tracing)
+    monkeypatch.setattr(probe_module.Probe, "watch", measuring)
+    monkeypatch.setattr(probe_module, "_roughly_sorted", start_tracing)
     try:
         assert find_heads(wired_step, [corpus] * 8).coverage.instances == 960
     finally:

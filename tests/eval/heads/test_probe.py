@@ -9,7 +9,7 @@ from step_datagen import EncodedExample
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.masks import Mask, draw_masks
-from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
+from step_eval.heads.probing.probe import Probe
 from step_eval.metrics.statistics import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
 from tests.trainer.small_models import embed_one, embed_padded
@@ -17,16 +17,12 @@ from tests.trainer.small_models import embed_one, embed_padded
 
 @pytest.fixture(scope="module")
 def probe(model):
-    return MaskingProbe(model)
+    return Probe(model)
 
 
 @pytest.fixture(scope="module")
 def batch(probe, instances):
-    return numbered([instance.example for instance in instances])
-
-
-def numbered(examples):
-    return NumberedBatch(range(len(examples)), examples)
+    return dict(enumerate(instance.example for instance in instances))
 
 
 def losses_of(scores):
@@ -34,18 +30,19 @@ def losses_of(scores):
 
 
 def weights_of(probe, batch, mask):
-    layers, zero_masked = [], probe.hook(batch, mask)
+    layers, zero_masked = [], probe.masking_hook(batch, mask)
 
     def watch(layer, weights):
         zero_masked(layer, weights)
         layers.append(weights.clone())
 
-    probe.attention.watch(batch.examples, watch)
+    probe.watch(batch.values(), watch)
     return torch.stack(layers)
 
 
 def logits_of(probe, batch, mask):
-    return probe.attention.logits(batch.examples, probe.hook(batch, mask))
+    with probe.hooked([*batch.values()], probe.masking_hook(batch, mask)) as micro:
+        return torch.cat(list(probe.backbone.logits(micro)))
 
 
 @torch.no_grad()
@@ -57,7 +54,7 @@ def plain_transformers(model, example, t5=None, **options):
 
 
 def test_without_a_mask_logits_and_losses_are_those_of_transformers(model, probe, batch):
-    outputs = [plain_transformers(model, example) for example in batch.examples]
+    outputs = [plain_transformers(model, example) for example in batch.values()]
     expected = torch.cat([output.logits[0] for output in outputs])
     torch.testing.assert_close(logits_of(probe, batch, Mask()), expected, atol=1e-4, rtol=0)
     losses = [output.loss.item() * output.logits.shape[1] for output in outputs]
@@ -69,7 +66,7 @@ def test_watched_weights_are_those_of_transformers(model, probe, batch):
     for part in eager, eager.encoder, eager.decoder:
         part.config._attn_implementation = "eager"
     ours = weights_of(probe, batch, Mask())
-    for row, example in enumerate(batch.examples):
+    for row, example in enumerate(batch.values()):
         theirs = plain_transformers(model, example, eager, output_attentions=True)
         expected = torch.cat(theirs.encoder_attentions)
         length = expected.shape[-1]
@@ -80,9 +77,9 @@ def test_watched_weights_are_those_of_transformers(model, probe, batch):
 @pytest.mark.parametrize(("layer", "head"), [(0, 1), (1, 0)])
 def test_a_masked_head_loses_the_prefix_and_nothing_else(probe, batch, layer, head):
     mask = Mask(((layer, head),))
-    assert len({len(example.rule_ids) for example in batch.examples}) > 3
+    assert len({len(example.rule_ids) for example in batch.values()}) > 3
     expected = weights_of(probe, batch, Mask())
-    for row, example in enumerate(batch.examples):
+    for row, example in enumerate(batch.values()):
         assert expected[layer, row, head, :, : len(example.rule_ids)].all()
         expected[layer, row, head, :, : len(example.rule_ids)] = 0
     assert torch.equal(weights_of(probe, batch, mask)[: layer + 1], expected[: layer + 1])
@@ -92,7 +89,7 @@ def test_a_masked_head_loses_the_prefix_and_nothing_else(probe, batch, layer, he
 def test_masking_equals_taking_the_prefix_out_of_that_heads_values(model, probe, batch):
     """A zero value and a zero weight add the same, if nothing is renormalised."""
     t5, width, expected = copy.deepcopy(model.t5), model.t5.config.d_kv, []
-    for example in batch.examples:
+    for example in batch.values():
 
         def silence(module, inputs, values, rules=example.rule_ids):
             values[:, : len(rules), width : 2 * width] = 0
@@ -112,7 +109,7 @@ def test_controls_mask_as_many_heads_and_positions_and_never_padding(probe, batc
     scattered = set()
     for name, mask in ((own, mask) for own in masks for mask in masks[own]):
         weights = weights_of(probe, batch, mask)
-        for row, example in enumerate(batch.examples):
+        for row, example in enumerate(batch.values()):
             prefix = len(example.rule_ids)
             length = prefix + len(example.source_ids)
             zero = (weights[:, row, :, :length, :length] == 0).all(-2)
@@ -133,14 +130,12 @@ def test_no_control_is_drawn_from_too_few_heads(probe):
 
 def test_a_result_does_not_depend_on_the_batch(probe, batch):
     mask = Mask(((0, 0), (1, 1)), scatter="seed")
-    alone = [
-        probe.score(NumberedBatch([n], [e]), mask)[0].loss for n, e in enumerate(batch.examples)
-    ]
+    alone = [probe.score({n: e}, mask)[0].loss for n, e in batch.items()]
     assert losses_of(probe.score(batch, mask)) == pytest.approx(alone, rel=1e-5)
 
 
 def test_bf16_stays_close_to_fp32(model, probe, batch):
-    rough, mask = MaskingProbe(model, "bf16"), Mask(((0, 0), (1, 1)))
+    rough, mask = Probe(model, "bf16"), Mask(((0, 0), (1, 1)))
     losses = losses_of(rough.score(batch, mask))
     assert losses != losses_of(probe.score(batch, mask)) == pytest.approx(losses, rel=0.01)
 
@@ -166,9 +161,9 @@ def test_teacher_forcing_agrees_with_greedy_decoding(model, instances, tmp_path)
     )
     start = with_loud_encoder_attention(model)
     tuned = finetune(start, pairs[:5], settings, run=RunSettings(precision="fp32"))
-    probe = MaskingProbe(tuned)
+    probe = Probe(tuned)
     examples = [EncodedExample((), *map(tuned.codec.encode, pair)) for pair in pairs]
-    batch = numbered(examples)
+    batch = dict(enumerate(examples))
 
     inputs, real = embed_padded(tuned, examples)
     rows = tuned.t5.generate(inputs_embeds=inputs, attention_mask=real, max_new_tokens=24).tolist()

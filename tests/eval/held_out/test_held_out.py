@@ -6,7 +6,7 @@ import pytest
 from step_datagen import EncodedExample, GenerateSettings, StepError, generate
 from step_eval import HeldOutSettings, export_results, measure_held_out, write_report
 from step_eval.cli import main
-from step_eval.heads.probing import attention
+from step_eval.heads.probing import probe
 from step_eval.held_out.measuring import _by_sentence, derangement
 from step_eval.held_out.result import read_held_out
 from step_trainer import PretrainSettings, RunSettings, pretrain
@@ -71,16 +71,16 @@ def test_the_scores_are_those_of_decoding(study):
 
 def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch):
     folder, test, _, whole = study
-    real, scored = attention.AttentionProbe.score, []
+    real, scored = probe.Probe.score, []
 
-    def stopping(probe, examples, hook):
-        scored.append(len(examples))
+    def stopping(self, batch):
+        scored.append(len(batch))
         if len(scored) == 3:
             raise KeyboardInterrupt
-        return real(probe, examples, hook)
+        return real(self, batch)
 
-    monkeypatch.setitem(attention._BATCH_POSITIONS, "cpu", 100)
-    monkeypatch.setattr(attention.AttentionProbe, "score", stopping)
+    monkeypatch.setitem(probe._BATCH_POSITIONS, "cpu", 100)
+    monkeypatch.setattr(probe.Probe, "score", stopping)
     with pytest.raises(KeyboardInterrupt):
         measure_held_out(folder / "model", folder / "data", tmp_path)
     with pytest.raises(StepError, match="seed was 0"):

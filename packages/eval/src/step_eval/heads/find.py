@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from itertools import islice
 
 import torch
 from msgspec import Struct
@@ -13,9 +12,8 @@ from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.paths import Paths
 from step_datagen.storage.resuming import ResumableFolder
-from step_eval.heads.probing.attention import AttentionProbe
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
-from step_eval.heads.probing.probe import roughly_sorted
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import Sample, draw_samples
 from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name_of
 from step_eval.heads.results import Evidence, FindResult
@@ -40,7 +38,7 @@ def find_heads(
     """Find the look-up heads of each relation, with the cases behind each."""
     settings = validate(settings)
     loaded = load_for_rules(model, settings.device)
-    probe, maker = AttentionProbe(loaded, settings.precision), InstanceMaker(loaded)
+    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
     with draw_samples(trees, maker, [maker.random_rules], settings) as drawn:
         (sample,) = drawn
         asked = resume_settings(
@@ -68,7 +66,7 @@ def find_heads(
 
 
 def _evidence(
-    probe: AttentionProbe, counts: _Counts, settings: FindSettings
+    probe: Probe, counts: _Counts, settings: FindSettings
 ) -> tuple[dict[str, list[Evidence]], dict[str, list[Evidence]]]:
     """By relation, the look-up heads, and the other heads that have a hit."""
     heads: dict[str, list[Evidence]] = {}
@@ -83,14 +81,13 @@ def _evidence(
     return heads, near_misses
 
 
-def _count(probe: AttentionProbe, sample: Sample, focus: float, parts: ResumableFolder) -> _Counts:
+def _count(probe: Probe, sample: Sample, focus: float, parts: ResumableFolder) -> _Counts:
     relations = len(probe.model.card.relations)
     nothing = torch.zeros(relations, probe.layers, probe.heads_per_layer, 2, dtype=torch.long)
     counts = parts.load_part("counts", _Counts) or _Counts(0, [0] * relations, nothing.tolist())
     with progress_bar("finding heads", " instances", len(sample), counts.done) as bar:
-        ordered = (instance for _, instance in roughly_sorted(sample, _encoder_length))
-        for group in probe.batches(islice(ordered, counts.done, None), _source_of):
-            tokens, focused = _count_batch(probe, group, focus)
+        for group in probe.batches(sample, counts.done, _source_of):
+            tokens, focused = _count_batch(probe, [*group.values()], focus)
             counts = _Counts(
                 counts.done + len(group),
                 (torch.tensor(counts.tokens) + tokens).tolist(),
@@ -105,12 +102,8 @@ def _source_of(instance: AlignedInstance) -> EncodedExample:
     return instance.example._replace(target_ids=())
 
 
-def _encoder_length(instance: AlignedInstance) -> int:
-    return len(instance.rules) + len(instance.example.source_ids)
-
-
 def _count_batch(
-    probe: AttentionProbe, group: Sequence[AlignedInstance], focus: float
+    probe: Probe, group: Sequence[AlignedInstance], focus: float
 ) -> tuple[Tensor, Tensor]:
     """The two tables of `_Counts`. Each layer's weights are dropped as soon as they are counted."""
     ruled = [
@@ -129,5 +122,5 @@ def _count_batch(
         found = torch.stack([cases, cases & (place == rules[:, None])], -1)
         focused[:, layer].index_add_(0, relations, found.long())
 
-    probe.watch(list(map(_source_of, group)), watch)
+    probe.watch(map(_source_of, group), watch)
     return relations.bincount(minlength=known).cpu(), focused.cpu()

@@ -13,7 +13,7 @@ from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.masks import draw_masks
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import Chooser, Sample, draw_samples
 from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
 from step_eval.heads.results import FindResult, Head, MaskResult, RelationResult, read_heads
@@ -40,7 +40,7 @@ def mask_heads(
     found = read_heads(heads) if masked == "look-up" else None
     relations = _relations_to_test(found, settings.relation)
     loaded = load_for_rules(model, settings.device)
-    probe, maker = MaskingProbe(loaded, settings.precision), InstanceMaker(loaded)
+    probe, maker = Probe(loaded, settings.precision), InstanceMaker(loaded)
     chosen = probe.heads if masked == "all" else []
     if found:
         require_same_lineage(found, loaded, model)
@@ -78,7 +78,7 @@ def mask_heads(
 
 
 def _mask_each(
-    probe: MaskingProbe,
+    probe: Probe,
     heads: Mapping[str, list[Head]],
     look_up: Sequence[Head],
     samples: Sequence[Sample],

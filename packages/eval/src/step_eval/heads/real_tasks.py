@@ -17,7 +17,7 @@ from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare, distinct_masks
 from step_eval.heads.probing.masks import NO_MASK, Mask, Masks, draw_masks
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.step_models import lineage_of
 from step_eval.heads.results import Comparison, FindResult, MaskedRun, TasksResult, read_heads
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
@@ -105,7 +105,7 @@ def _mask_run(
         EncodedExample((), model.encode(source, label), model.encode(golds[0], label))
         for source, golds in pairs
     ]
-    probe, seed = MaskingProbe(model, settings.precision), f"{settings.seed} {label}"
+    probe, seed = Probe(model, settings.precision), f"{settings.seed} {label}"
     masks = draw_masks(found.all_heads(), (), probe.heads, settings.control_draws, seed)
     comparison = compare(probe, examples, len(examples), masks, parts, key, label)
     if not settings.decode:
@@ -123,7 +123,7 @@ def _mask_run(
 
 
 def _decoded_scores(
-    probe: MaskingProbe,
+    probe: Probe,
     examples: Sequence[EncodedExample],
     golds: Sequence[Sequence[str]],
     mask: Mask,
@@ -132,7 +132,7 @@ def _decoded_scores(
     predictions = [""] * len(examples)
     for batch in probe.batches(examples):
         outputs = probe.decode(batch, mask, record.protocol.max_tokens)
-        for number, ids in zip(batch.numbers, outputs, strict=True):
+        for number, ids in zip(batch, outputs, strict=True):
             predictions[number] = probe.model.codec.decode(ids)
     # A record may name a function of its owner's, and a stored result never makes us import one.
     values = score(

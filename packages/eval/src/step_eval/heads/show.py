@@ -16,7 +16,7 @@ from step_datagen.storage.paths import Paths
 from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.probing.masks import Mask
-from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
 from step_eval.heads.results import FindResult, Head, ShowResult, read_heads
 from step_eval.heads.resuming import require_own_names, save_result
@@ -54,13 +54,12 @@ def show_sentence(
     if found:
         require_same_lineage(found, loaded, model)
     instance, prefix = _instance(loaded, tree, rules)
-    probe = MaskingProbe(loaded)
-    batch = NumberedBatch([0], [instance.example])
+    probe, example = Probe(loaded), instance.example
     layers: list[Tensor] = []
-    probe.attention.watch(batch.examples, lambda _, weights: layers.append(weights[0].cpu()))
+    probe.watch([example], lambda _, weights: layers.append(weights[0].cpu()))
     attention = torch.stack(layers)[:, :, : layers[0].shape[-1]]
 
-    pieces = [loaded.tokenizer.vocabulary.pieces[token] for token in instance.example.source_ids]
+    pieces = [loaded.tokenizer.vocabulary.pieces[token] for token in example.source_ids]
     word_start = loaded.tokenizer.vocabulary.word_start
     look_up = found.all_heads() if found else []
     head = _head_most_on_rules(attention, instance, len(prefix))
@@ -70,8 +69,8 @@ def show_sentence(
         sentence=" ".join(tree.forms),
         rules=instance.rules,
         expected=instance.output if instance.rules else None,
-        output=_output(probe, batch, []),
-        masked_output=_output(probe, batch, look_up) if look_up else None,
+        output=_output(probe, example, []),
+        masked_output=_output(probe, example, look_up) if look_up else None,
         positions=prefix + [piece.removeprefix(word_start) or "▁" for piece in pieces],
         prefix_length=len(prefix),
         head=head,
@@ -123,8 +122,8 @@ def _instance(
     return instance, [f"≈ {rule}" for rule in nearest]
 
 
-def _output(probe: MaskingProbe, batch: NumberedBatch, masked: list[Head]) -> str:
-    (ids,) = probe.decode(batch, Mask(tuple(masked)))
+def _output(probe: Probe, example: EncodedExample, masked: list[Head]) -> str:
+    (ids,) = probe.decode({0: example}, Mask(tuple(masked)))
     ended = ids[-1] == probe.model.tokenizer.eos_id
     return probe.model.codec.decode(ids) + ("" if ended else " … (cut at the length limit)")
 

@@ -17,7 +17,7 @@ from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import LIMITS, InstanceMaker
 from step_eval.heads.probing.masks import draw_masks
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import draw_samples
 from step_eval.heads.probing.step_models import load_step_model, name_of, require_same_lineage
 from step_eval.heads.results import (
@@ -156,7 +156,7 @@ def _tune_and_mask(
         out=(parts.work / training).path,
         run=RunSettings(precision=settings.precision, keep=1),
     )
-    probe, seed = MaskingProbe(tuned, settings.precision), f"{settings.seed} task {number}"
+    probe, seed = Probe(tuned, settings.precision), f"{settings.seed} task {number}"
     masks = draw_masks(
         found.heads_of(*rules), found.all_heads(), probe.heads, settings.control_draws, seed
     )

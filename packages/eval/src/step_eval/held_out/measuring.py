@@ -15,7 +15,7 @@ from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_datagen.storage.resuming import ResumableFolder, require_same
-from step_eval.heads.probing.probe import MaskingProbe
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.step_models import name_of
 from step_eval.heads.resuming import resume_analysis, resume_settings
 from step_eval.held_out.result import (
@@ -60,7 +60,7 @@ def measure_held_out(
         sample = instances.sample("test", settings.limit)
         sentences = [tuple(i.source_ids[i.task_length :]) for i in sample]
         copied = [tuple(i.target_ids) == s for i, s in zip(sample, sentences, strict=True)]
-        probe, scores = MaskingProbe(loaded, settings.precision), {}
+        probe, scores = Probe(loaded, settings.precision), {}
         for condition, examples in _conditions(loaded, sample, settings.seed).items():
             scored = _score(probe, examples, condition, parts)
             scores[condition] = _summaries(scored, sentences, copied)
@@ -96,7 +96,7 @@ def _score_checkpoints(
     for checkpoint in checkpoints_in(folder):
         model, step = load(checkpoint, settings.device), int(checkpoint.name.removeprefix("step-"))
         examples = _conditions(model, sample, settings.seed)["own"]
-        scores = _score(MaskingProbe(model, settings.precision), examples, checkpoint.name, parts)
+        scores = _score(Probe(model, settings.precision), examples, checkpoint.name, parts)
         trained, seconds = read_training_cost(folder, objective, step) or (0, 0.0)
         loss = sum(score.loss for score in scores) / sum(score.tokens for score in scores)
         points.append(
@@ -152,7 +152,7 @@ def _require_matching_data(model: Model, instances: Instances, name: object, dat
 
 
 def _score(
-    probe: MaskingProbe,
+    probe: Probe,
     examples: Sequence[EncodedExample],
     condition: str,
     parts: ResumableFolder,
@@ -163,7 +163,7 @@ def _score(
         scores |= kept
     with progress_bar(f"scoring {condition}", " instances", len(examples), len(scores)) as bar:
         for batch in probe.batches(examples, skip=len(scores)):
-            scored = dict(zip(batch.numbers, probe.score(batch), strict=True))
+            scored = dict(zip(batch, probe.score(batch), strict=True))
             parts.save_part(f"{condition}-{len(scores)}", scored)
             scores |= scored
             bar.update(len(scored))

@@ -8,9 +8,10 @@ from step_datagen import EncodedExample
 from step_datagen.console.progress import progress_bar
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.masks import NO_MASK, Mask, Masks
-from step_eval.heads.probing.probe import MaskingProbe, NumberedBatch
+from step_eval.heads.probing.probe import Probe
 from step_eval.heads.results import Comparison, Condition
 from step_eval.metrics.statistics import RatioSums
+from step_trainer.scoring import ExampleScore
 
 
 class _Tally(Struct):
@@ -19,9 +20,22 @@ class _Tally(Struct):
     totals: dict[str, float] = field(default_factory=lambda: {"accuracy": 0.0, "loss": 0.0})
     units: dict[str, int] = field(default_factory=lambda: {"accuracy": 0, "loss": 0})
 
+    def add(self, masks: Masks, scores: dict[Mask, ExampleScore]) -> None:
+        """One example, with its score under each mask."""
+        self.done += 1
+        accuracies = {mask: 100.0 * score.exact for mask, score in scores.items()}
+        losses = {mask: score.loss for mask, score in scores.items()}
+        tokens = scores[NO_MASK].tokens
+        for measure, values, units in ("accuracy", accuracies, 1), ("loss", losses, tokens):
+            self.totals[measure] += values[NO_MASK]
+            self.units[measure] += units
+            for condition, draws in masks.items():
+                changes = [values[mask] - values[NO_MASK] for mask in draws]
+                self.changes[condition][measure].add(changes, units)
+
 
 def compare(
-    probe: MaskingProbe,
+    probe: Probe,
     examples: Iterable[EncodedExample],
     count: int,
     masks: Masks,
@@ -38,14 +52,11 @@ def compare(
     )
     with progress_bar(label, " instances", count, tally.done) as bar:
         for batch in probe.batches(examples, skip=tally.done):
-            _add(
-                tally,
-                batch,
-                masks,
-                {mask: _score(probe, batch, mask) for mask in distinct_masks(masks)},
-            )
+            passes = {mask: probe.score(batch, mask) for mask in distinct_masks(masks)}
+            for row in range(len(batch)):
+                tally.add(masks, {mask: scores[row] for mask, scores in passes.items()})
             parts.save_part(key, tally)
-            bar.update(len(batch.examples))
+            bar.update(len(batch))
     return Comparison(
         tally.done,
         list(masks["masked"][0].heads) if masks else [],
@@ -60,22 +71,3 @@ def compare(
 def distinct_masks(masks: Masks) -> list[Mask]:
     """The passes to make. Draws from a small pool of look-up heads repeat."""
     return list(dict.fromkeys([NO_MASK, *(mask for draws in masks.values() for mask in draws)]))
-
-
-def _score(probe: MaskingProbe, batch: NumberedBatch, mask: Mask) -> dict[str, list[float]]:
-    scores = probe.score(batch, mask)
-    return {"accuracy": [100.0 * s.exact for s in scores], "loss": [s.loss for s in scores]}
-
-
-def _add(
-    tally: _Tally, batch: NumberedBatch, masks: Masks, scores: dict[Mask, dict[str, list[float]]]
-) -> None:
-    for row, example in enumerate(batch.examples):
-        tally.done += 1
-        for measure, units in ("accuracy", 1), ("loss", len(example.target_ids)):
-            unmasked = scores[NO_MASK][measure][row]
-            tally.totals[measure] += unmasked
-            tally.units[measure] += units
-            for condition, draws in masks.items():
-                changes = [scores[mask][measure][row] - unmasked for mask in draws]
-                tally.changes[condition][measure].add(changes, units)

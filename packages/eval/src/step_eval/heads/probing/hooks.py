@@ -25,12 +25,10 @@ _SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
 
 @contextmanager
 def watching_attention(
-    backbone: Backbone, network: Any, hook: AttentionHook | None, sources: int
+    backbone: Backbone, network: Any, hook: AttentionHook, sources: int
 ) -> Iterator[None]:
     """Within it, `hook` gets each layer's attention to the `sources` positions of a batch."""
-    if hook is None:
-        yield
-    elif isinstance(backbone, PackedT5):
+    if isinstance(backbone, PackedT5):
         layers = range(network.config.num_layers)
         backbone.hooks = {("encoder", layer): partial(hook, layer) for layer in layers}
         try:
