@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -120,3 +121,13 @@ def test_every_operations_file_counts(run, tmp_path):
         flags.append(f"--operations-file={tmp_path / str(number)}")
     assert len(run("operations", *flags[:2])[1].splitlines()) == 1 + 14 + 2
     assert "an earlier file has 'of'" in run("operations", *flags)[2]
+
+
+@pytest.mark.parametrize("command", ["apply", "explain", "draw"])
+def test_the_operations_file_may_be_a_pipe(run, treebank, command):
+    reading, writing = os.pipe()
+    os.write(writing, b"of = {dep} whose {head}")
+    os.close(writing)
+    status, out, _ = run(command, treebank, "--rule=obj=of", f"--operations-file=/dev/fd/{reading}")
+    os.close(reading)
+    assert status == 0 and "whose" in out

@@ -15,8 +15,8 @@ from treeops.explanation import draw
 from treeops.inflection import Inflector, inflect
 from treeops.linearization import linearize
 from treeops.operation import Dialect, Operation, operations, read_operations
+from treeops.patterns import parse_rules
 from treeops.rewriting import Rewritten, move_tags, rewrite, to_svg
-from treeops.rules import parse_rules
 from treeops.sampling import RuleSampler
 from treeops.tagsets import tagset_of
 from treeops.tree import Token, Tree

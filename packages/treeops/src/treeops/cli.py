@@ -11,14 +11,13 @@ from typing import Any
 from treeops.conditions import checked_file
 from treeops.conllu import parse_conllu, read_conllu, to_conllu, without_cr
 from treeops.errors import TreeopsError, suggestion
-from treeops.evaluation import Evaluator
+from treeops.evaluation import Evaluator, transform
 from treeops.explanation import explain, table
 from treeops.linearization import linearize
 from treeops.operation import DIALECTS, Operation, operations, read_operations
 from treeops.ordering import CLAUSE_ORDERS
-from treeops.patterns import is_pattern, parse_pattern
+from treeops.patterns import is_pattern, parse_pattern, parse_rules
 from treeops.rewriting import Rewritten, rewrite, to_svg
-from treeops.rules import parse_rules
 from treeops.tree import Tree
 from treeops.unfolding import unfold
 
@@ -108,19 +107,18 @@ def _parser() -> argparse.ArgumentParser:
 
 def _apply(flags: argparse.Namespace) -> None:
     """Print each sentence, transformed, on one line."""
-    known = _operations(flags)
-    rules = parse_rules(flags.rule, known)
-    evaluator, rewritten = Evaluator(str, " ".join, known), _rewriter(flags)
+    rules = _rules(flags)
+    names = {text: operation.name for text, operation in rules.items()}
+    evaluator = Evaluator(str, " ".join, rules.values())
     is_plain = not (flags.order or flags.detokenize or flags.json or flags.conllu)
     seen: set[str] = set()
     patterns = {text: parse_pattern(text) for text in rules if is_pattern(text)}
-    for number, tree in enumerate(_trees_for_rules(flags), 1):
+    for number, tree in enumerate(_trees_for_rules(flags.file, rules), 1):
         try:
-            print(
-                evaluator.evaluate(unfold(tree), rules)
-                if is_plain
-                else _shown(rewritten(tree), flags)
-            )
+            if is_plain:
+                print(evaluator.evaluate(unfold(tree), names))
+            else:
+                print(_shown(rewrite(tree, rules, order=flags.order, dialect=flags.dialect), flags))
         except TreeopsError as error:
             raise TreeopsError(f"{flags.file}, sentence {number}: {error}") from None
         seen.update(tree.relations)
@@ -141,15 +139,16 @@ def _shown(rewritten: Rewritten, flags: argparse.Namespace) -> str:
 
 def _explain(flags: argparse.Namespace) -> None:
     """Show one sentence's dependency tree, its unfolded tree and each partial result."""
-    known = _operations(flags)
-    rules, tree = parse_rules(flags.rule, known), _chosen_tree(flags)
-    print(explain(tree, rules, known))
+    rules = _rules(flags)
+    tree = _chosen_tree(flags, rules)
+    print(explain(tree, rules))
     _warn_of_idle_rules((text for text in rules if not is_pattern(text)), set(tree.relations))
 
 
 def _draw(flags: argparse.Namespace) -> None:
     """Print one sentence's tree, unfolded tree or alignment as SVG."""
-    rewritten = _rewriter(flags)(_chosen_tree(flags))
+    rules = _rules(flags)
+    rewritten = rewrite(_chosen_tree(flags, rules), rules, order=flags.order, dialect=flags.dialect)
     picture = flags.picture or ("alignment" if flags.rule or flags.order else "tree")
     if picture == "alignment":
         print(to_svg(rewritten))
@@ -157,17 +156,9 @@ def _draw(flags: argparse.Namespace) -> None:
         print(to_svg(rewritten.to_tree() if picture == "tree" else unfold(rewritten.to_tree())))
 
 
-def _rewriter(flags: argparse.Namespace) -> Callable[[Tree], Rewritten]:
-    by_name = {operation.name: operation for operation in _operations(flags)}
-    rules = {
-        text: by_name[name] for text, name in parse_rules(flags.rule, by_name.values()).items()
-    }
-    return lambda tree: rewrite(tree, rules, order=flags.order, dialect=flags.dialect)
-
-
-def _chosen_tree(flags: argparse.Namespace) -> Tree:
+def _chosen_tree(flags: argparse.Namespace, rules: Iterable[str]) -> Tree:
     count = 0
-    for count, tree in enumerate(_trees_for_rules(flags), 1):
+    for count, tree in enumerate(_trees_for_rules(flags.file, rules), 1):
         if count == flags.sentence:
             return tree
     raise TreeopsError(f"{flags.file} has no sentence {flags.sentence}; it has {count}")
@@ -175,10 +166,9 @@ def _chosen_tree(flags: argparse.Namespace) -> Tree:
 
 def _list_operations(flags: argparse.Namespace) -> None:
     """List the operations, each with its template and an example."""
-    known = _operations(flags)
-    evaluator = Evaluator(str, " ".join, known)
     rows = [
-        (o.name, o.template, evaluator.evaluate(unfold(_EXAMPLE), {"obj": o.name})) for o in known
+        (name, operation.template, " ".join(transform(_EXAMPLE, {"obj": operation}, flags.dialect)))
+        for name, operation in _operations(flags).items()
     ]
     print(table([("OPERATION", "TEMPLATE", 'ON THE obj OF "Mary saw a cat"'), *rows]))
 
@@ -189,20 +179,23 @@ def _linearize(flags: argparse.Namespace) -> None:
         print(" ".join(linearize(tree)))
 
 
-def _operations(flags: argparse.Namespace) -> tuple[Operation, ...]:
+def _operations(flags: argparse.Namespace) -> dict[str, Operation]:
     known = {operation.name: operation for operation in operations(flags.dialect)}
     for path in flags.operations_file:
         for operation in read_operations(path):
             if known.setdefault(operation.name, operation) != operation:
                 raise TreeopsError(f"{path}: an earlier file has {operation.name!r}; rename one")
-    return tuple(known.values())
+    return known
 
 
-def _trees_for_rules(flags: argparse.Namespace) -> Iterator[Tree]:
-    patterns = map(parse_pattern, parse_rules(flags.rule, _operations(flags)))
-    conditions = [condition for pattern in patterns for condition in pattern.conditions]
-    name = "standard input" if flags.file == "-" else flags.file
-    return checked_file(conditions, _trees(flags.file), name)
+def _rules(flags: argparse.Namespace) -> dict[str, Operation]:
+    known = _operations(flags)
+    return {text: known[name] for text, name in parse_rules(flags.rule, known.values()).items()}
+
+
+def _trees_for_rules(file: str, rules: Iterable[str]) -> Iterator[Tree]:
+    conditions = [condition for text in rules for condition in parse_pattern(text).conditions]
+    return checked_file(conditions, _trees(file), "standard input" if file == "-" else file)
 
 
 def _trees(file: str) -> Iterator[Tree]:

@@ -114,7 +114,7 @@ def transform(
     >>> transform(tree, {"obj": "rev"})
     ['a', 'cat', 'Mary', 'saw']
     """
-    evaluator, names = _evaluator_for(rules, dialect, _as_list)
+    evaluator, names = _evaluator_for(rules, dialect)
     return evaluator.evaluate(unfold(tree) if isinstance(tree, Tree) else tree, names)
 
 
@@ -122,9 +122,10 @@ def transform_aligned(
     tree: Tree, rules: Mapping[str, str | Operation], dialect: Dialect
 ) -> list[tuple[str, int | None]]:
     """Each output word with its position in the tree, or None if an operation added it."""
-    evaluator, names = _evaluator_for(rules, dialect, _as_added)
-    leaves = [[(form, position)] for position, form in enumerate(tree.forms)]
-    return evaluator._evaluate(unfold(tree), names, leaves)
+    evaluator, names = _evaluator_for(rules, dialect)
+    # The tree's words go through as their positions, so only what an operation adds is text.
+    output = evaluator._evaluate(unfold(tree), names, [[n] for n in range(len(tree))])
+    return [(tree.forms[item], item) if isinstance(item, int) else (item, None) for item in output]
 
 
 def operation_names(tree: Tree, rules: Mapping[str, str]) -> list[str | None]:
@@ -135,13 +136,13 @@ def operation_names(tree: Tree, rules: Mapping[str, str]) -> list[str | None]:
 
 
 def _evaluator_for(
-    rules: Mapping[str, str | Operation], dialect: Dialect, word: Callable[[str], list[Any]]
+    rules: Mapping[str, str | Operation], dialect: Dialect
 ) -> tuple[Evaluator[list[Any]], Mapping[str, Any]]:
-    evaluator = _list_evaluator(dialect, (), word)
+    evaluator = _list_evaluator(dialect, ())
     if evaluator._compiled.keys() >= set(rules.values()):
         return evaluator, rules
     custom = tuple(dict.fromkeys(rule for rule in rules.values() if isinstance(rule, Operation)))
-    evaluator = _list_evaluator(dialect, custom, word)
+    evaluator = _list_evaluator(dialect, custom)
     names = {
         relation: rule.name if isinstance(rule, Operation) else rule
         for relation, rule in rules.items()
@@ -153,18 +154,10 @@ def _evaluator_for(
 
 
 @lru_cache(maxsize=64)
-def _list_evaluator(
-    dialect: Dialect, custom: tuple[Operation, ...], word: Callable[[str], list[Any]]
-) -> Evaluator[list[Any]]:
-    return Evaluator(word, lambda parts: list(chain(*parts)), built_in(dialect) + custom)
-
-
-def _as_list(word: str) -> list[str]:
-    return [word]
-
-
-def _as_added(word: str) -> list[tuple[str, None]]:
-    return [(word, None)]
+def _list_evaluator(dialect: Dialect, custom: tuple[Operation, ...]) -> Evaluator[list[Any]]:
+    return Evaluator(
+        lambda word: [word], lambda parts: list(chain(*parts)), built_in(dialect) + custom
+    )
 
 
 def _compile(variants: Sequence[tuple[str, ...]], places: list[str]) -> _Compiled:

@@ -1,6 +1,6 @@
 """One transformation of one sentence, laid out for a person."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from unicodedata import combining, east_asian_width
 
 from treeops.errors import TreeopsError
@@ -31,7 +31,7 @@ def draw(tree: Tree) -> str:
     return "\n".join(lines)
 
 
-def explain(tree: Tree, rules: Mapping[str, str], operations: Iterable[Operation]) -> str:
+def explain(tree: Tree, rules: Mapping[str, Operation]) -> str:
     """The dependency tree, the unfolded tree, each partial result and the output."""
     if len(tree) > LARGEST_JOINED_EAGERLY:
         raise TreeopsError(
@@ -44,9 +44,9 @@ def explain(tree: Tree, rules: Mapping[str, str], operations: Iterable[Operation
         partial_results.append(" ".join(parts))
         return partial_results[-1]
 
-    unfolded = unfold(tree)
-    output = Evaluator(str, join_and_keep, operations).evaluate(unfolded, rules)
-    names = operation_names(tree, rules)
+    unfolded, named = unfold(tree), {text: operation.name for text, operation in rules.items()}
+    output = Evaluator(str, join_and_keep, rules.values()).evaluate(unfolded, named)
+    names = operation_names(tree, named)
     rows = [
         (f"{relation}={names[word] or 'concat'}", result)
         for (_, word, relation, _), result in zip(unfolded._nodes, partial_results, strict=True)

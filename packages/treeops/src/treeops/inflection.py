@@ -7,7 +7,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -91,11 +91,7 @@ class Inflector:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table as JSON."""
-        cells = [
-            {name: getattr(cell, name) for name in _Cell.__annotations__}
-            for cells in self._cells.values()
-            for cell in cells
-        ]
+        cells = [asdict(cell) for cells in self._cells.values() for cell in cells]
         table = {"format": FORMAT, "version": VERSION, "cells": cells}
         text = json.dumps(table, ensure_ascii=False, indent=0, separators=(",", ":"))
         Path(path).write_text(text + "\n", encoding="utf-8")

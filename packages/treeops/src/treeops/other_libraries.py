@@ -1,11 +1,12 @@
 """Other libraries' sentences as the arguments of `Tree`. None of them is imported."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from treeops.errors import TreeError
 
 _NO_SPACE = "SpaceAfter=No"
+_COLUMNS = "forms", "lemmas", "upos", "xpos", "features", "heads", "relations"
 _UNPARSED = "the sentence is not parsed; use a pipeline with a parser"
 
 
@@ -50,47 +51,35 @@ def from_stanza(sentence: Any) -> dict[str, Any]:
                 (len(misc) + 1, len(misc) + len(token.words), token.text, spacing or "_")
             )
         misc += [spacing] if len(token.words) == 1 else [""] * len(token.words)
-    names = {"forms": "text", "heads": "head", "relations": "deprel", "lemmas": "lemma"}
-    names |= {"upos": "upos", "xpos": "xpos", "features": "feats"}
-    columns = {ours: [getattr(word, theirs) for word in words] for ours, theirs in names.items()}
-    return _parsed(columns, misc, multiwords, {"text": sentence.text})
+    rows = [(w.text, w.lemma, w.upos, w.xpos, w.feats, w.head, w.deprel) for w in words]
+    return _parsed(rows, misc, multiwords, {"text": sentence.text})
 
 
 def from_conllu(sentence: Any) -> dict[str, Any]:
     words = [token for token in sentence if isinstance(token["id"], int)]
     ranges = (t for t in sentence if not isinstance(t["id"], int) and t["id"][1] == "-")
     multiwords = [(*t["id"][::2], t["form"], _pairs(t.get("misc"))) for t in ranges]
-    names = {"forms": "form", "heads": "head", "relations": "deprel", "lemmas": "lemma"}
-    names |= {"upos": "upos", "xpos": "xpos"}
-    columns = {ours: [word.get(theirs) for word in words] for ours, theirs in names.items()}
-    columns["features"] = [_pairs(word.get("feats")) for word in words]
-    return _parsed(
-        columns, [_pairs(word.get("misc")) for word in words], multiwords, sentence.metadata
-    )
+    keys = "form", "lemma", "upos", "xpos", "feats", "head", "deprel"
+    rows = [[_pairs(w.get(key)) if key == "feats" else w.get(key) for key in keys] for w in words]
+    return _parsed(rows, [_pairs(w.get("misc")) for w in words], multiwords, sentence.metadata)
 
 
 def from_udapi(root: Any) -> dict[str, Any]:
     words = root.descendants
     tokens = sorted(root.multiword_tokens, key=lambda token: token.words[0].ord)
     multiwords = [(t.words[0].ord, t.words[-1].ord, t.form, str(t.misc)) for t in tokens]
-    names = {
-        "forms": "form",
-        "relations": "deprel",
-        "lemmas": "lemma",
-        "upos": "upos",
-        "xpos": "xpos",
-    }
-    columns = {ours: [getattr(word, theirs) for word in words] for ours, theirs in names.items()}
-    columns |= {"heads": [w.parent.ord for w in words], "features": [str(w.feats) for w in words]}
-    return _parsed(columns, [str(word.misc) for word in words], multiwords, {"text": root.text})
+    rows = [(w.form, w.lemma, w.upos, w.xpos, str(w.feats), w.parent.ord, w.deprel) for w in words]
+    return _parsed(rows, [str(word.misc) for word in words], multiwords, {"text": root.text})
 
 
 def _parsed(
-    columns: dict[str, Any],
+    rows: Sequence[Sequence[Any]],
     misc: list[str],
     multiwords: list[Any],
     metadata: Mapping[str, str | None],
 ) -> dict[str, Any]:
+    """Each word's row has the `_COLUMNS`."""
+    columns: dict[str, Any] = {name: [row[n] for row in rows] for n, name in enumerate(_COLUMNS)}
     if None in columns["heads"] or {None, "_"} & {*columns["relations"]}:
         raise TreeError(_UNPARSED)
     lines = (f"# {key} = {value}" for key, value in metadata.items() if value)

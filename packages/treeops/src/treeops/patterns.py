@@ -1,12 +1,17 @@
-"""Patterns, which choose edges: `obj`, `nmod:*`, `*`, `obj[upos=PRON,head.lemma=see|hear]`."""
+"""Rules as people write them, such as `obj=rev`, and the patterns by which they choose edges.
+
+A pattern is like `obj`, `nmod:*`, `*` or `obj[upos=PRON,head.lemma=see|hear]`.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple, NoReturn, TypeVar
 
 from treeops.conditions import COLUMNS, Condition, check_tree
 from treeops.errors import TreeopsError, suggestion
+from treeops.operation import Operation, find_operation
+from treeops.operation import operations as built_in
 from treeops.tree import Tree
 
 Value = TypeVar("Value")
@@ -55,6 +60,34 @@ def choose(tree: Tree, by_pattern: Mapping[str, Value]) -> list[Value | None]:
         pattern.check(tree)
     pairs.sort(key=lambda pair: pair[0].specificity, reverse=True)
     return [next((v for p, v in pairs if p.matches(tree, word)), None) for word in range(len(tree))]
+
+
+def parse_rules(
+    rules: Iterable[str], operations: Iterable[Operation] | None = None, edits: Container[str] = ()
+) -> dict[str, str]:
+    """Pattern to operation name, checked against `operations` (default: the built-in ones).
+
+    A rule may also name one of `edits`.
+
+    >>> parse_rules(["obj=revl-rel"])
+    {'obj': 'rev-rel'}
+    """
+    known = tuple(built_in() if operations is None else operations)
+    parsed: dict[str, str] = {}
+    for rule in rules:
+        parts = rule.rpartition("=") if "[" in rule.partition("=")[0] else rule.partition("=")
+        relation, _, name = (part.strip() for part in parts)
+        if name.endswith("]") and "[" in relation and "]" not in relation:
+            name = ""  # That was the = of a condition.
+        if not relation or not name:
+            raise TreeopsError(f"{rule!r} is no rule; write RELATION=OPERATION, such as obj=rev")
+        parse_pattern(relation)
+        name = name if name in edits else find_operation(name, known).name
+        if parsed.setdefault(relation, name) != name:
+            raise TreeopsError(
+                f"{relation} has two rules, {parsed[relation]} and {name}; keep one of them"
+            )
+    return parsed
 
 
 @lru_cache(maxsize=1024)

@@ -85,17 +85,13 @@ def find_all(tree: Tree, *patterns: str, head: Word | int | None = None) -> list
 
 
 def position_of(tree: Tree, word: Word | int) -> int:
-    return _position(tree, word, _by_id(tree))
+    return positions_of(tree, [word])[0]
 
 
 def positions_of(tree: Tree, words: Word | int | Iterable[Word | int]) -> list[int]:
-    by_id = _by_id(tree)
+    by_id = {word_id: position for position, word_id in enumerate(tree.word_ids)}
     several = words if isinstance(words, Iterable) else [words]
     return [_position(tree, word, by_id) for word in several]
-
-
-def _by_id(tree: Tree) -> dict[int, int]:
-    return {word_id: position for position, word_id in enumerate(tree.word_ids)}
 
 
 def _position(tree: Tree, word: Word | int, by_id: dict[int, int]) -> int:
