@@ -10,6 +10,7 @@ from step_eval import find_runs, write_report
 from step_eval.heads.results import read_heads, read_result
 from step_eval.held_out.result import read_held_out
 from step_eval.report.benchmarks import benchmark_sections
+from step_eval.report.results import results_by_task
 from step_eval.report.section import tables_in
 from step_eval.report.table_formats import to_markdown
 from step_eval.reproduction.scale import read_scale
@@ -57,9 +58,10 @@ def tables(tmp_path_factory):
     page = tmp_path_factory.mktemp("study") / "report.html"
     text = write_report(RECORDS, page)[1].read_text(encoding="utf-8")
     for baseline in "simple-step", "dep-parse":
-        text += to_markdown(tables_in(benchmark_sections(RUNS, baseline, tables_only=True)))
+        sections = benchmark_sections(results_by_task(RUNS), baseline, tables_only=True)
+        text += to_markdown(tables_in(sections))
     for baseline in "plain", "short", "plain-1e-3":
-        sections = benchmark_sections(RUNS + CHECKS, baseline, tables_only=True)
+        sections = benchmark_sections(results_by_task(RUNS + CHECKS), baseline, tables_only=True)
         text += to_markdown(tables_in(sections))
     return text
 

@@ -103,6 +103,17 @@ def test_the_curve_is_the_training_folders(study):
     assert (folder / "results/held-out-curve.svg").exists()
 
 
+def test_a_checkpoints_point_has_its_test_scores_and_its_cost(study):
+    folder, _, _, result = study
+    last = measure_held_out(folder / "model", folder / "data", checkpoints=True).curve[-1]
+    dev, own = result.curve[-1], result.scores["own"]
+    assert last.step == dev.step == 80
+    assert (last.trained_instances, last.seconds) == (dev.trained_instances, dev.seconds)
+    assert (last.loss, last.exact_match) == pytest.approx(
+        (own["loss"].mean, own["exact_match"].mean)
+    )
+
+
 def test_more_instances_of_the_same_sentences_do_not_narrow_the_interval():
     parts = [(100, 1), (0, 1), (0, 1), (100, 1), (0, 1)]
     once, repeated = _by_sentence("abcde", parts), _by_sentence("abcde" * 9, parts * 9)

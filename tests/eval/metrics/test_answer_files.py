@@ -17,7 +17,7 @@ def test_only_a_line_end_ends_an_answer(tmp_path, end, inside):
     text = end.join(ANSWERS)
     (tmp_path / "gold").write_bytes(text.replace("owl sat", f"owl{inside}sat").encode())
     (tmp_path / "pred").write_bytes(text.replace("one saw", f"one{inside}saw").encode())
-    scores = score("text", *read_answers("text", str(tmp_path / "gold"), str(tmp_path / "pred")))
+    scores = score("text", *read_answers("text", [str(tmp_path / "gold")], str(tmp_path / "pred")))
     assert scores.correct == [True] * 3
     assert (scores.values["bleu"], scores.values["ter"]) == (pytest.approx(100), 0)
 
@@ -32,7 +32,7 @@ def test_a_long_answer_is_announced_before_its_ter(caplog):
 def test_a_decomposed_answer_equals_the_composed_one(tmp_path):
     (tmp_path / "gold").write_bytes("caf\xe9".encode())
     (tmp_path / "pred").write_bytes("cafe\u0301".encode())
-    golds, predictions = read_answers("text", str(tmp_path / "gold"), str(tmp_path / "pred"))
+    golds, predictions = read_answers("text", [str(tmp_path / "gold")], str(tmp_path / "pred"))
     assert golds == [predictions] == [["caf\xe9"]]
 
 

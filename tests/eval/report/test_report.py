@@ -14,10 +14,10 @@ from step_datagen.storage.stored_json import write_json
 from step_eval.held_out.result import read_held_out
 from step_eval.metrics import Scores, score
 from step_eval.metrics.bootstrap import RunScores, bootstrap
-from step_eval.metrics.slog_cases import CASES, GROUPS
+from step_eval.metrics.slog import CASES, GROUPS
+from step_eval.report.breakdowns import accuracy_at_length, length_bins
 from step_eval.report.page import differences
 from step_eval.report.paper import MODEL_OF_KIND, published
-from step_eval.report.score_plots import accuracy_at_length, length_bins
 from step_eval.report.summary import SHIPPED_COSTS
 from step_eval.reporting import write_report
 from step_eval.runs.records import Epoch, find_runs, read_record

@@ -3,8 +3,7 @@ import random
 import pytest
 from nltk.translate import AlignedSent, IBMModel1
 
-from step_eval.tasks.conjuncts import sort_conjuncts, train_aligner
-from step_eval.tasks.ibm1 import Ibm1
+from step_eval.tasks.conjuncts import Ibm1, sort_conjuncts, train_aligner
 
 
 @pytest.mark.parametrize("iterations", [1, 10])

@@ -8,7 +8,7 @@ import pytest
 from step_datagen import TextCodec, TextEncoder
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
-from step_eval.metrics.slog_cases import CASES
+from step_eval.metrics.slog import CASES
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.splits import draw_from
 

@@ -3,7 +3,7 @@ from itertools import chain
 
 import pytest
 
-from step_eval.metrics.slog_cases import accuracies_by_case
+from step_eval.metrics.slog import accuracies_by_case
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
 from step_eval.tasks.splits import (

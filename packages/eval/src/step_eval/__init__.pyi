@@ -17,7 +17,7 @@ from .reproduction.stages import reproduce as reproduce
 from .runs.grid import run_grid as run_grid
 from .runs.records import find_runs as find_runs
 from .tasks.catalog import Task as Task
-from .tasks.own import own_task as own_task
+from .tasks.catalog import own_task as own_task
 from .tasks.protocol import GridOptions as GridOptions
 from .tasks.protocol import Protocol as Protocol
 from .tasks.protocol import ProtocolChanges as ProtocolChanges

@@ -16,7 +16,7 @@ from step_datagen.console.flags import add_flags, from_flags
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.metrics import LENIENT, METRIC_CHOICES
-from step_eval.tasks.own import DEFAULT_NAME
+from step_eval.tasks.catalog import DEFAULT_NAME
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 
 _TASKS = (
@@ -147,6 +147,7 @@ def _score(flags: Namespace) -> None:
 def _run(flags: Namespace) -> None:
     """Fine-tune and test models on your task or the paper's. The same command resumes."""
     from step_eval.report.benchmarks import benchmark_sections
+    from step_eval.report.results import results_by_task
     from step_eval.report.section import tables_in
     from step_eval.report.summary import verdicts
     from step_eval.report.table_formats import to_markdown
@@ -174,8 +175,9 @@ def _run(flags: Namespace) -> None:
     folders = {folder.parent.parent: record.curve for folder, record in asked}
     beside = (run for folder, curve in folders.items() for run in runs_of_task(folder, curve))
     runs = list(dict([*asked, *beside]).items())
-    print(to_markdown(tables_in(benchmark_sections(runs, tables_only=True))), end="")
-    for paragraph in (*verdicts(runs), *shipping_advice(runs)):
+    results = results_by_task(runs)
+    print(to_markdown(tables_in(benchmark_sections(results, tables_only=True))), end="")
+    for paragraph in (*verdicts(results), *shipping_advice(runs)):
         print(f"\n{paragraph}")
     if changes.folds:
         print("\nTo ship a model, train it on the whole file with step-train finetune.")

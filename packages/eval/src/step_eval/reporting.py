@@ -14,6 +14,7 @@ from step_eval.held_out.result import RESULT_FILE, read_held_out
 from step_eval.held_out.section import held_out_sections, held_out_verdicts
 from step_eval.report.benchmarks import benchmark_sections
 from step_eval.report.page import GENERATOR, render_page
+from step_eval.report.results import results_by_task
 from step_eval.report.section import Section, Table, tables_in
 from step_eval.report.summary import cost_table, verdicts
 from step_eval.report.table_formats import escape_markdown, to_latex, to_markdown
@@ -42,11 +43,11 @@ def write_report(
     def find(pattern: str) -> list[Path]:
         return sorted({path.resolve() for top in folders for path in Path(top).rglob(pattern)})
 
-    runs = [run for folder in folders for run in find_runs(folder)]
+    results = results_by_task(run for folder in folders for run in find_runs(folder))
     held_out = list(map(read_held_out, find(RESULT_FILE)))
     sections = [
         *held_out_sections(held_out),
-        *benchmark_sections(runs, baseline),
+        *benchmark_sections(results, baseline),
         *head_sections(map(read_result, find(f"*{SUFFIX}"))),
     ]
     if not sections:
@@ -54,7 +55,7 @@ def write_report(
             f"There are no finished results in {', '.join(map(str, folders))}. "
             "Name the --out folder of step-eval run, held-out or heads."
         )
-    answers, costs = [*verdicts(runs), *held_out_verdicts(held_out)], cost_table(runs)
+    answers, costs = [*verdicts(results), *held_out_verdicts(held_out)], cost_table(results)
     formats = _in_each_format(sections, answers, [costs] if costs else [])
     texts = {page.with_suffix(suffix or page.suffix): text for suffix, text in formats.items()}
     for path in texts:

@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
-from typing import Any
-
-import msgspec
 
 from step_datagen import EncodedExample, Instance, Instances, StepError
 from step_datagen.batches.pretraining_data import require_tokenizer
+from step_datagen.batches.run_log import HELD_OUT_FILE, read_rows
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import progress_bar
-from step_datagen.storage.checkpoint_folder import checkpoints_in
+from step_datagen.storage.checkpoint_folder import CARD_FILE, checkpoints_in
 from step_datagen.storage.resuming import ResumableFolder, require_same
 from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.step_models import name_of
@@ -28,8 +26,9 @@ from step_eval.held_out.result import (
 )
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
-from step_eval.runs.training_logs import read_training_cost, read_training_record
+from step_eval.runs.model_identity import training_costs
 from step_trainer import Model, load
+from step_trainer.checkpoints import TrainingFolder
 from step_trainer.scoring import ExampleScore
 
 
@@ -65,9 +64,10 @@ def measure_held_out(
             scored = _score(probe, examples, condition, parts)
             scores[condition] = _summaries(scored, sentences, copied)
         scores["copy"] = {"exact_match": _by_sentence(sentences, [(100 * c, 1) for c in copied])}
-        history, pretraining = read_training_record(model, instances.objective)
+        curve = _dev_curve(Path(model), instances.objective)
+        pretraining = dict(TrainingFolder(model).read_settings()) if curve else {}
         if checkpoints:
-            history = _score_checkpoints(Path(model), sample, instances.objective, settings, parts)
+            curve = _score_checkpoints(Path(model), sample, instances.objective, settings, parts)
         result = HeldOutResult(
             model=label or name_of(model),
             settings=asked,
@@ -75,12 +75,21 @@ def measure_held_out(
             sentences=len(set(sentences)),
             changed=copied.count(False),
             scores=scores,
-            curve=msgspec.convert(history, list[Point]),
+            curve=curve,
             pretraining=pretraining,
         )
         if out is not None:
             save(result, Path(out))
     return result
+
+
+def _dev_curve(folder: Path, objective: str) -> list[Point]:
+    """The dev scores of a finished training folder; none for any other model."""
+    if not all((folder / name).is_file() for name in (CARD_FILE, HELD_OUT_FILE)):
+        return []
+    costs = training_costs(folder, objective)
+    rows = {r["step"]: r for r in read_rows(folder / HELD_OUT_FILE) if r["objective"] == objective}
+    return [Point(n, *costs[n], r["loss"], r["exact_match"]) for n, r in rows.items() if n in costs]
 
 
 def _score_checkpoints(
@@ -89,20 +98,17 @@ def _score_checkpoints(
     objective: str,
     settings: HeldOutSettings,
     parts: ResumableFolder,
-) -> list[dict[str, Any]]:
+) -> list[Point]:
     if not checkpoints_in(folder):
         raise StepError(f"{folder} has no checkpoints. Pre-train with --save-every and --keep.")
-    points = []
+    points, costs = [], training_costs(folder, objective)
     for checkpoint in checkpoints_in(folder):
         model, step = load(checkpoint, settings.device), int(checkpoint.name.removeprefix("step-"))
         examples = _conditions(model, sample, settings.seed)["own"]
         scores = _score(Probe(model, settings.precision), examples, checkpoint.name, parts)
-        trained, seconds = read_training_cost(folder, objective, step) or (0, 0.0)
         loss = sum(score.loss for score in scores) / sum(score.tokens for score in scores)
-        points.append(
-            {"step": step, "trained_instances": trained, "seconds": seconds, "loss": loss}
-            | {"exact_match": 100 * sum(score.exact for score in scores) / len(scores)}
-        )
+        exact_match = 100 * sum(score.exact for score in scores) / len(scores)
+        points.append(Point(step, *costs.get(step, (0, 0.0)), loss, exact_match))
     return points
 
 

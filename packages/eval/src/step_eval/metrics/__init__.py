@@ -45,7 +45,7 @@ METRICS: dict[str, Metric] = {
         example="( NP Mary ) ( VP slept ) .",
         is_well_formed=chunks.is_well_formed,
         corpus=[chunks.count_chunks],
-        lenient_corpus=[chunks.count_chunk_strings],
+        lenient_corpus=[partial(chunks.count_chunks, lenient=True)],
     ),
     "slog": Metric(
         slog.same_tree,
@@ -116,15 +116,6 @@ def load_metric(metric: AnyMetric) -> AnyMetric:
     if not all(metric.rpartition(":")):
         raise StepError(f"{metric} is no metric. Choose from {METRIC_CHOICES}.")
     return NamedMetric(metric)
-
-
-def signatures(metric: AnyMetric, references: References) -> dict[str, str]:
-    """sacrebleu's account of how the metric scores against these references."""
-    if not isinstance(metric, str):
-        return {}
-    nothing = [""] * len(references)
-    counts = (count(references, nothing) for count in METRICS[metric].corpus)
-    return {name: text for own in counts for name, text in own.signatures.items()}
 
 
 def _our_scores(

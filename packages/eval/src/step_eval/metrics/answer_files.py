@@ -23,7 +23,7 @@ class _Gold(NamedTuple):
 
 def read_answers(
     metric: str,
-    gold_paths: str | Sequence[str],
+    gold_paths: Sequence[str],
     prediction_path: str,
     pair_format: PairFormat = PairFormat(),
 ) -> tuple[list[list[str]], list[str]]:
@@ -31,11 +31,10 @@ def read_answers(
 
     Rows of pairs that share a source are one example. It takes one prediction, or one a row.
     """
-    paths = [gold_paths] if isinstance(gold_paths, str) else gold_paths
-    if [*paths, prediction_path].count("-") > 1:
+    if [*gold_paths, prediction_path].count("-") > 1:
         raise StepError("Only one file of --gold and --pred can be standard input.")
     lines = _read_lines(prediction_path)
-    golds = [_read_gold(path, _is_table(lines), pair_format) for path in paths]
+    golds = [_read_gold(path, _is_table(lines), pair_format) for path in gold_paths]
     main = max(golds, key=lambda gold: (gold.sources is not None, len(gold.references)))
     _require_bare_answers(prediction_path, lines, main)
 

@@ -1,7 +1,7 @@
 """Chunk F over bracketed sentences such as `( NP The action ) ( VP came ) .`"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from step_eval.metrics.counts import Counts, References
@@ -57,34 +57,28 @@ def is_well_formed(text: str) -> bool:
     return balanced and not tokens[-1].startswith(("B-", "I-"))
 
 
-def count_chunks(references: References, predictions: Sequence[str]) -> Counts:
-    """A chunk is right if its label matches and its words align with exactly one gold chunk's."""
-
-    def count(gold: str, prediction: str) -> tuple[int, int, int]:
-        wanted, given = read_chunks(gold), read_chunks(prediction)
-        return _right(wanted, given), len(wanted.chunks), len(given.chunks)
-
-    return _against_best(count, references, predictions)
-
-
-def count_chunk_strings(references: References, predictions: Sequence[str]) -> Counts:
-    """For the paper's F: multisets of lower-cased chunk strings, wherever they stand."""
-
-    def count(gold: str, prediction: str) -> tuple[int, int, int]:
-        wanted, given = _chunk_strings(gold), _chunk_strings(prediction)
-        return (wanted & given).total(), wanted.total(), given.total()
-
-    return _against_best(count, references, predictions)
-
-
-def _against_best(
-    count: Callable[[str, str], Sequence[int]], references: References, predictions: Sequence[str]
+def count_chunks(
+    references: References, predictions: Sequence[str], lenient: bool = False
 ) -> Counts:
+    """Each answer's right, gold and predicted chunks, by the reference that suits it best."""
+    count = _count_strings if lenient else _count_aligned
     counts = [
         max((count(gold, prediction) for gold in golds), key=lambda own: _f_score(own)["f1"])
         for golds, prediction in zip(references, predictions, strict=True)
     ]
     return Counts(counts, _f_score)
+
+
+def _count_aligned(gold: str, prediction: str) -> tuple[int, int, int]:
+    """A chunk is right if its label matches and its words align with exactly one gold chunk's."""
+    wanted, given = read_chunks(gold), read_chunks(prediction)
+    return _right(wanted, given), len(wanted.chunks), len(given.chunks)
+
+
+def _count_strings(gold: str, prediction: str) -> tuple[int, int, int]:
+    """For the paper's F: multisets of lower-cased chunk strings, wherever they stand."""
+    wanted, given = _chunk_strings(gold), _chunk_strings(prediction)
+    return (wanted & given).total(), wanted.total(), given.total()
 
 
 def _chunk_strings(text: str) -> Counter[tuple[str, ...]]:

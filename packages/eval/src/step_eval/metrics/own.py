@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from step_datagen import StepError
 from step_eval.metrics.counts import References, pseudo_values
@@ -13,12 +13,6 @@ from step_eval.metrics.importing import NamedMetric
 OwnMetric = Callable[[list[str], list[str]], float | Mapping[str, float]]
 
 _JACKKNIFE_GROUPS = 30
-
-
-class OwnScores(NamedTuple):
-    values: dict[str, float]
-    by_example: dict[str, list[float]]
-    lower_is_better: bool
 
 
 def metric_name(metric: str | OwnMetric | NamedMetric) -> str:
@@ -33,8 +27,11 @@ def own_scores(
     references: References,
     predictions: Sequence[str],
     by_example: bool,
-) -> OwnScores:
-    """Of an example's several references, the function gets the one that it scores best."""
+) -> tuple[dict[str, float], dict[str, list[float]], bool]:
+    """The scores, each example's part in them, and whether lower is better.
+
+    Of an example's several references, the function gets the one that it scores best.
+    """
     function: OwnMetric = metric.function if isinstance(metric, NamedMetric) else metric
     is_loss = bool(getattr(function, "lower_is_better", False))
 
@@ -48,7 +45,7 @@ def own_scores(
         pairs = list(zip(map(best, references, predictions), predictions, strict=True))
         values = _call(function, pairs)
         examples = _example_scores(function, pairs, values) if by_example else {}
-    return OwnScores(values, examples, is_loss)
+    return values, examples, is_loss
 
 
 def _example_scores(

@@ -1,13 +1,12 @@
 """The report's sections on the benchmarks: which tables, plots and errors each task gets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from step_datagen import StepError
-from step_eval.metrics.slog_cases import CASES, GROUPS
+from step_eval.metrics.slog import CASES, GROUPS
+from step_eval.report.breakdowns import case_plot, confidence_blocks, learning_curve, length_plot
 from step_eval.report.errors import disagreements, mistakes
-from step_eval.report.learning_curve import curve_place, learning_curve
-from step_eval.report.results import Result, results_by_task
+from step_eval.report.results import Result, Results
 from step_eval.report.score_tables import (
     Column,
     columns_of,
@@ -16,7 +15,6 @@ from step_eval.report.score_tables import (
     search_table,
 )
 from step_eval.report.section import Block, Cell, Section, Table
-from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH
 from step_eval.tasks.catalog import TASKS
 
@@ -25,19 +23,15 @@ _SLOG_GROUPS = [Column(group, "slog", f"accuracy/{group}") for group in GROUPS]
 _SLOG_CASES = [Column(title, "slog", f"accuracy/{case}") for case, title in CASES.items()]
 _SLOG_OVERALL = Column("Overall", "slog", "accuracy")
 
-Results = Mapping[str, Sequence[Result]]
-
 
 def benchmark_sections(
-    runs: Iterable[tuple[Path, Record]], baseline: str | None = None, tables_only: bool = False
+    results: Results, baseline: str | None = None, tables_only: bool = False
 ) -> list[Section]:
-    results = results_by_task(runs)
     labels = dict.fromkeys(result.label for found in results.values() for result in found)
     if baseline is not None and baseline not in labels:
         raise StepError(f"--baseline {baseline} is none of the models: {', '.join(labels)}.")
     sections: dict[str, list[Block]] = {}
-    by_size = sorted(results, key=lambda task: curve_place(results[task][0].first))
-    for task in (task for task in dict.fromkeys([*TASKS, *by_size]) if task in results):
+    for task in (task for task in dict.fromkeys([*TASKS, *results]) if task in results):
         found = results[task]
         if task == SEARCH.name:
             sections.setdefault("SLOG", []).append(search_table(found))
@@ -48,7 +42,7 @@ def benchmark_sections(
             title += ": learning curve"
             points = [points for points in results.values() if points[0].first.curve == first.curve]
             if title not in sections:
-                sections[title] = [*learning_curve(points, with_plot=not tables_only)]
+                sections[title] = [*learning_curve(points)]
         elif title not in sections:
             sections[title] = [] if first.own else [*_overviews(task, results)]
         blocks = sections[title]
@@ -114,9 +108,6 @@ def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
 
 
 def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
-    from step_eval.report.confidence import confidence_blocks
-    from step_eval.report.score_plots import case_plot, length_plot
-
     if task == "slog":
         yield case_plot(found)
     if not found[0].first.curve:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from step_eval.metrics import LENIENT
 from step_eval.metrics.bootstrap import Floats, RunScores, bootstrap
-from step_eval.metrics.slog_cases import GROUPS
+from step_eval.metrics.slog import GROUPS
 from step_eval.metrics.statistics import Ranged
 from step_eval.runs.records import Epoch, Record
 
@@ -25,12 +25,6 @@ def exact_matches(record: Record) -> Floats:
     """For each test example, the percentage of the epochs that count in which it is right."""
     percentages: Floats = np.mean(list(map(right_in, record.epochs)), axis=0)
     return percentages
-
-
-def exact_match_of(runs: Sequence[RunScores]) -> Ranged | None:
-    """That of a part of the test set, which some runs or all may have no example in."""
-    runs = [run for run in runs if len(run.examples)]
-    return with_bootstrap(Ranged(0.0, low=0.0, high=100.0), runs, True)[0] if runs else None
 
 
 def example_scores(record: Record, score: str) -> RunScores | None:

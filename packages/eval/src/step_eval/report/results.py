@@ -102,19 +102,25 @@ class Result:
         return with_bootstrap(shown, known, is_exact_match(score), is_change)
 
     def _in_range(self, summary: Summary, score: str, is_change: bool) -> Ranged:
+        shown = cast(Ranged, ranged(summary, score, is_change))
         if self.first.metric in METRICS or score == "accuracy":
-            return cast(Ranged, ranged(summary, score, is_change))
+            return shown
         # A user's score has no known range, but one that is never negative here stays so.
         values = [epoch.scores[score] for record in self.records for epoch in record.epochs]
         low = None if is_change or min(values) < 0 else 0.0
         digits = min(8, max(1, 2 - math.floor(math.log10(max(map(abs, values)) or 1))))
-        return Ranged(
-            summary.mean, summary.deviation, summary.margin, summary.count, low, None, digits
-        )
+        return replace(shown, low=low, high=None, digits=digits)
 
 
-def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Result]]:
-    """A run that was found twice counts once. Unlike runs under one label are kept apart."""
+Results = dict[str, list[Result]]
+"""By the task's name."""
+
+
+def results_by_task(runs: Iterable[tuple[Path, Record]]) -> Results:
+    """A run that was found twice counts once. Unlike runs under one label are kept apart.
+
+    The points of learning curves come last, each curve's by their sizes.
+    """
     groups: dict[_Key, dict[tuple[int, int], Record]] = defaultdict(dict)
     homes: dict[_Key, Path] = {}
     for folder, record in runs:
@@ -133,7 +139,11 @@ def results_by_task(runs: Iterable[tuple[Path, Record]]) -> dict[str, list[Resul
         if namesakes[key[0]] > 1:
             label += f" in {os.path.relpath(homes[key])}"
         results[records[0].task].append(Result(label, records))
-    return dict(results)
+    return dict(sorted(results.items(), key=lambda item: _curve_place(item[1][0].first)))
+
+
+def _curve_place(record: Record) -> tuple[str, int]:
+    return (record.curve, len(record.positions.train)) if record.curve else ("", 0)
 
 
 def _chosen_protocol(record: Record) -> Protocol:

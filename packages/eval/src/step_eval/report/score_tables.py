@@ -1,13 +1,13 @@
 """The tables of scores: in the paper's layout, and in detail."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from step_eval.metrics import LENIENT, METRICS
 from step_eval.metrics.statistics import Summary
 from step_eval.report.paper import MODEL_OF_KIND, published
-from step_eval.report.results import Result
+from step_eval.report.results import Result, Results
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
@@ -44,7 +44,7 @@ def columns_of(task: str, results: Sequence[Result]) -> list[Column]:
 def overview_table(
     title: str,
     columns: Sequence[Column],
-    results: Mapping[str, Sequence[Result]],
+    results: Results,
     transposed: bool = False,
 ) -> Table:
     """Our strict scores, then the paper's figures. A row for each model, unless transposed."""

@@ -1,19 +1,15 @@
 """What a report opens with: who is best on what, by how much, how surely, and at what cost."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from pathlib import Path
 from statistics import fmean
 
-from step_eval.report.learning_curve import curve_place
-from step_eval.report.results import Result, results_by_task
+from step_eval.report.results import Result, Results
 from step_eval.report.score_tables import score_name
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.report.table_formats import cell_parts
 from step_eval.runs.records import Record
 from step_eval.runs.search import SEARCH
-
-Runs = Iterable[tuple[Path, Record]]
 
 SHIPPED_COSTS = {"4c3f1222b4bc0147": (70_200, 7_042.0), "67da470df606e9c5": (108_600, 10_949.0)}
 """By a model's fingerprint, the instances and seconds of all its stages of pre-training.
@@ -25,15 +21,14 @@ A model in the package has no training log. That of `step-small` is the study's 
 _SURE = 0.05
 
 
-def verdicts(runs: Runs) -> Iterator[str]:
+def verdicts(by_task: Results) -> Iterator[str]:
     """A short paragraph for each task."""
-    tasks = [results for task, results in results_by_task(runs).items() if task != SEARCH.name]
-    return map(_verdict, sorted(tasks, key=lambda results: curve_place(results[0].first)))
+    return (_verdict(results) for task, results in by_task.items() if task != SEARCH.name)
 
 
-def cost_table(runs: Runs) -> Table | None:
+def cost_table(by_task: Results) -> Table | None:
     by_model: dict[tuple[str, str], list[Record]] = {}
-    for result in (result for results in results_by_task(runs).values() for result in results):
+    for result in (result for results in by_task.values() for result in results):
         by_model.setdefault((result.label, result.first.model.fingerprint), []).extend(
             result.records
         )

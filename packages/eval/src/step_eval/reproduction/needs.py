@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 import step_datagen
-import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, ParseSettings, StepError
 from step_eval.heads.probing.step_models import load_step_model
@@ -63,8 +63,7 @@ def _checks(scale: Scale, weights: bool) -> Iterator[tuple[str, Callable[[], obj
 
 def _require_tasks(runs: Sequence[PlannedRuns]) -> None:
     for run in runs:
-        settings = run.changes, run.options, run.pair_format
-        step_eval.run_grid(run.tasks, [], ".", *settings, shots=run.curve)
+        run.run([], Path())
 
 
 def _require_data(base: str, data: Sequence[GenerateSettings]) -> None:

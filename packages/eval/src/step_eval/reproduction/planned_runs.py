@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+import step_eval
 from step_datagen import StepError
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.protocol import SAMPLING_FIELDS, GridOptions, ProtocolChanges
@@ -29,6 +31,11 @@ class PlannedRuns(NamedTuple):
 
     def keeps(self, model: str) -> bool:
         return self.options.keep_models and model in self.models
+
+    def run(self, models: Sequence[str], out: Path) -> None:
+        """With no models, it only checks the tasks' data."""
+        settings = self.changes, self.options, self.pair_format
+        step_eval.run_grid(self.tasks, models, out, *settings, shots=self.curve)
 
 
 def require_agreement(grids: Sequence[PlannedRuns]) -> None:

@@ -157,19 +157,9 @@ def _measure(scale: Scale, model: Path, data: Path, out: Path) -> None:
 def _benchmarks(scale: Scale, out: Path) -> Iterator[Stage]:
     for run in scale.runs:
         models = [f"{name}={scale.models[name].place(out)}" for name in run.models]
-        settings = run.changes, run.options, run.pair_format
         curve = f", from {' and '.join(map(str, run.curve))} examples" if run.curve else ""
-        yield Stage(
-            f"run {', '.join(run.tasks)} with {', '.join(run.models)}{curve}",
-            partial(
-                step_eval.run_grid,
-                run.tasks,
-                models,
-                out / "benchmarks",
-                *settings,
-                shots=run.curve,
-            ),
-        )
+        name = f"run {', '.join(run.tasks)} with {', '.join(run.models)}{curve}"
+        yield Stage(name, partial(run.run, models, out / "benchmarks"))
 
 
 def _head_analysis(scale: Scale, out: Path) -> Iterator[Stage]:

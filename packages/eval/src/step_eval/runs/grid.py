@@ -10,12 +10,11 @@ from typing import NamedTuple
 import msgspec
 
 import step_trainer
-from step_datagen import PairFormat, StepError
+from step_datagen import EncodedExample, PairFormat, StepError
 from step_datagen.console.flags import flag_of, validate, warn_of_no_effect
 from step_datagen.storage.paths import Paths, one_or_many
 from step_eval.metrics import Scores, gold_fault, load_metric, score
 from step_eval.runs.folders import claim_model_folder, earlier_recipe, model_folder
-from step_eval.runs.lengths import require_texts_fit
 from step_eval.runs.model_identity import identify, label_models
 from step_eval.runs.records import ModelIdentity, Record, read_record, runs_of_task
 from step_eval.runs.rescoring import rescore_runs
@@ -94,11 +93,6 @@ class _ModelRuns:
         folds: Sequence[int | None] = range(self.protocol.folds or 0) or [None]
         return [self._run(draw, fold) for draw in range(self.protocol.draws) for fold in folds]
 
-    def claim(self) -> None:
-        task, splits, *_ = self.loaded
-        precision = self.options.precision
-        claim_model_folder(self.folder, task, splits, self.model, self.protocol, precision)
-
     def _run(self, draw: int, fold: int | None) -> Run:
         task, splits, _, gold_scores = self.loaded
         protocol, seed, name = self.protocol, self.protocol.seed_of(draw), f"draw-{draw:02}"
@@ -124,8 +118,9 @@ class _ModelRuns:
 
 def _finish(groups: Sequence[_ModelRuns], options: GridOptions) -> None:
     """Claim the groups' folders, bring the earlier runs there up to date, and do the others."""
-    for group in groups:
-        group.claim()
+    for g in groups:
+        task, splits, *_ = g.loaded
+        claim_model_folder(g.folder, task, splits, g.model, g.protocol, options.precision)
     for group in {g.loaded.task.curve or g.loaded.task.name: g for g in groups}.values():
         task, splits, *_ = group.loaded
         rescore_runs(runs_of_task(group.folder.parent, task.curve), task.metric, splits)
@@ -173,8 +168,31 @@ def _plan_model(
         earlier = earlier_recipe(model_folder(out, task, identity))
         task, protocol = with_recipe(task, model.card, changes, len(splits.train), earlier)
         groups.append(_ModelRuns(loaded._replace(task=task), identity, protocol, out, options))
-    require_texts_fit(model, (run for group in groups for run in group.runs))
+    _require_texts_fit(model, (run for group in groups for run in group.runs))
     return groups
+
+
+def _require_texts_fit(model: step_trainer.Model, runs: Iterable[Run]) -> None:
+    """Refuse, with its file and line, an example of these runs that is too long for the model."""
+    backbone, seen = model.backbone(), set()
+    for run in runs:
+        prefix = model.prefix_length or run.prefix_length
+        splits = zip(("training", "test", "dev"), run.splits.examples(run.positions), strict=True)
+        for split, examples in splits:
+            for number, example in enumerate(examples, 1):
+                target = example.target if split == "training" else ""
+                if (key := (example.source, target, prefix)) in seen:
+                    continue
+                seen.add(key)
+                place = example.place or f"{run.task.title}, {split} example {number}"
+                source_ids = model.encode(example.source, f"{place}: the source")
+                target_ids = model.encode(target, f"{place}: the target")
+                positions = EncodedExample((), source_ids).lengths(prefix)[0]
+                if backbone.longest_target(positions) < max(1, len(target_ids) * bool(target)):
+                    raise StepError(
+                        f"{place}: {run.model.name} has too few positions for this source of "
+                        f"{len(source_ids):,} tokens and its output. Split it up, or leave it out."
+                    )
 
 
 def _tasks_of(asked: Tasks, options: GridOptions, pair_format: PairFormat) -> list[Task]:

@@ -1,11 +1,11 @@
-"""Which model a run starts from: its label, and a fingerprint of its weights."""
+"""Which model a run starts from: its label, a fingerprint of its weights, and its cost."""
 
 import os
 from pathlib import Path
 
 from step_datagen import StepError
+from step_datagen.batches.run_log import STEPS_FILE, read_rows
 from step_eval.runs.records import ModelIdentity
-from step_eval.runs.training_logs import read_training_cost
 from step_trainer import Model
 from step_trainer.hub.names import names_bundled
 
@@ -29,5 +29,18 @@ def label_models(arguments: list[str]) -> dict[str, str]:
 def identify(label: str, source: str, model: Model) -> ModelIdentity:
     """`model` is what `source` holds."""
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
-    cost = read_training_cost(Path(source))
+    cost = max(training_costs(Path(source)).values(), default=None)
     return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters, cost)
+
+
+def training_costs(folder: Path, objective: str | None = None) -> dict[int, tuple[int, float]]:
+    """The instances, of one objective or all, and the seconds up to each step of a run's log."""
+    if not (folder / STEPS_FILE).is_file():
+        return {}
+    instances, seconds = 0, 0.0
+    costs = {0: (instances, seconds)}
+    for row in read_rows(folder / STEPS_FILE):
+        instances += row["instances"] * (objective in (None, row["objective"]))
+        seconds += row["seconds"]
+        costs[row["step"]] = instances, seconds
+    return costs

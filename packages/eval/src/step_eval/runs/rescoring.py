@@ -11,7 +11,7 @@ from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
 from step_eval.metrics import LENIENT, METRICS, AnyMetric, Scores, score
 from step_eval.metrics.own import metric_name
-from step_eval.metrics.slog_cases import accuracies_by_case
+from step_eval.metrics.slog import accuracies_by_case
 from step_eval.metrics.words import count_words
 from step_eval.runs.records import RECORD_FILE, Epoch, Record
 from step_eval.tasks.splits import Draw, Splits, count_duplicates, without_copies

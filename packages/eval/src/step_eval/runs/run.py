@@ -19,9 +19,9 @@ from step_datagen.console.flags import convert
 from step_datagen.console.setting_types import Precision
 from step_datagen.exports.checking import store_dev_sources
 from step_datagen.storage.stored_json import Damaged, read_json, write_json
-from step_eval.metrics import LENIENT, Scores, score, signatures
+from step_eval.metrics import LENIENT, Scores, score
 from step_eval.metrics.own import metric_name
-from step_eval.runs.model_identity import identify
+from step_eval.runs.model_identity import identify, training_costs
 from step_eval.runs.records import (
     MODEL_FOLDER,
     RECORD_FILE,
@@ -32,7 +32,6 @@ from step_eval.runs.records import (
     read_record,
 )
 from step_eval.runs.rescoring import describe_test_set, epoch_of, rescored
-from step_eval.runs.training_logs import read_training_cost
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.tasks.splits import Draw, Example, Splits, draw_fold, draw_from
@@ -194,6 +193,10 @@ class Run:
         task, splits = self.task, self.splits
         _, test, _ = splits.examples(self.positions)
         references = splits.references(splits.test_pool, self.positions.test)
+        signatures = {}
+        if isinstance(task.metric, str):  # They follow from the references alone.
+            signatures = score(task.metric, references, [""] * len(test)).signatures
+        costs = training_costs(self._unfinished / "training")
         return Record(
             task=task.name,
             title=task.title,
@@ -210,13 +213,13 @@ class Run:
             cases=[example.case for example in test] if test[0].case else None,
             dev_accuracies=dev_scores,
             epochs=epochs,
-            signatures=signatures(task.metric, references),
+            signatures=signatures,
             environment=_environment(tuned, self.options.precision),
             headline=self.headline,
             lower_is_better=self.lower_is_better,
             own=task.own,
             curve=task.curve,
-            seconds=(read_training_cost(self._unfinished / "training") or (0, None))[1],
+            seconds=max((seconds for _, seconds in costs.values()), default=None),
         )
 
     def _keep(self, tuned: Model, record: Record) -> None:

@@ -1,21 +1,25 @@
-"""The tasks. Each is data: a loader, a metric and a protocol."""
+"""The benchmarks, and users' own tasks. Each is data: a loader, a metric and a protocol."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from step_datagen import PairFormat, StepError, read_pair_records
-from step_eval.metrics import AnyMetric
+from step_eval.metrics import AnyMetric, OwnMetric
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
 from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Splits, examples_of
 
+Pairs = str | os.PathLike[str] | Iterable[Any]
+
 FILE_PREFIX = "file-"
+DEFAULT_NAME = "task"
 FEW_SHOT = Protocol(draws=10, shots=100, epochs=80, scored_epochs=10)
 
 
@@ -114,3 +118,28 @@ def tasks_named(name: str, metric: str, pair_format: PairFormat) -> list[Task]:
 
 def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits:
     return Splits(examples_of(read_pair_records(path, pair_format)))
+
+
+def own_task(
+    train: Pairs,
+    test: Pairs | None = None,
+    dev: Pairs | None = None,
+    *,
+    name: str = DEFAULT_NAME,
+    metric: str | OwnMetric = "text",
+    pair_format: PairFormat = PairFormat(),
+) -> Task:
+    """A task for `run_grid`. Each split is a file, a list of pairs or dicts, or a `datasets` table.
+
+    `metric` is the name of one of ours, a function of golds and predictions, or `MODULE:FUNCTION`.
+    Without `test`, it needs `ProtocolChanges(folds=K)`.
+    """
+    if name in (*TASKS, "slog-search") or not name.strip(". "):
+        raise StepError(f"--name {name} is a benchmark's, or no name. Choose another.")
+    splits = Splits(
+        *(
+            [] if split is None else examples_of(read_pair_records(split, pair_format))
+            for split in (train, test, dev)
+        )
+    )
+    return Task(name, name, lambda files: splits, metric, Protocol(draws=3), own=True)

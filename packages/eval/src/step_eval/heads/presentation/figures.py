@@ -1,16 +1,107 @@
-"""The figures that only the head analysis has."""
+"""The figures of each result, with their captions."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from step_eval.heads.results import FindResult, Reading, ShowResult
-from step_eval.report.plots import COLOURS, figure, svg_of
+from step_eval.heads.results import (
+    AnyResult,
+    Comparison,
+    Condition,
+    FindResult,
+    MaskResult,
+    PrefixResult,
+    Reading,
+    ShowResult,
+    SyntheticResult,
+    TasksResult,
+)
+from step_eval.metrics.statistics import ranged
+from step_eval.report.plots import COLOURS, dot_plot, figure, svg_of
+from step_eval.report.section import Plot
+
+CONDITIONS: dict[Condition, str] = {
+    "masked": "Look-up heads",
+    "random": "Random heads",
+    "other": "Other look-up heads",  # last, so that no colour changes where it is missing
+}
+MEASURES = {"accuracy": "exact match", "bleu": "BLEU", "ter": "TER", "f1": "F", "loss": "loss"}
+INTERVALS = "95% intervals over the instances and, for a control, also over its draws."
 
 
-def head_map(found: FindResult) -> str:
+def changes_in(compared: Iterable[Comparison], condition: Condition, measure: str) -> list[float]:
+    return [change.mean for c in compared if (change := c.change(condition, measure))]
+
+
+def figures_of(result: AnyResult) -> dict[str, Plot]:
+    """A result's figures by name. A result with nothing to draw has none."""
+    match result:
+        case FindResult() if result.heads:
+            caption = "Look-up heads by relation and layer. The numbers are heads, counted from 0."
+            return {"heads": Plot(_head_map(result), caption)}
+        case MaskResult():
+            return _change_plots(result.by_relation(), "each relation's")
+        case SyntheticResult():
+            return _change_plots(result.by_task(), "each task's")
+        case PrefixResult():
+            caption = "The rule nearest to each vector of the prefix."
+            return {"rules": Plot(_prefix_bars(result.reading), caption)}
+        case TasksResult():
+            return _distribution_plots(result.runs_by_task())
+        case ShowResult():
+            caption = (
+                f"Layer {result.head[0]}, head {result.head[1]}, which attends most to "
+                f"{'the rules of the tokens' if result.rules else 'the prefix'}. "
+                "The prefix is left of the line."
+            )
+            return {"attention": Plot(_attention_map(result), caption)}
+    return {}
+
+
+def _axis(measure: str) -> str:
+    unit = "nats a token" if measure == "loss" else "points"
+    return f"Change in {MEASURES[measure]} ({unit})"
+
+
+def _change_plots(compared: Mapping[str, Comparison], whose: str) -> dict[str, Plot]:
+    plots = {}
+    for measure in ("accuracy", "loss") if compared else ():
+        series = {
+            name: [
+                ranged(each.change(condition, measure), measure, True) for each in compared.values()
+            ]
+            for condition, name in CONDITIONS.items()
+        }
+        drawn = {name: values for name, values in series.items() if any(values)}
+        all_zero = not any(c.mean or c.margin for changes in drawn.values() for c in changes if c)
+        plots[measure] = Plot(
+            dot_plot(list(compared), drawn, _axis(measure), (-1, 1) if all_zero else None),
+            f"The change in {measure} when {whose} look-up heads lose their attention to the "
+            f"prefix, and under the controls. {INTERVALS}",
+        )
+    return plots
+
+
+def _distribution_plots(tasks: Mapping[str, Sequence[Comparison]]) -> dict[str, Plot]:
+    plots = {}
+    for measure, title in MEASURES.items():
+        shown = {task: runs for task, runs in tasks.items() if changes_in(runs, "masked", measure)}
+        series = {
+            name: [changes_in(runs, condition, measure) for runs in shown.values()]
+            for condition, name in CONDITIONS.items()
+        }
+        if drawn := {name: samples for name, samples in series.items() if any(samples)}:
+            plots[measure] = Plot(
+                _distributions(list(shown), drawn, _axis(measure)),
+                f"The change in {title} when all look-up heads are masked, and when as many "
+                "random heads are. Each dot is a fine-tuned model.",
+            )
+    return plots
+
+
+def _head_map(found: FindResult) -> str:
     """A row for each relation and a column for each layer, with the heads' numbers in the cells."""
     cells = [
         [[seen.head for seen in evidence if seen.layer == layer] for layer in range(found.layers)]
@@ -37,7 +128,7 @@ def head_map(found: FindResult) -> str:
         return svg_of(drawn)
 
 
-def distributions(
+def _distributions(
     labels: Sequence[str], series: Mapping[str, Sequence[Sequence[float]]], axis: str
 ) -> str:
     """For each label and series, a box with every value as a dot."""
@@ -69,7 +160,7 @@ def distributions(
         return svg_of(drawn)
 
 
-def prefix_bars(reading: Reading) -> str:
+def _prefix_bars(reading: Reading) -> str:
     """Each vector's cosine with its nearest rule, and with the next."""
     rows = range(len(reading.nearest))
     with figure(height=1.1 + 0.22 * len(rows)) as drawn:
@@ -84,7 +175,7 @@ def prefix_bars(reading: Reading) -> str:
         return svg_of(drawn)
 
 
-def attention_map(shown: ShowResult) -> str:
+def _attention_map(shown: ShowResult) -> str:
     side = 2.4 + 0.14 * len(shown.positions)
     with figure(side + 0.7, side) as drawn:
         axes = drawn.subplots()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from step_eval.heads.presentation.result_plots import (
+from step_eval.heads.presentation.figures import (
     CONDITIONS,
     INTERVALS,
     MEASURES,
