@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 
 from step_datagen.errors import StepError
@@ -27,11 +27,21 @@ class TextCodec:
     """
 
     def __init__(self, tokenizer: TextEncoder) -> None:
-        self.tokenizer, self._added = tokenizer, tokenizer.added_tokens
-        self._added_by_id = {token_id: token for token, token_id in self._added.items()}
-        longest_first = sorted(self._added, key=len, reverse=True)
-        self._added_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self.tokenizer = tokenizer
         self._spell = cache(self._spelling)
+
+    @property
+    def _added(self) -> dict[str, int]:
+        return self.tokenizer.added_tokens
+
+    @cached_property
+    def _added_by_id(self) -> dict[int, str]:
+        return {token_id: token for token, token_id in self._added.items()}
+
+    @cached_property
+    def _added_pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self._added, key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
     def encode(self, text: str) -> list[int]:
         """Ids that end in end-of-sequence, and hold no other control token."""
