@@ -8,7 +8,7 @@ from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.instructions import parse_rules
 from step_datagen.batches.tree_source import TreeSource
 from step_trainer import PretrainSettings, finetune, load, pretrain
-from treeops import apply_edits, chosen_words, read_conllu
+from treeops import apply_edits, read_conllu
 
 TAGGED = Path(__file__).parents[2] / "examples/tagged.conllu"
 EDITING = PretrainSettings(recipe="fast", edit_share=0.8, max_steps=2, eval_instances=0)
@@ -26,7 +26,7 @@ def test_a_share_of_the_instances_are_what_treeops_makes_of_their_edit_rules(sen
     patterns, first = sentences.relations + source.tag_patterns, len(sentences.operations)
     encode = sentences.encoder.encode
     tree_of = {tuple(encode(" ".join(tree.forms))): tree for tree in read_conllu(TAGGED)}
-    edited = as_they_are = with_idle_rule = 0
+    edited = as_they_are = 0
     for rule_ids, source_ids, target_ids, guides in source.batch(1):
         assert len(guides.source) == len(rule_ids) + len(source_ids)
         assert len(guides.target) == len(target_ids)
@@ -37,10 +37,8 @@ def test_a_share_of_the_instances_are_what_treeops_makes_of_their_edit_rules(sen
             rules = {patterns[p]: source.edits[o - first] for p, o in rule_ids}
             tree = tree_of.get(tuple(source_ids[:-1]))
             as_they_are += bool(tree)
-            with_idle_rule += bool(tree) and not all(chosen_words(tree, p) for p in rules)
             assert not tree or target_ids[:-1] == encode(" ".join(apply_edits(tree, rules).words))
     assert 80 < edited < 120 and 0.5 < as_they_are / edited < 0.8
-    assert 0.4 < with_idle_rule / as_they_are < 0.9
 
 
 def test_a_model_takes_the_edit_rules_that_it_was_trained_on(step_model, sentences, tmp_path):

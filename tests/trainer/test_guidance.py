@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from step_datagen import EncodedExample, GenerateSettings, Sentences, TreeTransformer
+from step_datagen import GenerateSettings, Sentences, TreeTransformer
 from step_datagen.batches.curriculum import Curriculum
 from step_datagen.batches.tree_source import TreeSource
-from step_datagen.tokens.vocabulary import Vocabulary
 from step_eval.heads.probing.probe import Probe
 from step_trainer import PretrainSettings, RunSettings, pretrain
 from step_trainer.accumulation import Gradient
@@ -55,31 +54,17 @@ def test_the_curriculum_ends_in_the_full_sampler(sentences):
         assert example.target_ids == full.target_ids
     assert ids_of(source.batch(46)) != ids_of(plain.batch(46))
     assert ids_of(source.batch(95)) == ids_of(plain.batch(95))
-
-
-def test_the_sampled_softmax_has_the_other_forms_of_a_word_that_is_not_copied():
-    pieces = [f"▁{number:05}" for number in range(50_000)] + ["▁value", "▁values", "▁valued"]
-    value, values, valued = range(50_000, 50_003)
-
-    def sampled(step, target):
-        batch = [EncodedExample((), [valued], [target])]
-        return Curriculum(100, False).sampled_tokens(step, batch, Vocabulary(pieces), len(pieces))
-
-    assert {value, values, valued} <= {*sampled(1, value)}
-    assert {value, values, valued} & {*sampled(1, valued)} == {valued}
-    assert list(sampled(1, value)) == sorted({*sampled(1, value)})
-    assert sampled(95, value) is None
+    assert source.curriculum.sampled_tokens(95, 32128) is None
 
 
 @pytest.mark.parametrize("step", [1, 60])
 def test_the_guided_gradient_does_not_depend_on_the_cut(step_model, sentences, step):
     model, examples = step_model.copy(), guided_source(sentences, 8).batch(step)
-    sampled = np.unique([*range(50), *(token for e in examples for token in e.target_ids)])
 
     def gradient_of(activation_bytes, checkpointing):
         gradient = Gradient(model, "fp32", 0.0, RunSettings(activation_checkpointing=checkpointing))
         gradient.budget = dataclasses.replace(gradient.budget, activation_bytes=activation_bytes)
-        batch = gradient.prepare(examples, sampled)
+        batch = gradient.prepare(examples, np.arange(50))
         gradient.compute(batch, 0)
         return gradient.loss.item(), gradients_of(model), len(batch.parts)
 
@@ -93,11 +78,10 @@ def test_the_guided_gradient_does_not_depend_on_the_cut(step_model, sentences, s
 def test_a_sampled_softmax_is_the_softmax_over_those_tokens():
     model, (example,) = small_model(), random_examples(1, longest=9)
     gradient = Gradient(model, "fp32", 0.0, RunSettings())
-    sampled = np.unique([5, 7, *example.source_ids, *example.target_ids])
-    gradient.compute(gradient.prepare([example], sampled), 0)
+    gradient.compute(gradient.prepare([example], np.array([5, 7, 7])), 0)
     labels = torch.tensor(example.target_ids)
     logits = model.t5(inputs_embeds=embed_one(model, example), labels=labels[None]).logits[0]
-    absent = sorted(set(range(64)) - {*sampled})
+    absent = sorted(set(range(64)) - {5, 7, *example.source_ids, *example.target_ids})
     expected = torch.nn.functional.cross_entropy(
         logits.index_fill(1, torch.tensor(absent), -1e9), labels
     )

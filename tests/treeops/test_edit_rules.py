@@ -88,7 +88,7 @@ def test_sampled_rules_change_the_sentence_and_use_every_edit():
     for seed in range(800):
         tree = (FEEDS, KNOW)[seed % 2]
         rules = sample_edits(tree, Random(seed))
-        assert len(rules) <= 4
+        assert len(rules) <= 3
         assert len(rules) != 1 or apply_edits(tree, rules).words != list(tree.forms)
         used.update(rules.values())
     assert used == EDITS.keys()

@@ -126,13 +126,14 @@ class Gradient:
     ) -> PreparedBatch:
         """Cut and collate a step's batch. This needs no device, and so can be done ahead.
 
-        With `sampled_tokens`, which are sorted and hold every target, the softmax has only those.
+        With `sampled_tokens`, the softmax has only those and the batch's own.
         """
         by_length = sorted(examples, key=lambda e: len(e.source_ids) + len(e.target_ids))
         batch = self._cut(examples, by_length[self._processes.rank :: self._processes.size])
         if sampled_tokens is None:
             return batch
-        return batch._replace(vocabulary=torch.from_numpy(sampled_tokens))
+        in_batch = [token for e in examples for token in (*e.source_ids, *e.target_ids)]
+        return batch._replace(vocabulary=torch.from_numpy(np.union1d(sampled_tokens, in_batch)))
 
     def compute(self, batch: PreparedBatch, seed: int) -> None:
         """Leave the gradient of the batch's mean token loss in `.grad`. Waits for no device."""

@@ -222,15 +222,11 @@ class Training:
         """Each remaining step with its objectives' batches, which are made in the step before."""
         size = self.model.backbone().token_embeddings.num_embeddings
 
-        def prepare_one(objective: Objective, step: int) -> PreparedBatch:
-            batch, fast = objective.source.batch(step), objective.curriculum
-            if fast is None:
-                return self.gradient.prepare(batch)
-            vocabulary = self.model.tokenizer.vocabulary
-            return self.gradient.prepare(batch, fast.sampled_tokens(step, batch, vocabulary, size))
-
         def prepare(step: int) -> list[PreparedBatch]:
-            return [prepare_one(objective, step) for objective in self._job.objectives]
+            return [
+                self.gradient.prepare(source.batch(step), fast and fast.sampled_tokens(step, size))
+                for _, source, _, fast in self._job.objectives
+            ]
 
         coming = None
         for step in range(self.state.step + 1, self._job.steps + 1):

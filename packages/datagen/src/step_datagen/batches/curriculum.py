@@ -1,13 +1,9 @@
 """How the batches of `pretrain --recipe fast` change as a run goes on. See docs/training.md."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from step_datagen.formats.examples import EncodedExample
-from step_datagen.tokens.vocabulary import Vocabulary
 
 _ENCODER_ONLY_SHARE, _MOST_ENCODER_ONLY_STEPS = 0.45, 450
 _ALL_RULES_FROM = 0.9
@@ -31,20 +27,14 @@ class Curriculum(NamedTuple):
         """How many to keep of the rules for relations that the sentence lacks."""
         return min(1.0, self._progress(step) / _ALL_RULES_FROM) ** 4
 
-    def sampled_tokens(
-        self, step: int, batch: Sequence[EncodedExample], vocabulary: Vocabulary, size: int
-    ) -> NDArray[np.int64] | None:
-        """The tokens of a step's softmax, or None for all. The model has `size` embeddings."""
+    def sampled_tokens(self, step: int, vocabulary_size: int) -> NDArray[np.int64] | None:
+        """The tokens that the softmax has beside the batch's own, or None for all of them."""
         if self._progress(step) > _WHOLE_VOCABULARY_FROM:
             return None
         # SentencePiece numbers its pieces by frequency.
-        common = np.arange(min(_COMMON_TOKENS, size))
-        drawn = np.random.default_rng(step).integers(size, size=_RANDOM_TOKENS)
-        own = [token for e in batch for token in (*e.source_ids, *e.target_ids)]
-        # An inflected word must win against its other forms, which a random sample lacks.
-        not_copied = {token for e in batch for token in {*e.target_ids} - {*e.source_ids}}
-        rivals = [token for token in vocabulary.spelt_alike(not_copied) if token < size]
-        return np.unique(np.concatenate([common, drawn, own + rivals]))
+        common = np.arange(min(_COMMON_TOKENS, vocabulary_size))
+        drawn = np.random.default_rng(step).integers(vocabulary_size, size=_RANDOM_TOKENS)
+        return np.concatenate([common, drawn])
 
     def _progress(self, step: int) -> float:
         """From 0 to 1, over the steps that train the whole model."""

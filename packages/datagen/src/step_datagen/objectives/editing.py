@@ -7,16 +7,10 @@ from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample
 from step_datagen.objectives.guides import WordFacts, guides_of
 from step_datagen.tokens.text_encoder import TextEncoder
-from treeops import EDITS, TAG_PATTERNS, Tree, apply_edits, chosen_words, sample_edits
+from treeops import Tree, apply_edits, chosen_words, sample_edits
 
 # Users' sentences often come so: from speech, or from a corpus that was normalized.
 _WITHOUT_PUNCTUATION, _IN_LOWER_CASE = 0.3, 0.1
-# A task keeps its rules in a sentence that has no use for some of them.
-_MOST_IDLE_RULES = 6
-_COMMON_RELATIONS = (
-    *("nsubj", "obj", "obl", "nmod", "amod", "advmod", "compound", "conj", "appos"),
-    *("advcl", "acl", "acl:relcl", "ccomp", "xcomp", "aux", "cop", "det", "case"),
-)
 
 
 class TreeEditor:
@@ -28,7 +22,6 @@ class TreeEditor:
         self._tokenizer = tokenizer
         self._pattern_ids = {pattern: number for number, pattern in enumerate(patterns)}
         self._operation_ids = {name: number for number, name in enumerate(operations)}
-        self._common_patterns = [p for p in (*_COMMON_RELATIONS, *TAG_PATTERNS) if p in patterns]
 
     def example(self, tree: Tree, random: Random, guided: bool) -> EncodedExample | None:
         """The tree under random rules. None if they leave nothing to learn from."""
@@ -36,8 +29,7 @@ class TreeEditor:
             raise StepError(
                 "--edit-share needs trees with UPOS. Parse the text again, or give CoNLL-U with it."
             )
-        active = sample_edits(tree, random)
-        rules = dict(sorted((active | self._idle_rules(tree, random)).items(), key=self._ids_of))
+        rules = dict(sorted(sample_edits(tree, random).items(), key=self._ids_of))
         hides_marks, lowers = (random.random() < p for p in (_WITHOUT_PUNCTUATION, _IN_LOWER_CASE))
         hidden = {word for word, tag in enumerate(tree.upos) if tag == "PUNCT" and hides_marks}
 
@@ -50,9 +42,9 @@ class TreeEditor:
             ids = dict(zip(shown, self._tokenizer.encode_words([*shown.values()]), strict=True))
             return [ids.get(place, []) for place in range(len(words))]
 
-        edited = apply_edits(tree, active)
+        edited = apply_edits(tree, rules)
         source, target = encode(tree.forms, range(len(tree))), encode(*edited)
-        if not (active and any(source) and any(target)):
+        if not (rules and any(source) and any(target)):
             return None
         rule_ids, guides = tuple(map(self._ids_of, rules.items())), None
         if guided:
@@ -60,12 +52,6 @@ class TreeEditor:
             facts = self._facts(tree, rules, source)
             guides = guides_of(len(rules), facts, origins, [*map(len, target)])
         return EncodedExample(rule_ids, self._joined(source), self._joined(target), guides)
-
-    def _idle_rules(self, tree: Tree, random: Random) -> dict[str, str]:
-        """Rules that choose no word of the tree."""
-        drawn = random.choices(self._common_patterns, k=random.randint(0, _MOST_IDLE_RULES))
-        idle = [pattern for pattern in drawn if not chosen_words(tree, pattern)]
-        return {pattern: random.choice(list(EDITS)) for pattern in idle}
 
     def _ids_of(self, rule: tuple[str, str]) -> tuple[int, int]:
         return self._pattern_ids[rule[0]], self._operation_ids[rule[1]]

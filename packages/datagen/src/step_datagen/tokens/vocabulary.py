@@ -20,7 +20,6 @@ USUAL_ENDS = ("</s>", "<|endoftext|>", "<eos>")
 MISTAKEN_END = "None"
 """The word that the first release took for end-of-sequence, where a tokenizer named none."""
 
-_NEIGHBOURS = 8
 _SENTINEL = re.compile(WORD_START + r"?<extra_id_([0-9]+)>")
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
 
@@ -74,17 +73,6 @@ class Vocabulary:
         if not text.isascii():  # Joins the bytes of byte pieces.
             text = text.encode(errors="surrogateescape").decode(errors="replace")
         return " ".join(text.split())
-
-    def spelt_alike(self, ids: Iterable[int]) -> list[int]:
-        """The tokens next to these in the alphabet, which the other forms of a word mostly are."""
-        order, places = self._alphabet
-        spans = (slice(max(0, places[n] - _NEIGHBOURS), places[n] + _NEIGHBOURS + 1) for n in ids)
-        return [token for span in spans for token in order[span]]
-
-    @cached_property
-    def _alphabet(self) -> tuple[list[int], dict[int, int]]:
-        order = sorted(range(len(self.pieces)), key=lambda n: self.pieces[n].lower())
-        return order, {token: place for place, token in enumerate(order)}
 
     @cached_property
     def _texts(self) -> list[str]:

@@ -10,16 +10,14 @@ _TAG_SETS = "NOUN", "PROPN", "PRON", "VERB", "ADJ", "ADV", "NUM", "NOUN|PROPN|PR
 TAG_PATTERNS = {f"*[upos={tags}]": tags.split("|") for tags in _TAG_SETS}
 """What a rule may have in the place of a relation, with the tags that each chooses."""
 
-_KIND_WEIGHTS = {"form": 5, "auxiliary": 4, "word": 1, "drop": 4, "move": 4, "label": 7}
+_KIND_WEIGHTS = {"form": 4, "auxiliary": 3, "word": 1, "drop": 3, "move": 4, "label": 7}
 _TAG_SHARES = {"form": 0.5, "auxiliary": 0.5, "label": 0.6}
-_MOST_RULES, _TRIES = 4, 12
-# A task often does the same to several kinds of phrase.
-_SAME_EDIT_AGAIN = 0.35
+_MOST_RULES, _TRIES = 3, 12
 _LARGE_PHRASE = 4
 
 
 def sample_edits(tree: Tree, random: Random) -> dict[str, str]:
-    """Up to four rules, each of which changes the output. Nearly always there is one."""
+    """Up to three rules, each of which changes the output. Nearly always there is one."""
     sentence = Sentence(tree)
     words = [word for word in range(len(tree)) if sentence.relation(word) != "punct"]
     # Where a phrase ends takes syntax to know, so heads of phrases are drawn more often.
@@ -27,9 +25,9 @@ def sample_edits(tree: Tree, random: Random) -> dict[str, str]:
     rules: dict[str, str] = {}
     output = list(tree.forms)
     for _ in range(random.randint(1, _MOST_RULES) if words else 0):
-        kind, names = _choose_edits(list(rules.values()), random)
+        (kind,) = random.choices(list(_KIND_WEIGHTS), list(_KIND_WEIGHTS.values()))
         for word in random.choices(words, sizes, k=_TRIES):
-            name = random.choice(names)
+            name = random.choice(list(EDITS_BY_KIND[kind]))
             by_tag = [text for text, tags in TAG_PATTERNS.items() if sentence.tags[word] in tags]
             use_tag = by_tag and random.random() < _TAG_SHARES.get(kind, 0)
             pattern = random.choice(by_tag) if use_tag else tree.relations[word]
@@ -39,12 +37,3 @@ def sample_edits(tree: Tree, random: Random) -> dict[str, str]:
                 rules[pattern], output = name, changed
                 break
     return rules
-
-
-def _choose_edits(earlier: list[str], random: Random) -> tuple[str, list[str]]:
-    """A kind of edit, and those of the kind that the next rule may have."""
-    if earlier and random.random() < _SAME_EDIT_AGAIN:
-        kind = next(kind for kind, edits in EDITS_BY_KIND.items() if earlier[-1] in edits)
-        return kind, earlier[-1:]
-    (kind,) = random.choices(list(_KIND_WEIGHTS), list(_KIND_WEIGHTS.values()))
-    return kind, list(EDITS_BY_KIND[kind])
