@@ -23,11 +23,13 @@ from sacrebleu import sentence_chrf
 
 import step_trainer
 from step_datagen import read_pairs, same_text
+from step_datagen.batches.pairs import adds_much
 from step_eval.metrics.bootstrap import RunScores, bootstrap
 from step_trainer import FinetuneSettings, plan_finetuning
 
 TASKS = "to-future", "pp-to-back", "drop-pp", "entities", "pizza", "split"
 SCORED_BY_CHRF = {"split"}
+ADDING_MUCH = {"pizza"}  # Known ahead, so that the table needs no data.
 NOT_SETTINGS = "name", "model", "pairs", "tasks", "draws", "against"
 
 
@@ -38,10 +40,11 @@ def read_ideas(folder):
 def runs_of(idea):
     """A run names every setting, so its record outlives a change of the recipe's defaults."""
     pairs, given = idea.get("pairs", 100), {k: v for k, v in idea.items() if k not in NOT_SETTINGS}
-    plan = asdict(plan_finetuning(FinetuneSettings(**{"recipe": "fast"} | given), pairs))
+    settings = FinetuneSettings(**{"recipe": "fast"} | given)
+    plans = {t: plan_finetuning(settings, pairs, adds_much=t in ADDING_MUCH) for t in TASKS}
     return [
         {"model": idea.get("model", "step-small-2"), "task": task, "pairs": pairs}
-        | {"settings": plan | {"seed": draw}}
+        | {"settings": asdict(plans[task]) | {"seed": draw}}
         for draw in range(idea.get("draws", 1))
         for task in idea.get("tasks", TASKS)
     ]
@@ -67,6 +70,7 @@ def scores_of(task, outputs, golds):
 def execute(run, data):
     train, test = (read_pairs(data / "tasks" / run["task"] / f"{n}.tsv") for n in ("train", "test"))
     train = random.Random(run["settings"]["seed"]).sample(train, run["pairs"])
+    assert adds_much(train) == (run["task"] in ADDING_MUCH)
     model = step_trainer.finetune(run["model"], train, FinetuneSettings(**run["settings"]))
     sources, golds = zip(*test, strict=True)
     outputs = model.predict(sources, max_tokens=model.card.longest_target + 40)

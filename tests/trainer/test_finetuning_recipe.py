@@ -33,6 +33,7 @@ def test_the_papers_recipe_is_exact_and_is_taken_for_a_rate_without_a_recipe():
     assert (paper.optimizer, paper.epochs, paper.batch_size) == ("adafactor", 80, 16)
     assert (paper.learning_rate, paper.prefix_learning_rate, paper.blend) == (1e-4, 10, 1)
     assert (paper.warmup_steps, paper.decay_share, paper.embeddings) == (0, 0, "auto")
+    assert paper.tag_weight == 0
     for given in {"learning_rate": 2.5e-4}, {"optimizer": "adamw"}, {"prefix_learning_rate": 1}:
         assert plan_finetuning(FinetuneSettings(**given), 100) == FinetunePlan(**given)
     other = plan_finetuning(FinetuneSettings(recipe="fast", optimizer="adafactor"), 100)
@@ -44,6 +45,14 @@ def test_more_pairs_get_more_steps_in_fewer_epochs():
     epochs = [plan_finetuning(FinetuneSettings(), pairs).epochs for pairs in sizes]
     steps = [count * -(-pairs // 16) for count, pairs in zip(epochs, sizes, strict=True)]
     assert epochs == sorted(set(epochs), reverse=True) and steps == sorted(set(steps))
+
+
+def test_targets_that_add_much_to_their_sources_get_more_epochs(plain_model):
+    def epochs(source, target):
+        tuned = finetune(plain_model, [(source, target)] * 100, FinetuneSettings(batch_size=100))
+        return tuned.card.epoch
+
+    assert (epochs("The cat saw.", "saw the [ cat ] ."), epochs("a cat", "a(cat)")) == (15, 26)
 
 
 def test_a_blend_of_0_is_the_base_and_of_1_the_model(step_model, plain_model):

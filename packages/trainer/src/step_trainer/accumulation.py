@@ -157,6 +157,8 @@ class Gradient:
                     if len(micro.source_guides):
                         rules = model.rule_embeddings
                         total = loss + guidance_loss(rules, micro, passed, batch.examples)
+                    if tagger := model.tagger:
+                        total = loss + tagger.loss(plan.examples, micro, passed.encoded) / tokens
                     torch.autograd.backward(total)
             except hardware.OutOfMemory:
                 return plan

@@ -48,14 +48,13 @@ class TrainingFolder(CheckpointFolder):
             )
         if run.precision != "auto":
             require_same({"precision": state.precision}, {"precision": run.precision}, self.path)
-        model.load_state_dict(saved.state_dict())
-        model.load_state_dict(_under(_LAST, tensors), strict=False)
+        model.load_state_dict(saved.state_dict() | _under(_LAST, tensors), strict=False)
         model.card = replace(saved.card, stages=model.card.stages)
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
         if state.finished and state.best_epoch:
-            trained = (name for name, weight in model.named_parameters() if weight.requires_grad)
-            return state, {name: saved.get_parameter(name).detach() for name in trained}
+            trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
+            return state, {n: w.detach() for n, w in saved.named_parameters() if n in trained}
         return state, _under(_BEST, tensors)
 
     def save(
@@ -67,6 +66,8 @@ class TrainingFolder(CheckpointFolder):
         keep: int | None,
     ) -> None:
         tensors = {_BEST + name: weight for name, weight in best_weights.items()}
+        if model.tagger:  # It is no part of a saved model.
+            tensors |= model.tagger.state_dict(prefix=f"{_LAST}tagger.")
         for objective, optimizer in optimizers.items():
             tensors |= {f"{objective}/{n}": t for n, t in optimizer_state(optimizer, model).items()}
         with self.new_checkpoint(state.step, keep or _USUALLY_KEPT) as checkpoint:
@@ -109,6 +110,7 @@ def _migrate(stored: Settings, folder: Path) -> Settings:
         if not stored.keys() & {"recipe", "plain_prefix"} and read_card(folder).kind != "step":
             settings["prefix_length"] = 0  # Only STEP had a prefix, whatever the settings say.
         settings.pop("plain_prefix", None)
+        settings.setdefault("tag_weight", 0.0)
     elif settings["learning_rate"] is None and not settings.get("default_learning_rate"):
         # The rate followed from the steps, which only the card of a finished run has.
         steps = (folder / CARD_FILE).exists() and read_card(folder).stages[-1].steps

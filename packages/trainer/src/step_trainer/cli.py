@@ -20,6 +20,7 @@ from step_datagen.console.command import CommandParser, run_command, starting_up
 from step_datagen.console.flags import add_flags, add_rule_flag, convert, flag_of, from_flags
 from step_datagen.console.help_page import by_recipe
 from step_datagen.exports.checking import read_check_file
+from step_datagen.pairs.input_files import add_input_flags
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import DEFAULT_MODEL, read_card
 from step_trainer.settings import (
@@ -68,7 +69,7 @@ def _add_finetune_flags(command: CommandParser) -> None:
     command.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME|PATH", help=_MODEL)
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
-    epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs and fewer for more"
+    epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs, or as the pairs need"
     shown = by_recipe(
         paper, fast, epochs=epochs, recipe="fast, or paper for STEP on under 50 pairs"
     )
@@ -85,7 +86,7 @@ def _add_predict_flags(command: CommandParser) -> None:
     split = 'split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."'
     command.add_argument("--split-words", action="store_true", help=split)
     command.add_argument("--json", action="store_true", help="print source, output and probability")
-    _add_input_flags(command.add_argument_group("reading the inputs"))
+    add_input_flags(command.add_argument_group("reading the inputs"))
     add_flags(command, RunSettings, without={*RunSettings.__struct_fields__} - {"device", "preset"})
     command.show_first("--rule", "--split-words", "--json", "--n-best", "--beams")
 
@@ -100,16 +101,7 @@ def _add_export_flags(command: CommandParser) -> None:
     add_rule_flag(command, "a rule that a pre-trained model is to apply")
     command.add_argument("--push", metavar="REPO", help="upload it to the Hub, as USER/NAME")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier export")
-    _add_input_flags(command.add_argument_group("reading --check"))
-
-
-def _add_input_flags(group: argparse._ArgumentGroup) -> None:
-    add_flags(group, PairFormat, without=["target_column"])
-    group.add_argument(
-        "--input-format",
-        choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
-        help="default: by the extension, or else CoNLL-U or one input a line",
-    )
+    add_input_flags(command.add_argument_group("reading --check"))
 
 
 def _pretrain(flags: argparse.Namespace) -> None:

@@ -15,6 +15,7 @@ from step_datagen.batches.run_log import Track
 from step_datagen.console.flags import validate, warn_of_no_effect
 from step_datagen.decoding.drafts import learn_draft_rules
 from step_datagen.exports.checking import store_dev_sources
+from step_trainer import tagging
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning, usual_recipe
 from step_trainer.hardware import reporting_out_of_memory
@@ -26,6 +27,7 @@ from step_trainer.preparing import (
     copy_for_training,
     embedding_unit,
     start_prefix,
+    start_tagger,
 )
 from step_trainer.scoring import score_held_out
 from step_trainer.settings import FinetunePlan, FinetuneSettings, RunSettings
@@ -72,7 +74,7 @@ def finetune(
 
     recipe = usual_recipe(model.card, len(train.examples))
     recipe = folder.begun_with("recipe", recipe) if folder else recipe
-    plan = plan_finetuning(settings, len(train.examples), recipe)
+    plan = plan_finetuning(settings, len(train.examples), recipe, train.adds_much)
     log.info(
         "fine-tuning by the %s recipe on %d pairs; the first is %.60r, %.60r",
         *(plan.recipe, len(train.examples), train.pairs[0].source, train.pairs[0].references[0]),
@@ -88,6 +90,8 @@ def finetune(
     choose_trained(model, plan.embeddings, plan.lora_rank, plan.seed)
     plan, blend_note = _blend(model, plan)
     start_prefix(model, length, plan.seed)
+    start_tagger(model, train.examples, plan.tag_weight)
+    plan = plan if model.tagger else replace(plan, tag_weight=0.0)  # For the card.
     model.card = replace(model.card, finetuned=True, longest_target=train.longest[1])
     model.card = replace(model.card, draft_rules=learn_draft_rules(train.examples))
 
@@ -97,7 +101,7 @@ def finetune(
             store_dev_sources(folder.path, [pair[0] for pair in dev or ()])
         training.train()
         _restore_best(training)
-        scores = {}
+        model.tagger, scores = None, {}
         if dev_set and not after_epoch:
             scores[f"dev exact_match{dev_note}"] = score = _exact_match(model, dev_set)
             log.info("dev exact_match%s: %.4g", dev_note, score)
@@ -117,6 +121,8 @@ def _make_job(
     prefix = model.prefix, plan.prefix_learning_rate * embedding_unit(model, _T5_EMBEDDING_SCALE)
     weights, source = model.network.parameters(), train.source(plan.batch_size, plan.seed)
     optimizer = make_optimizer(plan.optimizer, weights, plan.learning_rate, prefix)
+    if model.tagger:
+        optimizer.add_param_group({"params": model.tagger.head, "peak_lr": tagging.LEARNING_RATE})
     interval, patience = 1, math.inf
     if plan.recipe == "fast" and not after_epoch:
         interval = math.ceil(plan.epochs / EVALUATIONS)

@@ -11,7 +11,7 @@ from step_trainer.settings import FinetunePlan, FinetuneSettings
 EVALUATIONS, PATIENCE = 10, 4
 """The fast recipe scores the dev set so often, and stops after so many scores without a gain."""
 
-_EPOCHS_FOR_100_PAIRS = 15
+_EPOCHS_FOR_100_PAIRS, _EPOCHS_TO_ADD_MUCH = 15, 26
 _FAST = {
     "optimizer": "scaled-adam",
     "learning_rate": 3e-3,
@@ -20,6 +20,7 @@ _FAST = {
     "decay_share": 0.6,
     "embeddings": "frozen",
     "blend": 0.75,
+    "tag_weight": 4.0,
 }
 _IMPLYING_PAPER = {"optimizer", "learning_rate", "prefix_learning_rate", "lora_rank"}
 _FEW_PAIRS = 50
@@ -31,7 +32,10 @@ def usual_recipe(card: ModelCard, pairs: int) -> str:
 
 
 def plan_finetuning(
-    settings: FinetuneSettings | FinetunePlan, pairs: int, recipe: str = "fast"
+    settings: FinetuneSettings | FinetunePlan,
+    pairs: int,
+    recipe: str = "fast",
+    adds_much: bool = False,
 ) -> FinetunePlan:
     """Every setting for so many training pairs. `recipe` is for `settings` that name none.
 
@@ -42,7 +46,8 @@ def plan_finetuning(
     recipe = given.get("recipe", "paper" if given.keys() & _IMPLYING_PAPER else recipe)
     usual: dict[str, object] = {"recipe": recipe}
     if recipe == "fast":
-        usual |= _FAST | {"epochs": math.ceil(_EPOCHS_FOR_100_PAIRS * (100 / pairs) ** (1 / 3))}
+        epochs = _EPOCHS_TO_ADD_MUCH if adds_much else _EPOCHS_FOR_100_PAIRS
+        usual |= _FAST | {"epochs": math.ceil(epochs * (100 / pairs) ** (1 / 3))}
         if given.get("optimizer", "scaled-adam") != "scaled-adam":
             del usual["learning_rate"], usual["prefix_learning_rate"]
     return convert(usual | given, FinetunePlan)

@@ -39,9 +39,9 @@ from step_trainer.flat_weights import state_on_cpu
 from step_trainer.settings import DecodeSettings
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
+from step_trainer.tagging import Tagger
 
 _VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
-_LEAST_DEFAULT_LIMIT = 256
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,8 @@ class Model(nn.Module):
         self.relation_embeddings: nn.Parameter | None = None
         self.operation_embeddings: nn.Parameter | None = None
         self.prefix: nn.Parameter | None = None
+        self.tagger: Tagger | None = None
+        """Only while the model is fine-tuned."""
         self.preset: Preset = "auto"
         """The memory that decoding keeps to."""
         self.home: str | None = None
@@ -171,12 +173,7 @@ class Model(nn.Module):
     ) -> list[int]:
         """The most tokens of each output: as asked or by default, and as the network allows."""
         rooms = [backbone.longest_target(e.lengths(self.prefix_length)[0]) for e in inputs]
-        return output_limits(self.codec, inputs, rooms, max_tokens, self.default_limit)
-
-    @property
-    def default_limit(self) -> int:
-        """The most tokens of a short input's output, unless the caller sets a limit."""
-        return max(_LEAST_DEFAULT_LIMIT, 2 * self.card.longest_target)
+        return output_limits(self.codec, inputs, rooms, max_tokens, self.card.default_limit)
 
     def encode(self, text: str, place: str) -> list[int]:
         """`codec.encode`, which refuses a text that is too long, and names it by `place`."""

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import StepError
+from step_datagen import EncodedExample, StepError
+from step_datagen.batches.edit_tags import EditTags
 from step_datagen.formats.model_card import Adapters
 from step_datagen.storage.checkpoint_folder import pin_lora_base
 from step_trainer.checkpoints import TrainingFolder
@@ -21,7 +22,8 @@ from step_trainer.hub.networks import blend_network
 from step_trainer.model import Model, fingerprint_of
 from step_trainer.settings import RunSettings
 from step_trainer.stock.lora import add_adapters, is_adapter
-from step_trainer.t5.packed import is_t5
+from step_trainer.t5.packed import PackedT5, is_t5
+from step_trainer.tagging import Tagger
 from treeops import Operation
 
 _COMMON_TOKENS = 5000
@@ -39,7 +41,7 @@ def copy_for_training(
         copy = model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
     else:
         copy = load(model, run.device)
-    copy.preset = run.preset
+    copy.preset, copy.tagger = run.preset, None
     if folder:
         keep_end_of_sequence(copy, folder.path)
     return copy
@@ -136,6 +138,14 @@ def start_prefix(model: Model, length: int, seed: int) -> None:
         means.append(model.rule_vectors(torch.tensor(rule_ids, device=model.device)).mean(0))
     # Past the longest pre-training prefix, the means repeat.
     model.prefix = nn.Parameter(torch.stack([means[n % len(means)] for n in range(length)]))
+
+
+def start_tagger(model: Model, examples: Sequence[EncodedExample], loss_weight: float) -> None:
+    """Only a T5 without LoRA gets one, and only if the examples have edit tags."""
+    is_wanted = loss_weight and isinstance(model.backbone(), PackedT5)
+    if is_wanted and (tags := EditTags(examples)).shares:
+        log.info("the encoder also learns %d edit tags", len(tags.shares))
+        model.tagger = Tagger(tags, loss_weight, model.network.config.d_model, model.device)
 
 
 @torch.no_grad()

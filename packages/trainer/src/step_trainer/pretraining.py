@@ -176,22 +176,7 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
     origin = model.card.origin
     if model.card.kind == "plain" and model.home and not model.card.adapters:
         origin = Origin(model.home, fingerprint_of(model.network))
-    model.card = replace(
-        model.card,
-        kind=data.objective,
-        finetuned=False,
-        epoch=None,
-        dialect=data.dialect,
-        held_out=data.held_out,
-        longest_target=data.source.longest[1],
-        relations=data.relations,
-        operations=data.operations,
-        tag_patterns=data.tag_patterns,
-        edits=data.edits,
-        prefix_sample=data.prefix_sample,
-        origin=origin,
-        draft_rules=(),
-    )
+    model.card = replace(data.noted_in(model.card), origin=origin)
     choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
     if settings.blend < 1:
         blend_with_origin(model, settings.blend)

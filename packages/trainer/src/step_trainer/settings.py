@@ -141,6 +141,7 @@ class FinetunePlan(OptimizerSettings, frozen=True, kw_only=True):
         PrefixLength | None, flag("tunable vectors before the input (default: 10 for STEP, else 0)")
     ] = None
     blend: Blend = 1.0
+    tag_weight: Annotated[NonNegative, flag("of the loss for edit tags; T5 without LoRA")] = 0.0
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
     seed: Seed = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
@@ -20,6 +21,8 @@ Pairs = Sequence[tuple[str, str] | Pair]
 _LONGEST_TEXT = 4096
 """In tokens. Attention's memory grows with the square of this."""
 _MANY_ESCAPES = 0.05
+_MANY_NEW_WORDS = 0.4
+_WORD = re.compile(r"\w+|\S")
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,10 @@ class EncodedPairs:
         sources, targets = zip(*(example.lengths() for example in self.examples), strict=True)
         return max(sources), max(targets)
 
+    @property
+    def adds_much(self) -> bool:
+        return adds_much((pair.source, text) for pair in self.pairs for text in pair.references)
+
     def source(self, batch_size: int, seed: int) -> BatchSource:
         order = ShuffledShards([len(self.examples)], lambda _: self.examples, batch_size, [seed])
         return StoredSource(order, self.longest, self.fingerprint)
@@ -73,6 +80,15 @@ class EncodedPairs:
         note = f"{count} of {len(self.pairs)} dev sources are in"
         log.warning("Warning: %s the training pairs, so dev scores are too high.", note)
         return f" ({note} training)"
+
+
+def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
+    """Whether much of the targets is not in their sources, as in a parse or a translation."""
+    new = total = 0
+    for source, target in pairs:
+        known, words = set(_WORD.findall(source.lower())), _WORD.findall(target.lower())
+        new, total = new + sum(word not in known for word in words), total + len(words)
+    return new > _MANY_NEW_WORDS * total
 
 
 def encode_text(codec: TextCodec, text: str, place: str, escaped: str) -> list[int]:

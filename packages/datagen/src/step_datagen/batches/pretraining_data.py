@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from step_datagen.batches.sources import BatchSource, example_of, shard_source
 from step_datagen.batches.tree_source import TreeSource
 from step_datagen.errors import StepError
 from step_datagen.formats.examples import EncodedExample, RuleIds
 from step_datagen.formats.instances import Instances
+from step_datagen.formats.model_card import ModelCard
 from step_datagen.objectives.splits import split_of
 from step_datagen.sentences import Sentences
 from step_datagen.settings import GenerateSettings
@@ -48,6 +51,24 @@ class PretrainingData(NamedTuple):
     """The rules of some training instances."""
     tag_patterns: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
+
+    def noted_in(self, card: ModelCard) -> ModelCard:
+        """The card of a model that is now pre-trained on this data."""
+        return replace(
+            card,
+            kind=self.objective,
+            finetuned=False,
+            epoch=None,
+            dialect=self.dialect,
+            held_out=self.held_out,
+            longest_target=self.source.longest[1],
+            relations=self.relations,
+            operations=self.operations,
+            tag_patterns=self.tag_patterns,
+            edits=self.edits,
+            prefix_sample=self.prefix_sample,
+            draft_rules=(),
+        )
 
 
 def open_instances(

@@ -16,6 +16,8 @@ VERSION = 1
 VECTORS_FILE, ADAPTERS_FILE = "step.safetensors", "adapters.safetensors"
 BASE_FILE = "base.json"
 
+_LEAST_DEFAULT_LIMIT = 256
+
 
 class Stage(msgspec.Struct, frozen=True):
     """One finished run of training, as an export's model card describes it."""
@@ -84,6 +86,11 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     adapters: Adapters | None = None
     origin: Origin | None = None
     draft_rules: tuple[DraftRule, ...] = ()
+
+    @property
+    def default_limit(self) -> int:
+        """The most tokens of a short input's output, unless the caller sets a limit."""
+        return max(_LEAST_DEFAULT_LIMIT, 2 * self.longest_target)
 
 
 def read_model_card(folder: Path, bundled: Path) -> ModelCard:

@@ -1,6 +1,7 @@
 """The names and shapes in the paper's checkpoint, `namednil/STEP`."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from step_datagen.errors import StepError
@@ -17,6 +18,16 @@ _NOT_OF_T5 = (
     "prefix_max_init_length",
     "num_precomputed_examples",
 )
+
+
+def is_published(config: Mapping[str, Any], families: Container[object]) -> bool:
+    """Whether a config.json is that of a T5 within the authors' own class."""
+    kind = config.get("model_type")
+    named = re.search(
+        "step", f"{kind} {config.get('architectures')} {config.get('auto_map')}", re.I
+    )
+    is_other_family = kind != "t5" and kind in families
+    return "d_kv" in config and not is_other_family and bool(named or "prefix_length" in config)
 
 
 def t5_settings(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The inputs of `predict`: the lines, sources or CoNLL-U sentences of a file, as they come."""
 
+import argparse
 import logging
 import re
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from itertools import chain
 from unicodedata import normalize
 
 import treeops
-from step_datagen.console.flags import warn_of_no_effect
+from step_datagen.console.flags import add_flags, warn_of_no_effect
 from step_datagen.corpus.line_formats import is_conllu
 from step_datagen.errors import StepError
 from step_datagen.pairs.headers import may_be_header
@@ -35,6 +36,16 @@ class _Lines:
                 self.drained = number == len(group)
                 yield line
         self.drained = False
+
+
+def add_input_flags(group: argparse._ArgumentGroup) -> None:
+    """The flags that say how `read_input_batches` is to read."""
+    add_flags(group, PairFormat, without=["target_column"])
+    group.add_argument(
+        "--input-format",
+        choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
+        help="default: by the extension, or else CoNLL-U or one input a line",
+    )
 
 
 def read_input_batches(

@@ -166,7 +166,7 @@ def _plan_model(
             changes = msgspec.structs.replace(changes, draws=options.trials, scored_epochs=None)
             task = SEARCH
         earlier = earlier_recipe(model_folder(out, task, identity))
-        task, protocol = with_recipe(task, model.card, changes, len(splits.train), earlier)
+        task, protocol = with_recipe(task, model.card, changes, splits.train, earlier)
         groups.append(_ModelRuns(loaded._replace(task=task), identity, protocol, out, options))
     _require_texts_fit(model, (run for group in groups for run in group.runs))
     return groups

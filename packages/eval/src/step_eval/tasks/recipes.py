@@ -1,12 +1,15 @@
 """A task's protocol under the recipe of fine-tuning that applies to it."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
+from step_datagen.batches.pairs import adds_much
 from step_datagen.formats.model_card import ModelCard
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
+from step_eval.tasks.splits import Example
 from step_trainer import FinetunePlan, FinetuneSettings, plan_finetuning
 from step_trainer.finetuning_recipe import usual_recipe
 
@@ -15,21 +18,26 @@ _PAIRS_IN_ALL, _FEWEST_EPOCHS = 8000, 10
 
 
 def with_recipe(
-    task: Task, card: ModelCard, changes: ProtocolChanges, rows: int, earlier_recipe: str | None
+    task: Task,
+    card: ModelCard,
+    changes: ProtocolChanges,
+    train: Sequence[Example],
+    earlier_recipe: str | None,
 ) -> tuple[Task, Protocol]:
     """The task with its own protocol, and the protocol that the model of `card` runs under.
 
     A user's files take the recipe of `finetune`, unless `changes` or their earlier runs name
-    another. `rows` is the size of the training split.
+    another.
     """
-    protocol = task.protocol_for(card.kind)
+    protocol, rows = task.protocol_for(card.kind), len(train)
     tested = rows // changes.folds if changes.folds else 0
     pairs = changes.applied_to(protocol).shots or rows - tested
     given = {name: getattr(changes, name) for name in FinetuneSettings.__struct_fields__}
     usual = (earlier_recipe or usual_recipe(card, pairs)) if task.is_users else "paper"
-    plan = plan_finetuning(FinetuneSettings(**given), pairs, usual)
+    adds = adds_much((example.source, example.target) for example in train)
+    plan = plan_finetuning(FinetuneSettings(**given), pairs, usual, adds)
     if plan.recipe == "fast":
-        own = _with_plan(protocol, plan_finetuning(FinetuneSettings(recipe="fast"), pairs))
+        own = _with_plan(protocol, plan_finetuning(FinetuneSettings(), pairs, "fast", adds))
         protocol = _with_plan(protocol, plan)
     elif task.own:
         epochs = max(_FEWEST_EPOCHS, min(protocol.epochs, _PAIRS_IN_ALL // pairs))

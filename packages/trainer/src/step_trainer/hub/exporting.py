@@ -76,7 +76,7 @@ def _write(model: Model, rules: Mapping[str, str], folder: Path, for_int8: bool)
     if for_int8 and is_t5(network):
         spread_outliers(network)
     pad_id = _write_tokenizer(model, folder, prefix_ids, task_ids)
-    limit = min(model.default_limit, model.backbone().longest_target(0) // 2)
+    limit = min(model.card.default_limit, model.backbone().longest_target(0) // 2)
     forced = frame.start if network.config.is_encoder_decoder else None
     make_settings: Any = transformers.GenerationConfig
     network.generation_config = make_settings(

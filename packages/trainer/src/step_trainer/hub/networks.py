@@ -17,6 +17,7 @@ from step_datagen.formats.model_folder import (
     require_usable_config,
     share_token_ids,
 )
+from step_datagen.formats.published_layout import is_published
 from step_datagen.tokens.model_files import find_files
 from step_trainer.hardware import is_out_of_memory
 from step_trainer.hub import published
@@ -30,7 +31,7 @@ def open_network(place: str) -> tuple[Any, Tensor | None]:
     try:
         with no_progress_bars():
             config, _ = transformers.PretrainedConfig.get_config_dict(place)
-            if published.is_published(config):
+            if is_published(config, transformers.CONFIG_MAPPING):
                 return published.from_published(place, config, _read_weights(place))
             require_usable_config(place, config, transformers.CONFIG_MAPPING)
             network = load_network(place)

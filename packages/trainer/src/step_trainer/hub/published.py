@@ -1,6 +1,5 @@
 """The layout of the paper's checkpoint, `namednil/STEP`. Its tensors are read, never its code."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,16 +21,6 @@ _TIED = (
     "encoder.embed_tokens.weight",
     "decoder.embed_tokens.weight",
 )
-
-
-def is_published(config: Mapping[str, Any]) -> bool:
-    """Whether a config.json is that of a T5 within the authors' own class."""
-    kind = config.get("model_type")
-    named = re.search(
-        "step", f"{kind} {config.get('architectures')} {config.get('auto_map')}", re.I
-    )
-    is_other_family = kind != "t5" and kind in transformers.CONFIG_MAPPING
-    return "d_kv" in config and not is_other_family and bool(named or "prefix_length" in config)
 
 
 def from_published(
