@@ -30,11 +30,13 @@ FIGURE = re.compile(rf"{NUMBER}(?: ± {NUMBER})? \[{NUMBER}, {NUMBER}\]|{NUMBER}
 
 # The labels that tell figures apart, each with its spellings in the docs and in the report.
 MODELS = {
-    "plain": r"plain(?! smol)|for comparison",
+    "plain": r"plain(?! smol|-fast)|for comparison",
+    "plain-fast": "plain-fast|t5-small, same recipe",
     "smol": r"(plain )?smol(lm2)?\b(?!-step)",
     "simple-step": "simple.step",
     "dep-parse": "dep.parse",
-} | {name: name for name in ("smol-step", "step-small", "short", "long")}
+    "step-small": "step-small(?!-2)",
+} | {name: name for name in ("smol-step", "step-small-2", "short", "long")}
 TASK_NAMES = ["chunking", "passivization", "adjective", "verb", "slog", "atis", "iid", "length"]
 # A figure that has none of these is a model's own strict exact match.
 QUALIFIERS = {
@@ -57,7 +59,7 @@ QUALIFIERS = {
 def tables(tmp_path_factory):
     page = tmp_path_factory.mktemp("study") / "report.html"
     text = write_report(RECORDS, page)[1].read_text(encoding="utf-8")
-    for baseline in "simple-step", "dep-parse":
+    for baseline in "simple-step", "dep-parse", "plain-fast":
         sections = benchmark_sections(results_by_task(RUNS), baseline, tables_only=True)
         text += to_markdown(tables_in(sections))
     for baseline in "plain", "short", "plain-1e-3":
@@ -172,11 +174,11 @@ def test_the_other_records_are_those_of_the_laptop_scale():
     assert masked.settings["checkpoint"] == HEADS.lineage
 
 
-def test_a_name_stands_for_one_model_and_step_small_for_the_one_that_ships():
+def test_a_name_stands_for_one_model_and_a_shipped_name_for_the_shipped_weights():
     weights = {(run.model.name, run.model.fingerprint) for _, run in RUNS}
     weights |= {(name, own.settings["model_weights"]) for name, own in HELD_OUT.items()}
     weights.add((SCALE.analysed, HEADS.settings["model_weights"]))
-    weights.add(("step-small", load("step-small").fingerprint()))
+    weights |= {(name, load(name).fingerprint()) for name in ("step-small", "step-small-2")}
     assert sorted(name for name, _ in weights) == sorted(SCALE.models)
 
 
