@@ -48,7 +48,8 @@ class TrainingFolder(CheckpointFolder):
             )
         if run.precision != "auto":
             require_same({"precision": state.precision}, {"precision": run.precision}, self.path)
-        model.load_state_dict(saved.state_dict() | _under(_LAST, tensors), strict=False)
+        for weights in saved.state_dict(), _under(_LAST, tensors):  # Merged, ties would clash.
+            model.load_state_dict(weights, strict=False)
         model.card = replace(saved.card, stages=model.card.stages)
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
