@@ -15,7 +15,7 @@ from step_eval.report.section import tables_in
 from step_eval.report.table_formats import to_markdown
 from step_eval.reproduction.scale import read_scale
 from step_eval.tasks.catalog import TASKS
-from step_trainer import load
+from step_trainer import FinetuneSettings, load, plan_finetuning
 from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"
@@ -144,11 +144,19 @@ def agrees(stored, settings, *free):
     return asked == {name: stored[name] for name in asked}
 
 
+def with_todays_recipe(protocol, task):
+    adds_much = task in ("chunking", "atis-iid")
+    plan = plan_finetuning(FinetuneSettings(), protocol.shots, adds_much=adds_much)
+    return replace(protocol, **asdict(plan), scored_epochs=1)
+
+
 def test_the_runs_are_those_of_the_laptop_scale():
     planned = {}
     for grid in SCALE.runs:
         for task, model, shots in product(grid.tasks, grid.models, grid.curve or [None]):
             protocol = grid.changes.applied_to(TASKS[task].protocol_for(KINDS[model]))
+            if protocol.recipe == "fast":
+                protocol = with_todays_recipe(protocol, task)
             folder = f"{task}-{shots}-shots" if shots else task
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
