@@ -146,7 +146,7 @@ def agrees(stored, settings, *free):
 
 def with_todays_recipe(protocol, task):
     adds_much = task in ("chunking", "atis-iid")
-    plan = plan_finetuning(FinetuneSettings(), protocol.shots, adds_much=adds_much)
+    plan = plan_finetuning(FinetuneSettings(prefix_length=10), protocol.shots, adds_much=adds_much)
     return replace(protocol, **asdict(plan), scored_epochs=1)
 
 
