@@ -57,6 +57,20 @@ def test_pairs_that_share_no_words_are_learnt_without_tags(step_model):
     assert same_weights(*tuned) and tuned[1].card.stages[-1].settings["tag_weight"] == 0
 
 
+@pytest.mark.parametrize(
+    ("given", "warns"),
+    [
+        ({"tag_weight": 2, "lora_rank": 2}, True),
+        ({"tag_weight": 0, "lora_rank": 2}, False),
+        ({"lora_rank": 2}, False),
+        ({"tag_weight": 2}, False),
+    ],
+)
+def test_a_tag_weight_that_is_given_in_vain_is_warned_of(tiny_t5, caplog, given, warns):
+    finetune(tiny_t5, PAIRS, replace(FAST, epochs=1, **given))
+    assert ("--tag-weight" in caplog.text) == warns
+
+
 def test_an_interrupted_run_resumes_with_its_tagger(step_model, tmp_path):
     def stop(epoch, model):
         assert model.tagger

@@ -230,10 +230,8 @@ class Gradient:
 
     def _set_halvings(self, halvings: int) -> None:
         room = self.budget.activation_bytes / 2 ** (halvings - self.halvings)
-        self.budget, self.halvings = (
-            dataclasses.replace(self.budget, activation_bytes=room),
-            halvings,
-        )
+        self.budget = dataclasses.replace(self.budget, activation_bytes=room)
+        self.halvings = halvings
 
 
 def _in_flat_order(model: Model) -> list[nn.Parameter]:

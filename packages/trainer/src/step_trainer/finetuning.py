@@ -91,6 +91,8 @@ def finetune(
     plan, blend_note = _blend(model, plan)
     start_prefix(model, length, plan.seed)
     start_tagger(model, train.examples, plan.tag_weight)
+    if not model.tagger and isinstance(settings, FinetuneSettings) and settings.tag_weight:
+        log.warning("Warning: --tag-weight needs a T5 without LoRA, and targets that are edits.")
     plan = plan if model.tagger else replace(plan, tag_weight=0.0)  # For the card.
     model.card = replace(model.card, finetuned=True, longest_target=train.longest[1])
     model.card = replace(model.card, draft_rules=learn_draft_rules(train.examples))
