@@ -20,7 +20,6 @@ from tests.conftest import ROOT
 
 RECORDS = ROOT / "docs" / "results"
 RUNS = list(find_runs(RECORDS))
-CHECKS = list(find_runs(ROOT / "docs" / "checks"))
 HEADS = read_heads(RECORDS / "heads")
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
 SCALE = read_scale("laptop", data="data")
@@ -30,11 +29,11 @@ FIGURE = re.compile(rf"{NUMBER}(?: ± {NUMBER})? \[{NUMBER}, {NUMBER}\]|{NUMBER}
 
 # The labels that tell figures apart, each with its spellings in the docs and in the report.
 MODELS = {
-    "plain": r"plain(?! smol|-fast)|for comparison",
-    "plain-fast": "plain-fast|t5-small, same recipe",
+    "plain": r"plain(?! smol)|t5-small, same recipe",
+    "step": r"(?<!simple.)(?<!smol-)step(?!-)",
     "smol": r"(plain )?smol(lm2)?\b(?!-step)",
-    "simple-step": "simple.step",
-    "dep-parse": "dep.parse",
+    "simple-step": "simple.step(?!-)",
+    "dep-parse": "dep.parse(?!-)",
     "step-small": "step-small(?!-2)",
 } | {name: name for name in ("smol-step", "step-small-2", "short", "long")}
 TASK_NAMES = ["chunking", "passivization", "adjective", "verb", "slog", "atis", "iid", "length"]
@@ -49,7 +48,7 @@ QUALIFIERS = {
     name: name
     for name in (
         *("bleu", "ter", "f", "token accuracy", "loss", "lenient", "copying the source"),
-        *("10 examples", "30 examples", "random heads"),
+        "random heads",
         *("modifiers", "novel gaps", "wh-questions", "recursion"),
     )
 }
@@ -59,11 +58,8 @@ QUALIFIERS = {
 def tables(tmp_path_factory):
     page = tmp_path_factory.mktemp("study") / "report.html"
     text = write_report(RECORDS, page)[1].read_text(encoding="utf-8")
-    for baseline in "simple-step", "dep-parse", "plain-fast":
+    for baseline in "simple-step", "dep-parse", "step":
         sections = benchmark_sections(results_by_task(RUNS), baseline, tables_only=True)
-        text += to_markdown(tables_in(sections))
-    for baseline in "plain", "short", "plain-1e-3":
-        sections = benchmark_sections(results_by_task(RUNS + CHECKS), baseline, tables_only=True)
         text += to_markdown(tables_in(sections))
     return text
 
@@ -144,9 +140,10 @@ def agrees(stored, settings, *free):
     return asked == {name: stored[name] for name in asked}
 
 
-def with_todays_recipe(protocol, task):
+def with_todays_recipe(protocol, task, blend):
     adds_much = task in ("chunking", "atis-iid")
-    plan = plan_finetuning(FinetuneSettings(prefix_length=10), protocol.shots, adds_much=adds_much)
+    settings = FinetuneSettings(prefix_length=10, blend=blend)
+    plan = plan_finetuning(settings, protocol.shots, adds_much=adds_much)
     return replace(protocol, **asdict(plan), scored_epochs=1)
 
 
@@ -156,7 +153,7 @@ def test_the_runs_are_those_of_the_laptop_scale():
         for task, model, shots in product(grid.tasks, grid.models, grid.curve or [None]):
             protocol = grid.changes.applied_to(TASKS[task].protocol_for(KINDS[model]))
             if protocol.recipe == "fast":
-                protocol = with_todays_recipe(protocol, task)
+                protocol = with_todays_recipe(protocol, task, grid.changes.blend)
             folder = f"{task}-{shots}-shots" if shots else task
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
@@ -167,7 +164,8 @@ def test_the_runs_are_those_of_the_laptop_scale():
 
 
 def test_the_other_records_are_those_of_the_laptop_scale():
-    assert set(HELD_OUT) == {name for name, model in SCALE.models.items() if model.last_pretrained}
+    made = {name for name, model in SCALE.models.items() if model.pretraining or model.max_mb}
+    assert set(HELD_OUT) == made
     assert all(agrees(own.settings, SCALE.held_out, "device") for own in HELD_OUT.values())
     with_curves = [name for name, own in HELD_OUT.items() if own.curve]
     assert "long" in with_curves
@@ -187,25 +185,10 @@ def test_a_name_stands_for_one_model_and_a_shipped_name_for_the_shipped_weights(
     weights |= {(name, own.settings["model_weights"]) for name, own in HELD_OUT.items()}
     weights.add((SCALE.analysed, HEADS.settings["model_weights"]))
     weights |= {(name, load(name).fingerprint()) for name in ("step-small", "step-small-2")}
+    weights.add(("step", load("step-small").fingerprint()))
     assert sorted(name for name, _ in weights) == sorted(SCALE.models)
 
 
-def test_a_check_repeats_a_run_of_the_study_with_only_the_changes_in_its_name():
-    study = {(run.task, run.model.name, run.draw): run for _, run in RUNS}
-    assert CHECKS
-    for _, check in CHECKS:
-        model, rate, trained = re.fullmatch(
-            r"(.+)-([\d.]+e-\d)(-trained)?", check.model.name
-        ).groups()
-        run = study[check.task, model, check.draw]
-        embeddings = "trained" if trained else run.protocol.embeddings
-        assert check.protocol == replace(
-            run.protocol, learning_rate=float(rate), embeddings=embeddings
-        )
-        assert check.model.fingerprint == run.model.fingerprint
-        assert check.data_fingerprint == run.data_fingerprint
-
-
 def test_the_records_hold_no_text_of_the_benchmarks():
-    for _, record in RUNS + CHECKS:
+    for _, record in RUNS:
         assert [record.sources, record.golds, record.epochs[0].predictions] == [None] * 3

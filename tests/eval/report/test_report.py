@@ -178,7 +178,7 @@ def test_words_indentation_and_unspaced_characters_are_marked(gold, output, mark
 
 def test_the_shipped_models_cost_is_that_of_its_two_stages_in_the_study(report):
     study = Path(__file__).parents[3] / "docs/results"
-    models = {run.model.name: run.model for _, run in find_runs(study / "benchmarks/chunking")}
+    models = {run.model.name: run.model for _, run in find_runs(study / "benchmarks/passivization")}
     long = read_held_out(study / "held-out/long/held-out.json")
     assert long.pretraining["model"] == models["short"].fingerprint
     instances, seconds = models["short"].pretraining
