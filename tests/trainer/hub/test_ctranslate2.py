@@ -28,7 +28,7 @@ ABSENT = ["torch", "transformers", "treeops", "step_datagen", "step_trainer", "s
 @pytest.fixture(scope="module")
 def tuned(step_model, tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned")
-    settings = FinetuneSettings(epochs=60, learning_rate=4e-2, dropout=0, embeddings="trained")
+    settings = FinetuneSettings(epochs=120, learning_rate=4e-2, dropout=0, embeddings="trained")
     finetune(step_model, PAIRS, settings, dev=PAIRS, out=out, after_epoch=lambda epoch, _: epoch)
     return out
 

@@ -23,7 +23,10 @@ TEXTS = [*(source for source, _ in PAIRS), "  one </s> more\xa0<extra_id_0> <pre
 
 @pytest.fixture(scope="module")
 def tuned(step_model):
-    settings = FinetuneSettings(epochs=120, learning_rate=2e-2, dropout=0, embeddings="trained")
+    # Until it is sure of the targets, so that no processor's rounding changes them.
+    settings = FinetuneSettings(
+        epochs=200, learning_rate=4e-2, decay_share=0.5, dropout=0, embeddings="trained"
+    )
     return finetune(step_model, PAIRS, settings, dev=None)
 
 
