@@ -120,7 +120,7 @@ def test_every_file_can_be_read_by_those_whom_the_umask_allows(
 def test_the_card_says_where_the_model_comes_from(tuned, tiny_t5, tmp_path):
     export(tuned, tmp_path / "out")
     card = (tmp_path / "out/README.md").read_text()
-    for fact in tiny_t5.name, "120 steps on 2 pairs", "| 0.02 |", "dev loss", "Lindemann":
+    for fact in tiny_t5.name, "200 steps on 2 pairs", "| 0.04 |", "dev loss", "Lindemann":
         assert fact in card
     for file in (tmp_path / "out").iterdir():
         assert bytes(tiny_t5.parent) not in file.read_bytes()
