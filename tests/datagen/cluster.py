@@ -27,6 +27,10 @@ class Cluster:
         """The newest one, with all its processes at once, as when its machine is lost."""
         self._order("kill")
 
+    def restore(self):
+        """Two nodes again, and Ray has noticed every lost one, which takes it some seconds."""
+        self._order("restore")
+
     def _order(self, command):
         print(command, file=self.process.stdin, flush=True)
         assert self.process.stdout.readline() == "done\n"
@@ -101,6 +105,14 @@ def free_port():
         return server.getsockname()[1]
 
 
+def _kill(cluster, node):
+    raylet = node.all_processes["raylet"][0].process
+    for process in raylet, *descendants(raylet):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    cluster.remove_node(node, allow_graceful=False)
+
+
 def _serve():
     answers, sys.stdout = sys.stdout, sys.stderr
     from ray.cluster_utils import Cluster
@@ -116,11 +128,12 @@ def _serve():
         print(cluster.address, f"http://127.0.0.1:{port}", file=answers, flush=True)
         for command in sys.stdin:
             if command == "kill\n":
-                raylet = added[-1].all_processes["raylet"][0].process
-                for process in raylet, *descendants(raylet):
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
-                cluster.remove_node(added.pop(), allow_graceful=False)
+                _kill(cluster, added.pop())
+            elif command == "restore\n":
+                while len(added) > 1:
+                    _kill(cluster, added.pop())
+                added = added or [cluster.add_node(**node)]
+                cluster.wait_for_nodes(PATIENCE_SECONDS)
             else:
                 added.append(cluster.add_node(**node | {"num_cpus": int(command)}))
             print("done", file=answers, flush=True)

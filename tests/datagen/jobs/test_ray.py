@@ -34,9 +34,15 @@ UNIT_KB = 2
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def shared_cluster():
     with two_nodes() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    shared_cluster.restore()
+    return shared_cluster
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +131,7 @@ def task(item):
 
 with open_workers(Folder(folder), WorkerSettings(ray_address=address), 0) as workers:
     for item, _ in workers.map(task, range(7)):
-        print(item, flush=True)
+        (folder / f"{item}.received").touch()
 """
 
 
@@ -138,13 +144,13 @@ def test_a_node_with_many_idle_actors_is_lost_during_the_last_unit(cluster, tmp_
 
     def finish(item):
         (tmp_path / f"{item}.released").touch()
-        assert process.stdout.readline() == f"{item}\n", (tmp_path / "log").read_text()
+        wait_until(lambda: (tmp_path / f"{item}.received").exists() or process.poll() is not None)
+        assert process.poll() is None, (tmp_path / "log").read_text()
 
     cluster.add_node(cpus=5)
     command = [sys.executable, "-c", HELD_ITEMS, cluster.address, tmp_path]
     with (tmp_path / "log").open("w") as log:
-        streams = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
-        process = subprocess.Popen(command, env=os.environ | QUIET, **streams)
+        process = subprocess.Popen(command, env=os.environ | QUIET, stderr=log)
     try:
         wait_until(lambda: len(starts()) == 7)
         # The doomed workers fall idle last, which makes them the first in line for more work.
@@ -157,7 +163,7 @@ def test_a_node_with_many_idle_actors_is_lost_during_the_last_unit(cluster, tmp_
         assert process.wait(PATIENCE_SECONDS) == 0, (tmp_path / "log").read_text()
     finally:
         process.kill()
-        process.communicate()
+        process.wait()
     assert sorted(item for item, _ in starts()) == sorted([*items, items[-1]])
     assert (tmp_path / "log").read_text().count("A worker died") == 1
 
@@ -285,10 +291,7 @@ def test_sigterm_ends_a_job_with_one_line(cluster, files, tmp_path, workers):
 def test_a_small_rehearsal(cluster, shared, tiny_t5, tmp_path):
     settings = Settings(sentences=3000, unit_kb=2, model=str(tiny_t5))
     cluster.add_node()
-    try:
-        report = Rehearsal(tmp_path, shared / "data", settings).run(lambda: nullcontext(cluster))
-    finally:
-        cluster.kill_node()
+    report = Rehearsal(tmp_path, shared / "data", settings).run(lambda: nullcontext(cluster))
     timed = {"pretrain_start_within_twice"}
     assert failed_checks(report) <= timed, report
     assert contents(tmp_path / "cluster/generate") == contents(tmp_path / "alone/generate")
