@@ -9,6 +9,7 @@ from step_eval.cli import main
 from step_eval.heads.probing import probe
 from step_eval.held_out.measuring import _by_sentence, derangement
 from step_eval.held_out.result import read_held_out
+from step_eval.runs.model_identity import identify
 from step_trainer import PretrainSettings, RunSettings, pretrain
 from treeops import Tree, to_conllu
 
@@ -67,6 +68,15 @@ def test_the_scores_are_those_of_decoding(study):
     assert result.scores["own"]["changed_exact_match"].mean == pytest.approx(
         of_changed / sum(changed)
     )
+
+
+def test_the_cost_of_a_later_stage_is_not_given_as_the_models(study, tmp_path):
+    folder, _, first, result = study
+    settings = PretrainSettings(max_steps=1, batch_size=4, eval_instances=0)
+    second = pretrain(folder / "model", folder / "data", tmp_path / "second", settings)
+    instances, _ = identify("first", str(folder / "model"), first).pretraining
+    assert instances == result.curve[-1].trained_instances > 0
+    assert identify("second", str(tmp_path / "second"), second).pretraining is None
 
 
 def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch):

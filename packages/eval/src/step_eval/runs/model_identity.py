@@ -29,7 +29,9 @@ def label_models(arguments: list[str]) -> dict[str, str]:
 def identify(label: str, source: str, model: Model) -> ModelIdentity:
     """`model` is what `source` holds."""
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
-    cost = max(training_costs(Path(source)).values(), default=None)
+    # A folder's log has only its own stage, which would pass for the cost of all.
+    costs = training_costs(Path(source)) if len(model.card.stages) <= 1 else {}
+    cost = max(costs.values(), default=None)
     return ModelIdentity(label, source, model.card.kind, model.fingerprint(), parameters, cost)
 
 

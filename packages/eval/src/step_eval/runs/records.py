@@ -29,7 +29,7 @@ class ModelIdentity(msgspec.Struct, frozen=True):
     fingerprint: str
     parameters: int
     pretraining: tuple[int, float] | None = None
-    """The instances and seconds that it took, if the model is a training folder."""
+    """The instances and seconds that it took, if the model is the folder of its only stage."""
 
 
 class Epoch(msgspec.Struct, frozen=True):
