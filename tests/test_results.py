@@ -1,4 +1,4 @@
-"""The study's figures in the docs are those of its records, and the records are of its scale."""
+"""The study's figures in the docs are those of its records, and the records are of its scales."""
 
 import re
 from itertools import combinations, product, takewhile
@@ -22,20 +22,24 @@ RECORDS = ROOT / "docs" / "results"
 RUNS = list(find_runs(RECORDS))
 HEADS = read_heads(RECORDS / "heads")
 HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.glob("held-out/*")}
-SCALE = read_scale("laptop", data="data")
+LAPTOP, BASE = SCALES = [read_scale(name, data="data") for name in ("laptop", "base")]
+PLANNED_MODELS = BASE.models | LAPTOP.models
 KINDS = {run.model.name: run.model.kind for _, run in RUNS}
 NUMBER = r"-?\d+\.\d+"
 FIGURE = re.compile(rf"{NUMBER}(?: ± {NUMBER})? \[{NUMBER}, {NUMBER}\]|{NUMBER} ± {NUMBER}")
 
 # The labels that tell figures apart, each with its spellings in the docs and in the report.
 MODELS = {
-    "plain": r"plain(?! smol)|t5-small, same recipe",
+    "plain": r"plain(?! smol|.(t5-)?base)|t5-small, same recipe",
     "step": r"(?<!simple.)(?<!smol-)step(?!-)",
     "smol": r"(plain )?smol(lm2)?\b(?!-step)",
     "simple-step": "simple.step(?!-)",
     "dep-parse": "dep.parse(?!-)",
     "step-small": "step-small(?!-2)",
-} | {name: name for name in ("smol-step", "step-small-2", "short", "long")}
+    "plain-base": "plain.(t5-)?base",
+    "step-base": "step-base(?!-)",
+    "short": "(?<!-)short",
+} | {name: name for name in ("smol-step", "step-small-2", "long")}
 TASK_NAMES = ["chunking", "passivization", "adjective", "verb", "slog", "atis", "iid", "length"]
 # A figure that has none of these is a model's own strict exact match.
 QUALIFIERS = {
@@ -140,20 +144,22 @@ def agrees(stored, settings, *free):
     return asked == {name: stored[name] for name in asked}
 
 
-def with_todays_recipe(protocol, task, blend):
+def with_todays_recipe(protocol, task, changes):
     adds_much = task in ("chunking", "atis-iid")
-    settings = FinetuneSettings(prefix_length=10, blend=blend)
+    settings = FinetuneSettings(
+        recipe="fast", prefix_length=10, blend=changes.blend, learning_rate=changes.learning_rate
+    )
     plan = plan_finetuning(settings, protocol.shots, adds_much=adds_much)
     return replace(protocol, **asdict(plan), scored_epochs=1)
 
 
-def test_the_runs_are_those_of_the_laptop_scale():
+def test_the_runs_are_those_of_the_scales():
     planned = {}
-    for grid in SCALE.runs:
+    for grid in (*LAPTOP.runs, *BASE.runs):
         for task, model, shots in product(grid.tasks, grid.models, grid.curve or [None]):
             protocol = grid.changes.applied_to(TASKS[task].protocol_for(KINDS[model]))
             if protocol.recipe == "fast":
-                protocol = with_todays_recipe(protocol, task, grid.changes.blend)
+                protocol = with_todays_recipe(protocol, task, grid.changes)
             folder = f"{task}-{shots}-shots" if shots else task
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
@@ -163,30 +169,35 @@ def test_the_runs_are_those_of_the_laptop_scale():
     assert found == planned
 
 
-def test_the_other_records_are_those_of_the_laptop_scale():
-    made = {name for name, model in SCALE.models.items() if model.pretraining or model.max_mb}
-    assert set(HELD_OUT) == made
-    assert all(agrees(own.settings, SCALE.held_out, "device") for own in HELD_OUT.values())
+def test_the_other_records_are_those_of_the_scales():
+    made = {
+        name: scale.held_out
+        for scale in SCALES
+        for name, model in scale.models.items()
+        if model.pretraining or model.max_mb
+    }
+    assert HELD_OUT.keys() == made.keys()
+    assert all(agrees(own.settings, made[name], "device") for name, own in HELD_OUT.items())
     with_curves = [name for name, own in HELD_OUT.items() if own.curve]
     assert "long" in with_curves
     for name in with_curves:
-        own, pretraining = HELD_OUT[name], SCALE.models[name].pretraining.settings
+        own, pretraining = HELD_OUT[name], PLANNED_MODELS[name].pretraining.settings
         assert own.curve[-1].step == pretraining.max_steps
         lengths = "max_steps", "epochs", "eval_every", "eval_instances"
         assert agrees(own.pretraining, pretraining, *lengths)
-    assert agrees(HEADS.settings, SCALE.find, "device")
+    assert agrees(HEADS.settings, LAPTOP.find, "device")
     masked = read_result(RECORDS / "heads" / "tasks.heads.json")
-    assert agrees(masked.settings, SCALE.tasks, "device")
+    assert agrees(masked.settings, LAPTOP.tasks, "device")
     assert masked.settings["checkpoint"] == HEADS.lineage
 
 
 def test_a_name_stands_for_one_model_and_a_shipped_name_for_the_shipped_weights():
     weights = {(run.model.name, run.model.fingerprint) for _, run in RUNS}
     weights |= {(name, own.settings["model_weights"]) for name, own in HELD_OUT.items()}
-    weights.add((SCALE.analysed, HEADS.settings["model_weights"]))
+    weights.add((LAPTOP.analysed, HEADS.settings["model_weights"]))
     weights |= {(name, load(name).fingerprint()) for name in ("step-small", "step-small-2")}
     weights.add(("step", load("step-small").fingerprint()))
-    assert sorted(name for name, _ in weights) == sorted(SCALE.models)
+    assert sorted(name for name, _ in weights) == sorted(PLANNED_MODELS)
 
 
 def test_the_records_hold_no_text_of_the_benchmarks():

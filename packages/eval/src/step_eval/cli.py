@@ -29,7 +29,7 @@ _SHOTS = "training examples of a draw; several give a learning curve (default: t
 _OUR_MODEL_AND_PLAIN = "step-small-2", "google-t5/t5-small"
 _MODELS = f"a model; repeat it to compare (default: {' and '.join(_OUR_MODEL_AND_PLAIN)})"
 _BY_TASK = dict.fromkeys({*ProtocolChanges.__struct_fields__} - {"seed", "folds"}, "the task's")
-_SCALES = "minutes, hours on a CPU, days on a GPU, or your own settings file"
+_SCALES = "minutes, hours on a CPU with t5-small or t5-base, days on a GPU, or your own file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -105,7 +105,7 @@ def _add_report_and_export(parser: CommandParser) -> None:
 
 def _add_reproduce(parser: CommandParser) -> None:
     reproduce = parser.add_command("reproduce", _reproduce)
-    reproduce.require("--scale", "smoke|laptop|paper|FILE", _SCALES)
+    reproduce.require("--scale", "smoke|laptop|base|paper|FILE", _SCALES)
     reproduce.add_argument("--out", metavar="DIR", help="the folder for all stages")
     reproduce.add_argument(
         "--corpus",

@@ -30,7 +30,7 @@ from step_eval.reproduction.scale_file import (
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
 from step_trainer import PairFormat, PretrainSettings, RunSettings
 
-_NAMES = ("smoke", "laptop", "paper")
+_NAMES = ("smoke", "laptop", "base", "paper")
 
 
 @dataclass(frozen=True)
