@@ -25,6 +25,7 @@ HELD_OUT = {own.name: read_held_out(own / "held-out.json") for own in RECORDS.gl
 LAPTOP, BASE = SCALES = [read_scale(name, data="data") for name in ("laptop", "base")]
 PLANNED_MODELS = BASE.models | LAPTOP.models
 KINDS = {run.model.name: run.model.kind for _, run in RUNS}
+ALL_PAIRS = {run.task: len(run.positions.train) for _, run in RUNS if not run.protocol.shots}
 NUMBER = r"-?\d+\.\d+"
 FIGURE = re.compile(rf"{NUMBER}(?: ± {NUMBER})? \[{NUMBER}, {NUMBER}\]|{NUMBER} ± {NUMBER}")
 
@@ -145,11 +146,11 @@ def agrees(stored, settings, *free):
 
 
 def with_todays_recipe(protocol, task, changes):
-    adds_much = task in ("chunking", "atis-iid")
+    adds_much = task in ("chunking", "atis-iid", "atis-length")
     settings = FinetuneSettings(
         recipe="fast", prefix_length=10, blend=changes.blend, learning_rate=changes.learning_rate
     )
-    plan = plan_finetuning(settings, protocol.shots, adds_much=adds_much)
+    plan = plan_finetuning(settings, protocol.shots or ALL_PAIRS[task], adds_much=adds_much)
     return replace(protocol, **asdict(plan), scored_epochs=1)
 
 
@@ -163,9 +164,10 @@ def test_the_runs_are_those_of_the_scales():
             folder = f"{task}-{shots}-shots" if shots else task
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
-                    protocol, shots=shots or protocol.shots
+                    protocol, shots=shots or protocol.shots, draws=1
                 )
-    found = {str(home.relative_to(RECORDS)): run.protocol for home, run in RUNS}
+    # The folders count the draws. A record has the number that its command asked for.
+    found = {str(home.relative_to(RECORDS)): replace(run.protocol, draws=1) for home, run in RUNS}
     assert found == planned
 
 
