@@ -162,12 +162,13 @@ def test_the_runs_are_those_of_the_scales():
             if protocol.recipe == "fast":
                 protocol = with_todays_recipe(protocol, task, grid.changes)
             folder = f"{task}-{shots}-shots" if shots else task
+            # ATIS's records are the first of the three draws in benchmarks/study/protocol.toml.
+            asked = 3 if task.startswith("atis") else protocol.draws
             for draw in range(protocol.draws):
                 planned[f"benchmarks/{folder}/{model}/draw-{draw:02}"] = replace(
-                    protocol, shots=shots or protocol.shots, draws=1
+                    protocol, shots=shots or protocol.shots, draws=asked
                 )
-    # The folders count the draws. A record has the number that its command asked for.
-    found = {str(home.relative_to(RECORDS)): replace(run.protocol, draws=1) for home, run in RUNS}
+    found = {str(home.relative_to(RECORDS)): run.protocol for home, run in RUNS}
     assert found == planned
 
 
