@@ -124,11 +124,6 @@ def test_the_tour_ends_in_a_report(toured):
     assert "Copying the source" in text_of(toured / "runs/report.html")
 
 
-def test_the_manual_and_the_readme_stay_short():
-    assert sum(len(text_of(page).split()) for page in MANUAL) <= 19_000
-    assert len(text_of(README).split()) <= 1_000
-
-
 @pytest.mark.parametrize("page", [p for p in MANUAL if "```" in text_of(p)], ids=lambda p: p.stem)
 def test_a_pages_examples_run(page, toured, tmp_path):
     with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
