@@ -11,7 +11,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["treeops", "step_datagen"]):
-    from step_datagen import TextCodec, TextEncoder
+    from step_datagen import TextEncoder
+    from step_trainer.data.text_codec import TextCodec
     from tests import readers
     from tests.test_readers import CONLLU_PIECES, FORMATS, PAIR_PIECES
 

@@ -15,7 +15,7 @@ import torch
 
 import step_trainer
 from step_datagen import StepError
-from step_datagen.storage.lock import FolderBusy
+from step_datagen.storage.locks import FolderBusy
 from step_datagen.storage.staging import staged_folder
 from tests.commands import MAINS, arguments_of, parser_of
 from tests.conftest import ROOT

@@ -23,9 +23,9 @@ from sacrebleu import sentence_chrf
 
 import step_trainer
 from step_datagen import read_pairs, same_text
-from step_datagen.batches.pairs import adds_much
 from step_eval.metrics.bootstrap import RunScores, bootstrap
 from step_trainer import FinetuneSettings, plan_finetuning
+from step_trainer.data.pairs import adds_much
 
 TASKS = "to-future", "pp-to-back", "drop-pp", "entities", "pizza", "split"
 SCORED_BY_CHRF = {"split"}

@@ -18,7 +18,7 @@ from benchmarks.gpu.test_operations import NARROW, Operations
 from benchmarks.trainer.comparison import bare_model
 from step_trainer import RunSettings
 from step_trainer.accumulation import Gradient
-from step_trainer.batches import collate
+from step_trainer.data.micro_batches import collate
 from step_trainer.optimizers import make_optimizer
 from step_trainer.t5 import kernels
 from step_trainer.t5.head_layout import HeadLayout

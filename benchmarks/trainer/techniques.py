@@ -13,9 +13,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.trainer import comparison
-from step_datagen.batches.cutting import Shape
 from step_trainer import RunSettings
 from step_trainer.accumulation import Gradient, MicroBatchPlan, PreparedBatch
+from step_trainer.data.cutting import Shape
 from step_trainer.optimizers import make_optimizer
 from step_trainer.t5 import kernels
 from tests.trainer.small_models import embed_padded

@@ -15,7 +15,6 @@ from transformers import Adafactor
 from benchmarks.trainer import comparison
 from benchmarks.yardsticks.train_baseline import MICRO_BATCH
 from step_datagen import GenerateSettings, generate
-from step_datagen.batches.sources import example_of
 from step_trainer import (
     FinetuneSettings,
     PretrainSettings,
@@ -25,6 +24,7 @@ from step_trainer import (
     load,
     pretrain,
 )
+from step_trainer.data.sources import example_of
 from step_trainer.hardware import has_bf16
 from step_trainer.preparing import choose_trained, embedding_unit, start_rule_embeddings
 from step_trainer.stock import hooks

@@ -18,10 +18,10 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from benchmarks.trainer.test_finetuning_speed import one_thread, seconds  # noqa: F401
-from step_datagen.decoding.drafts import Drafter
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.data_sets import DataFiles
 from step_trainer import export, finetune, load
+from step_trainer.decoding.drafts import Drafter
 from step_trainer.t5 import packed
 
 pytestmark = pytest.mark.usefixtures("one_thread")

@@ -3,7 +3,7 @@ import torch
 
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import Probe
-from step_trainer import predicting
+from step_trainer.decoding import predicting
 from tests.trainer.small_models import embed_one, random_examples, small_model
 
 

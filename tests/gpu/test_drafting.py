@@ -7,8 +7,8 @@ import torch
 from msgspec.structs import replace
 
 from step_datagen import EncodedExample
-from step_datagen.decoding.drafts import learn_draft_rules
-from step_trainer.settings import DecodeSettings
+from step_trainer.decoding.drafts import learn_draft_rules
+from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.t5 import repacked, sparse_relu
 from step_trainer.t5.decoder import CachedT5Decoder
 from tests.trainer.small_models import VOCABULARY, embed_one, small_model

@@ -15,9 +15,9 @@ from transformers import LlamaConfig, LlamaForCausalLM, T5ForConditionalGenerati
 from benchmarks.trainer.comparison import T5_BASE, bare_model
 from benchmarks.trainer.gpu_memory import CAP_BYTES, capped
 from benchmarks.trainer.live_tensors import LiveTensors
-from step_datagen.batches.cutting import example_of_lengths
 from step_trainer import RunSettings
 from step_trainer.accumulation import Gradient
+from step_trainer.data.cutting import example_of_lengths
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import choose_trained
 from step_trainer.t5 import kernels, sparse_relu

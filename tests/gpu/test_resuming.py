@@ -2,10 +2,10 @@ import signal
 import subprocess
 import sys
 
-from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_eval.cli import main as evaluate
 from step_trainer import load
 from step_trainer.cli import main
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 
 KILLED_IN_STEP_5 = """
 import os, signal, sys

@@ -8,12 +8,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.trainer.live_tensors import LiveTensors
-from step_datagen.batches.cutting import example_of_lengths
-from step_datagen.formats.model_card import ModelCard
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import Probe
 from step_trainer import Model, RunSettings
 from step_trainer.accumulation import Gradient, fixed_bytes
+from step_trainer.data.cutting import example_of_lengths
+from step_trainer.formats.model_card import ModelCard
 from step_trainer.hardware import has_bf16
 from step_trainer.preparing import choose_trained
 from step_trainer.stock.lora import merge_adapters

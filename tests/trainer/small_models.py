@@ -8,8 +8,8 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from step_datagen import EncodedExample
-from step_datagen.formats.model_card import ModelCard
 from step_trainer import Model
+from step_trainer.formats.model_card import ModelCard
 
 VOCABULARY = 64
 ARCHITECTURES = {

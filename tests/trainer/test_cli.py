@@ -8,9 +8,9 @@ import threading
 import pytest
 
 import treeops
-from step_datagen.decoding.searches import Hypothesis
 from step_trainer import FinetuneSettings, Model, plan_finetuning
 from step_trainer.cli import main
+from step_trainer.decoding.searches import Hypothesis
 from step_trainer.hub.names import read_card
 
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from step_datagen import GenerateSettings, Sentences, StepError
-from step_datagen.batches.curriculum import Curriculum
-from step_datagen.batches.instructions import parse_rules
-from step_datagen.batches.tree_source import TreeSource
 from step_trainer import PretrainSettings, finetune, load, pretrain
+from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.tree_source import TreeSource
+from step_trainer.decoding.instructions import parse_rules
 from treeops import apply_edits, read_conllu
 
 TAGGED = Path(__file__).parents[2] / "examples/tagged.conllu"

@@ -87,7 +87,7 @@ def test_dev_accuracy_is_the_default_score(tuned, tmp_path):
 
 
 def test_escaped_characters_are_reported(plain_model, caplog):
-    with caplog.at_level("INFO", "step_datagen"):
+    with caplog.at_level("INFO", "step_trainer"):
         finetune(plain_model, [("a\xa0½", "< <")], FinetuneSettings(recipe="paper", epochs=1))
     assert "most often '<' (2), '\\xa0' (1), '½' (1)" in caplog.text
 

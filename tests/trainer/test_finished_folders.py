@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from safetensors.torch import load_file
 
 from step_datagen import StepError
-from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import FinetuneSettings, RunSettings, finetune, load
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 from tests.trainer.small_models import cut, json_lines, same_weights
 
 BASE = Path(__file__).parent / "version_1_runs/base"

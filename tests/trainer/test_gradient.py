@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from step_datagen import StepError
-from step_datagen.batches.cutting import rounded_sizes
 from step_trainer import RunSettings, hardware
 from step_trainer.accumulation import Gradient
+from step_trainer.data.cutting import rounded_sizes
 from step_trainer.optimizers import make_optimizer
 from step_trainer.scoring import score_held_out
 from step_trainer.t5 import blocks, kernels, packed

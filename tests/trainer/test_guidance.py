@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from step_datagen import GenerateSettings, Sentences, TreeTransformer
-from step_datagen.batches.curriculum import Curriculum
-from step_datagen.batches.tree_source import TreeSource
 from step_eval.heads.probing.probe import Probe
 from step_trainer import PretrainSettings, RunSettings, pretrain
 from step_trainer.accumulation import Gradient
+from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.tree_source import TreeSource
 from tests.trainer.gradients import assert_same, gradients_of
 from tests.trainer.small_models import embed_one, random_examples, small_model
 from treeops import Tree, operations

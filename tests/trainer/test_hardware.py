@@ -5,7 +5,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from step_datagen import StepError
-from step_datagen.formats.model_card import ModelCard
 from step_trainer import (
     FinetuneSettings,
     Model,
@@ -14,10 +13,11 @@ from step_trainer import (
     finetune,
     hardware,
     load,
-    predicting,
     pretrain,
 )
 from step_trainer.accumulation import Budget, Gradient
+from step_trainer.decoding import predicting
+from step_trainer.formats.model_card import ModelCard
 from step_trainer.preparing import choose_trained
 from step_trainer.scoring import score_held_out
 from step_trainer.t5.packed import PackedT5

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from transformers import T5ForConditionalGeneration
 
 from step_datagen import GenerateSettings, Instances, StepError, generate
-from step_datagen.decoding.searches import Hypothesis
-from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import PretrainSettings, RunSettings, fast_recipe, load, pretrain
 from step_trainer.accumulation import Gradient
 from step_trainer.checkpoints import TrainingFolder
+from step_trainer.decoding.searches import Hypothesis
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 from step_trainer.hub.names import read_card
 from step_trainer.t5 import kernels
 from tests.trainer.small_models import json_lines, same_weights

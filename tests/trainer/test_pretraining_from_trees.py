@@ -13,10 +13,10 @@ from step_datagen import (
     generate,
     parse,
 )
-from step_datagen.batches.tree_source import TreeSource
 from step_datagen.storage.shuffling import WINDOW_SHARDS
 from step_trainer import PretrainSettings, RunSettings, load, pretrain, pretraining
 from step_trainer.cli import main
+from step_trainer.data.tree_source import TreeSource
 from step_trainer.logs import TrainingLog
 from tests.trainer.small_models import json_lines, same_weights
 from treeops import Tree, to_conllu

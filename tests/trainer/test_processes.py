@@ -16,9 +16,9 @@ import torch
 from torch.distributed import TCPStore
 
 from step_datagen import StepError
-from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import FinetuneSettings, finetune, hardware, load
 from step_trainer.cli import main
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 from step_trainer.hub import networks
 from step_trainer.logs import TrainingLog
 from tests.trainer.small_models import cut, json_lines, same_weights, zero_half

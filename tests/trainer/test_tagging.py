@@ -6,9 +6,9 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from step_datagen.batches.edit_tags import EditTags
 from step_trainer import FinetuneSettings, RunSettings, finetune, load
 from step_trainer.accumulation import Gradient
+from step_trainer.data.edit_tags import EditTags
 from step_trainer.preparing import start_tagger
 from tests.trainer.gradients import assert_same, gradients_of, one_at_a_time
 from tests.trainer.small_models import embed_one, random_examples, same_weights, small_model

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from step_datagen.storage.checkpoint_folder import checkpoints_in
 from step_trainer import load
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 from tests.conftest import ROOT
 from tests.trainer.small_models import same_weights
 

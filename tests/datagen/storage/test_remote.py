@@ -11,7 +11,7 @@ from moto.server import ThreadedMotoServer
 from step_datagen import Instances, ParseSettings, Trees, generate, parse, verify
 from step_datagen.formats.manifest import TreesManifest
 from step_datagen.jobs.job import open_job
-from step_datagen.storage import lock
+from step_datagen.storage import locks as lock
 from step_datagen.storage.folder import Folder
 from tests.datagen.cluster import PATIENCE_SECONDS, driver
 from tests.datagen.folders import contents

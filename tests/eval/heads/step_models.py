@@ -2,7 +2,7 @@
 
 import torch
 
-from step_datagen.formats.model_card import ModelCard
+from step_trainer.formats.model_card import ModelCard
 from treeops import operations
 
 WIRED_HEAD = (1, 0)

@@ -12,7 +12,6 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import step_trainer
 from step_datagen import StepError
-from step_datagen.exports.checking import read_dev_sources
 from step_datagen.storage.stored_json import write_json
 from step_eval import (
     GridOptions,
@@ -29,6 +28,7 @@ from step_eval.runs.records import Epoch, read_record
 from step_eval.runs.shipping import shipping_advice
 from step_eval.tasks.splits import Draw, Duplicates
 from step_trainer import export, load
+from step_trainer.exports.checking import read_dev_sources
 
 TRAIN = [(f"{n} cats", f"cats {n}") for n in range(6)]
 TEST = [("7 dogs", "dogs 7"), ("8 hens", "hens 8")]

@@ -5,12 +5,13 @@ from collections import Counter
 
 import pytest
 
-from step_datagen import TextCodec, TextEncoder
+from step_datagen import TextEncoder
 from step_eval.metrics import METRICS, score
 from step_eval.metrics.atis import UNORDERED, arity, read_functional, read_prefix, same_tree
 from step_eval.metrics.slog import CASES
 from step_eval.tasks.catalog import TASKS
 from step_eval.tasks.splits import draw_from
+from step_trainer.data.text_codec import TextCodec
 
 SIZES = {
     "passivization": (100, 0, 2635),

@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import asdict
 
 from step_datagen import PairFormat
-from step_datagen.formats.model_card import Adapters, ModelCard
 from step_eval import ProtocolChanges, own_task
 from step_eval.reproduction.scale import read_scale
 from step_eval.tasks.catalog import TASKS, tasks_named
 from step_eval.tasks.recipes import with_recipe
 from step_eval.tasks.splits import Example
 from step_trainer import FinetuneSettings, plan_finetuning
+from step_trainer.formats.model_card import Adapters, ModelCard
 
 STEP = ModelCard(kind="step")
 OWN = own_task([("a", "b")], [("c", "d")])

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from step_datagen import StepError
-from step_eval.reproduction.compression import _Rounding, _Sensitivity, compress
 from step_trainer import FinetuneSettings, PretrainSettings, finetune, load, pretrain
+from step_trainer.hub.compression import _Rounding, _Sensitivity, compress
 from tests.trainer.small_models import cut, same_weights
 
 MEGABYTES = 0.045

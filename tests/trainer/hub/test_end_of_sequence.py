@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from step_datagen import Instances
-from step_datagen.batches.pretraining_data import require_tokenizer
 from step_trainer import FinetuneSettings, PretrainSettings, export, finetune, load, pretrain
+from step_trainer.data.pretraining_data import require_tokenizer
 from tests.trainer.stock_transformers import run_here
 
 END, NONE = 0, 272

@@ -1,3 +1,4 @@
+from .corpus.line_formats import is_conllu as is_conllu
 from .corpus.streams import Documents as Documents
 from .errors import StepError as StepError
 from .formats.dataset import InstanceDataset as InstanceDataset
@@ -9,16 +10,18 @@ from .formats.trees import Trees as Trees
 from .generation import check as check
 from .generation import generate as generate
 from .inspection.verification import verify as verify
+from .objectives.guides import WordFacts as WordFacts
+from .objectives.guides import guides_of as guides_of
 from .objectives.splits import split_of as split_of
 from .objectives.transforming import TreeTransformer as TreeTransformer
-from .pairs.answers import Prediction as Prediction
-from .pairs.answers import answer_batches as answer_batches
-from .pairs.input_files import read_input_batches as read_input_batches
+from .pairs.headers import may_be_header as may_be_header
 from .pairs.pair_files import Pair as Pair
+from .pairs.pair_files import format_of as format_of
 from .pairs.pair_files import holds_pairs as holds_pairs
 from .pairs.pair_files import merge_references as merge_references
 from .pairs.pair_files import read_pair_records as read_pair_records
 from .pairs.pair_files import read_pairs as read_pairs
+from .pairs.pair_files import read_sources as read_sources
 from .pairs.texts import escape_line_breaks as escape_line_breaks
 from .pairs.texts import same_text as same_text
 from .pairs.texts import unescape_line_breaks as unescape_line_breaks
@@ -34,5 +37,5 @@ from .settings import ParseSettings as ParseSettings
 from .settings import TrainParserSettings as TrainParserSettings
 from .settings import WorkerSettings as WorkerSettings
 from .texts import parse_texts as parse_texts
-from .tokens.text_codec import TextCodec as TextCodec
 from .tokens.text_encoder import TextEncoder as TextEncoder
+from .tokens.tokenizer_files import find_file as find_file

@@ -11,8 +11,7 @@ import msgspec
 
 import step_eval
 from step_datagen import PairFormat, StepError
-from step_datagen.console.command import CommandParser, run_command
-from step_datagen.console.flags import add_flags, from_flags
+from step_datagen.console import CommandParser, add_flags, from_flags, run_command
 from step_eval.heads.cli import add_heads
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.metrics import LENIENT, METRIC_CHOICES

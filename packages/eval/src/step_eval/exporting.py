@@ -7,8 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from step_datagen import StepError
-from step_datagen.storage.staging import staged_folder
-from step_datagen.storage.stored_json import write_json
+from step_datagen.storage import staged_folder, write_json
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.heads.resuming import save_result
 from step_eval.held_out import section

@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 
 from step_datagen import StepError
-from step_datagen.storage.folder import write_file
-from step_datagen.storage.paths import Paths, one_or_many
+from step_datagen.storage import Paths, one_or_many, write_file
 from step_eval.heads.presentation.sections import head_sections
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out.result import RESULT_FILE, read_held_out

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from step_datagen import EncodedExample, StepError
-from step_datagen.batches.cutting import Shape, attention_pairs, example_of_lengths, split_to_fit
 from step_trainer import hardware
 from step_trainer.backbone import Backbone
-from step_trainer.batches import MicroBatch
+from step_trainer.data.cutting import Shape, attention_pairs, example_of_lengths, split_to_fit
+from step_trainer.data.micro_batches import MicroBatch
 from step_trainer.fast_recipe import guidance_loss
 from step_trainer.flat_weights import lay_flat, set_apart
 from step_trainer.model import Model

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import torch
 from torch import Tensor, nn
 
-from step_datagen.batches.cutting import Shape
-from step_trainer.batches import MicroBatch
+from step_trainer.data.cutting import Shape
+from step_trainer.data.micro_batches import MicroBatch
 
 PrefixVectors = Callable[[MicroBatch], Tensor | None]
 """Gives the vectors that stand before the sources, end to end, if there are any."""

@@ -10,13 +10,17 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from step_datagen import StepError
-from step_datagen.formats.model_card import VERSION
-from step_datagen.formats.resume_state import STATE_FILE, ResumeState
-from step_datagen.storage.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
-from step_datagen.storage.local_files import copy_permissions
-from step_datagen.storage.resuming import Settings, require_same
-from step_datagen.storage.stored_json import read_versioned, write_json
+from step_datagen.storage import (
+    Settings,
+    copy_permissions,
+    read_versioned,
+    require_same,
+    write_json,
+)
 from step_trainer import fast_recipe
+from step_trainer.formats.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
+from step_trainer.formats.model_card import VERSION
+from step_trainer.formats.resume_state import STATE_FILE, ResumeState
 from step_trainer.hub.loading import load, read_tensors
 from step_trainer.hub.names import read_card
 from step_trainer.model import Model

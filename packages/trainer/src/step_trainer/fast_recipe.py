@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from step_datagen import EncodedExample
 from step_trainer.backbone import TrainingPass
-from step_trainer.batches import MicroBatch
+from step_trainer.data.micro_batches import MicroBatch
 
 LEAST_STEPS = 1000
 """The length of a run on a small corpus, unless a flag sets it."""

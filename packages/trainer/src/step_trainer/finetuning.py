@@ -10,13 +10,12 @@ import torch
 from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
-from step_datagen.batches.pairs import EncodedPairs, Pairs, escaped_in
-from step_datagen.batches.run_log import Track
-from step_datagen.console.flags import validate, warn_of_no_effect
-from step_datagen.decoding.drafts import learn_draft_rules
-from step_datagen.exports.checking import store_dev_sources
+from step_datagen.console import validate, warn_of_no_effect
 from step_trainer import tagging
 from step_trainer.checkpoints import TrainingFolder
+from step_trainer.data.pairs import EncodedPairs, Pairs, escaped_in
+from step_trainer.decoding.learning import learn_from_pairs
+from step_trainer.exports.checking import store_dev_sources
 from step_trainer.finetuning_recipe import EVALUATIONS, PATIENCE, plan_finetuning, usual_recipe
 from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.model import Model
@@ -29,6 +28,7 @@ from step_trainer.preparing import (
     start_prefix,
     start_tagger,
 )
+from step_trainer.run_log import Track
 from step_trainer.scoring import score_held_out
 from step_trainer.settings import FinetunePlan, FinetuneSettings, RunSettings
 from step_trainer.training import Job, Objective, Training, open_run
@@ -94,8 +94,7 @@ def finetune(
     if not model.tagger and isinstance(settings, FinetuneSettings) and settings.tag_weight:
         log.warning("Warning: --tag-weight needs a T5 without LoRA, and targets that are edits.")
     plan = plan if model.tagger else replace(plan, tag_weight=0.0)  # For the card.
-    model.card = replace(model.card, finetuned=True, longest_target=train.longest[1])
-    model.card = replace(model.card, draft_rules=learn_draft_rules(train.examples))
+    model.card = learn_from_pairs(model.card, train)
 
     job = _make_job(model, plan, train, dev_set, after_epoch)
     with open_run(model, job, run, folder, identity, track) as training:

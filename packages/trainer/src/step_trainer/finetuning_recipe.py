@@ -4,8 +4,8 @@ import math
 
 from msgspec.structs import asdict
 
-from step_datagen.console.flags import convert
-from step_datagen.formats.model_card import ModelCard
+from step_datagen.console import convert
+from step_trainer.formats.model_card import ModelCard
 from step_trainer.settings import FinetunePlan, FinetuneSettings
 
 EVALUATIONS, PATIENCE = 10, 4

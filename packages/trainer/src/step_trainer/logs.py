@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.batches.run_log import STEPS_FILE, Row, RunLog, StepProgress, Track
 from step_trainer.accumulation import PreparedBatch
 from step_trainer.hardware import Processes
+from step_trainer.run_log import STEPS_FILE, Row, RunLog, StepProgress, Track
 
 
 class Diverged(Exception):

@@ -15,28 +15,28 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import EncodedExample, Prediction, RuleIds, TextCodec, TextEncoder
-from step_datagen.batches.instructions import (
+from step_datagen import EncodedExample, RuleIds, TextEncoder
+from step_datagen.console import Interval, Precision, Preset, validate
+from step_datagen.storage import CHECKSUMS_FILE, copy_permissions, write_checksums
+from step_trainer import hardware
+from step_trainer.backbone import Backbone, Setup
+from step_trainer.data.micro_batches import MicroBatch, collate
+from step_trainer.data.pairs import encode_text
+from step_trainer.data.text_codec import TextCodec
+from step_trainer.decoding import predicting
+from step_trainer.decoding.answers import Prediction
+from step_trainer.decoding.drafts import Drafter
+from step_trainer.decoding.instructions import (
     decode_outputs,
     encode_inputs,
     output_limits,
     rule_ids_of,
 )
-from step_datagen.batches.pairs import encode_text
-from step_datagen.console.flags import validate
-from step_datagen.console.progress import Interval
-from step_datagen.console.setting_types import Precision, Preset
-from step_datagen.decoding.drafts import Drafter
-from step_datagen.decoding.searches import Hypothesis
-from step_datagen.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
-from step_datagen.storage.checkpoint_folder import CARD_FILE
-from step_datagen.storage.checksums import CHECKSUMS_FILE, write_checksums
-from step_datagen.storage.local_files import copy_permissions
-from step_trainer import hardware, predicting
-from step_trainer.backbone import Backbone, Setup
-from step_trainer.batches import MicroBatch, collate
+from step_trainer.decoding.searches import Hypothesis
+from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.flat_weights import state_on_cpu
-from step_trainer.settings import DecodeSettings
+from step_trainer.formats.checkpoint_folder import CARD_FILE
+from step_trainer.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
 from step_trainer.tagging import Tagger

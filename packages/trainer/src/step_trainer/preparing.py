@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from step_datagen import EncodedExample, StepError
-from step_datagen.batches.edit_tags import EditTags
-from step_datagen.formats.model_card import Adapters
-from step_datagen.storage.checkpoint_folder import pin_lora_base
 from step_trainer.checkpoints import TrainingFolder
+from step_trainer.data.edit_tags import EditTags
+from step_trainer.formats.checkpoint_folder import pin_lora_base
+from step_trainer.formats.model_card import Adapters
 from step_trainer.hardware import choose_device
 from step_trainer.hub.loading import keep_end_of_sequence, load
 from step_trainer.hub.names import locate

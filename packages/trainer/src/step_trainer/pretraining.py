@@ -9,22 +9,21 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from step_datagen import EncodedExample, GenerateSettings, StepError
-from step_datagen.batches.curriculum import Curriculum
-from step_datagen.batches.pretraining_data import (
+from step_datagen.console import validate, warn_of_no_effect
+from step_datagen.storage import Paths
+from step_trainer import fast_recipe
+from step_trainer.checkpoints import TrainingFolder
+from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.pretraining_data import (
     PretrainingData,
     Sampling,
     open_instances,
     open_stored,
     open_trees,
 )
-from step_datagen.batches.run_log import Track
-from step_datagen.batches.sources import example_of, shard_source
-from step_datagen.batches.tree_source import TreeSource
-from step_datagen.console.flags import validate, warn_of_no_effect
-from step_datagen.formats.model_card import Origin
-from step_datagen.storage.paths import Paths
-from step_trainer import fast_recipe
-from step_trainer.checkpoints import TrainingFolder
+from step_trainer.data.sources import example_of, shard_source
+from step_trainer.data.tree_source import TreeSource
+from step_trainer.formats.model_card import Origin
 from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.model import Model, fingerprint_of
 from step_trainer.optimizers import make_optimizer
@@ -35,6 +34,7 @@ from step_trainer.preparing import (
     embedding_unit,
     start_rule_embeddings,
 )
+from step_trainer.run_log import Track
 from step_trainer.scoring import score_held_out
 from step_trainer.settings import PretrainSettings, RunSettings
 from step_trainer.t5.packed import PackedT5

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, force_setattr
 
-from step_datagen.console.setting_types import (
+from step_datagen.console import (
     Count,
     Device,
     Epochs,
@@ -168,21 +168,3 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Count | None, flag("checkpoints to keep (default: 3, and none after fine-tuning)")
     ] = None
     tensorboard: Annotated[bool, flag("also log to OUT/tensorboard")] = False
-
-
-class DecodeSettings(Struct, frozen=True, kw_only=True):
-    """How `predict` searches for an output."""
-
-    beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
-    n_best: Annotated[
-        Annotated[int, Meta(ge=1, le=64)] | None,
-        flag("list so many outputs with their probabilities, as JSON; it takes as many beams"),
-    ] = None
-    max_tokens: Annotated[
-        Annotated[int, Meta(ge=1, le=16384)] | None,
-        flag(
-            "longest output (default: the most of 256, twice the input and twice "
-            "the longest training target)"
-        ),
-    ] = None
-    precision: Annotated[Precision, flag("in bf16 an output can depend on its batch")] = "fp32"

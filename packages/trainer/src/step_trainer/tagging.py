@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from step_datagen import EncodedExample
-from step_datagen.batches.edit_tags import EditTags
-from step_trainer.batches import MicroBatch
+from step_trainer.data.edit_tags import EditTags
+from step_trainer.data.micro_batches import MicroBatch
 
 LEARNING_RATE = 5e-3
 

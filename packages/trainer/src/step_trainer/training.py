@@ -12,20 +12,19 @@ import torch
 from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
-from step_datagen.batches.curriculum import Curriculum
-from step_datagen.batches.run_log import Track
-from step_datagen.batches.sources import BatchSource
-from step_datagen.console.progress import Interval
-from step_datagen.console.signals import StopRequest, deferred_stop
-from step_datagen.formats.model_card import Stage
-from step_datagen.formats.resume_state import ResumeState
-from step_datagen.storage.resuming import Settings
+from step_datagen.console import Interval, StopRequest, deferred_stop
+from step_datagen.storage import Settings
 from step_trainer import hardware
 from step_trainer.accumulation import Gradient, PreparedBatch
 from step_trainer.checkpoints import TrainingFolder
+from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.sources import BatchSource
+from step_trainer.formats.model_card import Stage
+from step_trainer.formats.resume_state import ResumeState
 from step_trainer.logs import Diverged, TrainingLog, open_tensorboard
 from step_trainer.model import Model
 from step_trainer.optimizers import set_learning_rate, state_bytes
+from step_trainer.run_log import Track
 from step_trainer.settings import FinetunePlan, PretrainSettings, RunSettings
 from step_trainer.t5.packed import PackedT5
 

@@ -21,7 +21,7 @@ from step_datagen.corpus.line_formats import is_conllu, is_json
 from step_datagen.errors import StepError
 from step_datagen.settings import ParseSettings
 from step_datagen.storage.folder import Folder, file_system
-from step_datagen.storage.lock import lock
+from step_datagen.storage.locks import lock
 from step_datagen.storage.paths import Paths
 from step_datagen.storage.text_files import with_lf_ends
 from treeops import Tree, format_conllu

@@ -14,7 +14,7 @@ import msgspec
 
 from step_datagen.errors import StepError
 from step_datagen.storage.folder import PARTIAL_SUFFIX, Folder
-from step_datagen.storage.lock import is_lock
+from step_datagen.storage.locks import is_lock
 
 Marker = Callable[[Folder], bool]
 """Says whether a folder has the file by which one of our commands marks it."""

@@ -14,7 +14,7 @@ import msgspec
 
 from step_datagen.errors import StepError
 from step_datagen.storage.folder import Folder
-from step_datagen.storage.lock import lock
+from step_datagen.storage.locks import lock
 from step_datagen.storage.ownership import is_half_written, json_marker, require_ours
 from step_datagen.storage.stored_json import decode_json
 

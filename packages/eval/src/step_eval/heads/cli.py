@@ -5,8 +5,7 @@ from argparse import Namespace
 import msgspec
 
 import step_eval
-from step_datagen.console.command import CommandParser
-from step_datagen.console.flags import add_rule_flag, from_flags
+from step_datagen.console import CommandParser, add_rule_flag, from_flags
 from step_eval.heads.results import AnyResult
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from treeops import parse_rules
@@ -97,7 +96,7 @@ def _show(flags: Namespace) -> None:
 
 
 def _rules(flags: Namespace) -> dict[str, str]:
-    from step_trainer.hub.names import read_card
+    from step_trainer import read_card
 
     return parse_rules(flags.rule, read_card(flags.model).operations or None)
 

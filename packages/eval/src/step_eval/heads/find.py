@@ -8,10 +8,8 @@ from msgspec import Struct
 from torch import Tensor
 
 from step_datagen import EncodedExample
-from step_datagen.console.flags import validate
-from step_datagen.console.progress import progress_bar
-from step_datagen.storage.paths import Paths
-from step_datagen.storage.resuming import ResumableFolder
+from step_datagen.console import progress_bar, validate
+from step_datagen.storage import Paths, ResumableFolder
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
 from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import Sample, draw_samples

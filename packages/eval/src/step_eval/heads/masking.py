@@ -7,9 +7,8 @@ from random import Random
 from typing import Literal
 
 from step_datagen import StepError
-from step_datagen.console.flags import validate
-from step_datagen.storage.paths import Paths
-from step_datagen.storage.resuming import ResumableFolder
+from step_datagen.console import validate
+from step_datagen.storage import Paths, ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.masks import draw_masks

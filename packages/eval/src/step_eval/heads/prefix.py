@@ -7,11 +7,10 @@ import torch
 from torch.nn import functional
 
 from step_datagen import StepError
-from step_datagen.batches.instructions import rule_names
 from step_eval.heads.probing.step_models import load_step_model, name_of
 from step_eval.heads.results import NearRule, PrefixResult, Reading
 from step_eval.heads.resuming import save_result, stored_result
-from step_trainer import Model
+from step_trainer import Model, rule_names
 
 
 def read_prefix(

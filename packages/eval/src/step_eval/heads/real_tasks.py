@@ -11,10 +11,8 @@ import msgspec
 
 import step_trainer
 from step_datagen import EncodedExample, StepError
-from step_datagen.console.flags import validate
-from step_datagen.console.progress import progress_bar
-from step_datagen.storage.paths import Paths, one_or_many
-from step_datagen.storage.resuming import ResumableFolder
+from step_datagen.console import progress_bar, validate
+from step_datagen.storage import Paths, ResumableFolder, one_or_many
 from step_eval.heads.probing.comparison import compare, distinct_masks
 from step_eval.heads.probing.masks import NO_MASK, Mask, Masks, draw_masks
 from step_eval.heads.probing.probe import Probe

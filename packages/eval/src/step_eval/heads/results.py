@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from step_datagen import StepError
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.storage import read_versioned
 from step_eval.metrics.statistics import Summary
 
 VERSION = 1

@@ -11,10 +11,16 @@ from typing import Any
 
 import msgspec
 
-from step_datagen.storage.folder import Folder, write_file
-from step_datagen.storage.ownership import Fingerprint, json_marker, require_ours
-from step_datagen.storage.resuming import ResumableFolder, require_same
-from step_datagen.storage.stored_json import write_json
+from step_datagen.storage import (
+    Fingerprint,
+    Folder,
+    ResumableFolder,
+    json_marker,
+    require_ours,
+    require_same,
+    write_file,
+    write_json,
+)
 from step_eval.heads.presentation.figures import figures_of
 from step_eval.heads.results import SUFFIX, AnyResult, Head, read_result
 from step_eval.heads.settings import AnalysisSettings

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from step_datagen.console.setting_types import (
+from step_datagen.console import (
     Count,
     Device,
     Epochs,

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from step_datagen import EncodedExample, StepError, parse_texts, read_trees
-from step_datagen.console.pages import render_template
-from step_datagen.storage.folder import write_file
-from step_datagen.storage.paths import Paths
+from step_datagen.console import render_template
+from step_datagen.storage import Paths, write_file
 from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.probing.masks import Mask

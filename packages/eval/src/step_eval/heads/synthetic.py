@@ -9,10 +9,8 @@ from msgspec.structs import asdict
 
 import step_trainer
 from step_datagen import EncodedExample, StepError
-from step_datagen.console.flags import convert, validate
-from step_datagen.formats.model_card import ModelCard
-from step_datagen.storage.paths import Paths
-from step_datagen.storage.resuming import ResumableFolder
+from step_datagen.console import convert, validate
+from step_datagen.storage import Paths, ResumableFolder
 from step_eval.heads.prefix import reading_of
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.instances import LIMITS, InstanceMaker
@@ -29,7 +27,7 @@ from step_eval.heads.results import (
 )
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import SyntheticSettings
-from step_trainer import FinetunePlan, Model, RunSettings
+from step_trainer import FinetunePlan, Model, ModelCard, RunSettings
 from treeops import Tree
 
 

@@ -7,12 +7,8 @@ from pathlib import Path
 from random import Random
 
 from step_datagen import EncodedExample, Instance, Instances, StepError
-from step_datagen.batches.pretraining_data import require_tokenizer
-from step_datagen.batches.run_log import HELD_OUT_FILE, read_rows
-from step_datagen.console.flags import validate
-from step_datagen.console.progress import progress_bar
-from step_datagen.storage.checkpoint_folder import CARD_FILE, checkpoints_in
-from step_datagen.storage.resuming import ResumableFolder, require_same
+from step_datagen.console import progress_bar, validate
+from step_datagen.storage import ResumableFolder, require_same
 from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.step_models import name_of
 from step_eval.heads.resuming import resume_analysis, resume_settings
@@ -27,9 +23,17 @@ from step_eval.held_out.result import (
 from step_eval.held_out.section import save
 from step_eval.metrics.statistics import RatioSums, Summary
 from step_eval.runs.model_identity import training_costs
-from step_trainer import Model, load
-from step_trainer.checkpoints import TrainingFolder
-from step_trainer.scoring import ExampleScore
+from step_trainer import (
+    CARD_FILE,
+    HELD_OUT_FILE,
+    Model,
+    TrainingFolder,
+    checkpoints_in,
+    load,
+    read_rows,
+    require_tokenizer,
+)
+from step_trainer.analysis import ExampleScore
 
 
 def measure_held_out(

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from step_datagen.console.setting_types import Count, flag
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.console import Count, flag
+from step_datagen.storage import read_versioned
 from step_eval.heads.settings import AnalysisSettings
 from step_eval.metrics.statistics import Summary
 

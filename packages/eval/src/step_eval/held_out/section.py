@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from step_datagen.storage.folder import write_file
-from step_datagen.storage.stored_json import write_json
+from step_datagen.storage import write_file, write_json
 from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult
 from step_eval.metrics.statistics import T_INTERVALS, interval_of
 from step_eval.report.plots import COLOURS, figure, svg_of

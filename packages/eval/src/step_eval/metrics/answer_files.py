@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from step_datagen import PairFormat, StepError, holds_pairs, read_pair_records, unescape_line_breaks
-from step_datagen.storage.text_files import extension_of, read_lines
+from step_datagen.storage import extension_of, read_lines
 from step_eval.metrics import gold_fault
 
 

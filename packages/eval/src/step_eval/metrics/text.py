@@ -10,7 +10,7 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
-from step_datagen.console.progress import Interval
+from step_datagen.console import Interval
 from step_eval.metrics.counts import Counts, References
 from step_eval.metrics.words import WORD, bleu_tokenizer, count_words
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
-from step_datagen.console.pages import render_template
+from step_datagen.console import render_template
 from step_eval.metrics.words import WORD
 from step_eval.report.section import Section, with_new_notes
 from step_eval.report.table_formats import cell_parts, is_text_column

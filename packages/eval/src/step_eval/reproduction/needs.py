@@ -13,8 +13,7 @@ from step_eval.heads.probing.step_models import load_step_model
 from step_eval.reproduction.planned_runs import PlannedRuns
 from step_eval.reproduction.scale import Scale
 from step_eval.reproduction.scale_file import SAMPLE_TEXT
-from step_trainer.hardware import choose_device
-from step_trainer.hub.difference import tokenizer_name
+from step_trainer import choose_device, tokenizer_name
 from treeops import TreeopsError
 
 CORPUS, DENOISING_TEXT, PARSER = "the corpus", "the text for denoising", "the parser"

@@ -10,8 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from step_datagen import GenerateSettings, ParseSettings, StepError, WorkerSettings
-from step_datagen.storage.paths import Paths, one_or_many
-from step_datagen.storage.text_files import read_text
+from step_datagen.storage import Paths, one_or_many, read_text
 from step_eval.heads.settings import FindSettings, MaskSettings, RealTaskSettings, SyntheticSettings
 from step_eval.held_out.result import HeldOutSettings
 from step_eval.reproduction.planned_models import PlannedModel, Pretraining, plan_models

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from step_datagen import ParseSettings, StepError
-from step_datagen.console.flags import convert, suggest
+from step_datagen.console import convert, suggest
 
 VERSION = 1
 SCALES = Path(__file__).with_name("scales")

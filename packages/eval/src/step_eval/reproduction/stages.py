@@ -13,13 +13,12 @@ import step_datagen
 import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, StepError
-from step_datagen.storage.finished import make_once, needs_no_input
-from step_eval.reproduction.compression import compress
+from step_datagen.storage import make_once, needs_no_input
 from step_eval.reproduction.needs import CORPUS, DENOISING_TEXT, PARSER, check_needs
 from step_eval.reproduction.planned_models import PlannedModel, Pretraining
 from step_eval.reproduction.scale import Scale, read_scale
 from step_eval.reproduction.scale_file import Recipe
-from step_trainer.hub.difference import tokenizer_name
+from step_trainer import compress, tokenizer_name
 
 _REPORT = "report.html"
 

@@ -8,9 +8,7 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from step_datagen.storage.ownership import Fingerprint
-from step_datagen.storage.resuming import ResumableFolder, Settings
-from step_datagen.storage.stored_json import Damaged, read_json
+from step_datagen.storage import Damaged, Fingerprint, ResumableFolder, Settings, read_json
 from step_eval.metrics.own import metric_name
 from step_eval.runs.records import VERSION, ModelIdentity
 from step_eval.tasks.catalog import Task

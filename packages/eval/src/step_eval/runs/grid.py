@@ -11,8 +11,8 @@ import msgspec
 
 import step_trainer
 from step_datagen import EncodedExample, PairFormat, StepError
-from step_datagen.console.flags import flag_of, validate, warn_of_no_effect
-from step_datagen.storage.paths import Paths, one_or_many
+from step_datagen.console import flag_of, validate, warn_of_no_effect
+from step_datagen.storage import Paths, one_or_many
 from step_eval.metrics import Scores, gold_fault, load_metric, score
 from step_eval.runs.folders import claim_model_folder, earlier_recipe, model_folder
 from step_eval.runs.model_identity import identify, label_models

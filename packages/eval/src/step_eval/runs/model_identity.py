@@ -4,10 +4,8 @@ import os
 from pathlib import Path
 
 from step_datagen import StepError
-from step_datagen.batches.run_log import STEPS_FILE, read_rows
 from step_eval.runs.records import ModelIdentity
-from step_trainer import Model
-from step_trainer.hub.names import names_bundled
+from step_trainer import STEPS_FILE, Model, names_bundled, read_rows
 
 
 def label_models(arguments: list[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from statistics import fmean
 import msgspec
 
 from step_datagen import StepError
-from step_datagen.storage.stored_json import read_versioned
+from step_datagen.storage import read_versioned
 from step_eval.tasks.catalog import FILE_PREFIX
 from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Draw, Duplicates

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from step_datagen import StepError
-from step_datagen.storage.stored_json import write_json
+from step_datagen.storage import write_json
 from step_eval.metrics import LENIENT, METRICS, AnyMetric, Scores, score
 from step_eval.metrics.own import metric_name
 from step_eval.metrics.slog import accuracies_by_case

@@ -14,11 +14,9 @@ import torch
 from msgspec.structs import asdict, replace
 
 import step_trainer
-from step_datagen import Prediction, StepError
-from step_datagen.console.flags import convert
-from step_datagen.console.setting_types import Precision
-from step_datagen.exports.checking import store_dev_sources
-from step_datagen.storage.stored_json import Damaged, read_json, write_json
+from step_datagen import StepError
+from step_datagen.console import Precision, convert
+from step_datagen.storage import Damaged, read_json, write_json
 from step_eval.metrics import LENIENT, Scores, score
 from step_eval.metrics.own import metric_name
 from step_eval.runs.model_identity import identify, training_costs
@@ -35,9 +33,15 @@ from step_eval.runs.rescoring import describe_test_set, epoch_of, rescored
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import GridOptions, Protocol
 from step_eval.tasks.splits import Draw, Example, Splits, draw_fold, draw_from
-from step_trainer import FinetunePlan, Model, RunSettings
-from step_trainer.finetuning_recipe import EVALUATIONS
-from step_trainer.hardware import choose_precision
+from step_trainer import (
+    EVALUATIONS,
+    FinetunePlan,
+    Model,
+    Prediction,
+    RunSettings,
+    choose_precision,
+    store_dev_sources,
+)
 
 _log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from typing import Any, NoReturn, cast
 import torch
 
 from step_datagen import StepError
-from step_datagen.console.command import show_logs
-from step_datagen.storage.lock import FolderBusy
+from step_datagen.console import show_logs
+from step_datagen.storage import FolderBusy
 from step_eval.runs.folders import GridFolder
 from step_eval.runs.records import describe_overlap, read_record
 from step_eval.runs.run import Run

@@ -9,8 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from step_datagen import StepError
-from step_datagen.storage.paths import cache_folder
-from step_datagen.storage.text_files import decode, read_text
+from step_datagen.storage import cache_folder, decode, read_text
 
 ORIGIN = "https://raw.githubusercontent.com"
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from step_datagen.console.setting_types import Count, Precision, Preset, all_optional, flag
+from step_datagen.console import Count, Precision, Preset, all_optional, flag
 from step_eval.metrics import METRIC_CHOICES
 from step_trainer import FinetunePlan
 

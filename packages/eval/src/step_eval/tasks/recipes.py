@@ -5,13 +5,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
-from step_datagen.batches.pairs import adds_much
-from step_datagen.formats.model_card import ModelCard
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
 from step_eval.tasks.splits import Example
-from step_trainer import FinetunePlan, FinetuneSettings, plan_finetuning
-from step_trainer.finetuning_recipe import usual_recipe
+from step_trainer import (
+    FinetunePlan,
+    FinetuneSettings,
+    ModelCard,
+    adds_much,
+    plan_finetuning,
+    usual_recipe,
+)
 
 # The paper's 80 epochs are for 100 pairs. More pairs get as many steps, down to this many epochs.
 _PAIRS_IN_ALL, _FEWEST_EPOCHS = 8000, 10

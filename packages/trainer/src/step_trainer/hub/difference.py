@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from step_datagen import StepError
-from step_datagen.formats.model_folder import DIFFERENCE_FILE, Base, read_base
+from step_trainer.formats.model_folder import DIFFERENCE_FILE, Base, read_base
 from step_trainer.hub.names import locate
 from step_trainer.model import fingerprint_of
 

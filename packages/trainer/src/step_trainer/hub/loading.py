@@ -13,18 +13,18 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from step_datagen import StepError, TextCodec, TextEncoder
-from step_datagen.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
-from step_datagen.formats.model_folder import (
+from step_datagen import StepError, TextEncoder
+from step_datagen.storage import Damaged, require_checksums
+from step_trainer.data.text_codec import TextCodec
+from step_trainer.formats.checkpoint_folder import CARD_FILE, resume_points
+from step_trainer.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
+from step_trainer.formats.model_folder import (
     read_base,
     require_fitting_tokenizer,
     require_model_folder,
 )
-from step_datagen.formats.t5_config import read_t5_config
-from step_datagen.storage.checkpoint_folder import CARD_FILE, resume_points
-from step_datagen.storage.checksums import require_checksums
-from step_datagen.storage.stored_json import Damaged
-from step_datagen.tokens.model_files import find_files, load_with_files
+from step_trainer.formats.t5_config import read_t5_config
+from step_trainer.formats.tokenizer_files import find_files, load_with_files
 from step_trainer.hardware import choose_device, reporting_out_of_memory
 from step_trainer.hub.difference import add_difference, tokenizer_name
 from step_trainer.hub.names import BUNDLED, locate, read_card

@@ -10,15 +10,15 @@ from torch import Tensor
 from transformers.utils.hub import cached_file
 
 from step_datagen import StepError
-from step_datagen.formats.model_card import Origin
-from step_datagen.formats.model_folder import (
+from step_trainer.formats.model_card import Origin
+from step_trainer.formats.model_folder import (
     loading_failure,
     refuse_step_model_on_hub,
     require_usable_config,
     share_token_ids,
 )
-from step_datagen.formats.published_layout import is_published
-from step_datagen.tokens.model_files import find_files
+from step_trainer.formats.published_layout import is_published
+from step_trainer.formats.tokenizer_files import find_files
 from step_trainer.hardware import is_out_of_memory
 from step_trainer.hub import published
 from step_trainer.hub.names import BUNDLED

@@ -7,7 +7,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from step_datagen.formats.published_layout import (
+from step_trainer.formats.published_layout import (
     EXAMPLES,
     NETWORK,
     PREFIX,

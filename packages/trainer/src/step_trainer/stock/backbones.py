@@ -13,9 +13,9 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from step_datagen import EncodedExample
-from step_datagen.batches.cutting import Shape
 from step_trainer.backbone import Backbone, Decoder, Frame, Setup, TrainingPass
-from step_trainer.batches import MicroBatch, collate
+from step_trainer.data.cutting import Shape
+from step_trainer.data.micro_batches import MicroBatch, collate
 from step_trainer.hardware import forked_randomness, without_cudnn_attention
 from step_trainer.stock import decoders, hooks
 from step_trainer.stock.hooks import Inputs

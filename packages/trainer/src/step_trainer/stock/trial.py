@@ -5,7 +5,7 @@ from torch import Tensor
 
 from step_datagen import EncodedExample, StepError
 from step_trainer.backbone import Backbone, Setup
-from step_trainer.batches import collate
+from step_trainer.data.micro_batches import collate
 from step_trainer.hardware import is_out_of_memory
 from step_trainer.stock.backbones import stock_backbone
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from step_datagen.formats.t5_config import T5Config
+from step_trainer.formats.t5_config import T5Config
 
 _SHARED, _OUTPUT = "shared.weight", "lm_head.weight"
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_datagen.decoding.positions import Positions, place_tokens
 from step_trainer.t5.blocks import Source, T5Layers
+from step_trainer.t5.positions import Positions, place_tokens
 from step_trainer.t5.weights import Sublayer, T5Weights
 
 _Where = Positions[Tensor]

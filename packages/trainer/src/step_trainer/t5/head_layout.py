@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_datagen.batches.cutting import rounded_sizes
-from step_trainer.batches import Padding
+from step_trainer.data.cutting import rounded_sizes
+from step_trainer.data.micro_batches import Padding
 from step_trainer.t5 import kernels
 
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from step_datagen.batches.cutting import Shape, rounded_shape
 from step_trainer import hardware
 from step_trainer.backbone import Decoder, Frame, Setup, TrainingPass
-from step_trainer.batches import MicroBatch, Padding
+from step_trainer.data.cutting import Shape, rounded_shape
+from step_trainer.data.micro_batches import MicroBatch, Padding
 from step_trainer.t5 import blocks, kernels
 from step_trainer.t5.decoder import CachedT5Decoder
 from step_trainer.t5.head_layout import HeadLayout, key_mask, rounded

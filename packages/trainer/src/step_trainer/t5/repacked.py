@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_datagen.decoding.shortlist import ShortlistedLogits
-from step_datagen.graphs.sessions import open_session
+from step_datagen.graphs import open_session
 from step_trainer.t5 import kernels, sparse_relu
 from step_trainer.t5.blocks import T5Layers
+from step_trainer.t5.shortlist import ShortlistedLogits
 from step_trainer.t5.weights import Sublayer
 
 _FEW_TOKENS = 48

@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from step_trainer.backbone import Backbone
-from step_trainer.t5.packed import PackedT5
+from step_trainer.analysis import Backbone, PackedT5
 
 AttentionHook = Callable[[int, Tensor], None]
 """Gets each encoder layer's number and its attention weights, [example, head, query, key].

@@ -11,15 +11,23 @@ import torch
 from torch import Tensor
 
 from step_datagen import EncodedExample
-from step_datagen.batches.cutting import Shape, split_to_fit
 from step_eval.heads.probing.hooks import AttentionHook, watching_attention
 from step_eval.heads.probing.masks import NO_MASK, Mask
-from step_trainer import Model, predicting
-from step_trainer.backbone import Decoder
-from step_trainer.batches import MicroBatch
-from step_trainer.hardware import DTYPES, choose_precision, reporting_out_of_memory
-from step_trainer.scoring import ExampleScore, score_examples
-from step_trainer.stock.backbones import StockCausal
+from step_trainer import Model
+from step_trainer.analysis import (
+    DTYPES,
+    Decoder,
+    ExampleScore,
+    MicroBatch,
+    Shape,
+    StockCausal,
+    cache_bytes,
+    choose_precision,
+    greedy,
+    reporting_out_of_memory,
+    score_examples,
+    split_to_fit,
+)
 
 Item = TypeVar("Item")
 Batch = dict[int, EncodedExample]
@@ -54,7 +62,7 @@ class Probe:
     ) -> Iterator[dict[int, Item]]:
         """Batches of numbered items of similar size, without the first `skip` in that order."""
         device, held = self.model.device, sum(weight.nbytes for weight in self.model.parameters())
-        room = predicting.cache_bytes(device, "auto", held + self.backbone.workspace_bytes())
+        room = cache_bytes(device, "auto", held + self.backbone.workspace_bytes())
 
         def lengths(numbered: tuple[int, Item]) -> tuple[int, int]:
             return example_of(numbered[1]).lengths(self.model.prefix_length)
@@ -99,10 +107,10 @@ class Probe:
         with self.hooked(examples, self.masking_hook(batch, mask)) as micro:
             if isinstance(self.backbone, StockCausal):
                 rereading = self.backbone.decoder(micro, 1, max(limits), cached=False)
-                found = predicting.greedy(_KeepingAllRows(rereading), examples, limits)
+                found = greedy(_KeepingAllRows(rereading), examples, limits)
                 return [hypothesis.ids for hypothesis in found]
             decoder = self.backbone.decoder(micro, 1, max(limits))
-        return [hypothesis.ids for hypothesis in predicting.greedy(decoder, examples, limits)]
+        return [hypothesis.ids for hypothesis in greedy(decoder, examples, limits)]
 
     def masking_hook(self, batch: Batch, mask: Mask) -> AttentionHook:
         """The hook that zeroes the masked weights. The others are not renormalised."""

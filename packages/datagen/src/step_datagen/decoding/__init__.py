@@ -1,1 +1,0 @@
-"""The side of decoding that knows only token ids: drafts, and each input's search."""

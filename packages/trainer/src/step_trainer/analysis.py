@@ -1,0 +1,28 @@
+"""What other packages may use to look inside a model: its backbone, batches and scores."""
+
+from step_trainer.backbone import Backbone, Decoder
+from step_trainer.data.cutting import Shape, split_to_fit
+from step_trainer.data.micro_batches import MicroBatch
+from step_trainer.decoding.predicting import cache_bytes, decoding_batches, greedy
+from step_trainer.hardware import DTYPES, choose_precision, reporting_out_of_memory
+from step_trainer.scoring import ExampleScore, score_examples
+from step_trainer.stock.backbones import StockCausal
+from step_trainer.t5.packed import PackedT5
+
+__all__ = [
+    "DTYPES",
+    "Backbone",
+    "Decoder",
+    "ExampleScore",
+    "MicroBatch",
+    "PackedT5",
+    "Shape",
+    "StockCausal",
+    "cache_bytes",
+    "choose_precision",
+    "decoding_batches",
+    "greedy",
+    "reporting_out_of_memory",
+    "score_examples",
+    "split_to_fit",
+]

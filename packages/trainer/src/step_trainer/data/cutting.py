@@ -1,0 +1,86 @@
+"""Cutting examples by their lengths into batches that fit: for training, scoring and decoding."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from step_datagen import EncodedExample
+
+Item = TypeVar("Item")
+
+
+class Shape(NamedTuple):
+    """What the cost of a micro-batch depends on. A source includes its prefix."""
+
+    examples: int = 0
+    source_tokens: int = 0
+    target_tokens: int = 0
+    longest_source: int = 0
+    longest_target: int = 0
+    real_pairs: int = 0
+    longest: int = 0
+    """Of source and target together."""
+
+    def plus(self, source: int, target: int) -> "Shape":
+        return Shape(
+            self.examples + 1,
+            self.source_tokens + source,
+            self.target_tokens + target,
+            max(self.longest_source, source),
+            max(self.longest_target, target),
+            self.real_pairs + attention_pairs(source, target),
+            max(self.longest, source + target),
+        )
+
+    @property
+    def padded_pairs(self) -> int:
+        return (
+            self.examples * attention_pairs(self.longest_source, self.longest_target)
+            - self.real_pairs
+        )
+
+
+def split_to_fit(
+    items: Iterable[Item], lengths: Callable[[Item], tuple[int, int]], fits: Callable[[Shape], bool]
+) -> Iterator[tuple[list[Item], Shape]]:
+    """Cut `items`, in their order, into the longest runs that fit. A run has at least one item.
+
+    `lengths` gives an item's source and target positions. Sort by them first, to spare padding.
+    """
+    run: list[Item] = []
+    shape = Shape()
+    for item in items:
+        if run and not fits(shape.plus(*lengths(item))):
+            yield run, shape
+            run, shape = [], Shape()
+        run.append(item)
+        shape = shape.plus(*lengths(item))
+    if run:
+        yield run, shape
+
+
+def attention_pairs(source: int, target: int) -> int:
+    """Query-key pairs in one head of the encoder's, the decoder's and the cross attention."""
+    return source * source + target * (target + source)
+
+
+def example_of_lengths(source: int, target: int) -> EncodedExample:
+    """A stand-in that costs as much memory as any example of these lengths."""
+    return EncodedExample((), [0] * source, [0] * target)
+
+
+def rounded_shape(shape: Shape) -> Shape:
+    """The shape with the fillers that bring it to `rounded_sizes`."""
+    examples, *source = rounded_sizes(shape.examples, shape.source_tokens, shape.longest_source)
+    _, *target = rounded_sizes(shape.examples, shape.target_tokens, shape.longest_target)
+    return Shape(examples, source[0], target[0], source[1], target[1], *shape[5:])
+
+
+def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:
+    """One of the few sizes that `--compile` and AMX run, with a filler sequence and token."""
+    return _round_up(sequences + 1, 2), _round_up(tokens + 1, 64), _round_up(longest, 16)
+
+
+def _round_up(size: int, least_step: int) -> int:
+    """There are four sizes for each doubling, so at most a fifth of a large one is filler."""
+    step = max(least_step, 1 << max(0, size.bit_length() - 3))
+    return -(-size // step) * step

@@ -1,0 +1,124 @@
+"""Users' texts as ids, and the pairs of fine-tuning as batches and as a dev set."""
+
+import hashlib
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from step_datagen import EncodedExample, Pair, StepError, same_text
+from step_datagen.storage import ShuffledShards
+from step_trainer.data.sources import BatchSource, StoredSource
+from step_trainer.data.text_codec import TextCodec
+
+Pairs = Sequence[tuple[str, str] | Pair]
+
+_LONGEST_TEXT = 4096
+"""In tokens. Attention's memory grows with the square of this."""
+_MANY_ESCAPES = 0.05
+_MANY_NEW_WORDS = 0.4
+_WORD = re.compile(r"\w+|\S")
+
+log = logging.getLogger(__name__)
+
+
+class EncodedPairs:
+    """Pairs with one example for each reference. `encode` takes a text and its place."""
+
+    def __init__(self, pairs: Pairs, name: str, encode: Callable[[str, str], list[int]]) -> None:
+        self.pairs = _as_records(pairs, name)
+        self.inputs: list[EncodedExample] = []
+        """One for each pair, without a target."""
+        self.examples: list[EncodedExample] = []
+        self.places: list[str] = []
+        """Of each example."""
+        for source, references, place in self.pairs:
+            self.inputs.append(EncodedExample((), encode(source, f"the source of {place}")))
+            for target in references:
+                target_ids = encode(target, f"the target of {place}")
+                self.examples.append(self.inputs[-1]._replace(target_ids=target_ids))
+                self.places.append(place)
+
+    @property
+    def fingerprint(self) -> str:
+        """A short hash of the examples' ids."""
+        ids = [(e.rule_ids, e.source_ids, e.target_ids) for e in self.examples]
+        return hashlib.sha256(msgspec.msgpack.encode(ids)).hexdigest()[:16]
+
+    @property
+    def longest(self) -> tuple[int, int]:
+        sources, targets = zip(*(example.lengths() for example in self.examples), strict=True)
+        return max(sources), max(targets)
+
+    @property
+    def adds_much(self) -> bool:
+        return adds_much((pair.source, text) for pair in self.pairs for text in pair.references)
+
+    def source(self, batch_size: int, seed: int) -> BatchSource:
+        order = ShuffledShards([len(self.examples)], lambda _: self.examples, batch_size, [seed])
+        return StoredSource(order, self.longest, self.fingerprint)
+
+    def exact_match(self, outputs: Iterable[str]) -> float:
+        """The percentage of outputs, one for each pair, that are one of its references."""
+        right = sum(
+            any(same_text(reference, output) for reference in pair.references)
+            for pair, output in zip(self.pairs, outputs, strict=True)
+        )
+        return 100 * right / len(self.pairs)
+
+    def note_overlap(self, train: "EncodedPairs") -> str:
+        """Warn if these dev pairs share sources with `train`. Returns a note for their score."""
+        trained = {tuple(pair.source.split()) for pair in train.pairs}
+        count = sum(tuple(pair.source.split()) in trained for pair in self.pairs)
+        if not count:
+            return ""
+        note = f"{count} of {len(self.pairs)} dev sources are in"
+        log.warning("Warning: %s the training pairs, so dev scores are too high.", note)
+        return f" ({note} training)"
+
+
+def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
+    """Whether much of the targets is not in their sources, as in a parse or a translation."""
+    new = total = 0
+    for source, target in pairs:
+        known, words = set(_WORD.findall(source.lower())), _WORD.findall(target.lower())
+        new, total = new + sum(word not in known for word in words), total + len(words)
+    return new > _MANY_NEW_WORDS * total
+
+
+def encode_text(codec: TextCodec, text: str, place: str, escaped: str) -> list[int]:
+    """The ids for a model that was trained on these `escaped` characters.
+
+    A text that is too long is refused, and named by `place`.
+    """
+    # Odd spacing would only confuse a model that was never trained on any.
+    text = codec.plain_spaces(text, kept=escaped)
+    if len(text) > 64 * _LONGEST_TEXT or len(ids := codec.encode(text)) > _LONGEST_TEXT:
+        raise StepError(
+            f"{place} has more than {_LONGEST_TEXT} tokens ({text[:40]!r}...). Split it up."
+        )
+    return ids
+
+
+def escaped_in(pairs: Pairs, codec: TextCodec) -> set[str]:
+    """The characters that are written as numbers. It logs them, since each costs several tokens."""
+    texts = [text for pair in _as_records(pairs, "") for text in (pair.source, *pair.references)]
+    escaped = Counter("".join(map(codec.escaped_characters, texts)))
+    shown = ", ".join(f"{character!r} ({count})" for character, count in escaped.most_common(8))
+    if escaped:
+        log.info("characters that the tokenizer lacks are written as numbers, most often %s", shown)
+    if sum(n for c, n in escaped.items() if c.isalpha()) > _MANY_ESCAPES * sum(map(len, texts)):
+        log.warning(
+            "Warning: the tokenizer lacks many letters of this text. A model that knows the "
+            "script, such as google/mt5-base, will learn far better."
+        )
+    return set(escaped)
+
+
+def _as_records(pairs: Pairs, name: str) -> list[Pair]:
+    return [
+        pair if isinstance(pair, Pair) else Pair(pair[0], (pair[1],), f"{name} pair {number}")
+        for number, pair in enumerate(pairs, 1)
+    ]

@@ -1,0 +1,155 @@
+"""The data of one objective of pre-training: stored instances, or trees to transform."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from step_datagen import (
+    EncodedExample,
+    GenerateSettings,
+    Instances,
+    RuleIds,
+    Sentences,
+    StepError,
+    TextEncoder,
+    split_of,
+)
+from step_datagen.storage import Paths, lock, one_or_many
+from step_trainer.data.sources import BatchSource, example_of, shard_source
+from step_trainer.data.tree_source import TreeSource
+from step_trainer.formats.checkpoint_folder import TREES_FOLDER, TREES_LOCK, CheckpointFolder
+from step_trainer.formats.model_card import ModelCard
+from treeops import Operation
+
+_PREFIX_SAMPLE = 512
+
+
+class Sampling(NamedTuple):
+    batch_sizes: Mapping[str, int]
+    """For each objective that the run can take."""
+    seed: int
+    dev_size: int
+    earlier_held_out: float | None
+    """The share of a model that was pre-trained before."""
+    edit_share: float = 0.0
+
+    def held_out(self, share: float) -> float:
+        """A smaller share's dev and test lie within a larger one's, whose rest was trained on."""
+        return share if self.earlier_held_out is None else min(share, self.earlier_held_out)
+
+
+class PretrainingData(NamedTuple):
+    objective: Literal["step", "simple-step", "dep-parse"]
+    source: BatchSource
+    dev: list[EncodedExample]
+    dialect: str | None
+    held_out: float
+    relations: tuple[str, ...]
+    operations: tuple[Operation, ...]
+    prefix_sample: tuple[RuleIds, ...]
+    """The rules of some training instances."""
+    tag_patterns: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
+
+    def noted_in(self, card: ModelCard) -> ModelCard:
+        """The card of a model that is now pre-trained on this data."""
+        return replace(
+            card,
+            kind=self.objective,
+            finetuned=False,
+            epoch=None,
+            dialect=self.dialect,
+            held_out=self.held_out,
+            longest_target=self.source.longest[1],
+            relations=self.relations,
+            operations=self.operations,
+            tag_patterns=self.tag_patterns,
+            edits=self.edits,
+            prefix_sample=self.prefix_sample,
+            draft_rules=(),
+        )
+
+
+def open_instances(
+    folder: str | os.PathLike[str], flag: str, objectives: Sequence[str], tokenizer: TextEncoder
+) -> Instances:
+    """The instances that `flag` names, once they are known to suit the model of `tokenizer`."""
+    instances = Instances(folder)
+    if instances.objective not in objectives:
+        raise StepError(
+            f"{flag} {os.fspath(folder)} holds {instances.objective} instances, and must hold "
+            f"{' or '.join(objectives)}. See step-datagen generate --objective."
+        )
+    if not instances.count("train"):
+        raise StepError(f"{flag} {os.fspath(folder)} has no training instances")
+    require_tokenizer(instances, tokenizer)
+    return instances
+
+
+def require_tokenizer(instances: Instances, tokenizer: TextEncoder) -> None:
+    """Refuse data that was made with another tokenizer, and end the rest as this one does."""
+    if instances.tokenizer_fingerprint != tokenizer.fingerprint:
+        raise StepError(
+            f"the {instances.objective} data was made with the tokenizer of "
+            f"{instances.tokenizer_name}, and the model has another. Generate the data again, "
+            "with --tokenizer naming the model."
+        )
+    instances.eos_id = tokenizer.eos_id
+
+
+def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> PretrainingData:
+    """The instances of `--data`."""
+    if sampling.edit_share:
+        raise StepError("--edit-share needs the trees. Give --trees in place of --data.")
+    data = open_instances(folder, "--data", list(sampling.batch_sizes), tokenizer)
+    assert data.objective != "denoise"
+    source = shard_source(data, sampling.batch_sizes[data.objective], (sampling.seed, 0))
+    held_out = sampling.held_out(data.held_out)
+    dev = []
+    for instance in data.sample("dev", sampling.dev_size):
+        task = tokenizer.decode(instance.source_ids[: instance.task_length])
+        if split_of([instance.source.removeprefix(task)], held_out) == "dev":
+            dev.append(example_of(instance))
+    first = (e for step in range(source.steps_per_epoch) for e in source.batch(step + 1))
+    sample = _rules_of(list(islice(first, _PREFIX_SAMPLE)))
+    return PretrainingData(
+        data.objective, source, dev, data.dialect, held_out, data.relations, data.operations, sample
+    )
+
+
+def open_trees(
+    inputs: Paths,
+    settings: GenerateSettings,
+    tokenizer: TextEncoder,
+    sampling: Sampling,
+    run: CheckpointFolder,
+) -> PretrainingData:
+    """The trees of `--trees`, to be transformed on the fly. Files are parsed into `run`."""
+    if "-" in (inputs := one_or_many(inputs)):
+        raise StepError(
+            "--trees cannot read standard input, since resuming reads the data again. Store it "
+            "with `step-datagen parse - --out DIR`, and give --trees DIR."
+        )
+    if sampling.edit_share and settings.objective != "step":
+        raise StepError(f"--edit-share needs the objective step: {settings.objective} has no rules")
+    # Under torchrun one process parses, and the others then find the trees.
+    with lock(run.work, TREES_LOCK, run.path, wait=True):
+        data = Sentences(inputs, settings, run.path / TREES_FOLDER, tokenizer, out=run.path)
+    if not sum(data.shard_counts("train")):
+        skipped = ", ".join(f"{n:,} ({why})" for why, n in data.counts.skipped.items())
+        raise StepError(f"--trees has no sentence to train on. Skipped: {skipped or 'none'}")
+    objective, dialect = settings.objective, settings.dialect
+    assert objective != "denoise"
+    source = TreeSource(data, sampling.batch_sizes[objective], sampling.seed, sampling.edit_share)
+    held_out = sampling.held_out(settings.held_out)
+    dev = source.sample("dev", sampling.dev_size, held_out)
+    sample = _rules_of(source.sample("train", _PREFIX_SAMPLE, held_out))
+    rules = data.relations, data.operations, sample, source.tag_patterns, source.edits
+    return PretrainingData(objective, source, dev, dialect, held_out, *rules)
+
+
+def _rules_of(examples: Sequence[EncodedExample]) -> tuple[RuleIds, ...]:
+    return tuple(tuple(example.rule_ids) for example in examples if example.rule_ids)

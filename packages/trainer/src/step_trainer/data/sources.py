@@ -1,0 +1,47 @@
+"""Sources of batches: what the training loop needs of its data."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from step_datagen import EncodedExample, Instance, Instances
+from step_datagen.storage import ShuffledShards
+
+
+class BatchSource(Protocol):
+    batch_size: int
+    steps_per_epoch: int
+    longest: tuple[int, int]
+    """The most source positions and the most target positions of any example."""
+    fingerprint: str
+    """Identifies the data, so that a run resumes only on the same."""
+
+    def batch(self, step: int) -> list[EncodedExample]:
+        """The examples of a step, counted from 1."""
+        ...
+
+
+class StoredSource:
+    """A `BatchSource` of instances or pairs that were made beforehand."""
+
+    def __init__(
+        self, order: ShuffledShards[Any], longest: tuple[int, int], fingerprint: str
+    ) -> None:
+        self._order, self.longest, self.fingerprint = order, longest, fingerprint
+        self.batch_size, self.steps_per_epoch = order.batch_size, order.steps_per_epoch
+
+    def batch(self, step: int) -> list[EncodedExample]:
+        return list(map(example_of, self._order.batch(step)))
+
+
+def shard_source(instances: Instances, batch_size: int, seed: Sequence[int]) -> BatchSource:
+    """The training split of a folder that `generate` wrote."""
+    read_shard = partial(instances.read_shard, split="train")
+    order = ShuffledShards(instances.shard_counts("train"), read_shard, batch_size, seed)
+    longest = instances.longest_source, instances.longest_target
+    return StoredSource(order, longest, instances.fingerprint)
+
+
+def example_of(instance: Instance | EncodedExample) -> EncodedExample:
+    """The ids of an instance, without its texts."""
+    return EncodedExample(instance.rule_ids, instance.source_ids, instance.target_ids)

@@ -1,0 +1,105 @@
+"""Greedy and beam decoding for any backbone. Inputs that have finished leave the batch."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from step_datagen import EncodedExample
+from step_trainer.backbone import Backbone, Decoder, DraftReader
+from step_trainer.data.cutting import Shape, split_to_fit
+from step_trainer.decoding.drafts import Drafter
+from step_trainer.decoding.searches import BeamSearch, GreedySearch, Hypothesis
+from step_trainer.hardware import tensor_memory
+
+# Dropping rows copies the cache, so it waits until this share of them has finished.
+_FINISHED_SHARE = 0.125
+_MOST_ROWS = {"cpu": 128, "cuda": 1024}
+# An estimate for a GPU, whose pass is over sooner than the host has drafted for more.
+_MOST_DRAFTING_ROWS = {"cpu": 128, "cuda": 32}
+_CPU_CACHE_BYTES = 2e9
+
+
+def cache_bytes(device: torch.device, preset: str, held_bytes: int) -> float:
+    """The memory for one batch's cache, beside the `held_bytes` of weights and gradients."""
+    if (memory := tensor_memory(device, preset)) is None:
+        return _CPU_CACHE_BYTES
+    # Dropping finished rows holds the cache twice for a moment.
+    return (memory - held_bytes) / 3
+
+
+def decoding_batches(
+    backbone: Backbone,
+    device: torch.device,
+    lengths: Sequence[tuple[int, int]],
+    beams: int,
+    room: float,
+) -> Iterator[list[int]]:
+    """The inputs' indices, longest first, in batches whose cache fits even if none stops early.
+
+    `lengths` has each input's source positions and its length limit.
+    """
+
+    def fits(shape: Shape) -> bool:
+        few_enough = shape.examples * beams <= _MOST_ROWS[device.type]
+        return few_enough and backbone.decoding_bytes(shape, beams) <= room
+
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    return (batch for batch, _ in split_to_fit(order, lengths.__getitem__, fits))
+
+
+def greedy(
+    decoder: Decoder,
+    inputs: Sequence[EncodedExample],
+    limits: Sequence[int],
+    drafter: Drafter | None = None,
+) -> list[Hypothesis]:
+    """Each input's most likely token at each position, up to its limit."""
+    searches = batch = [
+        GreedySearch(example.source_ids, limit, start, decoder.eos_id)
+        for example, limit, start in zip(inputs, limits, decoder.start.tolist(), strict=True)
+    ]
+    reader = decoder if isinstance(decoder, DraftReader) else None
+    most_drafting = _MOST_DRAFTING_ROWS[decoder.start.device.type] if reader else 0
+    while True:
+        drafting = drafter if len(batch) <= most_drafting else None
+        proposals = [search.propose(len(batch), drafting) for search in batch]
+        if reader:
+            logits = reader.read(proposals, [len(search.ids) for search in batch])
+        else:
+            logits = decoder.step(decoder.start.new_tensor([search.newest for search in batch]))
+            logits = logits[[not search.finished for search in batch]]
+        log_probabilities, best = logits.log_softmax(-1, dtype=torch.float32).max(-1)
+        choices = zip(best.tolist(), log_probabilities.tolist(), strict=True)
+        for search in batch:
+            search.advance(choices)
+        active = [row for row, search in enumerate(batch) if not search.finished]
+        if not active:
+            return [Hypothesis(search.ids, search.log_probability) for search in searches]
+        if len(active) <= (1 - _FINISHED_SHARE) * len(batch):
+            rows = decoder.start.new_tensor(active)
+            decoder.keep(rows, rows)
+            batch = [batch[row] for row in active]
+
+
+def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[Hypothesis]]:
+    """Each input's outputs under beam search, up to its limit, the best first."""
+    searches = active = [BeamSearch(beams, n, decoder.eos_id, decoder.forced) for n in limits]
+    tokens = decoder.start
+    while True:
+        totals = decoder.step(tokens).log_softmax(-1, dtype=torch.float32)
+        totals += totals.new_tensor([[h.log_probability] for s in active for h in s.running])
+        vocabulary = totals.shape[1]
+        # Each beam has one way to end, so among twice as many candidates enough go on.
+        best = totals.view(len(active), -1).topk(2 * beams)
+        kept, rows = [], []
+        for n, search in enumerate(active):
+            choices = [divmod(index, vocabulary) for index in best.indices[n].tolist()]
+            if parents := search.advance(best.values[n].tolist(), choices):
+                kept.append(n)
+                rows += [n * beams + parent for parent in parents]
+        if not kept:
+            return [search.ended for search in searches]
+        inputs = tokens.new_tensor(kept) if len(kept) < len(active) else None
+        decoder.keep(tokens.new_tensor(rows), inputs)
+        active = [active[n] for n in kept]
+        tokens = tokens.new_tensor([h.ids[-1] for search in active for h in search.running])

@@ -1,0 +1,25 @@
+"""The settings of decoding."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from step_datagen.console import Precision, flag
+
+
+class DecodeSettings(Struct, frozen=True, kw_only=True):
+    """How `predict` searches for an output."""
+
+    beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
+    n_best: Annotated[
+        Annotated[int, Meta(ge=1, le=64)] | None,
+        flag("list so many outputs with their probabilities, as JSON; it takes as many beams"),
+    ] = None
+    max_tokens: Annotated[
+        Annotated[int, Meta(ge=1, le=16384)] | None,
+        flag(
+            "longest output (default: the most of 256, twice the input and twice "
+            "the longest training target)"
+        ),
+    ] = None
+    precision: Annotated[Precision, flag("in bf16 an output can depend on its batch")] = "fp32"

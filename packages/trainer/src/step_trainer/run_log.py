@@ -1,0 +1,143 @@
+"""Where a run's figures go: metrics.jsonl, held_out.jsonl, the log, a tracker and TensorBoard."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import msgspec
+
+from step_datagen import EncodedExample
+from step_datagen.console import Interval
+from step_trainer.data.cutting import Shape
+
+STEPS_FILE, HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
+_SCORES = {"loss", "exact_match"}
+
+Row = dict[str, Any]
+Track = Callable[[dict[str, float], int], object]
+"""Gets figures by their names, and their step. `wandb.log` and `mlflow.log_metrics` are such."""
+
+log = logging.getLogger(__name__)
+
+
+class RunLog:
+    def __init__(self, track: Track | None) -> None:
+        self._track = track
+        self._folder: Path | None = None
+        self._board: Any = None
+        self._clock = self._waited = 0.0
+        self.scores: dict[str, float] = {}
+        """The newest held-out scores."""
+
+    def open_files(self, folder: Path, done: int, unevaluated: bool, board: Any) -> None:
+        """Write to `folder` too, and forget what a killed run wrote there after step `done`."""
+        self._folder, self._board = folder, board
+        evaluated = done - unevaluated if done else -1
+        _keep_rows_while(folder / STEPS_FILE, lambda row: row["step"] <= done)
+        _keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= evaluated)
+
+    @contextmanager
+    def waiting_for_data(self) -> Iterator[None]:
+        """A step's time starts with this."""
+        self._clock = time.perf_counter()
+        yield
+        self._waited = time.perf_counter() - self._clock
+
+    def cost_of_step(
+        self, examples: Sequence[EncodedExample], shapes: Sequence[Shape], tuned_prefix: int
+    ) -> Row:
+        """That of the optimizer step which has just ended. The next one's time starts."""
+        now = time.perf_counter()
+        slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
+        filled = sum(s.source_tokens + s.target_tokens for s in shapes)
+        row = {
+            "instances": len(examples),
+            "seconds": now - self._clock,
+            "tokens": sum(sum(example.lengths(tuned_prefix)) for example in examples),
+            "micro_batches": len(shapes),
+            "padding": round(1 - filled / slots, 4) if slots else 0.0,
+            "data_wait": round(self._waited, 6),
+        }
+        self._clock, self._waited = now, 0.0
+        return row
+
+    def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
+        self.write(HELD_OUT_FILE, step, objective, scores)
+        self.scores |= {f"dev {n} ({objective})": scores[n] for n in _SCORES & scores.keys()}
+        shown = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
+        log.info(f"step {step} | held-out {objective}: {shown}")
+
+    def write(self, name: str, step: int, objective: str, row: Mapping[str, float]) -> None:
+        if self._folder:
+            line = msgspec.json.encode({"step": step, "objective": objective, **row})
+            with open(self._folder / name, "ab") as file:
+                file.write(line + b"\n")
+        if self._track:
+            group = objective if name == STEPS_FILE else f"held_out/{objective}"
+            self._track({f"{group}/{key}": value for key, value in row.items()}, step)
+        if self._board:
+            for key, value in row.items():
+                self._board.add_scalar(f"{Path(name).stem}/{objective}/{key}", value, step)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+
+class StepProgress:
+    """The line in which training shows its loss, its speed and the time left."""
+
+    def __init__(self, steps: int) -> None:
+        self._steps, self._interval = steps, Interval()
+        self._unshown: dict[str, list[Row]] = {}
+        self._step_times: deque[tuple[int, float]] = deque(maxlen=200)
+
+    def add(self, step: int, loss_name: str, row: Row) -> None:
+        """Count an optimizer step, given as its row of metrics.jsonl."""
+        self._unshown.setdefault(loss_name, []).append(row)
+        if not self._step_times:
+            self._step_times.append((step - 1, time.monotonic() - row["seconds"]))
+
+    def show_if_due(self, step: int) -> None:
+        self._step_times.append((step, now := time.monotonic()))
+        if not (self._interval.due() or step in (1, self._steps)):
+            return
+        first, start = self._step_times[0]
+        losses = (f"{n} {mean(r['loss'] for r in rows):.4f}" for n, rows in self._unshown.items())
+        rows = [row for unshown in self._unshown.values() for row in unshown]
+        seconds = sum(row["seconds"] for row in rows)
+        left = (self._steps - step) * (now - start) / (step - first)
+        log.info(
+            f"step {step}/{self._steps} | loss: {', '.join(losses)} | "
+            f"{sum(row['tokens'] for row in rows) / seconds:,.0f} tokens/s | "
+            f"attention padding {mean(row['padding'] for row in rows):.0%} | "
+            f"data wait {sum(row['data_wait'] for row in rows) / seconds:.1%} | "
+            f"{timedelta(seconds=round(left))} left"
+        )
+        self._unshown.clear()
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """The rows of a log, up to a line that a kill has cut short."""
+    with open(path, "rb") as file, suppress(msgspec.DecodeError):
+        yield from map(msgspec.json.decode, file)
+
+
+def _keep_rows_while(path: Path, wanted: Callable[[Row], bool]) -> None:
+    """Cut the file, if there is one, before its first row that is not whole or not `wanted`."""
+    if not path.exists():
+        return
+    with open(path, "r+b") as file:
+        size = 0
+        with suppress(msgspec.DecodeError):
+            for line in file:
+                if not (line.endswith(b"\n") and wanted(msgspec.json.decode(line))):
+                    break
+                size += len(line)
+        file.truncate(size)
