@@ -16,12 +16,15 @@ from .objectives.splits import split_of as split_of
 from .objectives.transforming import TreeTransformer as TreeTransformer
 from .pairs.headers import may_be_header as may_be_header
 from .pairs.pair_files import Pair as Pair
+from .pairs.pair_files import SourceRecord as SourceRecord
 from .pairs.pair_files import format_of as format_of
 from .pairs.pair_files import holds_pairs as holds_pairs
 from .pairs.pair_files import merge_references as merge_references
 from .pairs.pair_files import read_pair_records as read_pair_records
 from .pairs.pair_files import read_pairs as read_pairs
+from .pairs.pair_files import read_source_records as read_source_records
 from .pairs.pair_files import read_sources as read_sources
+from .pairs.spreadsheets import write_pairs as write_pairs
 from .pairs.texts import escape_line_breaks as escape_line_breaks
 from .pairs.texts import same_text as same_text
 from .pairs.texts import unescape_line_breaks as unescape_line_breaks

@@ -10,6 +10,7 @@ import msgspec
 from step_datagen.pairs.columns import ColumnChoice, Columns, named_columns, table_columns
 from step_datagen.pairs.headers import is_header, name_of, names_part_of_a_source
 from step_datagen.pairs.records import PlacedRecords
+from step_datagen.pairs.spreadsheets import MARK_COLUMN, without_marks
 from step_datagen.pairs.tables import Row, Unreadable
 from step_datagen.pairs.texts import trimmed
 
@@ -21,8 +22,10 @@ class Entry(NamedTuple):
     place: str
     source: str
     references: tuple[str, ...]
+    others: dict[str, Any]
+    """The values of the other columns, by their names."""
     unused: list[str]
-    """The names of the other columns that hold something."""
+    """The names of those that hold something, of which nothing was read."""
 
 
 def table_entries(rows: list[Row], asked: ColumnChoice) -> Iterator[Entry]:
@@ -40,15 +43,22 @@ def table_entries(rows: list[Row], asked: ColumnChoice) -> Iterator[Entry]:
                 f"{len(row.cells)} cells, where the first row has {width}. "
                 "Put a cell that holds the separator in quotes.",
             )
-        values = [*(row.values or row.cells), *[""] * (max(columns.used) + 1 - len(row.cells))]
+        missing = max(width, max(columns.used) + 1) - len(row.cells)
+        values = [*(row.values or row.cells), *[""] * missing]
         if not row.values and _FORMULA_ERRORS & {values[column] for column in columns.used}:
             raise Unreadable(
                 row.place,
                 "a cell holds a spreadsheet's formula error, so its text was taken for a formula. "
                 "Format the column as text and enter it again.",
             )
-        unused = [names[n] for n in row.filled if names and n not in columns.used]
-        yield _entry(row.place, names, values, columns, unused, asked)
+        if MARK_COLUMN in names and not row.values:
+            values = without_marks(names, values)
+        others = {
+            name: values[column]
+            for column, name in enumerate(names)
+            if column not in columns.used and name != MARK_COLUMN
+        }
+        yield _entry(row.place, names, values, columns, others, asked)
 
 
 def record_entries(
@@ -82,15 +92,17 @@ def _object_entries(records: PlacedRecords, asked: ColumnChoice) -> Iterator[Ent
             wanted = "source and target" if asked.needs_target else "source"
             leaves = [n for n, v in _nested_fields(record) if not isinstance(v, dict)]
             raise Unreadable(place, f"no {wanted} among {', '.join(leaves[:40])}. {asked.cure}.")
-        used = {names[column].partition(".")[0] for column in columns.used}
-        unused = [n for n in record if n.partition(".")[0] not in used and _is_filled(record[n])]
-        yield _entry(place, names, list(fields.values()), columns, unused, asked)
+        used = {names[column] for column in columns.used}
+        others = {name: value for name, value in record.items() if name not in used}
+        yield _entry(place, names, list(fields.values()), columns, others, asked)
     if place and unseen:
         raise Unreadable(place, f"up to here, no record has the column {min(unseen)}")
 
 
 def _is_filled(value: Any) -> bool:
-    return len(value) > 0 if _is_list(value) or isinstance(value, str) else value is not None
+    if isinstance(value, str):
+        return bool(value.strip())
+    return len(value) > 0 if _is_list(value) else value is not None
 
 
 def _entry(
@@ -98,9 +110,12 @@ def _entry(
     names: Sequence[str],
     values: Sequence[Any],
     columns: Columns,
-    unused: list[str],
+    others: dict[str, Any],
     asked: ColumnChoice,
 ) -> Entry:
+    # Of a nested name such as `pair.en`, the column `pair` is in use.
+    in_use = {names[column].partition(".")[0] for column in columns.used} if names else set()
+    unused = [name for name, value in others.items() if name not in in_use and _is_filled(value)]
     if not asked.sources and (part := next(filter(names_part_of_a_source, unused), None)):
         source = names[columns.sources[0]]
         raise Unreadable(
@@ -116,12 +131,12 @@ def _entry(
         )
     source = " ".join(filter(None, (_text_of(values[column], place) for column in columns.sources)))
     if columns.target is None:
-        return Entry(place, source, (), unused)
+        return Entry(place, source, (), others, unused)
     references = _references_of(values[columns.target], place)
     if not source or not references:
         missing = "target" if source else "source"
         raise Unreadable(place, f"the {missing} is missing. Fill it in, or delete the row.")
-    return Entry(place, source, references, unused)
+    return Entry(place, source, references, others, unused)
 
 
 def _text_of(value: Any, place: str) -> str:

@@ -38,6 +38,15 @@ class Pair(NamedTuple):
     """As in `train.tsv, line 3`."""
 
 
+class SourceRecord(NamedTuple):
+    place: str
+    """As in `line 3`."""
+    source: str
+    others: dict[str, Any]
+    """The record's other keys, or the other columns of a table with a header, in their order.
+    `msgspec.json.encode` writes their values as the file has them."""
+
+
 def read_pairs(
     path: str | os.PathLike[str] | Iterable[Any], pair_format: PairFormat = PairFormat()
 ) -> list[tuple[str, str]]:
@@ -93,7 +102,15 @@ def holds_pairs(path: str | os.PathLike[str]) -> bool:
 def read_sources(
     lines: Iterable[str], file: str, file_format: str, pair_format: PairFormat
 ) -> Iterator[tuple[str, str]]:
-    """The place and the source of each row that `read_pair_records` would give, as they come.
+    """The place and the source of each of `read_source_records`."""
+    for record in read_source_records(lines, file, file_format, pair_format):
+        yield record.place, record.source
+
+
+def read_source_records(
+    lines: Iterable[str], file: str, file_format: str, pair_format: PairFormat
+) -> Iterator[SourceRecord]:
+    """The source and the other columns of each row, as they come.
 
     Targets may be absent. `lines` are those of `file`, unless it is Parquet.
     """
@@ -102,7 +119,7 @@ def read_sources(
         for number, entry in enumerate(_entries(file, lines, file_format, asked, pair_format)):
             if number == 0:
                 _report_unused([entry], name, asked)
-            yield entry.place, entry.source
+            yield SourceRecord(entry.place, entry.source, entry.others)
 
 
 def format_of(name: str) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from step_datagen.pairs.headers import is_header, name_of
+from step_datagen.pairs.spreadsheets import MARK_COLUMN
 
 _AS_IN_PROSE = {",": re.compile(r'[^",]*(?:, |\d,\d{3})'), ";": re.compile(r'[^";]*; ')}
 
@@ -80,6 +81,8 @@ def _tab_rows(text: str, quotes: str) -> list[Row]:
         quoted = _quoted_rows(text, "\t")
     except Unreadable:
         return literal
+    if MARK_COLUMN in literal[0].cells:  # `write_pairs` wrote it.
+        return quoted
     uneven = not _is_regular(literal)
     inner_quotes = any('"' in cell and not cell.startswith('"') for _, cell in cells)
     if not uneven and (inner_quotes or not _is_regular(quoted)):
