@@ -14,7 +14,7 @@ from step_datagen import EncodedExample, StepError
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.edit_tags import EditTags
 from step_trainer.formats.checkpoint_folder import pin_lora_base
-from step_trainer.formats.model_card import Adapters
+from step_trainer.formats.model_card import Adapters, ModelCard
 from step_trainer.hardware import choose_device
 from step_trainer.hub.loading import keep_end_of_sequence, load
 from step_trainer.hub.names import locate
@@ -148,6 +148,22 @@ def start_tagger(model: Model, examples: Sequence[EncodedExample], loss_weight: 
         model.tagger = Tagger(tags, loss_weight, model.network.config.d_model, model.device)
 
 
+def blend_for_finetuning(model: Model, share: float, folder: TrainingFolder | None) -> float:
+    """Blend a model that is only pre-trained, and return the share that it has kept."""
+    if model.card.kind == "plain" or model.card.finetuned:
+        share = 1.0
+    if share < 1:
+        try:
+            blend_with_origin(model, share)
+            log.info("blended with its base, keeping %g of pre-training's change", share)
+        except StepError:
+            # A run that is resumed takes its weights from a checkpoint.
+            if not (folder and folder.has_progress()):
+                raise
+    model.card = _without_local_origin(model.card)
+    return share
+
+
 @torch.no_grad()
 def blend_with_origin(model: Model, share: float) -> None:
     """Keep this share of all that pre-training changed, in the weights or through LoRA.
@@ -155,12 +171,28 @@ def blend_with_origin(model: Model, share: float) -> None:
     A pre-trained network has partly forgotten its base. See Choshen et al. (2022) on fusing
     fine-tuned models, and Wortsman et al. (2022) on WiSE-FT.
     """
-    origin, adapters = model.card.origin, model.card.adapters
-    if not (adapters and origin and adapters.base_fingerprint == origin.fingerprint):
-        blend_network(model.network, origin, share)
+    origin = model.card.origin
+    adapters = model.card.adapters
+    only_adapters_changed = adapters and origin and adapters.base_fingerprint == origin.fingerprint
+    if not only_adapters_changed:
+        try:
+            blend_network(model.network, origin, share)
+        except StepError as error:
+            raise StepError(
+                f"the model cannot be blended with its base: {error}. Make that base available, "
+                "or pass --blend 1 to train without a blend, which may learn less."
+            ) from error
         if adapters:  # Pre-training may have blended their base already.
             adapters = replace(adapters, blend=adapters.blend * share)
             model.card = replace(model.card, adapters=adapters)
     for name, weight in model.network.named_parameters():
         if name.endswith(".lora_up"):
             weight.mul_(share)
+
+
+def _without_local_origin(card: ModelCard) -> ModelCard:
+    """A fine-tuned model is not blended again, so its card need not name a folder as its origin."""
+    is_blended_on_loading = card.adapters is not None and card.adapters.blend < 1
+    if card.origin and os.path.isabs(card.origin.name) and not is_blended_on_loading:
+        return replace(card, origin=None)
+    return card

@@ -38,6 +38,8 @@ Content = TypeVar("Content")
 
 _VERSION = 1
 _MODEL_CHECKSUMS = "model-checksums.json"
+_DEV_TEXTS_FILE = "dev-sources.json"
+"""Earlier releases left a user's dev texts in this, beside a model that may be shared."""
 _OF_A_NETWORK = ("model", "config", "generation", "tokenizer", "spiece", "vocab", "merges")
 
 log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ class CheckpointFolder(ResumableFolder):
             self.write_settings(settings)  # A migration may read files that the run will change.
             for left_over in self.path.glob(f"checkpoints/*{PARTIAL_SUFFIX}"):
                 shutil.rmtree(left_over)
+            (self.path / _DEV_TEXTS_FILE).unlink(missing_ok=True)
             yield
 
     def require_no_other_files(self) -> None:
