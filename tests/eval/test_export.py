@@ -41,3 +41,14 @@ def test_it_overwrites_nothing_and_stays_out_of_its_source(results, tmp_path):
         export_results(results, tmp_path)
     with pytest.raises(StepError, match="lies within"):
         export_results(results, results / "copy")
+
+
+def test_several_folders_each_become_a_subfolder(results, tmp_path):
+    more = shutil.copytree(results / "task", tmp_path / "more")
+    export_results([results, more], tmp_path / "copy")
+    found = {p.parent.relative_to(tmp_path / "copy") for p in tmp_path.glob("copy/**/record.json")}
+    assert found == {Path("results/task/model/draw-00"), Path("more/model/draw-00")}
+    with pytest.raises(StepError, match="lies within"):
+        export_results([results, results / "task"], tmp_path / "twice")
+    with pytest.raises(StepError, match="Two folders are called model"):
+        export_results([results / "task/model", more / "model"], tmp_path / "same")

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +18,7 @@ from step_datagen import StepError
 from step_datagen.cli import main as datagen_main
 from step_eval.cli import main
 from step_eval.metrics import score
+from step_eval.runs import loaded_models
 from step_eval.runs import run as run_module
 from step_eval.runs.grid import run_grid
 from step_eval.runs.records import find_runs
@@ -59,7 +62,7 @@ def undisturbed(tiny_t5, tmp_path_factory):
 def executed(monkeypatch):
     """The folder names of the runs that were done in this process."""
     names, execute = [], Run.execute
-    monkeypatch.setattr(Run, "execute", lambda r, d: (names.append(r.folder.name), execute(r, d)))
+    monkeypatch.setattr(Run, "execute", lambda r, *a: (names.append(r.folder.name), execute(r, *a)))
     return names
 
 
@@ -199,10 +202,41 @@ def test_what_would_change_the_results_is_refused(tiny_t5, pairs, tmp_path):
         run_grid([pairs], [f"m={tiny_t5}"], out, one, CPU)
 
 
-def test_two_devices_give_the_records_of_one(undisturbed, tiny_t5, pairs, tmp_path, executed):
-    two = run_grid([pairs], [tiny_t5], tmp_path / "two", SMALL, replace(CPU, device=("cpu", "cpu")))
+def test_runs_side_by_side_give_the_records_of_one_by_one(
+    undisturbed, tiny_t5, pairs, tmp_path, executed
+):
+    two = run_grid([pairs], [tiny_t5], tmp_path / "two", SMALL, replace(CPU, runs_per_device=2))
     assert executed == []
     assert records(two) == records(undisturbed)
+
+
+def test_a_run_without_checkpoints_gives_the_same_record(
+    undisturbed, tiny_t5, pairs, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Run, "_needs_checkpoints", lambda *_: False)
+    runs = run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, replace(CPU, keep_models=True))
+    assert records(runs) == records(undisturbed)
+    assert all(record.seconds > 0 and (folder / "model").is_dir() for folder, record in runs)
+
+
+def test_a_model_is_loaded_once_for_all_its_runs(tiny_t5, pairs, tmp_path, monkeypatch):
+    loaded, load = [], loaded_models._load_unchanged
+    monkeypatch.setattr(loaded_models, "_load_unchanged", lambda m: loaded.append(m) or load(m))
+    assert len(run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, CPU)) == 2
+    assert len(loaded) == 1
+
+
+def test_local_benchmarks_need_no_parser_cluster_or_downloader(shared, tiny_t5, tmp_path):
+    program = (
+        "import sys; sys.modules.update(spacy=None, ray=None, pooch=None); "
+        "from step_eval.cli import main; sys.exit(main())"
+    )
+    flags = [f"--model={tiny_t5}", f"--out={tmp_path}", f"--data={shared}/data", "--draws=1"]
+    shrink = ["--epochs=1", "--shots=4", "--test-size=4", "--max-tokens=4"]
+    subprocess.run(
+        [sys.executable, "-c", program, "run", "verb-emphasis", *flags, *shrink], check=True
+    )
+    assert len(list(find_runs(tmp_path))) == 1
 
 
 def test_a_run_that_another_command_holds_is_left_until_last(
@@ -214,8 +248,8 @@ def test_a_run_that_another_command_holds_is_left_until_last(
         run_grid([pairs], [f"m={tiny_t5}"], tmp_path / "out", SMALL, CPU)
     other_command, execute = FileLock(held / ".lock", thread_local=False), Run.execute
 
-    def execute_and_free(run, device):
-        execute(run, device)
+    def execute_and_free(run, *arguments):
+        execute(run, *arguments)
         threading.Timer(0.2, other_command.release).start()
 
     monkeypatch.setattr(Run, "execute", execute_and_free)

@@ -98,7 +98,7 @@ def _add_report_and_export(parser: CommandParser) -> None:
     report.add_argument("--overwrite", action="store_true", help="replace --out if it is no report")
 
     export = parser.add_command("export", _export)
-    export.add_argument("folder", metavar="DIR", help="results, at any depth")
+    export.add_argument("folders", nargs="+", metavar="DIR", help="results, at any depth")
     export.require("--out", "DIR", "a new or empty folder")
 
 
@@ -207,7 +207,7 @@ def _report(flags: Namespace) -> None:
 
 def _export(flags: Namespace) -> None:
     """Copy records, analyses and figures, without weights, test examples or predictions."""
-    step_eval.export_results(flags.folder, flags.out)
+    step_eval.export_results(flags.folders, flags.out)
     print(flags.out)
 
 

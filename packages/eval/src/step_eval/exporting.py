@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from step_datagen import StepError
-from step_datagen.storage import staged_folder, write_json
+from step_datagen.storage import Paths, one_or_many, staged_folder, write_json
 from step_eval.heads.results import SUFFIX, read_result
 from step_eval.heads.resuming import save_result
 from step_eval.held_out import section
@@ -15,26 +15,37 @@ from step_eval.held_out.result import RESULT_FILE, read_held_out
 from step_eval.runs.records import RECORD_FILE, Record, find_runs
 
 
-def export_results(folder: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
-    """Copy the records, analyses and figures under `folder` to the new folder `out`."""
-    runs = list(find_runs(folder))
-    analyses = {path: read_result(path) for path in Path(folder).rglob(f"*{SUFFIX}")}
-    held_out = {path: read_held_out(path) for path in Path(folder).rglob(RESULT_FILE)}
-    if not (runs or analyses or held_out):
-        raise StepError(f"There are no finished results in {folder}.")
-    if Path(out).resolve().is_relative_to(Path(folder).resolve()):
-        raise StepError(f"--out {out} lies within {folder}, so a report would count all twice.")
+def export_results(folders: Paths, out: str | os.PathLike[str]) -> None:
+    """Copy the records, analyses and figures under `folders` to the new folder `out`.
+
+    Of several folders, each becomes a subfolder of its own name.
+    """
+    sources = list(dict.fromkeys(Path(os.path.abspath(f)) for f in one_or_many(folders)))
+    names = [source.name for source in sources]
+    for source in sources:
+        if names.count(source.name) > 1:
+            raise StepError(f"Two folders are called {source.name}. Export the one that has both.")
+        for other in [Path(out), *sources]:
+            if other is not source and other.resolve().is_relative_to(source.resolve()):
+                raise StepError(f"{other} lies within {source}, so a report would count all twice.")
     with staged_folder(out) as staging:
+        for source in sources:
+            _copy_results(source, staging / source.name if len(sources) > 1 else staging)
 
-        def place(old: Path) -> Path:
-            return staging / old.relative_to(folder)
 
-        for home, record in runs:
-            write_json(place(home) / RECORD_FILE, _without_text(record))
-        for path, analysis in analyses.items():
-            save_result(analysis, place(path.parent), path.name.removesuffix(SUFFIX))
-        for path, result in held_out.items():
-            section.save(result, place(path.parent))
+def _copy_results(source: Path, copy: Path) -> None:
+    runs = list(find_runs(source))
+    analyses = list(source.rglob(f"*{SUFFIX}"))
+    held_out = list(source.rglob(RESULT_FILE))
+    if not (runs or analyses or held_out):
+        raise StepError(f"There are no finished results in {source}.")
+    for folder, record in runs:
+        write_json(copy / folder.relative_to(source) / RECORD_FILE, _without_text(record))
+    for path in analyses:
+        name = path.name.removesuffix(SUFFIX)
+        save_result(read_result(path), copy / path.parent.relative_to(source), name)
+    for path in held_out:
+        section.save(read_held_out(path), copy / path.parent.relative_to(source))
 
 
 def _without_text(record: Record) -> Record:

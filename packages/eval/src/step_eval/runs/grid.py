@@ -124,7 +124,8 @@ def _finish(groups: Sequence[_ModelRuns], options: GridOptions) -> None:
     for group in {g.loaded.task.curve or g.loaded.task.name: g for g in groups}.values():
         task, splits, *_ = group.loaded
         rescore_runs(runs_of_task(group.folder.parent, task.curve), task.metric, splits)
-    finish_runs([run for group in groups for run in group.runs], options.device)
+    runs = [run for group in groups for run in group.runs]
+    finish_runs(runs, options.device, options.runs_per_device)
 
 
 def _with_best_trial(search: _ModelRuns, tasks: Sequence[_LoadedTask]) -> _ModelRuns:

@@ -19,7 +19,7 @@ from step_datagen.console import Precision, convert
 from step_datagen.storage import Damaged, read_json, write_json
 from step_eval.metrics import LENIENT, Scores, score
 from step_eval.metrics.own import metric_name
-from step_eval.runs.model_identity import identify, training_costs
+from step_eval.runs.model_identity import training_costs
 from step_eval.runs.records import (
     MODEL_FOLDER,
     RECORD_FILE,
@@ -84,17 +84,19 @@ class Run:
             epoch.predictions is not None for epoch in read_record(self.folder).epochs
         )
 
-    def execute(self, device: str) -> None:
+    def execute(self, start: Model, device: torch.device) -> None:
         """Do the run, or the rest of it. The record is written last."""
-        self._require_unchanged_model()
         try:
-            tuned, dev_scores, epochs = self._train_and_test(device)
+            tuned, seconds = self._finetune(start, device)
+            dev_scores, epochs = self._results(tuned)
         except Damaged as error:  # A run keeps one checkpoint, so there is none to go back to.
             _log.warning("Starting %s over: %s", self, error.cause)
             shutil.rmtree(self._unfinished, ignore_errors=True)
-            tuned, dev_scores, epochs = self._train_and_test(device)
+            tuned, seconds = self._finetune(start, device)
+            dev_scores, epochs = self._results(tuned)
         # The metric may have changed since an earlier command tested the first epochs.
-        record = rescored(self._record(tuned, dev_scores, epochs), self.task.metric, self.splits)
+        record = self._record(tuned, dev_scores, epochs, seconds)
+        record = rescored(record, self.task.metric, self.splits)
         if self.options.keep_models:
             self._keep(tuned, record)
         write_json(self.folder / RECORD_FILE, record)
@@ -122,44 +124,58 @@ class Run:
         epochs, scored = self.protocol.epochs, self.protocol.scored_epochs
         return [] if self.positions.dev else [*range(epochs - scored + 1, epochs + 1)]
 
-    def _require_unchanged_model(self) -> None:
-        name, source = self.model.name, self.model.source
-        if identify(name, source, step_trainer.load(source, device="cpu")) != self.model:
-            raise StepError(
-                f"{source} has changed since this command started. "
-                "Evaluate a copy of a checkpoint, not a folder that is still being trained."
-            )
-
-    def _train_and_test(self, device: str) -> tuple[Model, list[float], list[Epoch]]:
-        """The fine-tuned model, its dev scores, and the test results that count."""
-        tuned, folder = self._finetune(device), self._unfinished
+    def _results(self, tuned: Model) -> tuple[list[float], list[Epoch]]:
+        """The dev scores, and the test results that count."""
+        folder = self._unfinished
         if self._dev_epochs:
             dev_scores = [read_json(folder / f"dev-{n}.json", float) for n in self._dev_epochs]
-            return tuned, dev_scores, [self._test(tuned.card.epoch or self.protocol.epochs, tuned)]
+            return dev_scores, [self._test(tuned.card.epoch or self.protocol.epochs, tuned)]
         epochs = [read_json(folder / f"test-{n}.json", Epoch) for n in self._test_epochs]
         if any(len(epoch.correct) != len(self.positions.test) for epoch in epochs):
             raise Damaged("an earlier release tested it on each copy of a source")
-        return tuned, [], epochs
+        return [], epochs
 
-    def _finetune(self, device: str) -> Model:
-        protocol, options, unfinished = self.protocol, self.options, self._unfinished
+    def _finetune(self, start: Model, device: torch.device) -> tuple[Model, float | None]:
+        """The tuned model, and the seconds that its steps took."""
         train, _, _ = self.splits.examples(self.positions)
         pairs = [(example.source, example.target) for example in train]
         if self.task.fingerprint:  # StylePTB has stray double spaces, which T5 never saw.
             pairs = [(" ".join(a.split()), " ".join(b.split())) for a, b in pairs]
-        settings = asdict(protocol) | {"seed": self.seed}
+        settings = asdict(self.protocol) | {"seed": self.seed}
         if self.model.kind != "step":
             del settings["prefix_length"], settings["prefix_learning_rate"]
-        return step_trainer.finetune(
-            self.model.source,
+        options = self.options
+        run = RunSettings(
+            device=str(device), precision=options.precision, preset=options.preset, keep=1
+        )
+        out = self._unfinished / "training" if self._needs_checkpoints(device) else None
+        step_seconds = []
+
+        def note_seconds(figures: dict[str, float], step: int) -> None:
+            step_seconds.append(figures.get("finetune/seconds", 0.0))
+
+        tuned = step_trainer.finetune(
+            start,
             pairs,
             convert(settings, FinetunePlan),
-            out=unfinished / "training",
-            run=RunSettings(
-                device=device, precision=options.precision, preset=options.preset, keep=1
-            ),
+            out=out,
+            run=run,
             after_epoch=self._after_epoch,
+            track=note_seconds,
         )
+        if out is None:
+            return tuned, sum(step_seconds)
+        # The log also has the steps that were taken before a stop.
+        return tuned, max((seconds for _, seconds in training_costs(out).values()), default=None)
+
+    def _needs_checkpoints(self, device: torch.device) -> bool:
+        """On a GPU, a run that ends before its first checkpoint is due is repeated after a stop.
+
+        For t5-base, its last checkpoint and its model would be 3.6 GB that nothing reads.
+        """
+        steps_per_epoch = math.ceil(len(self.positions.train) / self.protocol.batch_size)
+        is_short = self.protocol.epochs * steps_per_epoch < RunSettings().save_every
+        return not (device.type == "cuda" and is_short)
 
     def _after_epoch(self, number: int, model: Model) -> float | None:
         """Store the epoch's scores, if it has any. The trainer keeps the highest that it gets."""
@@ -193,14 +209,15 @@ class Run:
             raise StepError(f"the metric must always return {self.headline}, which it has first")
         return scores, predictions
 
-    def _record(self, tuned: Model, dev_scores: list[float], epochs: list[Epoch]) -> Record:
+    def _record(
+        self, tuned: Model, dev_scores: list[float], epochs: list[Epoch], seconds: float | None
+    ) -> Record:
         task, splits = self.task, self.splits
         _, test, _ = splits.examples(self.positions)
         references = splits.references(splits.test_pool, self.positions.test)
         signatures = {}
         if isinstance(task.metric, str):  # They follow from the references alone.
             signatures = score(task.metric, references, [""] * len(test)).signatures
-        costs = training_costs(self._unfinished / "training")
         return Record(
             task=task.name,
             title=task.title,
@@ -223,7 +240,7 @@ class Run:
             lower_is_better=self.lower_is_better,
             own=task.own,
             curve=task.curve,
-            seconds=max((seconds for _, seconds in costs.values()), default=None),
+            seconds=seconds,
         )
 
     def _keep(self, tuned: Model, record: Record) -> None:

@@ -93,6 +93,9 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         flag("cpu, cuda or cuda:N; repeat it to run on several at once (default: auto)", "NAME"),
     ] = ("auto",)
+    runs_per_device: Annotated[
+        int, flag("runs side by side on each device, which share its memory", ge=1, le=64)
+    ] = 1
     precision: Annotated[
         Precision, flag("of fine-tuning; auto takes bf16 where the hardware has it")
     ] = "auto"
