@@ -148,8 +148,12 @@ def test_decoding_within_a_run_keeps_to_its_preset(plain_model, monkeypatch):
     assert rooms == pytest.approx([0.8 * size / 3 for size in (11e9, 11e9, 80e9, 80e9)], rel=0.01)
 
 
-@pytest.mark.parametrize(("preset", "gigabytes"), [("auto", 14), ("24gb", 14), ("11gb", 11)])
-def test_the_budget_follows_the_free_memory(monkeypatch, preset, gigabytes):
+@pytest.mark.parametrize(
+    ("preset", "fraction", "gigabytes"),
+    [("auto", 1, 14), ("24gb", 1, 14), ("11gb", 1, 11), ("auto", 0.25, 6)],
+)
+def test_the_budget_follows_the_free_memory(monkeypatch, preset, fraction, gigabytes):
+    monkeypatch.setattr(torch.cuda, "get_per_process_memory_fraction", lambda device: fraction)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (10 * 2**30, 24 * 2**30))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 4 * 2**30)
     assert hardware.tensor_memory(torch.device("cuda"), preset) == pytest.approx(0.8e9 * gigabytes)

@@ -176,9 +176,11 @@ def tensor_memory(device: torch.device, preset: str) -> float | None:
     asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
     if preset == "cpu" or device.type == "cpu":
         return asked and TENSOR_SHARE * asked * 1e9
-    # Other programs may hold a part of the card.
+    # Other programs may hold a part of the card, and runs side by side each get a fraction.
     with reporting_out_of_memory(f"opening {device}"):
-        ours = (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)) / 2**30
+        free, total = torch.cuda.mem_get_info(device)
+        allowed = total * torch.cuda.get_per_process_memory_fraction(device)
+        ours = min(free + torch.cuda.memory_reserved(device), allowed) / 2**30
     return TENSOR_SHARE * min(ours, asked or ours) * 1e9
 
 
