@@ -28,7 +28,6 @@ from step_eval.runs.records import Epoch, read_record
 from step_eval.runs.shipping import shipping_advice
 from step_eval.tasks.splits import Draw, Duplicates
 from step_trainer import export, load
-from step_trainer.exports.checking import read_dev_sources
 
 TRAIN = [(f"{n} cats", f"cats {n}") for n in range(6)]
 TEST = [("7 dogs", "dogs 7"), ("8 hens", "hens 8")]
@@ -187,7 +186,8 @@ def test_overlap_stands_beside_every_score(files, tiny_t5, tmp_path, capsys):
     assert "its first draw" in advice
     scores = load("out/task/a/draw-00/model").card.stages[-1].scores
     assert scores and all(overlap in name for name in scores)
-    assert len(read_dev_sources("out/task/a/draw-00/model")) == 5
+    kept = [path.read_bytes() for path in Path("out/task/a/draw-00/model").iterdir()]
+    assert kept and not any(b"8 hens" in content for content in kept)
 
 
 def test_the_advice_on_what_to_ship_ignores_the_test_scores(tmp_path):

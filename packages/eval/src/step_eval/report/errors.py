@@ -69,6 +69,8 @@ def _nearest(references: list[str], prediction: str) -> str:
     if len(references) == 1:
         return references[0]
     words = WORD.findall(prediction)
-    return max(
-        references, key=lambda gold: SequenceMatcher(None, WORD.findall(gold), words).ratio()
-    )
+
+    def likeness(gold: str) -> float:
+        return SequenceMatcher(None, WORD.findall(gold), words, autojunk=False).ratio()
+
+    return max(references, key=likeness)

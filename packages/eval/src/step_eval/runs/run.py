@@ -40,7 +40,6 @@ from step_trainer import (
     Prediction,
     RunSettings,
     choose_precision,
-    store_dev_sources,
 )
 
 _log = logging.getLogger(__name__)
@@ -252,8 +251,6 @@ class Run:
         last = replace(last, scores=last.scores | strict)
         tuned.card = replace(tuned.card, stages=(*earlier, last))
         tuned.save(self._unfinished / MODEL_FOLDER)
-        _, _, dev = self.splits.examples(self.positions)
-        store_dev_sources(self._unfinished / MODEL_FOLDER, [example.source for example in dev])
         shutil.rmtree(self.folder / MODEL_FOLDER, ignore_errors=True)
         (self._unfinished / MODEL_FOLDER).rename(self.folder / MODEL_FOLDER)
 
