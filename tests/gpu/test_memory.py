@@ -109,7 +109,7 @@ def test_a_billion_parameters_fit_in_11_gb_with_lora(device, monkeypatch):
         with torch.device(device):
             model = bare_model(LlamaForCausalLM(config))
         assert model.network.num_parameters() > 1.2e9
-        model.home = "anywhere"
+        model.weights_path = "anywhere"
         choose_trained(model, "auto", lora_rank=16)
         return model
 

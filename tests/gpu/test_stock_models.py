@@ -161,7 +161,7 @@ def test_masking_the_prefix_in_every_head_equals_zeroing_its_values(device, fami
 @pytest.mark.parametrize("family", [*MAIN, "t5"])
 def test_adapters_start_at_nothing_and_merge_into_the_weights(device, family):
     model = small_model().to(device) if family == "t5" else stock_model(family, device)
-    model.home, examples = "anywhere", random_examples(5)
+    model.weights_path, examples = "anywhere", random_examples(5)
     before = fast(model, examples)[0]
     model.zero_grad()
     choose_trained(model, "auto", lora_rank=2)

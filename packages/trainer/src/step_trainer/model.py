@@ -71,7 +71,7 @@ class Model(nn.Module):
         """Only while the model is fine-tuned."""
         self.preset: Preset = "auto"
         """The memory that decoding keeps to."""
-        self.home: str | None = None
+        self.weights_path: str | None = None
         """The name or folder that has the network's present weights: LoRA's base."""
 
     @property
@@ -223,7 +223,7 @@ class Model(nn.Module):
 
     def note_saved_in(self, folder: str | os.PathLike[str]) -> None:
         if not self.card.adapters:
-            self.home = os.path.abspath(folder)
+            self.weights_path = os.path.abspath(folder)
 
     @hardware.reporting_out_of_memory("saving the model")
     def write(self, folder: Path) -> None:

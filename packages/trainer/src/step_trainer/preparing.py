@@ -36,7 +36,7 @@ def copy_for_training(
 ) -> Model:
     """A copy of the model that the run in `folder` may change, on the run's device."""
     if folder:
-        folder.require_usable_for(model.home if isinstance(model, Model) else locate(model))
+        folder.require_usable_for(model.weights_path if isinstance(model, Model) else locate(model))
     if isinstance(model, Model):
         copy = model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
     else:
@@ -58,10 +58,10 @@ def choose_trained(
     if adapters and lora_rank not in (None, adapters.rank):
         raise StepError(f"the model has LoRA of rank {adapters.rank}. Leave out --lora-rank.")
     if lora_rank and not adapters:
-        if model.home is None:
+        if model.weights_path is None:
             raise StepError("LoRA stores no weights of its base. Save the model first.")
         fingerprint = fingerprint_of(model.network)
-        adapters = Adapters(lora_rank, pin_lora_base(model.home, fingerprint), fingerprint)
+        adapters = Adapters(lora_rank, pin_lora_base(model.weights_path, fingerprint), fingerprint)
         add_adapters(model.network, lora_rank, seed)
     model.requires_grad_(True)
     frozen = model.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
@@ -71,7 +71,7 @@ def choose_trained(
         for name, parameter in model.network.named_parameters():
             parameter.requires_grad_(is_adapter(name))
         adapters = replace(adapters, embeddings=adapters.embeddings or not frozen)
-    model.card, model.home = replace(model.card, adapters=adapters), None
+    model.card, model.weights_path = replace(model.card, adapters=adapters), None
     model.backbone().token_embeddings.requires_grad_(not frozen)
 
 

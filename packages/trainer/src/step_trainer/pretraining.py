@@ -174,8 +174,8 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
     else:
         model.relation_embeddings = model.operation_embeddings = None
     origin = model.card.origin
-    if model.card.kind == "plain" and model.home and not model.card.adapters:
-        origin = Origin(model.home, fingerprint_of(model.network))
+    if model.card.kind == "plain" and model.weights_path and not model.card.adapters:
+        origin = Origin(model.weights_path, fingerprint_of(model.network))
     model.card = replace(data.noted_in(model.card), origin=origin)
     choose_trained(model, settings.embeddings, settings.lora_rank, settings.seed)
     if settings.blend < 1:

@@ -46,7 +46,9 @@ def export(
     `rules`. Returns how many outputs equal `predict`'s, on the inputs `check` or else on dev.
     """
     with export_folder(out, format, push, overwrite) as folder, no_progress_bars():
-        sources = check or read_dev_sources(model.home if isinstance(model, Model) else model)
+        sources = check or read_dev_sources(
+            model.weights_path if isinstance(model, Model) else model
+        )
         model = model.copy().cpu() if isinstance(model, Model) else load(model, "cpu")
         if model.card.kind == "step" and not (model.card.finetuned or rules):
             raise StepError(

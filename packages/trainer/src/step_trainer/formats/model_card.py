@@ -26,6 +26,11 @@ class Stage(msgspec.Struct, frozen=True):
     steps: int
     settings: dict[str, Any]
     scores: dict[str, float] = {}
+    name: str | None = None
+    """That of the model which this stage ended in. `load` names the last stage by its folder."""
+    instances: int | None = None
+    seconds: float | None = None
+    """The cost of this stage's steps alone, which `load` takes from the run's log."""
 
 
 class Adapters(msgspec.Struct, frozen=True):
@@ -58,6 +63,18 @@ class DraftRule(msgspec.Struct, frozen=True, array_like=True):
     cases: Annotated[int, msgspec.Meta(ge=0)]
 
 
+class Sources(msgspec.Struct, frozen=True, kw_only=True):
+    """What the sources of fine-tuning were like. `predict` gives the model inputs like them."""
+
+    single_sentences: bool
+    longest: int
+    """In characters."""
+    list_markers: bool = False
+    """Whether it is usual for them to start with a bullet or a number."""
+    split_words: bool = False
+    """Whether they have their words between spaces, as in `did n't go .`"""
+
+
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     kind: Literal["plain", "step", "simple-step", "dep-parse"] = "plain"
@@ -76,7 +93,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     prefix_sample: tuple[RuleIds, ...] = ()
     """The rules of some pre-training instances. A tunable prefix starts as their mean."""
     base: str | None = None
-    """The name of the model from which training started."""
+    """The name of the published or bundled model that a user's first stage started from."""
     stages: tuple[Stage, ...] = ()
     escaped: str = ""
     """The characters of the fine-tuning pairs that the codec writes as numbers."""
@@ -85,6 +102,18 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     adapters: Adapters | None = None
     origin: Origin | None = None
     draft_rules: tuple[DraftRule, ...] = ()
+    sources: Sources | None = None
+    """Only of a fine-tuned model. Earlier releases stored none."""
+
+    @property
+    def by_sentence(self) -> bool:
+        """Whether the model knows single sentences, and so gets a text one sentence at a time."""
+        if self.sources:
+            return self.sources.single_sentences
+        if self.finetuned:
+            # Without a record, only a line break in the pairs tells that they were longer texts.
+            return "\n" not in self.escaped
+        return self.kind != "plain"
 
     @property
     def default_limit(self) -> int:

@@ -72,7 +72,7 @@ def compress(
 
     with staged_folder(out, last=DIFFERENCE_FILE) as staging:
         trained.save_vectors_and_card(staging, [])
-        identity = original.home or base, fingerprint_of(original.network)
+        identity = original.weights_path or base, fingerprint_of(original.network)
         write_json(staging / BASE_FILE, Base(BASE_VERSION, *identity, asked))
         room = int(megabytes * 1e6) - sum(file.stat().st_size for file in staging.iterdir())
         (staging / DIFFERENCE_FILE).write_bytes(_fit(roundings, whole, room))

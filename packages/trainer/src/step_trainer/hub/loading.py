@@ -58,7 +58,9 @@ def load(
     # By its name, a bundled model is found on any machine.
     is_folder = os.path.exists(home)
     name = Path(os.path.abspath(home)).name if is_folder else home
-    model.home = os.path.abspath(home) if is_folder and Path(home) not in BUNDLED.values() else name
+    model.weights_path = (
+        os.path.abspath(home) if is_folder and Path(home) not in BUNDLED.values() else name
+    )
     rows = model.backbone().token_embeddings.num_embeddings
     require_fitting_tokenizer(place, model.tokenizer, network.config, rows)
     if is_ours:
