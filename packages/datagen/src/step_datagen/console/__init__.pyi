@@ -27,3 +27,4 @@ from .setting_types import all_optional as all_optional
 from .setting_types import flag as flag
 from .signals import StopRequest as StopRequest
 from .signals import deferred_stop as deferred_stop
+from .threads import limit_thread_spinning as limit_thread_spinning

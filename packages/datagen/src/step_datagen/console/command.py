@@ -18,6 +18,7 @@ from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
 from step_datagen.console.help_page import help_page, usage_line
 from step_datagen.console.signals import handling_signals
+from step_datagen.console.threads import limit_thread_spinning
 from step_datagen.errors import StepError, without_secrets
 from treeops import TreeopsError
 
@@ -118,6 +119,7 @@ def starting_up() -> Iterator[None]:
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
     """Call the chosen subcommand's `run` with the flags, and return the exit status."""
     show_logs()
+    limit_thread_spinning()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A path need not be UTF-8.
         sys.stdout.reconfigure(errors="surrogateescape")
     try:
