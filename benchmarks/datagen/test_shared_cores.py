@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import pairwise
 from statistics import median
 
 import pytest
@@ -27,12 +28,12 @@ def timings():
     times = []
     settings = step_trainer.FinetuneSettings(epochs=5)
     step_trainer.finetune(model, pairs, settings, after_epoch=lambda *_: note_time(times))
-    epoch = median(end - start for start, end in zip(times, times[1:], strict=False))
+    epoch = median(end - start for start, end in pairwise(times))
     times = [time.perf_counter()]
     for _ in range(5):
         model.predict([source for source, _ in pairs[:16]])
         note_time(times)
-    prediction = median(end - start for start, end in zip(times, times[1:], strict=False))
+    prediction = median(end - start for start, end in pairwise(times))
     return {"epoch": epoch, "prediction": prediction}
 
 

@@ -23,6 +23,7 @@ from .setting_types import NonNegative as NonNegative
 from .setting_types import Precision as Precision
 from .setting_types import PrefixLearningRate as PrefixLearningRate
 from .setting_types import Preset as Preset
+from .setting_types import TrainingPrecision as TrainingPrecision
 from .setting_types import all_optional as all_optional
 from .setting_types import flag as flag
 from .signals import StopRequest as StopRequest

@@ -21,6 +21,8 @@ _DEEPEST = 8
 class Entry(NamedTuple):
     place: str
     source: str
+    original: str
+    """The source before it was trimmed and composed."""
     references: tuple[str, ...]
     others: dict[str, Any]
     """The values of the other columns, by their names."""
@@ -130,13 +132,15 @@ def _entry(
             "source.0. If the lists are columns, write a record for each pair.",
         )
     source = " ".join(filter(None, (_text_of(values[column], place) for column in columns.sources)))
+    first = values[columns.sources[0]]
+    original = first if isinstance(first, str) and len(columns.sources) == 1 else source
     if columns.target is None:
-        return Entry(place, source, (), others, unused)
+        return Entry(place, source, original, (), others, unused)
     references = _references_of(values[columns.target], place)
     if not source or not references:
         missing = "target" if source else "source"
         raise Unreadable(place, f"the {missing} is missing. Fill it in, or delete the row.")
-    return Entry(place, source, references, others, unused)
+    return Entry(place, source, original, references, others, unused)
 
 
 def _text_of(value: Any, place: str) -> str:

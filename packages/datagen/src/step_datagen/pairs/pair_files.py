@@ -45,6 +45,8 @@ class SourceRecord(NamedTuple):
     others: dict[str, Any]
     """The record's other keys, or the other columns of a table with a header, in their order.
     `msgspec.json.encode` writes their values as the file has them."""
+    original: str
+    """The source as the file has it, before it was trimmed and composed."""
 
 
 def read_pairs(
@@ -119,7 +121,7 @@ def read_source_records(
         for number, entry in enumerate(_entries(file, lines, file_format, asked, pair_format)):
             if number == 0:
                 _report_unused([entry], name, asked)
-            yield SourceRecord(entry.place, entry.source, entry.others)
+            yield SourceRecord(entry.place, entry.source, entry.others, entry.original)
 
 
 def format_of(name: str) -> str | None:

@@ -70,10 +70,15 @@ def is_local(files: Any) -> bool:
 
 class Folder:
     def __init__(self, url: str | os.PathLike[str]) -> None:
-        self._files, self.path = file_system(os.fspath(url))
-        self.local = is_local(self._files)
+        files, self.path = file_system(os.fspath(url))
+        self.local = is_local(files)
         self.url: str = self.path if self.local else os.fspath(url).rstrip("/")
         """Names the folder in any process, whatever its working folder."""
+
+    @property
+    def _files(self) -> Any:
+        """Looked up each time, since a forked process cannot use its parent's connections."""
+        return file_system(self.url)[0]
 
     def __str__(self) -> str:
         return self.url
