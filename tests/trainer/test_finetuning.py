@@ -75,7 +75,7 @@ def test_the_best_epoch_is_kept_also_over_a_resume(step_model, tmp_path):
         assert same_weights(best, seen[2]) and same_weights(load(tmp_path), seen[2])
     assert same_weights(seen[4], finetune(step_model, PAIRS, settings))
     assert [row["instances"] for row in json_lines(tmp_path / "metrics.jsonl")] == [2, 1] * 4
-    with pytest.raises(StepError, match="train was"):
+    with pytest.raises(StepError, match="training pairs have changed"):
         finetune(step_model, PAIRS[1:], settings, out=tmp_path)
 
 

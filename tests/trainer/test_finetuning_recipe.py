@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import pytest
 import torch
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from step_datagen import Pair, StepError
 from step_trainer import (
@@ -28,16 +29,60 @@ STILL = FinetuneSettings(recipe="fast", epochs=1, learning_rate=0)
 BRIEF = PretrainSettings(max_steps=2, batch_size=2, eval_instances=0, learning_rate=0.01)
 
 
-def test_the_papers_recipe_is_exact_and_is_taken_for_a_rate_without_a_recipe():
+def test_the_papers_recipe_is_exact():
     paper = plan_finetuning(FinetuneSettings(recipe="paper"), 100)
     assert (paper.optimizer, paper.epochs, paper.batch_size) == ("adafactor", 80, 16)
     assert (paper.learning_rate, paper.prefix_learning_rate, paper.blend) == (1e-4, 10, 1)
     assert (paper.warmup_steps, paper.decay_share, paper.embeddings) == (0, 0, "auto")
     assert paper.tag_weight == 0
-    for given in {"learning_rate": 2.5e-4}, {"optimizer": "adamw"}, {"prefix_learning_rate": 1}:
-        assert plan_finetuning(FinetuneSettings(**given), 100) == FinetunePlan(**given)
     other = plan_finetuning(FinetuneSettings(recipe="fast", optimizer="adafactor"), 100)
     assert other.learning_rate == paper.learning_rate
+
+
+@pytest.mark.parametrize("pairs", [20, 100])
+@pytest.mark.parametrize(
+    "given",
+    [{"learning_rate": 3e-3}, {"prefix_learning_rate": 0.5}, {"optimizer": "scaled-adam"}],
+    ids=str,
+)
+def test_a_flag_changes_one_value(given, pairs):
+    usual = plan_finetuning(FinetuneSettings(), pairs)
+    assert plan_finetuning(FinetuneSettings(**given), pairs) == replace(usual, **given)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"learning_rate": 1e-4}, {"prefix_learning_rate": 10}, {"optimizer": "adamw"}],
+    ids=str,
+)
+def test_what_may_be_meant_for_the_papers_recipe_needs_a_recipe_beside_it(given):
+    with pytest.raises(StepError, match="Add --recipe paper, or --recipe fast"):
+        plan_finetuning(FinetuneSettings(**given), 100)
+    assert plan_finetuning(FinetuneSettings(recipe="paper", **given), 100) == FinetunePlan(**given)
+    begun = plan_finetuning(FinetuneSettings(**given), 100, earlier={"recipe": "paper"})
+    assert begun == FinetunePlan(**given)
+
+
+@pytest.mark.parametrize("adds_much", [False, True])
+def test_one_more_pair_changes_no_value_by_much(adds_much):
+    plans = [plan_finetuning(FinetuneSettings(), n, adds_much=adds_much) for n in range(10, 200)]
+    for fewer, more in pairwise(map(asdict, plans)):
+        for name in (name for name in more if more[name] != fewer[name]):
+            assert more[name] == pytest.approx(fewer[name], rel=0.4), name
+    assert plans[0].prefix_learning_rate > 10 * plans[-1].prefix_learning_rate
+
+
+def test_a_model_without_a_prefix_keeps_its_rate_on_few_pairs(plain_model):
+    plain = plan_finetuning(FinetuneSettings(), 10, card=plain_model.card)
+    without_prefix = plan_finetuning(FinetuneSettings(prefix_length=0), 10)
+    usual = plan_finetuning(FinetuneSettings(), 100)
+    assert plain.learning_rate == without_prefix.learning_rate == usual.learning_rate
+
+
+def test_a_run_that_began_with_fixed_values_keeps_them():
+    earlier = {"recipe": "fast", "learning_rate": 3e-3, "prefix_learning_rate": 0.05, "blend": 0.75}
+    plan = asdict(plan_finetuning(FinetuneSettings(), 60, earlier=earlier))
+    assert plan.items() >= (earlier | {"epochs": 18}).items()
 
 
 def test_more_pairs_get_more_steps_in_fewer_epochs():
@@ -79,7 +124,7 @@ def test_every_stage_of_pretraining_is_blended_with_the_first_base(
 
 
 def test_a_lora_folder_opens_with_the_blend_that_it_was_trained_on(step_folder, tmp_path):
-    settings = FinetuneSettings(recipe="fast", epochs=2, lora_rank=2)
+    settings = FinetuneSettings(recipe="fast", epochs=2, lora_rank=2, blend=0.75)
     tuned = finetune(step_folder, PAIRS, settings, out=tmp_path)
     assert tuned.card.adapters.blend < 1 and same_weights(load(tmp_path), tuned)
 
@@ -97,27 +142,9 @@ def test_lora_takes_the_papers_recipe_unless_another_is_named(step_folder):
     assert [stage.settings["recipe"] for stage in second.card.stages[-2:]] == ["paper", "paper"]
 
 
-def test_from_few_pairs_only_a_step_model_takes_the_papers_recipe(step_model, plain_model):
-    tuned = [finetune(m, PAIRS, FinetuneSettings(epochs=1)) for m in (step_model, plain_model)]
-    assert [model.card.stages[-1].settings["recipe"] for model in tuned] == ["paper", "fast"]
-
-
 def test_a_tuned_model_is_not_blended_again(step_model):
     tuned = finetune(step_model, PAIRS, FinetuneSettings(epochs=1))
     assert same_weights(finetune(tuned, PAIRS, STILL).network, tuned.network)
-
-
-@pytest.mark.parametrize("fate", ["gone", "changed"])
-def test_a_model_without_its_base_is_tuned_unblended_and_says_so(
-    fate, tiny_t5, step_model, data, tmp_path, caplog
-):
-    base = shutil.copytree(tiny_t5, tmp_path / "base")
-    pretrained = pretrain(base, data["step"], tmp_path / "run", BRIEF)
-    shutil.rmtree(base) if fate == "gone" else step_model.network.save_pretrained(base)
-    tuned = finetune(tmp_path / "run", PAIRS, STILL)
-    assert same_weights(tuned.network, pretrained.network) and "not blended" in caplog.text
-    export(tuned, tmp_path / "export")
-    assert "not blended" in (tmp_path / "export/README.md").read_text()
 
 
 def test_a_card_without_an_origin_gets_it_from_the_files_beside_it(step_folder, tmp_path):

@@ -2,6 +2,7 @@
 
 from step_trainer.backbone import Backbone, Decoder
 from step_trainer.data.cutting import Shape, split_to_fit
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import MicroBatch
 from step_trainer.decoding.predicting import cache_bytes, decoding_batches, greedy
 from step_trainer.hardware import DTYPES, choose_precision, reporting_out_of_memory
@@ -13,6 +14,7 @@ __all__ = [
     "DTYPES",
     "Backbone",
     "Decoder",
+    "EncodedExample",
     "ExampleScore",
     "MicroBatch",
     "PackedT5",

@@ -20,8 +20,10 @@ from step_datagen.console import (
     from_flags,
     run_command,
 )
+from step_trainer.data.corrections import with_corrections
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.exports.command import add_export_flags, run_export
+from step_trainer.finetuning_folder import require_resumable
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import DEFAULT_MODEL, MODEL_HELP
 from step_trainer.predict_command import add_predict_flags, run_predict
@@ -64,15 +66,14 @@ def _add_pretrain_flags(command: CommandParser) -> None:
 
 
 def _add_finetune_flags(command: CommandParser) -> None:
-    command.require("--train", "FILE", "TSV, CSV, JSON, JSON lines or Parquet")
+    files = "TSV, CSV, JSON, JSON lines or Parquet; of several, a later one corrects the earlier"
+    command.require("--train", "FILE", files, nargs="+")
     command.require("--out", "DIR", _OUT)
     command.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME|PATH", help=MODEL_HELP)
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
     paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
     epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs, or as the pairs need"
-    shown = by_recipe(
-        paper, fast, epochs=epochs, recipe="fast, or paper for STEP on under 50 pairs"
-    )
+    shown = by_recipe(paper, fast, epochs=epochs, recipe="fast, or paper with LoRA")
     add_flags(command, FinetuneSettings, shown_defaults=shown)
     add_flags(command.add_argument_group("reading the pairs"), PairFormat)
     add_flags(command.add_argument_group("how it runs"), RunSettings)
@@ -84,9 +85,12 @@ def _pretrain(flags: argparse.Namespace) -> None:
     settings, run = from_flags(PretrainSettings, flags), from_flags(RunSettings, flags)
     names = set(GenerateSettings.__struct_fields__) - {*_NOT_OF_TREES}
     given = {name: value for name, value in vars(flags).items() if name in names}
-    if flags.data and (unused := [*given, *["parser_model"] * bool(flags.parser_model)]):
-        raise StepError(f"{flag_of(unused[0])} is for --trees. With --data, give it to generate.")
-    from_trees = flags.trees and convert(given | {"model": flags.parser_model}, GenerateSettings)
+    from_trees = None
+    if flags.trees:
+        from_trees = convert(given | {"model": flags.parser_model}, GenerateSettings)
+    elif given or flags.parser_model:
+        unused = flag_of(next(iter(given), "parser_model"))
+        raise StepError(f"{unused} is for --trees. With --data, give it to generate.")
     options = {"denoise": flags.denoise, "run": run, "from_trees": from_trees}
     step_trainer.pretrain(flags.model, flags.trees or flags.data, flags.out, settings, **options)
 
@@ -95,6 +99,7 @@ def _finetune(flags: argparse.Namespace) -> None:
     """Train on your own pairs of source and target."""
     settings, run = from_flags(FinetuneSettings, flags), from_flags(RunSettings, flags)
     pair_format = from_flags(PairFormat, flags)
-    pairs = read_pair_records(flags.train, pair_format)
+    pairs = with_corrections(read_pair_records(file, pair_format) for file in flags.train)
     dev = merge_references(read_pair_records(flags.dev, pair_format)) if flags.dev else None
+    require_resumable(flags.out, pairs, dev, settings)  # Before the wait for torch.
     step_trainer.finetune(flags.model, pairs, settings, dev=dev, out=flags.out, run=run)

@@ -1,53 +1,133 @@
 """What fine-tuning takes for the settings that are not given. docs/recipe.md has the reasons."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import asdict
 
-from step_datagen.console import convert
+from step_datagen import StepError
+from step_datagen.console import convert, flag_of
 from step_trainer.formats.model_card import ModelCard
 from step_trainer.settings import FinetunePlan, FinetuneSettings
 
-EVALUATIONS, PATIENCE = 10, 4
-"""The fast recipe scores the dev set so often, and stops after so many scores without a gain."""
+EVALUATIONS = 10
+"""How often the fast recipe scores the dev set."""
+PATIENCE = 4
+"""It stops after so many scores without a gain."""
 
-_EPOCHS_FOR_100_PAIRS, _EPOCHS_TO_ADD_MUCH = 15, 26
+Values = dict[str, float]
+
 _FAST = {
     "optimizer": "scaled-adam",
-    "learning_rate": 3e-3,
-    "prefix_learning_rate": 0.05,
     "warmup_steps": 10,
     "decay_share": 0.6,
     "embeddings": "frozen",
-    "blend": 0.75,
     "tag_weight": 4.0,
 }
-_IMPLYING_PAPER = {"optimizer", "learning_rate", "prefix_learning_rate", "lora_rank"}
-_FEW_PAIRS = 50
 
+_MANY_PAIRS = 100
+_FOR_MANY_PAIRS: Values = {"learning_rate": 3e-3, "prefix_learning_rate": 0.05, "blend": 0.75}
+_EPOCHS_FOR_EDITS = 15
+_EPOCHS_FOR_NEW_TOKENS = 26
 
-def usual_recipe(card: ModelCard, pairs: int) -> str:
-    """From few pairs, a STEP model learns best through its prefix, as by the paper's recipe."""
-    return "paper" if card.adapters or (card.kind == "step" and pairs < _FEW_PAIRS) else "fast"
+# From few pairs, a STEP model learns best through its prefix, with its weights nearly at rest.
+_FEW_PAIRS = 10
+_FOR_FEW_PAIRS: Values = {
+    "learning_rate": 3e-4,
+    "prefix_learning_rate": 10.0,
+    "blend": 1.0,
+    "epochs": 80,
+}
+
+# A rate outside these is more likely meant for the paper's optimizer.
+_FAST_RATES = {"learning_rate": (5e-4, 3e-2), "prefix_learning_rate": (0.0, 5.0)}
 
 
 def plan_finetuning(
     settings: FinetuneSettings | FinetunePlan,
     pairs: int,
-    recipe: str = "fast",
+    recipe: str | None = None,
     adds_much: bool = False,
+    *,
+    card: ModelCard | None = None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> FinetunePlan:
-    """Every setting for so many training pairs. `recipe` is for `settings` that name none.
+    """Every setting for so many training pairs, and the model of `card` or else the default one.
 
-    A rate that suits one optimizer is useless for another, so one that is given without a recipe
-    is taken as the paper's. So is LoRA, which learns far less by the fast recipe.
+    `adds_much` says that much of the targets is not in their sources. `earlier` has the stored
+    settings of a run that has begun, which keeps its recipe.
     """
+    card = card or ModelCard(kind="step")
     given = {name: value for name, value in asdict(settings).items() if value is not None}
-    recipe = given.get("recipe", "paper" if given.keys() & _IMPLYING_PAPER else recipe)
-    usual: dict[str, object] = {"recipe": recipe}
-    if recipe == "fast":
-        epochs = _EPOCHS_TO_ADD_MUCH if adds_much else _EPOCHS_FOR_100_PAIRS
-        usual |= _FAST | {"epochs": math.ceil(epochs * (100 / pairs) ** (1 / 3))}
-        if given.get("optimizer", "scaled-adam") != "scaled-adam":
-            del usual["learning_rate"], usual["prefix_learning_rate"]
-    return convert(usual | given, FinetunePlan)
+    if recipe == "paper":
+        given.setdefault("recipe", recipe)
+    if _choose_recipe(given, card, earlier) == "paper":
+        return convert(given | {"recipe": "paper"}, FinetunePlan)
+
+    epochs = _EPOCHS_FOR_NEW_TOKENS if adds_much else _EPOCHS_FOR_EDITS
+    fixed = _FOR_MANY_PAIRS | {"epochs": epochs * (_MANY_PAIRS / pairs) ** (1 / 3)}
+    values = fixed
+    if card.kind == "step" and given.get("prefix_length") != 0 and pairs < _MANY_PAIRS:
+        values = _towards_few_pairs(_FOR_MANY_PAIRS | {"epochs": epochs}, pairs)
+    if "recipe" not in given and not earlier:
+        _require_fast_rates(given, values)
+    plan = _fast_plan(values, given)
+    # A stored run may have begun with the fixed values, which once held for every model and size.
+    if earlier and not _agrees(plan, earlier) and _agrees(_fast_plan(fixed, given), earlier):
+        return _fast_plan(fixed, given)
+    return plan
+
+
+def usual_recipe(card: ModelCard, pairs: int) -> str:
+    return _choose_recipe({}, card, None)
+
+
+def _choose_recipe(
+    given: Mapping[str, Any], card: ModelCard, earlier: Mapping[str, Any] | None
+) -> str:
+    if "recipe" in given:
+        return str(given["recipe"])
+    if earlier:
+        return str(earlier.get("recipe", "paper"))
+    # LoRA learns far less by the fast recipe.
+    return "paper" if card.adapters or "lora_rank" in given else "fast"
+
+
+def _towards_few_pairs(for_many: Values, pairs: int) -> Values:
+    """Each value changes by the same factor whenever the pairs are halved."""
+    share = min(1.0, math.log(_MANY_PAIRS / pairs) / math.log(_MANY_PAIRS / _FEW_PAIRS))
+    between = {
+        name: value * (_FOR_FEW_PAIRS[name] / value) ** share for name, value in for_many.items()
+    }
+    # Rounded, so that people can read them and every machine stores the same.
+    return {name: float(f"{value:.2g}") for name, value in between.items()}
+
+
+def _fast_plan(values: Values, given: Mapping[str, Any]) -> FinetunePlan:
+    usual = _FAST | values | {"recipe": "fast", "epochs": math.ceil(values["epochs"])}
+    if given.get("optimizer", _FAST["optimizer"]) != _FAST["optimizer"]:
+        # A rate means nothing without its optimizer.
+        del usual["learning_rate"], usual["prefix_learning_rate"]
+    return convert(usual | dict(given), FinetunePlan)
+
+
+def _agrees(plan: FinetunePlan, earlier: Mapping[str, Any]) -> bool:
+    return all(earlier.get(name) == getattr(plan, name) for name in _FOR_MANY_PAIRS)
+
+
+def _require_fast_rates(given: Mapping[str, Any], values: Values) -> None:
+    """Refuse to guess which recipe a foreign rate or optimizer is meant for."""
+    cure = "Add --recipe paper, or --recipe fast to change only this value."
+    if given.get("optimizer", _FAST["optimizer"]) != _FAST["optimizer"]:
+        raise StepError(
+            f"--optimizer {given['optimizer']} needs other rates than the recipe's "
+            f"{_FAST['optimizer']}. {cure}"
+        )
+    for name, (lowest, highest) in _FAST_RATES.items():
+        rate = given.get(name, values[name])
+        if rate != values[name] and not lowest <= rate <= highest:
+            raise StepError(
+                f"{flag_of(name)} {rate:g} may be meant for the paper's optimizer: the fast "
+                f"recipe takes {values[name]:g} here. {cure}"
+            )

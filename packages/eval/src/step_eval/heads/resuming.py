@@ -87,6 +87,9 @@ def stored_result(out: Out, name: str, settings: dict[str, Any]) -> AnyResult | 
         return None
     result = read_result(path)
     require_same(result.settings, settings, out)
+    if Path(out, f"unfinished-{name}").exists():
+        with resume_analysis(out, name, settings):
+            pass  # A kill came just after the result. Leaving the folder removes it.
     return result
 
 
