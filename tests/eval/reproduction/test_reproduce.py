@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import step_eval
 import step_trainer
 from step_datagen import StepError
 from step_eval.cli import main
+from step_eval.reproduction.estimate import describe_time
 from step_eval.reproduction.scale import read_scale, scale_text
 from step_eval.reproduction.stages import stages_of
 from step_eval.tasks.catalog import TASKS
@@ -265,3 +267,27 @@ def test_finished_stages_need_no_remote_input(web, tiny_t5, treebank, sample_tex
     min(out.glob("trees/*.zst")).unlink()
     with pytest.raises(StepError, match=r"the corpus: .*401"):
         step_eval.reproduce(scale, out)
+
+
+def test_the_base_scale_has_every_benchmark_model_and_analysis():
+    scale = read_scale("base", data="data")
+    planned = {(t, m) for grid in scale.runs for t in grid.each_task for m in grid.models}
+    assert planned == set(product(TASKS, ["plain", "step", "simple-step", "dep-parse"]))
+    assert all([scale.find, scale.mask, scale.synthetic, scale.tasks])
+    assert all(grid.options.runs_per_device > 1 for grid in scale.runs)
+
+
+def test_the_estimated_time_follows_the_steps_and_the_runs_side_by_side(tmp_path):
+    def minutes(side_by_side):
+        text = (
+            'model = "google-t5/t5-base"\ndenoise = false\n'
+            "[pretrain]\nmax-steps = 6000\nbatch-size = 2300\n"
+            '[[run]]\ntasks = ["chunking"]\ndraws = 75\n'
+            f"runs-per-device = {side_by_side}\n"
+        )
+        lines = list(describe_time(read_scale(written(tmp_path, text))))[1:5]
+        return [int(line.split()[0]) for line in lines]
+
+    # 2 models, 75 draws and 560 steps, at 80 ms each, or at 130 ms for seven.
+    assert minutes(1) == [100, 112, 0, 212]
+    assert minutes(7)[1] in (26, 27)

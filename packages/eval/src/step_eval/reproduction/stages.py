@@ -14,6 +14,7 @@ import step_eval
 import step_trainer
 from step_datagen import GenerateSettings, StepError
 from step_datagen.storage import make_once, needs_no_input
+from step_eval.reproduction.estimate import describe_time
 from step_eval.reproduction.needs import CORPUS, DENOISING_TEXT, PARSER, check_needs
 from step_eval.reproduction.planned_models import PlannedModel, Pretraining
 from step_eval.reproduction.scale import Scale, read_scale
@@ -56,12 +57,13 @@ def reproduce(
 
 
 def dry_run(scale: Scale) -> None:
-    """Print the stages and check what they need. Raises `StepError` if something is missing."""
+    """Print the stages, their time and their needs. Raises `StepError` if a need is not met."""
     print("Stages:")
     for number, stage in enumerate(stages_of(scale, Path()), 1):
         print(f"{number:4}  {stage.name}", flush=True)
     if recipes := sorted({plan.settings.recipe for plan in scale.pretrainings}):
         print(f"Recipe of the pre-training: {', '.join(recipes)}", flush=True)
+    print(*describe_time(scale), sep="\n", flush=True)
     needs = list(check_needs(scale, weights=False))
     print("Needs:")
     for need, fault in needs:

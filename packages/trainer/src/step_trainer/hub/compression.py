@@ -1,7 +1,8 @@
 """Rounding a STEP model's difference from its base, so that it fits into a few megabytes.
 
 Each weight's precision follows its effect on the loss. The error of one column is made up for in
-those that are not yet rounded, as in GPTQ (Frantar et al., 2023).
+those that are not yet rounded, as in GPTQ (Frantar et al., 2023). Maintainers make the
+package's models with `packages/trainer/compress.py`.
 """
 
 import os
@@ -24,11 +25,13 @@ from step_trainer.formats.model_folder import BASE_VERSION, DIFFERENCE_FILE, Bas
 from step_trainer.hub.difference import RoundedMatrix
 from step_trainer.model import fingerprint_of
 
-_INSTANCES, _BATCH = 512, 16
+_INSTANCES = 512
+_BATCH = 16
 _DAMPING = 0.05
 """Keeps precision for inputs that the sample lacks, such as those of a later task."""
 _BLOCK = 64
-_TRIES, _LEAST_FILL = 12, 0.98
+_TRIES = 12
+_LEAST_FILL = 0.98
 
 
 class _Sensitivity(NamedTuple):
@@ -43,11 +46,14 @@ class _Sensitivity(NamedTuple):
 def compress(
     model: str | os.PathLike[str],
     base: str,
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Sequence[EncodedExample],
     out: str | os.PathLike[str],
     megabytes: float,
 ) -> None:
-    """Store `model`, trained from `base` on instances like `data`, in the folder `out`."""
+    """Store `model`, trained from `base` on instances like `data`, in the folder `out`.
+
+    `data` is a folder of instances, or a sample of them.
+    """
     trained, original = load(model, "cpu"), load(base, "cpu")
     card = trained.card
     if card.kind != "step" or card.adapters or not trained.network.config.is_encoder_decoder:
@@ -56,17 +62,18 @@ def compress(
     if earlier := read_base(os.fspath(out)):
         require_same(earlier.settings, asked, out)
         return
-    examples = [
-        EncodedExample(trained.rule_ids(i.rules), i.source_ids, i.target_ids)
-        for i in Instances(data).sample("train", _INSTANCES)
-    ]
+    if isinstance(data, str | os.PathLike):
+        data = [
+            EncodedExample(trained.rule_ids(i.rules), i.source_ids, i.target_ids)
+            for i in Instances(data).sample("train", _INSTANCES)
+        ]
     start = {name: weight.detach() for name, weight in original.network.named_parameters()}
     changed = {
         name: weight.detach()
         for name, weight in trained.network.named_parameters()
         if not weight.equal(start[name])
     }
-    sensitivities = _measure(trained, list(changed), examples)
+    sensitivities = _measure(trained, list(changed), data)
     whole = {name: weight for name, weight in changed.items() if name not in sensitivities}
     roundings = {n: _Rounding(changed[n] - start[n], found) for n, found in sensitivities.items()}
 
