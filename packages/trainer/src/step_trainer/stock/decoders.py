@@ -32,13 +32,17 @@ class CachedSeq2SeqDecoder:
         eos_id: int,
         precision: Precision,
     ) -> None:
-        self._network, self._encoded, self._mask = network, encoded, mask
+        self._network = network
+        self._encoded = encoded
+        self._mask = mask
+        self._precision = precision
         self._cache: Any = None
-        self._precision, self.eos_id = precision, eos_id
-        self._cache_name, self.forced = cache_name(network) or "past_key_values", len(opening) - 1
-        *read, self.start = (mask.new_full([len(mask)], token) for token in opening)
-        for tokens in read:
-            self.step(tokens)
+        self._cache_name = cache_name(network) or "past_key_values"
+        self.eos_id = eos_id
+        self.forced = len(opening) - 1
+        for token in opening[:-1]:
+            self.step(mask.new_full([len(mask)], token))
+        self.start = mask.new_full([len(mask)], opening[-1])
 
     def step(self, tokens: Tensor) -> Tensor:
         with self._precision():
@@ -54,7 +58,8 @@ class CachedSeq2SeqDecoder:
         return logits
 
     def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
-        self._encoded, self._mask = self._encoded[rows], self._mask[rows]
+        self._encoded = self._encoded[rows]
+        self._mask = self._mask[rows]
         self._cache.reorder_cache(rows)
 
 
@@ -64,13 +69,18 @@ class CachedCausalDecoder:
     def __init__(
         self, network: Any, source: Inputs, eos_id: int, precision: Precision, positions: int
     ) -> None:
-        self._network, self._precision, self._positions = network, precision, positions
-        self._mask, self.eos_id = source.mask.flip(1), eos_id
-        self._cache_name, self.forced = str(cache_name(network)), 0
-        places = self._places()
-        ids, rows = source.ids.gather(1, places), source.vector_rows.gather(1, places)
-        self._source, self.start = source._replace(ids=ids, vector_rows=rows), ids[:, -1]
+        self._network = network
+        self._precision = precision
+        self._last_position = positions - 1
         self._cache: Any = None
+        self._cache_name = str(cache_name(network))
+        self._mask = source.mask.flip(1)
+        ids = source.ids.gather(1, self._position_ids())
+        vector_rows = source.vector_rows.gather(1, self._position_ids())
+        self._source = source._replace(ids=ids, vector_rows=vector_rows)
+        self.eos_id = eos_id
+        self.forced = 0
+        self.start = ids[:, -1]
 
     def step(self, tokens: Tensor) -> Tensor:
         if self._cache is None:
@@ -84,16 +94,21 @@ class CachedCausalDecoder:
         self._cache.reorder_cache(rows)
 
     def _read(self, ids: Tensor) -> Tensor:
-        given = {"attention_mask": self._mask, self._cache_name: self._cache, "use_cache": True}
         # A finished row stays in the batch for a while, and may run out of positions.
-        given["position_ids"] = self._places()[:, -ids.shape[1] :].clamp(max=self._positions - 1)
+        position_ids = self._position_ids()[:, -ids.shape[1] :].clamp(max=self._last_position)
         with self._precision(), logits_only_at(self._network, lambda hidden: hidden[:, -1]):
-            output = self._network(input_ids=ids, **given)
+            output = self._network(
+                input_ids=ids,
+                attention_mask=self._mask,
+                position_ids=position_ids,
+                use_cache=True,
+                **{self._cache_name: self._cache},
+            )
         self._cache = output[self._cache_name]
         logits: Tensor = output.logits[0]
         return logits
 
-    def _places(self) -> Tensor:
+    def _position_ids(self) -> Tensor:
         return (self._mask.cumsum(1) - 1).clamp(min=0)
 
 
@@ -103,16 +118,21 @@ class RereadingDecoder:
     def __init__(
         self, last_logits: Callable[[Inputs], Tensor], source: Inputs, eos_id: int, positions: int
     ) -> None:
-        self._last_logits, self._inputs, self._positions = last_logits, source, positions
-        self._has_started, self.eos_id, self.forced = False, eos_id, 0
+        self._last_logits = last_logits
+        self._inputs = source
+        self._positions = positions
+        self._has_started = False
+        self.eos_id = eos_id
+        self.forced = 0
         self.start = source.ids.gather(1, source.lengths[:, None] - 1)[:, 0]
 
     def step(self, tokens: Tensor) -> Tensor:
         if self._has_started:
-            inputs = self._inputs.widened(0, int(self._inputs.ids.shape[1] < self._positions))
-            places = inputs.lengths.clamp(max=self._positions - 1)
-            inputs.ids.scatter_(1, places[:, None], tokens[:, None])
-            self._inputs = inputs._replace(lengths=places + 1)
+            has_room = self._inputs.ids.shape[1] < self._positions
+            inputs = self._inputs.widened(0, 1 if has_room else 0)
+            ends = inputs.lengths.clamp(max=self._positions - 1)
+            inputs.ids.scatter_(1, ends[:, None], tokens[:, None])
+            self._inputs = inputs._replace(lengths=ends + 1)
         self._has_started = True
         return self._last_logits(self._inputs)
 

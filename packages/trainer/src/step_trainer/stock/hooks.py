@@ -21,8 +21,8 @@ class Inputs(NamedTuple):
 
     @property
     def mask(self) -> Tensor:
-        places = torch.arange(self.ids.shape[1], device=self.ids.device)
-        return (places < self.lengths[:, None]).long()
+        positions = torch.arange(self.ids.shape[1], device=self.ids.device)
+        return (positions < self.lengths[:, None]).long()
 
     def widened(self, left: int, right: int, token: int = 0) -> "Inputs":
         """With `token` before each sequence, and more padding after it."""
@@ -57,25 +57,42 @@ def logits_only_at(network: Any, choose: Callable[[Tensor], Tensor]) -> Iterator
         yield
 
 
-def set_training(network: Any, training: bool, dropout: float | None, recompute: bool) -> None:
-    """Choose the mode of the next passes. A `dropout` of None is the network's own."""
-    if network.training != training:
-        network.train(training)
-    if vars(network).get("_dropout_in_force") != dropout:
-        network._dropout_in_force = dropout
-        for module in network.modules():
-            own = vars(module).setdefault("_own_dropout", _dropout_rates(module))
-            vars(module).update(own if dropout is None else dict.fromkeys(own, dropout))
-    if (
-        vars(network).get("_recomputes", False) != recompute
-        and network.supports_gradient_checkpointing
-    ):
-        network._recomputes = recompute
-        if recompute:
-            network.gradient_checkpointing_enable({"use_reentrant": False})
-            network.disable_input_require_grads()
-        else:
-            network.gradient_checkpointing_disable()
+def set_training(network: Any, dropout: float | None, recompute: bool) -> None:
+    """Prepare the network for training passes. A `dropout` of None is its own."""
+    if not network.training:
+        network.train()
+    _set_dropout(network, dropout)
+    _set_recomputing(network, recompute)
+
+
+def set_inference(network: Any) -> None:
+    if network.training:
+        network.eval()
+    _set_dropout(network, None)
+    _set_recomputing(network, False)
+
+
+def _set_dropout(network: Any, dropout: float | None) -> None:
+    if getattr(network, "_dropout_in_force", None) == dropout:
+        return
+    network._dropout_in_force = dropout
+    for module in network.modules():
+        if not hasattr(module, "_own_dropout"):
+            module._own_dropout = _dropout_rates(module)
+        for name, own_rate in module._own_dropout.items():
+            setattr(module, name, own_rate if dropout is None else dropout)
+
+
+def _set_recomputing(network: Any, recompute: bool) -> None:
+    is_set = getattr(network, "_recomputes", False) == recompute
+    if is_set or not network.supports_gradient_checkpointing:
+        return
+    network._recomputes = recompute
+    if recompute:
+        network.gradient_checkpointing_enable({"use_reentrant": False})
+        network.disable_input_require_grads()
+    else:
+        network.gradient_checkpointing_disable()
 
 
 def _dropout_rates(module: nn.Module) -> dict[str, float]:

@@ -15,7 +15,8 @@ def add_adapters(network: Any, rank: int, seed: int) -> None:
     """Give each linear layer but the output layer an update, which starts at zero."""
     from transformers.pytorch_utils import Conv1D
 
-    generator, head = torch.Generator().manual_seed(seed), network.get_output_embeddings()
+    generator = torch.Generator().manual_seed(seed)
+    head = network.get_output_embeddings()
     for module in network.modules():
         if isinstance(module, nn.Linear | Conv1D) and module is not head:
             outputs, inputs = _as_linear(module).shape

@@ -3,13 +3,16 @@
 import torch
 from torch import Tensor
 
-from step_datagen import EncodedExample, StepError
+from step_datagen import StepError
 from step_trainer.backbone import Backbone, Setup
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import collate
 from step_trainer.hardware import is_out_of_memory
 from step_trainer.stock.backbones import stock_backbone
 
-_PREFIX, _TOLERANCE = [11, 12], 2e-3
+_PREFIX = [11, 12]
+"""The tokens whose embeddings stand in for a tuned prefix."""
+_TOLERANCE = 2e-3
 
 
 @torch.no_grad()
@@ -26,7 +29,8 @@ def require_trainable(setup: Setup, name: str) -> None:
 
 
 def _fault(setup: Setup) -> str | None:
-    network, end = setup.network, setup.eos_id
+    network = setup.network
+    end = setup.eos_id
     rows = network.get_input_embeddings().weight[_PREFIX]
     backbone = stock_backbone(setup._replace(prefix_vectors=lambda _: rows.repeat(2, 1)))
     short = EncodedExample((), [5, 6, end], [7, 8, end])
@@ -40,7 +44,8 @@ def _fault(setup: Setup) -> str | None:
     if not agrees(torch.cat(list(backbone.logits(micro)))[: len(expected)]):
         return "its output depends on later tokens or on padding, or it takes no prefix"
     decoder = backbone.decoder(micro, 1, len(expected))
-    tokens = [decoder.start, *(torch.full_like(decoder.start, t) for t in short.target_ids[:-1])]
+    tokens = [decoder.start]
+    tokens += [torch.full_like(decoder.start, token) for token in short.target_ids[:-1]]
     if not agrees(torch.stack([decoder.step(token)[0] for token in tokens])):
         return "in a batch, it decodes otherwise than it is trained"
     return None
@@ -48,13 +53,15 @@ def _fault(setup: Setup) -> str | None:
 
 def _alone(setup: Setup, backbone: Backbone, example: EncodedExample) -> Tensor:
     """The target's logits from transformers itself, with tokens in the place of the prefix."""
-    network, (start, end), target = setup.network, backbone.frame, list(example.target_ids[:-1])
-    lead = [] if start is None else [start]
-    source = [*lead, *_PREFIX, *example.source_ids[:-1], end]
-    inputs = {"input_ids": source + target}
+    network = setup.network
+    start = [] if backbone.frame.start is None else [backbone.frame.start]
+    source = [*start, *_PREFIX, *example.source_ids[:-1], backbone.frame.end]
+    target = list(example.target_ids[:-1])
     if network.config.is_encoder_decoder:
-        target = [network.config.decoder_start_token_id, *lead, *target]
-        inputs = {"input_ids": source, "decoder_input_ids": target}
+        decoder_ids = [network.config.decoder_start_token_id, *start, *target]
+        inputs = {"input_ids": source, "decoder_input_ids": decoder_ids}
+    else:
+        inputs = {"input_ids": source + target}
     tensors = {name: torch.tensor([ids], device=network.device) for name, ids in inputs.items()}
     logits: Tensor = network.eval()(**tensors).logits[0, -len(example.target_ids) :]
     return logits
