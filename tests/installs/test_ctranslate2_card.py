@@ -12,7 +12,8 @@ from tests.trainer.test_checkpoints import STORED
 
 @pytest.mark.installs
 def test_the_cards_snippet_runs_with_the_newest_libraries(tmp_path):
-    export(STORED, tmp_path / "swap", format="ctranslate2")
+    model = STORED / "checkpoints/step-00000150"
+    export(model, tmp_path / "swap", format="ctranslate2", check=["ab", "cd"])
     card, python = (tmp_path / "swap/README.md").read_text(), tmp_path / "env/bin/python"
     venv.create(tmp_path / "env", with_pip=True)
     libraries = re.search("`pip install (.*?)`", card)[1].split()

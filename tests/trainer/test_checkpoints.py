@@ -24,7 +24,7 @@ COMMANDS = {
 
 
 def test_a_version_1_model_predicts_what_it_learnt():
-    model = load(STORED)
+    model = load(STORED / "checkpoints/step-00000150")
     assert model.predict(["ab", "cd"]) == ["ba", "dc"]
     assert (model.card.kind, model.card.epoch, model.prefix.shape) == ("step", 150, (2, 12))
     assert model.rule_ids({"nsubj": "rev"}) == ((0, 1),)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from safetensors.torch import load_file
 
 from step_datagen import StepError
-from step_trainer import FinetuneSettings, RunSettings, finetune, load
+from step_trainer import FinetuneSettings, RunSettings, finetune, load, read_card
 from step_trainer.formats.checkpoint_folder import checkpoints_in
+from step_trainer.hub.names import locate
 from tests.trainer.small_models import cut, json_lines, same_weights
 
 BASE = Path(__file__).parent / "version_1_runs/base"
@@ -62,7 +63,7 @@ def test_more_epochs_give_the_bits_of_an_unbroken_run(tmp_path, changes, scores)
     assert kinds == ({"finetune"} if scores[1] > scores[0] else {"finetune", "last"})
     extended, unbroken = tune(3, tmp_path), tune(3)
     assert same_weights(extended, unbroken) and same_weights(load(tmp_path), unbroken)
-    assert load(tmp_path).card == unbroken.card
+    assert read_card(tmp_path) == unbroken.card
 
 
 def test_a_stored_finished_folder_goes_on(tmp_path):
@@ -99,7 +100,7 @@ def test_a_kill_at_any_move_of_a_file_loses_nothing(tmp_path, monkeypatch):
     unbroken = tune(3)
     assert len(moments) > 10
     for killed in moments:
-        load(killed)
+        load(locate(killed))
         assert same_weights(tune(3, killed), unbroken) and same_weights(load(killed), unbroken)
         assert resume_tensors(killed).keys() == resume_tensors(tmp_path / "run").keys()
 

@@ -15,6 +15,7 @@ from step_trainer.data.pretraining_data import require_tokenizer
 from tests.trainer.stock_transformers import run_here
 
 END, NONE = 0, 272
+TUNED = "tuned/checkpoints/step-00000060"
 PAIRS = [("red cat", "cat red"), ("big dog", "dog big")]
 CODE = [("red cat", "f(x=None)"), ("None", "None is None")]
 
@@ -30,7 +31,7 @@ def settings(epochs):
     return FinetuneSettings(recipe="paper", epochs=epochs, learning_rate=2e-2, dropout=0)
 
 
-@pytest.mark.parametrize("name", ["tuned", "lora"])
+@pytest.mark.parametrize("name", [TUNED, "lora"])
 def test_a_stored_model_gives_the_outputs_that_it_gave(name):
     texts, outputs = ["red cat", "big dog", " big \xa0 dog "], ["cat red", "dog big", "dog big"]
     load(name).save("copy")
@@ -46,7 +47,7 @@ def test_a_stored_run_goes_on_with_its_own_end():
     assert finetune("base", PAIRS, settings(62), out="tuned").tokenizer.eos_id == NONE
 
 
-@pytest.mark.parametrize(("start", "end"), [("base", END), ("tuned", NONE)])
+@pytest.mark.parametrize(("start", "end"), [("base", END), (TUNED, NONE)])
 def test_the_word_none_is_text(start, end):
     finetune(start, CODE, settings(80), out="code")
     export("code", "exported")
@@ -55,7 +56,7 @@ def test_the_word_none_is_text(start, end):
     assert json.loads(Path("exported/generation_config.json").read_text())["eos_token_id"] == end
 
 
-@pytest.mark.parametrize(("start", "end"), [("base", END), ("tuned", NONE)])
+@pytest.mark.parametrize(("start", "end"), [("base", END), (TUNED, NONE)])
 def test_stored_instances_end_as_the_model_does_that_learns_them(start, end):
     assert {(i.source_ids[-1], i.target_ids[-1]) for i in Instances("instances")} == {(END, END)}
     pretrain(start, "instances", "model", PretrainSettings(max_steps=1, batch_size=2, lora_rank=1))

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import EncodedExample, StepError
+from step_datagen import StepError
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.edit_tags import EditTags
+from step_trainer.data.examples import EncodedExample
 from step_trainer.formats.checkpoint_folder import pin_lora_base
 from step_trainer.formats.model_card import Adapters, ModelCard
 from step_trainer.hardware import choose_device
+from step_trainer.hub.lineage import with_all_stages
 from step_trainer.hub.loading import keep_end_of_sequence, load
 from step_trainer.hub.names import locate
 from step_trainer.hub.networks import blend_network
@@ -38,10 +40,14 @@ def copy_for_training(
     if folder:
         folder.require_usable_for(model.weights_path if isinstance(model, Model) else locate(model))
     if isinstance(model, Model):
-        copy = model.copy().to(model.device if run.device == "auto" else choose_device(run.device))
+        device = model.device if run.device == "auto" else choose_device(run.device)
+        copy = model.copy().to(device)
+        if copy.weights_path and not copy.card.adapters:  # As if it had been loaded from there.
+            copy.card = with_all_stages(copy.card, copy.weights_path)
     else:
         copy = load(model, run.device)
-    copy.preset, copy.tagger = run.preset, None
+    copy.preset = run.preset
+    copy.tagger = None
     if folder:
         keep_end_of_sequence(copy, folder.path)
     return copy
@@ -58,27 +64,44 @@ def choose_trained(
     if adapters and lora_rank not in (None, adapters.rank):
         raise StepError(f"the model has LoRA of rank {adapters.rank}. Leave out --lora-rank.")
     if lora_rank and not adapters:
-        if model.weights_path is None:
-            raise StepError("LoRA stores no weights of its base. Save the model first.")
-        fingerprint = fingerprint_of(model.network)
-        adapters = Adapters(lora_rank, pin_lora_base(model.weights_path, fingerprint), fingerprint)
-        add_adapters(model.network, lora_rank, seed)
+        adapters = _start_lora(model, lora_rank, seed)
+    if embeddings == "auto":
+        trains_embeddings = model.card.kind != "step" and not adapters
+    else:
+        trains_embeddings = embeddings == "trained"
     model.requires_grad_(True)
-    frozen = model.card.kind == "step" if embeddings == "auto" else embeddings == "frozen"
     if adapters:
         log.info("training only LoRA's updates, of rank %d", adapters.rank)
-        frozen = embeddings != "trained"
         for name, parameter in model.network.named_parameters():
             parameter.requires_grad_(is_adapter(name))
-        adapters = replace(adapters, embeddings=adapters.embeddings or not frozen)
-    model.card, model.weights_path = replace(model.card, adapters=adapters), None
-    model.backbone().token_embeddings.requires_grad_(not frozen)
+        adapters = replace(adapters, embeddings=adapters.embeddings or trains_embeddings)
+    _freeze_fixed_positions(model.network)
+    model.card = replace(model.card, adapters=adapters)
+    model.weights_path = None  # Training changes the weights.
+    model.backbone().token_embeddings.requires_grad_(trains_embeddings)
+
+
+def _start_lora(model: Model, rank: int, seed: int) -> Adapters:
+    if model.weights_path is None:
+        raise StepError("LoRA stores no weights of its base. Save the model first.")
+    fingerprint = fingerprint_of(model.network)
+    adapters = Adapters(rank, pin_lora_base(model.weights_path, fingerprint), fingerprint)
+    add_adapters(model.network, rank, seed)
+    return adapters
+
+
+def _freeze_fixed_positions(network: nn.Module) -> None:
+    """Marian and its kin keep sines and cosines as weights, which they may not even save."""
+    for module in network.modules():
+        if "Sinusoidal" in type(module).__name__:
+            module.requires_grad_(False)
 
 
 def embedding_unit(model: Model, in_t5: float) -> float:
     """1 for T5. For others, their token embeddings' standard deviation over `in_t5`."""
-    tokens = model.backbone().token_embeddings.weight.detach()
-    return 1.0 if is_t5(model.network) else float(tokens.std()) / in_t5
+    if is_t5(model.network):
+        return 1.0
+    return float(model.backbone().token_embeddings.weight.detach().std()) / in_t5
 
 
 @torch.no_grad()
@@ -112,7 +135,8 @@ def start_rule_embeddings(
                 new[number] = old[known.index(key)]
         return nn.Parameter(new)
 
-    card, names = model.card, [o.name if isinstance(o, Operation) else o for o in operations]
+    card = model.card
+    names = [each.name if isinstance(each, Operation) else each for each in operations]
     model.relation_embeddings = start(
         patterns, patterns, card.relations + card.tag_patterns, model.relation_embeddings
     )
@@ -142,8 +166,10 @@ def start_prefix(model: Model, length: int, seed: int) -> None:
 
 def start_tagger(model: Model, examples: Sequence[EncodedExample], loss_weight: float) -> None:
     """Only a T5 without LoRA gets one, and only if the examples have edit tags."""
-    is_wanted = loss_weight and isinstance(model.backbone(), PackedT5)
-    if is_wanted and (tags := EditTags(examples)).shares:
+    if not loss_weight or not isinstance(model.backbone(), PackedT5):
+        return
+    tags = EditTags(examples)
+    if tags.shares:
         log.info("the encoder also learns %d edit tags", len(tags.shares))
         model.tagger = Tagger(tags, loss_weight, model.network.config.d_model, model.device)
 

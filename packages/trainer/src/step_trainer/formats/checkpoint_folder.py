@@ -5,6 +5,7 @@ What is in a checkpoint or a model is the trainer's business. A model is whole o
 
 import logging
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,24 +24,28 @@ from step_datagen.storage import (
     flush_to_disk,
     json_marker,
     raising_os_errors,
+    read_json,
     read_versioned,
     require_checksums,
     require_ours,
     write_checksums,
 )
 
-RUN_FILE, CARD_FILE = "run.json", "step.json"
+RUN_FILE = "run.json"
+CARD_FILE = "step.json"
 FINISHED_FOLDER = "checkpoints/finished"
 """With this, the model at the top stands in for the last checkpoint."""
-TREES_FOLDER, TREES_LOCK = "parsed-trees", "parsed-trees.lock"
+TREES_FOLDER = "parsed-trees"
+TREES_LOCK = "parsed-trees.lock"
 
 Content = TypeVar("Content")
 
 _VERSION = 1
+_CHECKPOINT_NAME = "step-" + "[0-9]" * 8
 _MODEL_CHECKSUMS = "model-checksums.json"
 _DEV_TEXTS_FILE = "dev-sources.json"
 """Earlier releases left a user's dev texts in this, beside a model that may be shared."""
-_OF_A_NETWORK = ("model", "config", "generation", "tokenizer", "spiece", "vocab", "merges")
+_NETWORK_FILE_STARTS = ("model", "config", "generation", "tokenizer", "spiece", "vocab", "merges")
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +65,8 @@ class _Marker(msgspec.Struct):
 
 
 class CheckpointFolder(ResumableFolder):
-    settings_file, lock_file = RUN_FILE, "run.lock"
+    settings_file = RUN_FILE
+    lock_file = "run.lock"
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if "://" in os.fspath(path):
@@ -85,7 +91,8 @@ class CheckpointFolder(ResumableFolder):
 
     def require_no_other_files(self) -> None:
         # `pretrain --trees` parses its text here before it claims the folder.
-        marker, locks = json_marker(self.settings_file, _Marker), [self.lock_file, TREES_LOCK]
+        marker = json_marker(self.settings_file, _Marker)
+        locks = [self.lock_file, TREES_LOCK]
         require_ours(self.work, marker, locks=locks, guarded=[TREES_FOLDER], shown=self.path)
 
     def has_progress(self) -> bool:
@@ -108,8 +115,8 @@ class CheckpointFolder(ResumableFolder):
 
     def require_usable_for(self, model: str | None) -> None:
         """Refuse, before any long work, a folder that is not ours or that holds the `model`."""
-        start = model and os.path.exists(model) and Path(model).resolve()
-        if start and start.is_relative_to(self.path.resolve()):
+        out = self.path.resolve()
+        if model and os.path.exists(model) and Path(model).resolve().is_relative_to(out):
             raise StepError(
                 f"--out {self.path} is the folder of the model that training starts from. Choose "
                 "another --out. To resume a run, repeat its command with its first --model."
@@ -137,7 +144,8 @@ class CheckpointFolder(ResumableFolder):
             yield staging
             _seal(staging)
             # Resuming went back past these. They stay for their owner to look at.
-            for damaged in (c for c in checkpoints_in(self.path) if c >= checkpoint):
+            passed_over = [later for later in checkpoints_in(self.path) if later >= checkpoint]
+            for damaged in passed_over:
                 shutil.rmtree(damaged.with_suffix(".damaged"), ignore_errors=True)
                 damaged.rename(damaged.with_suffix(".damaged"))
             # The model at the top is now out of date. Without its card, `load` takes this one.
@@ -205,17 +213,72 @@ class CheckpointFolder(ResumableFolder):
 
 def checkpoints_in(folder: Path) -> list[Path]:
     """A training folder's whole checkpoints, oldest first."""
-    return sorted(folder.glob("checkpoints/step-" + "[0-9]" * 8))
+    return sorted(folder.glob(f"checkpoints/{_CHECKPOINT_NAME}"))
 
 
 def resume_points(folder: Path) -> list[Path]:
     """The models from which a run can go on, oldest first: its checkpoints, or else its result."""
     is_finished = (folder / FINISHED_FOLDER).is_dir() and (folder / CARD_FILE).exists()
-    return checkpoints_in(folder) or ([folder] if is_finished else [])
+    if checkpoints := checkpoints_in(folder):
+        return checkpoints
+    return [folder] if is_finished else []
+
+
+def training_folder_of(model: Path) -> Path | None:
+    """The run that has this model as a checkpoint or as its result, if there is one."""
+    run = model.parent.parent if model.parent.name == "checkpoints" else model
+    return run if (run / RUN_FILE).is_file() else None
+
+
+def checkpoint_step(model: Path) -> int | None:
+    """The step after which a checkpoint was saved. Any other model has None."""
+    if model.parent.name == "checkpoints" and model.match(_CHECKPOINT_NAME):
+        return int(model.name.removeprefix("step-"))
+    return None
+
+
+def refuse_unfinished_finetuning(folder: Path) -> None:
+    """Its newest checkpoint would pass for the result. A pre-training's is a model like any."""
+    if (folder / CARD_FILE).is_file() or not (folder / RUN_FILE).is_file():
+        return
+    try:
+        command = read_json(folder / RUN_FILE, _Marker).settings.command
+    except StepError:  # Other tools write files of that name too.
+        return
+    if command != "finetune":
+        return
+    message = (
+        f"the fine-tuning in {folder} has not finished. To resume it, repeat its command with the "
+        f"same flags: step-train finetune --out {shlex.quote(str(folder))} ..."
+    )
+    if saved := checkpoints_in(folder):
+        message += (
+            f" To take it as it was after step {checkpoint_step(saved[-1])}, "
+            f"name the checkpoint {saved[-1]}."
+        )
+    raise StepError(message)
+
+
+def pin_lora_base(location: str, fingerprint: str) -> str:
+    """Where the network in `location` stays as it is. A training folder changes as it goes on."""
+    run = training_folder_of(Path(location))
+    if run is None:
+        return location
+    pinned = run / "lora-bases" / fingerprint
+    try:
+        pinned.mkdir(parents=True, exist_ok=True)
+        for file in Path(location).iterdir():
+            if file.name.startswith(_NETWORK_FILE_STARTS):
+                with suppress(FileExistsError):
+                    os.link(file, pinned / file.name)
+    except OSError as error:
+        log.warning("Warning: the new model is lost if the run in %s goes on (%s).", run, error)
+        return location
+    return str(pinned)
 
 
 def _seal(staging: Path) -> None:
-    write_checksums(staging, (f for f in staging.iterdir() if f.name != CHECKSUMS_FILE))
+    write_checksums(staging, (file for file in staging.iterdir() if file.name != CHECKSUMS_FILE))
     flush_to_disk(*staging.iterdir(), staging)
 
 
@@ -223,24 +286,3 @@ def _remove(*folders: Path) -> None:
     """Each first loses its name, so that a kill leaves no half of it under that."""
     for folder in folders:
         shutil.rmtree(folder.rename(folder.with_suffix(PARTIAL_SUFFIX)))
-
-
-def pin_lora_base(place: str, fingerprint: str) -> str:
-    """Where the network in `place` stays as it is. A training folder changes as its run goes on."""
-    if not (run := training_folder_of(Path(place))):
-        return place
-    pinned = run / "lora-bases" / fingerprint
-    try:
-        pinned.mkdir(parents=True, exist_ok=True)
-        for file in (f for f in Path(place).iterdir() if f.name.startswith(_OF_A_NETWORK)):
-            with suppress(FileExistsError):
-                os.link(file, pinned / file.name)
-    except OSError as error:
-        log.warning("Warning: the new model is lost if the run in %s goes on (%s).", run, error)
-        return place
-    return str(pinned)
-
-
-def training_folder_of(model: Path) -> Path | None:
-    run = model.parent.parent if model.parent.name == "checkpoints" else model
-    return run if (run / RUN_FILE).is_file() else None

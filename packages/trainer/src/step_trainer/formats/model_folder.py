@@ -32,100 +32,110 @@ class Base(msgspec.Struct, frozen=True):
     """What the difference was made from, and with which limit."""
 
 
-def read_base(place: str) -> Base | None:
-    """The base of the model in `place`, if that is stored as a difference."""
-    if not Path(place, DIFFERENCE_FILE).exists():
+def read_base(location: str) -> Base | None:
+    """The base of the model in `location`, if that is stored as a difference."""
+    if not Path(location, DIFFERENCE_FILE).exists():
         return None
-    if not (path := Path(place, BASE_FILE)).exists():
-        raise Damaged(f"{place} is damaged: it has no {BASE_FILE}", "Restore it from a copy.")
+    if not (path := Path(location, BASE_FILE)).exists():
+        raise Damaged(f"{location} is damaged: it has no {BASE_FILE}", "Restore it from a copy.")
     return read_versioned(path, Base, BASE_VERSION)
 
 
-def require_model_folder(place: str) -> None:
+def require_model_folder(location: str) -> None:
     """Refuse a path that holds no whole model. A name on the Hub passes."""
-    if not os.path.exists(place):
-        if place.count("/") > 1 or place.startswith((".", "/")):
-            raise StepError(f"{place}: no such folder")
-    elif Path(place, _PEFT_FILE).is_file():
-        raise _peft_refusal(place)
-    elif not Path(place, "config.json").is_file():
-        raise Damaged(f"{place} holds no model: it has no config.json and no checkpoint")
+    if not os.path.exists(location):
+        if location.count("/") > 1 or location.startswith((".", "/")):
+            raise StepError(f"{location}: no such folder")
+    elif Path(location, _PEFT_FILE).is_file():
+        raise _peft_refusal(location)
+    elif not Path(location, "config.json").is_file():
+        raise Damaged(f"{location} holds no model: it has no config.json and no checkpoint")
 
 
-def require_usable_config(place: str, config: Mapping[str, Any], families: Container[Any]) -> None:
+def require_usable_config(
+    location: str, config: Mapping[str, Any], families: Container[Any]
+) -> None:
     """`config` is the content of config.json, and `families` are those that transformers has."""
-    if not config and find_files(place, _PEFT_FILE):
-        raise _peft_refusal(place)
+    if not config and find_files(location, _PEFT_FILE):
+        raise _peft_refusal(location)
     if "auto_map" in config and config.get("model_type") not in families:
-        raise StepError(f"{place} needs code of its own to load, and we never run that")
+        raise StepError(f"{location} needs code of its own to load, and we never run that")
     if "quantization_config" in config:
-        raise StepError(f"{place} is quantized, and cannot be trained. Name its original.")
+        raise StepError(f"{location} is quantized, and cannot be trained. Name its original.")
     if config.get("step_export"):
         raise StepError(
-            f"{place} is an export, for transformers. Name the model that it was made from."
+            f"{location} is an export, for transformers. Name the model that it was made from."
         )
 
 
-def refuse_step_model_on_hub(place: str) -> None:
-    if not os.path.exists(place) and find_files(place, CARD_FILE):
+def refuse_step_model_on_hub(location: str) -> None:
+    if not os.path.exists(location) and find_files(location, CARD_FILE):
         raise StepError(
-            f"{place} is a STEP model, and those load from a folder. "
-            f"Fetch it with: hf download {place} --local-dir DIR"
+            f"{location} is a STEP model, and those load from a folder. "
+            f"Fetch it with: hf download {location} --local-dir DIR"
         )
 
 
-def require_fitting_tokenizer(place: str, tokenizer: TextEncoder, config: Any, rows: int) -> None:
+def require_fitting_tokenizer(
+    location: str, tokenizer: TextEncoder, config: Any, rows: int
+) -> None:
     """`config` is the network's, and `rows` the number of its token embeddings."""
-    if (tokens := tokenizer.embeddings_needed) > rows:
+    tokens = tokenizer.embeddings_needed
+    if tokens > rows:
         raise StepError(
-            f"{place}: the tokenizer has {tokens:,} tokens, and the model {rows:,} embeddings. "
+            f"{location}: the tokenizer has {tokens:,} tokens, and the model {rows:,} embeddings. "
             "After adding tokens, call resize_token_embeddings before saving."
         )
     if config.model_type in ("t5", "mt5") and config.eos_token_id != tokenizer.eos_id:
         raise StepError(
-            f"{place}: end-of-sequence is {tokenizer.eos_id} in the tokenizer, and "
+            f"{location}: end-of-sequence is {tokenizer.eos_id} in the tokenizer, and "
             f"{config.eos_token_id} in config.json. Use the model's own tokenizer."
         )
     if config.is_encoder_decoder and not 0 <= config.decoder_start_token_id < rows:
-        raise StepError(f"{place}: decoder_start_token_id in config.json is no token")
+        raise StepError(f"{location}: decoder_start_token_id in config.json is no token")
 
 
 def share_token_ids(config: Any) -> dict[str, Any]:
     """Put the special ids in the config and in its nested text config, where one lacks them."""
-    parts = config, config.get_text_config()
+    text_config = config.get_text_config()
     tokens: dict[str, Any] = {}
     for name in _TOKEN_IDS:
-        found = (getattr(part, name, None) for part in parts)
-        tokens[name] = next((token for token in found if token is not None), None)
+        tokens[name] = getattr(config, name, None)
+        if tokens[name] is None:
+            tokens[name] = getattr(text_config, name, None)
     if config.is_encoder_decoder and tokens["decoder_start_token_id"] is None:
-        # T5 starts with padding, and T5Gemma with its start token.
-        starts = tokens["bos_token_id"] if parts[0] is not parts[1] else None
-        tokens["decoder_start_token_id"] = starts or tokens["pad_token_id"] or 0
-    for part in parts:
+        # T5 starts with padding. T5Gemma, whose config is nested, starts with its start token.
+        start = tokens["bos_token_id"] if text_config is not config else None
+        tokens["decoder_start_token_id"] = start or tokens["pad_token_id"] or 0
+    for part in config, text_config:
         for name, token in tokens.items():
-            if getattr(part, name, None) is None and (token is not None or name == "eos_token_id"):
+            # End-of-sequence is read from every config, so it is set even if it is None.
+            should_be_set = token is not None or name == "eos_token_id"
+            if should_be_set and getattr(part, name, None) is None:
                 setattr(part, name, token)
     return tokens
 
 
 def loading_failure(
-    place: str, error: Exception, bundled: Iterable[str], out_of_memory: bool
+    location: str, error: Exception, bundled: Iterable[str], out_of_memory: bool
 ) -> StepError:
     """A fault that may pass, such as a lack of memory or of the disk, is no damage."""
     reason = str(error).partition("\n")[0] or f"a file is damaged ({type(error).__name__})"
     if isinstance(error, pickle.UnpicklingError):
         reason = "its .bin file is damaged, or holds code beside the weights, which we never run"
-    if not os.path.exists(place):
+    if not os.path.exists(location):
         reason = f"there is no such folder, and fetching it as a name failed ({reason})"
-        if near := get_close_matches(place.lower(), bundled, cutoff=0.8):
+        if near := get_close_matches(location.lower(), bundled, cutoff=0.8):
             reason += f". Did you mean {near[0]!r}?"
-    may_pass = out_of_memory or isinstance(error, MemoryError) or getattr(error, "errno", None)
-    return (StepError if may_pass else Damaged)(f"cannot load the model {place}: {reason}")
+    message = f"cannot load the model {location}: {reason}"
+    if out_of_memory or isinstance(error, MemoryError) or getattr(error, "errno", None):
+        return StepError(message)
+    return Damaged(message)
 
 
-def _peft_refusal(place: str) -> StepError:
+def _peft_refusal(location: str) -> StepError:
     return StepError(
-        f"{place} is a peft adapter, and no whole model. Merge it into its base with peft's "
+        f"{location} is a peft adapter, and no whole model. Merge it into its base with peft's "
         "merge_and_unload(), save that and its tokenizer in a new folder with save_pretrained(), "
         "and name that folder."
     )

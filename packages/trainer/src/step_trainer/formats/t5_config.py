@@ -52,10 +52,13 @@ class T5Config(msgspec.Struct, kw_only=True):
         for stack, blocks in ("encoder", self.num_layers), ("decoder", self.num_decoder_layers):
             for block in range(blocks or 0):
                 layers = [self._attention("SelfAttention", has_bias=block == 0)]
-                layers += [self._attention("EncDecAttention")] if stack == "decoder" else []
-                for number, layer in enumerate([*layers, self._feed_forward()]):
-                    for name, shape in (layer | {"layer_norm": (self.d_model,)}).items():
-                        shapes[f"{stack}.block.{block}.layer.{number}.{name}"] = shape
+                if stack == "decoder":
+                    layers.append(self._attention("EncDecAttention"))
+                layers.append(self._feed_forward())
+                for number, layer in enumerate(layers):
+                    path = f"{stack}.block.{block}.layer.{number}"
+                    shapes |= {f"{path}.{name}": shape for name, shape in layer.items()}
+                    shapes[f"{path}.layer_norm"] = (self.d_model,)
             shapes[f"{stack}.final_layer_norm"] = (self.d_model,)
         return {f"{name}.weight": shape for name, shape in shapes.items()}
 

@@ -26,39 +26,40 @@ from step_trainer.model import fingerprint_of, no_progress_bars
 from step_trainer.t5.packed import is_t5
 
 
-def open_network(place: str) -> tuple[Any, Tensor | None]:
+def open_network(location: str) -> tuple[Any, Tensor | None]:
     """The network, and a prefix if it is the published checkpoint."""
     try:
         with no_progress_bars():
-            config, _ = transformers.PretrainedConfig.get_config_dict(place)
+            config, _ = transformers.PretrainedConfig.get_config_dict(location)
             if is_published(config, transformers.CONFIG_MAPPING):
-                return published.from_published(place, config, _read_weights(place))
-            require_usable_config(place, config, transformers.CONFIG_MAPPING)
-            network = load_network(place)
+                return published.from_published(location, config, _read_weights(location))
+            require_usable_config(location, config, transformers.CONFIG_MAPPING)
+            network = _load_fitting_network(location)
     except StepError:
         raise
     except Exception as error:  # transformers, the Hub and torch's loader share no base class.
-        raise loading_failure(place, error, BUNDLED, is_out_of_memory(error)) from None
-    refuse_step_model_on_hub(place)
+        raise loading_failure(location, error, BUNDLED, is_out_of_memory(error)) from None
+    refuse_step_model_on_hub(location)
     return network, None
 
 
-def load_network(place: str) -> Any:
+def _load_fitting_network(location: str) -> Any:
     """The transformers model of a name or folder, once its weights are known to fit its config."""
-    config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+    config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
     tokens = share_token_ids(config)
-    seq2seq, causal = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
-    loader: Any = seq2seq if config.is_encoder_decoder else causal
+    loader: Any = transformers.AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        loader = transformers.AutoModelForSeq2SeqLM
     only_encodes = any(name.endswith("MaskedLM") for name in config.architectures or ())
     if type(config) not in loader._model_mapping or only_encodes:
         raise StepError(
-            f"{place} is a {config.model_type} model, which cannot write text. "
+            f"{location} is a {config.model_type} model, which cannot write text. "
             "Name a sequence-to-sequence or a decoder-only language model."
         )
     # For a `.bin` on the Hub, transformers would ask a bot there to convert it.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     network, report = loader.from_pretrained(
-        place,
+        location,
         config=config,
         dtype=torch.float32,
         weights_only=True,
@@ -67,10 +68,11 @@ def load_network(place: str) -> Any:
         output_loading_info=True,
     )
     if missing := report["missing_keys"]:
-        raise StepError(f"{place} is not a whole model: it lacks {min(missing)}")
+        raise StepError(f"{location} is not a whole model: it lacks {min(missing)}")
     surplus = [key for key in report["unexpected_keys"] if ".block." in key]
-    if unfit := [key for key, *_ in report["mismatched_keys"]] + surplus:
-        raise StepError(f"{place}: the weight {min(unfit)} does not fit config.json")
+    misshapen = [key for key, *_ in report["mismatched_keys"]]
+    if unfit := misshapen + surplus:
+        raise StepError(f"{location}: the weight {min(unfit)} does not fit config.json")
     if not is_t5(network):
         # Its settings for sampling or summarising do not suit the tasks that it learns here.
         network.generation_config = transformers.GenerationConfig(**tokens)  # type: ignore[no-untyped-call]
@@ -81,7 +83,7 @@ def load_network(place: str) -> Any:
 
 @torch.no_grad()
 def blend_network(network: Any, origin: Origin | None, share: float) -> None:
-    """With a `share` of 0 the network becomes its origin. It stays as it is if that is lost."""
+    """With a `share` of 0 the network becomes its origin. A refusal leaves it as it was."""
     if origin is None:
         raise StepError("the model does not record what it was pre-trained from")
     try:
@@ -95,7 +97,9 @@ def blend_network(network: Any, origin: Origin | None, share: float) -> None:
         weight.data = torch.lerp(start.to(weight.device), weight, share)
 
 
-def _read_weights(place: str) -> dict[str, Tensor]:
-    if found := find_files(place, "model.safetensors"):
+def _read_weights(location: str) -> dict[str, Tensor]:
+    if found := find_files(location, "model.safetensors"):
         return safetensors.torch.load_file(found["model.safetensors"])
-    return dict(torch.load(str(cached_file(place, "pytorch_model.bin")), "cpu", weights_only=True))
+    return dict(
+        torch.load(str(cached_file(location, "pytorch_model.bin")), "cpu", weights_only=True)
+    )
