@@ -51,7 +51,15 @@ def test_predict_starts_without_transformers(step_folder):
 
 
 @pytest.mark.parametrize(("flags", "count"), [("--json", 1), ("--n-best 1", 1), ("--n-best 3", 3)])
-def test_json_has_the_librarys_probabilities(predict, step_model, flags, count):
+def test_json_has_the_librarys_probabilities(predict, step_model, monkeypatch, flags, count):
+    decode = Model.decode
+
+    def ended(model, inputs, settings):
+        """A random model never ends an output, and one that is cut has no probability."""
+        end, found = model.tokenizer.eos_id, decode(model, inputs, settings)
+        return [[h._replace(ids=[*h.ids, end]) for h in hypotheses] for hypotheses in found]
+
+    monkeypatch.setattr(Model, "decode", ended)
     (expected,) = step_model.predict_n_best(["Mary saw a cat"], n_best=count, max_tokens=3)
     probabilities = [prediction.probability for prediction in expected]
     assert len({prediction.output for prediction in expected}) == count
@@ -61,7 +69,9 @@ def test_json_has_the_librarys_probabilities(predict, step_model, flags, count):
     record, blank = map(json.loads, out.splitlines())
     wanted = [{"output": o, "probability": pytest.approx(p, rel=1e-2)} for o, p in expected]
     assert record.pop("n_best", None) == (wanted if "n-best" in flags else None)
-    assert record == {"source": "Mary saw a cat"} | wanted[0]
+    flags = {"cut": False, "too_long": False}
+    sentences = [{"start": 0, "end": 14} | wanted[0] | flags]
+    assert record == {"source": "Mary saw a cat", "sentences": sentences} | wanted[0] | flags
     assert (blank["output"], blank["probability"]) == ("", 1)
 
 
@@ -143,7 +153,7 @@ def test_pairs_that_are_read_as_text_give_a_warning(predict, echo, caplog, text)
 
 
 def test_a_message_counts_blank_lines_too(predict, echo):
-    status, out, error = predict("a\n\n" * 600 + "word " * 5000)
+    status, out, error = predict("a\n\n" * 600 + "word " * 5000, "--no-by-sentence")
     assert status == 1 and "input, line 1201 has more than 4096 tokens" in error
     assert out.startswith("a\n\na\n")
 

@@ -96,7 +96,7 @@ def test_lora_stores_only_what_it_trains_resumes_and_is_merged(tiny, tiny_t5, tm
         expected.append(tuned.predict(["red cat"], max_tokens=8))
         assert expected[-1] != load(base).predict(["red cat"], max_tokens=8)
 
-        finetune(base, PAIRS, FinetuneSettings(epochs=1)).save(base)
+        finetune(base, PAIRS, FinetuneSettings(epochs=1)).write(base)
         with pytest.raises(StepError, match="trained on other weights"):
             load(out)
         shutil.rmtree(base)

@@ -27,6 +27,7 @@ from .pairs.pair_files import read_sources as read_sources
 from .pairs.spreadsheets import write_pairs as write_pairs
 from .pairs.texts import escape_line_breaks as escape_line_breaks
 from .pairs.texts import same_text as same_text
+from .pairs.texts import trimmed as trimmed
 from .pairs.texts import unescape_line_breaks as unescape_line_breaks
 from .parser_training import train_parser as train_parser
 from .parsers.embedded.back_end import EMBEDDED_PIPELINE as EMBEDDED_PIPELINE
@@ -39,6 +40,7 @@ from .settings import PairFormat as PairFormat
 from .settings import ParseSettings as ParseSettings
 from .settings import TrainParserSettings as TrainParserSettings
 from .settings import WorkerSettings as WorkerSettings
+from .texts import LocatedTree as LocatedTree
 from .texts import parse_texts as parse_texts
 from .tokens.text_encoder import TextEncoder as TextEncoder
 from .tokens.tokenizer_files import find_file as find_file

@@ -1,6 +1,7 @@
 from .checkpoints import TrainingFolder as TrainingFolder
 from .data.pairs import adds_much as adds_much
 from .data.pretraining_data import require_tokenizer as require_tokenizer
+from .decoding.answers import Answer as Answer
 from .decoding.answers import Prediction as Prediction
 from .decoding.instructions import rule_names as rule_names
 from .exports.checking import store_dev_sources as store_dev_sources

@@ -2,54 +2,42 @@
 
 import copy
 import hashlib
-import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from step_datagen import EncodedExample, RuleIds, TextEncoder
-from step_datagen.console import Interval, Precision, Preset, validate
-from step_datagen.storage import CHECKSUMS_FILE, copy_permissions, write_checksums
+from step_datagen import TextEncoder
+from step_datagen.console import Preset
 from step_trainer import hardware
 from step_trainer.backbone import Backbone, Setup
+from step_trainer.data.examples import EncodedExample, RuleIds
 from step_trainer.data.micro_batches import MicroBatch, collate
 from step_trainer.data.pairs import encode_text
 from step_trainer.data.text_codec import TextCodec
 from step_trainer.decoding import predicting
-from step_trainer.decoding.answers import Prediction
-from step_trainer.decoding.drafts import Drafter
-from step_trainer.decoding.instructions import (
-    decode_outputs,
-    encode_inputs,
-    output_limits,
-    rule_ids_of,
-)
+from step_trainer.decoding.answering import answer_texts
+from step_trainer.decoding.answers import Answer, Prediction, warn_of_losses
+from step_trainer.decoding.instructions import rule_ids_of
 from step_trainer.decoding.searches import Hypothesis
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.flat_weights import state_on_cpu
-from step_trainer.formats.checkpoint_folder import CARD_FILE
-from step_trainer.formats.model_card import ADAPTERS_FILE, VECTORS_FILE, ModelCard
+from step_trainer.formats import saving
+from step_trainer.formats.model_card import ModelCard
+from step_trainer.formats.saving import no_progress_bars as no_progress_bars
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
 from step_trainer.tagging import Tagger
-
-_VECTORS = ("relation_embeddings", "operation_embeddings", "prefix")
-
-log = logging.getLogger(__name__)
 
 
 class Model(nn.Module):
     """A network with its tokenizer and prefix.
 
-    `predict`, `predict_n_best`, `save`, `network` and `t5` are public.
+    `predict`, `predict_n_best`, `answer`, `save`, `network` and `t5` are public.
     """
 
     def __init__(
@@ -61,8 +49,10 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         # Checkpoints name the parameters after this attribute, whatever the model family.
-        self.t5, self.card = network, card
-        self.tokenizer, self.codec = tokenizer, TextCodec(tokenizer)
+        self.t5 = network
+        self.card = card
+        self.tokenizer = tokenizer
+        self.codec = TextCodec(tokenizer)
         self._tokenizer_files = tokenizer_files
         self.relation_embeddings: nn.Parameter | None = None
         self.operation_embeddings: nn.Parameter | None = None
@@ -95,85 +85,48 @@ class Model(nn.Module):
         return [e for e in (self.relation_embeddings, self.operation_embeddings) if e is not None]
 
     def predict(
-        self,
-        lines: Sequence[str],
-        rules: Mapping[str, str] | None = None,
-        *,
-        beams: int = 1,
-        max_tokens: int | None = None,
-        precision: Precision = "fp32",
+        self, lines: Iterable[str], rules: Mapping[str, str] | None = None, **settings: Any
     ) -> list[str]:
-        """One output for each line.
-
-        `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
-        rule, for the relation `all`.
-        """
-        found = self.predict_n_best(
-            lines, rules, beams=beams, max_tokens=max_tokens, precision=precision
-        )
-        return [predictions[0].output for predictions in found]
+        """One output for each text. It warns of each that may lack text. Else as `answer`."""
+        return [best.output for best, *_ in self.predict_n_best(lines, rules, **settings)]
 
     def predict_n_best(
-        self, lines: Sequence[str], rules: Mapping[str, str] | None = None, **settings: Any
+        self, lines: Iterable[str], rules: Mapping[str, str] | None = None, **settings: Any
     ) -> list[list[Prediction]]:
-        """Up to `n_best=1` outputs for each line, with their probabilities. Else as `predict`."""
-        if isinstance(lines, str):
-            raise TypeError("predict takes a list of lines, not one string")
-        placed = {f"input {number}": line for number, line in enumerate(lines, 1)}
-        return self.predict_placed(placed, rules or {}, DecodeSettings(**settings))
+        """Up to `n_best=1` outputs for each text, with their probabilities. Else as `predict`."""
+        answers = self.answer(lines, rules, **settings)
+        warn_of_losses(answers)
+        return [list(answer.n_best) for answer in answers]
 
-    def predict_placed(
-        self, lines: Mapping[str, str], rules: Mapping[str, str], settings: DecodeSettings
-    ) -> list[list[Prediction]]:
-        """`predict_n_best` for lines that are keyed by their places, which messages then name."""
-        found = self.decode(encode_inputs(self.card, self.codec, lines, rules), settings)
-        return decode_outputs(self.codec, list(lines), found, settings.n_best or 1)
+    def answer(
+        self, texts: Iterable[str], rules: Mapping[str, str] | None = None, **settings: Any
+    ) -> list[Answer]:
+        """All that the model has to say about each text, and about each of its sentences.
+
+        `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
+        rule, for the relation `all`. `settings` are the flags of `step-train predict`: `beams`,
+        `n_best`, `max_tokens`, `precision`, `by_sentence` and `split_words`.
+        """
+        if isinstance(texts, str):
+            raise TypeError("predict takes a list of texts, not one string")
+        placed = {f"input {number}": text for number, text in enumerate(texts, 1)}
+        return answer_texts(self, placed, rules or {}, DecodeSettings(**settings))
 
     def predict_ids(self, inputs: Sequence[EncodedExample], **settings: Any) -> list[list[int]]:
         """Each input's output. It ends in end-of-sequence, unless it reached the limit."""
         return [found[0].ids for found in self.decode(inputs, DecodeSettings(**settings))]
 
-    @torch.no_grad()
-    @hardware.reporting_out_of_memory("decoding")
     def decode(
         self, inputs: Sequence[EncodedExample], settings: DecodeSettings
     ) -> list[list[Hypothesis]]:
         """Each input's hypotheses, the best first."""
-        settings = validate(settings)
-        precision = hardware.choose_precision(settings.precision, self.device)
-        backbone = self.backbone(hardware.DTYPES[precision])
-        limits = self.length_limits(backbone, inputs, settings.max_tokens)
-        sources = [example.lengths(self.prefix_length)[0] for example in inputs]
-        lengths = list(zip(sources, limits, strict=True))
-        beams = max(settings.beams, settings.n_best or 1)
-        drafter = Drafter(self.card.draft_rules, backbone.token_embeddings.num_embeddings)
-        outputs: dict[int, list[Hypothesis]] = {}
-        progress = Interval()
-
-        def search(batch: Sequence[int]) -> list[list[Hypothesis]]:
-            examples, batch_limits = [inputs[n] for n in batch], [limits[n] for n in batch]
-            micro = self.collate(examples).to(self.device)
-            decoder = backbone.decoder(micro, beams, max(batch_limits))
-            if beams > 1:
-                return predicting.beam_search(decoder, batch_limits, beams)
-            return [[best] for best in predicting.greedy(decoder, examples, batch_limits, drafter)]
-
-        held = sum(p.nbytes * (1 if p.grad is None else 2) for p in self.parameters())
-        room = predicting.cache_bytes(self.device, self.preset, held)
-        for batch in predicting.decoding_batches(backbone, self.device, lengths, beams, room):
-            with hardware.without_cudnn_attention():
-                found = hardware.halving_on_out_of_memory(search, batch, "decoding")
-            outputs.update(zip(batch, found, strict=True))
-            if progress.due():
-                log.info("decoded %d of %d", len(outputs), len(inputs))
-        return [outputs[n] for n in range(len(inputs))]
+        return predicting.decode(self, inputs, settings)
 
     def length_limits(
         self, backbone: Backbone, inputs: Sequence[EncodedExample], max_tokens: int | None
     ) -> list[int]:
         """The most tokens of each output: as asked or by default, and as the network allows."""
-        rooms = [backbone.longest_target(e.lengths(self.prefix_length)[0]) for e in inputs]
-        return output_limits(self.codec, inputs, rooms, max_tokens, self.card.default_limit)
+        return predicting.length_limits(self, backbone, inputs, max_tokens)
 
     def encode(self, text: str, place: str) -> list[int]:
         """`codec.encode`, which refuses a text that is too long, and names it by `place`."""
@@ -184,8 +137,10 @@ class Model(nn.Module):
         return rule_ids_of(self.card, rules)
 
     def rule_vectors(self, rule_ids: Tensor) -> Tensor:
-        relations, operations = map(functional.embedding, rule_ids.unbind(1), self.rule_embeddings)
-        return relations + operations
+        relation_ids, operation_ids = rule_ids.unbind(1)
+        relation_embeddings, operation_embeddings = self.rule_embeddings
+        relations = functional.embedding(relation_ids, relation_embeddings)
+        return relations + functional.embedding(operation_ids, operation_embeddings)
 
     def collate(self, examples: Sequence[EncodedExample]) -> MicroBatch:
         return collate(examples, self.prefix_length)
@@ -204,21 +159,32 @@ class Model(nn.Module):
         return stock_backbone(self.setup(dtype, dropout, compiled))
 
     def setup(self, dtype: torch.dtype, dropout: float | None, compiled: bool) -> Setup:
-        tokens: tuple[int, int | None] = self.network.config.eos_token_id, None
         if self.tokenizer:
-            tokens = self.tokenizer.eos_id, self.tokenizer.vocabulary.newline_id
-        return Setup(self.network, self._prefix_vectors, dtype, dropout, compiled, *tokens)
+            eos_id = self.tokenizer.eos_id
+            newline_id = self.tokenizer.vocabulary.newline_id
+        else:
+            eos_id = self.network.config.eos_token_id
+            newline_id = None
+        vectors = self._prefix_vectors
+        return Setup(self.network, vectors, dtype, dropout, compiled, eos_id, newline_id)
 
     def adapter_weights(self) -> dict[str, Tensor]:
         """What a model with adapters stores of its network."""
         assert self.card.adapters is not None
-        tokens = self.card.adapters.embeddings and self.backbone().token_embeddings.weight
-        named = self.network.named_parameters()
-        return {name: w.detach() for name, w in named if is_adapter(name) or w is tokens}
+        has_embeddings = self.card.adapters.embeddings
+        embeddings = self.backbone().token_embeddings.weight if has_embeddings else None
+        return {
+            name: weight.detach()
+            for name, weight in self.network.named_parameters()
+            if is_adapter(name) or weight is embeddings
+        }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a folder that `load` opens, and that transformers opens unless it is LoRA's."""
-        self.write(Path(folder))
+        """Write a folder that `load` opens, and that transformers opens unless it is LoRA's.
+
+        The folder is new or empty, or holds a model of this toolkit, which is then replaced.
+        """
+        saving.save_model(folder, self.write)
         self.note_saved_in(folder)
 
     def note_saved_in(self, folder: str | os.PathLike[str]) -> None:
@@ -227,30 +193,20 @@ class Model(nn.Module):
 
     @hardware.reporting_out_of_memory("saving the model")
     def write(self, folder: Path) -> None:
-        if torch.distributed.is_initialized() and torch.distributed.get_rank():
-            return  # transformers writes only in the first process of a group.
-        folder.mkdir(parents=True, exist_ok=True)
+        """Write the model's files into a folder that is known to be ours."""
+        if not saving.is_writing_process():
+            return
         if self.card.adapters:
-            safetensors.torch.save_file(self.adapter_weights(), folder / ADAPTERS_FILE)
+            weights = saving.write_adapters(folder, self.adapter_weights())
         else:
-            with no_progress_bars():
-                self.network.save_pretrained(folder, state_dict=state_on_cpu(self.network))
-            for name, content in self._tokenizer_files.items():
-                (folder / name).write_bytes(content)
-        weights = folder.glob(ADAPTERS_FILE if self.card.adapters else "model*.safetensors")
-        self.save_vectors_and_card(folder, list(weights))
+            state = state_on_cpu(self.network)
+            weights = saving.write_network(folder, self.network, state, self._tokenizer_files)
+        self.save_vectors_and_card(folder, weights)
 
     def save_vectors_and_card(self, folder: Path, weights: Sequence[Path]) -> None:
         """Complete a folder that has the network in the files `weights`."""
-        vectors = {name: getattr(self, name) for name in _VECTORS}
-        safetensors.torch.save_file(
-            {name: v.detach().contiguous() for name, v in vectors.items() if v is not None},
-            folder / VECTORS_FILE,
-        )
-        tensor_files = [*weights, folder / VECTORS_FILE]
-        write_checksums(folder, tensor_files)
-        copy_permissions(folder / CHECKSUMS_FILE, tensor_files)
-        (folder / CARD_FILE).write_bytes(msgspec.json.encode(self.card))
+        vectors = dict(self.named_parameters(recurse=False))
+        saving.write_vectors_and_card(folder, vectors, self.card, weights)
 
     def copy(self) -> "Model":
         shared = self.tokenizer, self.codec, self.card
@@ -272,18 +228,3 @@ def fingerprint_of(module: nn.Module) -> str:
     for parameter in module.parameters():
         digest.update(parameter.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:16]
-
-
-@contextmanager
-def no_progress_bars() -> Iterator[None]:
-    """Hide the bars that transformers shows while it loads or saves."""
-    import transformers
-
-    bars: Any = transformers.utils.logging
-    shown = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if shown:
-            bars.enable_progress_bar()

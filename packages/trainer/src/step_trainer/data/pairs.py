@@ -5,11 +5,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from unicodedata import normalize
 
 import msgspec
 
-from step_datagen import EncodedExample, Pair, StepError, same_text
+from step_datagen import Pair, StepError, same_text, trimmed
 from step_datagen.storage import ShuffledShards
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import BatchSource, StoredSource
 from step_trainer.data.text_codec import TextCodec
 
@@ -88,6 +90,11 @@ def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
     return new > _MANY_NEW_WORDS * total
 
 
+def clean_text(text: str) -> str:
+    """`text` as a model gets it, in training and in predicting: composed, without outer space."""
+    return normalize("NFC", trimmed(text))
+
+
 def encode_text(codec: TextCodec, text: str, place: str, escaped: str) -> list[int]:
     """The ids for a model that was trained on these `escaped` characters.
 
@@ -118,7 +125,12 @@ def escaped_in(pairs: Pairs, codec: TextCodec) -> set[str]:
 
 
 def _as_records(pairs: Pairs, name: str) -> list[Pair]:
-    return [
-        pair if isinstance(pair, Pair) else Pair(pair[0], (pair[1],), f"{name} pair {number}")
-        for number, pair in enumerate(pairs, 1)
-    ]
+    """Pairs that were made in Python are cleaned like those of a file."""
+    records = []
+    for number, pair in enumerate(pairs, 1):
+        if isinstance(pair, Pair):
+            records.append(pair)
+        else:
+            source, target = clean_text(pair[0]), clean_text(pair[1])
+            records.append(Pair(source, (target,), f"{name} pair {number}"))
+    return records

@@ -1,12 +1,10 @@
-"""What `predict` prints: a line for each input, as the inputs come."""
+"""What a model answers to a text, and the warnings for an answer that may lack some of it."""
 
-import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from step_datagen import escape_line_breaks
-from step_datagen.console import Interval
+from msgspec import Struct
 
 log = logging.getLogger(__name__)
 
@@ -18,33 +16,60 @@ class Prediction(NamedTuple):
     probability: float
 
 
-def answer_batches(
-    batches: Iterable[Mapping[str, str]],
-    predict: Callable[[Mapping[str, str]], list[list[Prediction]]],
-    as_json: bool = False,
-    n_best: bool = False,
-) -> Iterator[str]:
-    """The lines for each batch of inputs, which are keyed by their places. Blank stays blank.
+class SentenceAnswer(Struct, frozen=True, kw_only=True):
+    """The answer to `source[start:end]`: a sentence, or all of a source that is answered whole."""
 
-    With `n_best` they are JSON, and list all of an input's predictions.
-    """
-    progress, done, blank = Interval(), 0, [Prediction("", 1.0)]
-    for batch in batches:
-        filled = {place: source for place, source in batch.items() if source}
-        found = dict(zip(filled, predict(filled), strict=True))
-        yield "".join(
-            _line(source, found.get(place, blank), as_json, n_best) + "\n"
-            for place, source in batch.items()
-        )
-        done += len(batch)
-        if progress.due():
-            log.info("%d outputs so far", done)
+    start: int
+    end: int
+    output: str
+    probability: float
+    cut: bool
+    """The output reached the length limit, and its probability is 0."""
+    too_long: bool
+    """The sentence is far longer than any training source, so the output may lack parts of it."""
 
 
-def _line(source: str, predictions: list[Prediction], as_json: bool, n_best: bool) -> str:
-    if not (as_json or n_best):
-        return escape_line_breaks(predictions[0].output)
-    record = {"source": source, **predictions[0]._asdict()}
-    if n_best:
-        record["n_best"] = [prediction._asdict() for prediction in predictions]
-    return json.dumps(record, ensure_ascii=False)
+class Answer(Struct, frozen=True, kw_only=True):
+    """The answer to one input."""
+
+    place: str
+    """As in `notes.jsonl, line 3` or `input 3`."""
+    source: str
+    n_best: tuple[Prediction, ...]
+    """The most probable first. A probability is the product of the sentences' probabilities."""
+    sentences: tuple[SentenceAnswer, ...]
+
+    @property
+    def output(self) -> str:
+        return self.n_best[0].output
+
+    @property
+    def probability(self) -> float:
+        return self.n_best[0].probability
+
+    @property
+    def cut(self) -> bool:
+        return any(sentence.cut for sentence in self.sentences)
+
+    @property
+    def too_long(self) -> bool:
+        return any(sentence.too_long for sentence in self.sentences)
+
+
+def warn_of_losses(answers: Sequence[Answer]) -> None:
+    """Name each input whose output may lack some of its text."""
+    for answer in answers:
+        if answer.cut:
+            log.warning(
+                "Warning: the output of %s was cut at the length limit (--max-tokens).",
+                answer.place,
+            )
+        if too_long := [sentence for sentence in answer.sentences if sentence.too_long]:
+            log.warning(
+                "Warning: the output of %s may lack text: characters %d to %d are far longer than "
+                "any training source.%s Split them up, or train on such sources.",
+                answer.place,
+                too_long[0].start,
+                too_long[0].end,
+                f" So are {len(too_long) - 1} more pieces." if len(too_long) > 1 else "",
+            )

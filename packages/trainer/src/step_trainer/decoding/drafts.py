@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from step_datagen import EncodedExample
+from step_trainer.data.examples import EncodedExample
 from step_trainer.formats.model_card import DraftRule
 
 # An action is one of the first two, or else a token's id. A move is any of the five.

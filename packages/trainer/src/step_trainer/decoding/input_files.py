@@ -3,11 +3,10 @@
 import argparse
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from unicodedata import normalize
+from typing import Any, NamedTuple
 
-import step_datagen
 import treeops
 from step_datagen import (
     PairFormat,
@@ -15,15 +14,26 @@ from step_datagen import (
     format_of,
     is_conllu,
     may_be_header,
-    read_sources,
+    read_source_records,
 )
 from step_datagen.console import add_flags, warn_of_no_effect
 from step_datagen.storage import read_line_groups, shown_name
 
 _PAIR = re.compile(r'\s*\{\s*".*":|.*\S\t\S')
-_MOST_AT_ONCE = 1024
+_MOST_INPUTS = 1024
+_MOST_CHARACTERS = 256 << 10
 
 log = logging.getLogger(__name__)
+
+
+class Input(NamedTuple):
+    place: str
+    """As in `notes.jsonl, line 3`."""
+    source: str
+    other_keys: Mapping[str, Any] = {}
+    """Those of its record, such as an id."""
+    words: Sequence[str] = ()
+    """Those of a CoNLL-U sentence, whose `source` is the sentence as it was written."""
 
 
 class _Lines:
@@ -31,7 +41,8 @@ class _Lines:
 
     def __init__(self, groups: Iterator[list[str]]) -> None:
         self.first = next(groups, [])
-        self._groups, self.drained = chain([self.first], groups), False
+        self.drained = False
+        self._groups = chain([self.first], groups)
 
     def __iter__(self) -> Iterator[str]:
         for group in self._groups:
@@ -42,7 +53,7 @@ class _Lines:
 
 
 def add_input_flags(group: argparse._ArgumentGroup) -> None:
-    """The flags that say how `read_input_batches` is to read."""
+    """The flags that say how `read_inputs` is to read."""
     add_flags(group, PairFormat, without=["target_column"])
     group.add_argument(
         "--input-format",
@@ -51,32 +62,35 @@ def add_input_flags(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def read_input_batches(
-    file: str,
-    file_format: str | None = None,
-    pair_format: PairFormat = PairFormat(),
-    split_words: bool = False,
-) -> Iterator[dict[str, str]]:
-    """The inputs by their places. A batch ends where the next input may have to be waited for."""
+def read_inputs(
+    file: str, file_format: str | None = None, pair_format: PairFormat = PairFormat()
+) -> Iterator[list[Input]]:
+    """The inputs in batches. A batch ends where the next input may have to be waited for."""
     is_parquet = (file_format or format_of(file)) == "parquet"
-    lines, name = _Lines(iter(()) if is_parquet else read_line_groups(file)), shown_name(file)
+    lines = _Lines(iter(()) if is_parquet else read_line_groups(file))
     file_format = file_format or _choose_format(file, lines.first, pair_format)
     if file_format in ("text", "conllu"):
         warn_of_no_effect(
             pair_format, PairFormat(), PairFormat.__struct_fields__, f"on {file_format}"
         )
-    if split_words and file_format == "conllu":
-        log.warning("Warning: --split-words has no effect on CoNLL-U, which has its words.")
-        split_words = False
-    batch: dict[str, str] = {}
-    for place, source in _sources(lines, file, file_format, pair_format):
-        batch[f"{name}, {place}"] = (
-            " ".join(step_datagen.split_words(source)) if split_words else source
-        )
-        if len(batch) == _MOST_AT_ONCE or lines.drained:
+    batch: list[Input] = []
+    characters = 0
+    for item in _inputs(lines, file, file_format, pair_format):
+        batch.append(item)
+        characters += len(item.source)
+        if len(batch) == _MOST_INPUTS or characters >= _MOST_CHARACTERS or lines.drained:
             yield batch
-            batch = {}
+            batch = []
+            characters = 0
     yield batch
+
+
+def read_input_batches(
+    file: str, file_format: str | None = None, pair_format: PairFormat = PairFormat()
+) -> Iterator[dict[str, str]]:
+    """The sources of `read_inputs`, by their places."""
+    for batch in read_inputs(file, file_format, pair_format):
+        yield {item.place: item.source for item in batch}
 
 
 def _choose_format(file: str, first_lines: list[str], pair_format: PairFormat) -> str:
@@ -86,17 +100,8 @@ def _choose_format(file: str, first_lines: list[str], pair_format: PairFormat) -
     if is_conllu(first_lines):
         return "conllu"
     filled = [line for line in first_lines if line.strip()]
-    # A `.tsv` of one column is text, unless it may have a header.
-    if (
-        by_name
-        and filled
-        and (
-            pair_format != PairFormat()
-            or any("\t" in line for line in filled)
-            or may_be_header([[line] for line in filled])
-        )
-    ):
-        return by_name
+    if by_name == "tsv" and filled and _is_table(filled, pair_format):
+        return "tsv"
     if filled and pair_format.source_column:
         raise StepError(
             f"{shown_name(file)} is read as lines, which have no columns. For --source-column, "
@@ -110,14 +115,21 @@ def _choose_format(file: str, first_lines: list[str], pair_format: PairFormat) -
     return "text"
 
 
-def _sources(
-    lines: _Lines, file: str, file_format: str, pair_format: PairFormat
-) -> Iterator[tuple[str, str]]:
-    """Each input, after its place."""
+def _is_table(lines: list[str], pair_format: PairFormat) -> bool:
+    """A `.tsv` of one column is text, unless it may have a header or a flag describes it."""
+    has_columns = any("\t" in line for line in lines)
+    return has_columns or pair_format != PairFormat() or may_be_header([[line] for line in lines])
+
+
+def _inputs(lines: _Lines, file: str, file_format: str, pair_format: PairFormat) -> Iterator[Input]:
+    name = shown_name(file)
     if file_format == "text":
-        composed = (normalize("NFC", line.strip()) for line in lines)
-        return ((f"line {number}", line) for number, line in enumerate(composed, 1))
-    if file_format == "conllu":
-        trees = enumerate(treeops.parse_conllu(lines, shown_name(file)), 1)
-        return ((f"sentence {number}", " ".join(tree.forms)) for number, tree in trees)
-    return read_sources(lines, file, file_format, pair_format)
+        for number, line in enumerate(lines, 1):
+            yield Input(f"{name}, line {number}", line)
+    elif file_format == "conllu":
+        for number, tree in enumerate(treeops.parse_conllu(lines, name), 1):
+            written = treeops.rewrite(tree).text
+            yield Input(f"{name}, sentence {number}", written, words=tree.forms)
+    else:
+        for record in read_source_records(lines, file, file_format, pair_format):
+            yield Input(f"{name}, {record.place}", record.source, record.others)

@@ -1,20 +1,12 @@
-"""A user's rules and lines as the ids that each kind of model takes, and its outputs as text."""
+"""A user's rules as the ids that tell each kind of model its task."""
 
-import logging
-import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import treeops
-from step_datagen import EncodedExample, RuleIds, StepError, TextEncoder
+from step_datagen import StepError, TextEncoder
 from step_datagen.console import suggest
-from step_trainer.data.pairs import encode_text
-from step_trainer.data.text_codec import TextCodec
-from step_trainer.decoding.answers import Prediction
-from step_trainer.decoding.searches import Hypothesis
+from step_trainer.data.examples import RuleIds
 from step_trainer.formats.model_card import ModelCard
-
-log = logging.getLogger(__name__)
 
 
 def rule_names(card: ModelCard) -> tuple[list[str], list[str]]:
@@ -26,58 +18,6 @@ def rule_names(card: ModelCard) -> tuple[list[str], list[str]]:
 def parse_rules(card: ModelCard, rules: Sequence[str]) -> dict[str, str]:
     """Rules as people write them, for this model."""
     return treeops.parse_rules(rules, card.operations or None, card.edits)
-
-
-def encode_inputs(
-    card: ModelCard, codec: TextCodec, lines: Mapping[str, str], rules: Mapping[str, str]
-) -> list[EncodedExample]:
-    """`lines` are keyed by their places, which messages name."""
-    rule_ids, task_ids = instruction(card, codec.tokenizer, rules)
-    return [
-        EncodedExample(rule_ids, task_ids + encode_text(codec, line, place, card.escaped))
-        for place, line in lines.items()
-    ]
-
-
-def output_limits(
-    codec: TextCodec,
-    inputs: Sequence[EncodedExample],
-    rooms: Sequence[int],
-    asked: int | None,
-    usual: int,
-) -> list[int]:
-    """The most tokens of each output. `rooms` has the most that the network has positions for."""
-    limits = []
-    for example, room in zip(inputs, rooms, strict=True):
-        if not room:
-            raise StepError(
-                f"an input of {len(example.source_ids)} tokens leaves the model no position for "
-                f"its output ({codec.decode(example.source_ids)[:40]!r}...). Split it up."
-            )
-        limits.append(min(asked or max(usual, 2 * len(example.source_ids)), room))
-    return limits
-
-
-def decode_outputs(
-    codec: TextCodec, places: Sequence[str], found: Sequence[Sequence[Hypothesis]], n_best: int
-) -> list[list[Prediction]]:
-    """Each input's best prediction or, if `n_best` is more than 1, its most probable ones."""
-    end = codec.tokenizer.eos_id
-    if cut := [place for place, each in zip(places, found, strict=True) if each[0].ids[-1] != end]:
-        log.warning(
-            f"{len(cut)} of {len(found)} outputs were cut at the length limit "
-            f"(--max-tokens), first that of {cut[0]}"
-        )
-    return [_most_probable(codec, each if n_best > 1 else each[:1])[:n_best] for each in found]
-
-
-def _most_probable(codec: TextCodec, hypotheses: Sequence[Hypothesis]) -> list[Prediction]:
-    """Hypotheses that spell the same text in other tokens are one prediction."""
-    probabilities: defaultdict[str, float] = defaultdict(float)
-    for ids, log_probability in hypotheses:
-        probabilities[codec.decode(ids)] += math.exp(log_probability)
-    predictions = (Prediction(text, min(total, 1.0)) for text, total in probabilities.items())
-    return sorted(predictions, key=lambda prediction: -prediction.probability)
 
 
 def rule_ids_of(card: ModelCard, rules: Mapping[str, str]) -> RuleIds:

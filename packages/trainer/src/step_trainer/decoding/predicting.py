@@ -1,15 +1,24 @@
 """Greedy and beam decoding for any backbone. Inputs that have finished leave the batch."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import torch
+from torch import nn
 
-from step_datagen import EncodedExample
+from step_datagen import StepError
+from step_datagen.console import Interval, Preset, validate
+from step_trainer import hardware
 from step_trainer.backbone import Backbone, Decoder, DraftReader
 from step_trainer.data.cutting import Shape, split_to_fit
+from step_trainer.data.examples import EncodedExample
+from step_trainer.data.micro_batches import collate
+from step_trainer.data.text_codec import TextCodec
 from step_trainer.decoding.drafts import Drafter
 from step_trainer.decoding.searches import BeamSearch, GreedySearch, Hypothesis
-from step_trainer.hardware import tensor_memory
+from step_trainer.decoding.settings import DecodeSettings
+from step_trainer.formats.model_card import ModelCard
 
 # Dropping rows copies the cache, so it waits until this share of them has finished.
 _FINISHED_SHARE = 0.125
@@ -18,10 +27,102 @@ _MOST_ROWS = {"cpu": 128, "cuda": 1024}
 _MOST_DRAFTING_ROWS = {"cpu": 128, "cuda": 32}
 _CPU_CACHE_BYTES = 2e9
 
+log = logging.getLogger(__name__)
+
+
+class Predictor(Protocol):
+    """What decoding needs of a `Model`."""
+
+    card: ModelCard
+    codec: TextCodec
+    preset: Preset
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def prefix_length(self) -> int: ...
+
+    def backbone(self, dtype: torch.dtype) -> Backbone: ...
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+    def decode(
+        self, inputs: Sequence[EncodedExample], settings: DecodeSettings
+    ) -> list[list[Hypothesis]]: ...
+
+
+@torch.no_grad()
+@hardware.reporting_out_of_memory("decoding")
+def decode(
+    model: Predictor, inputs: Sequence[EncodedExample], settings: DecodeSettings
+) -> list[list[Hypothesis]]:
+    """Each input's hypotheses, the best first."""
+    # The precision is that of the settings, even if the caller has switched autocast on.
+    with torch.autocast(model.device.type, enabled=False), hardware.without_cudnn_attention():
+        return _decode_in_batches(model, inputs, validate(settings))
+
+
+def _decode_in_batches(
+    model: Predictor, inputs: Sequence[EncodedExample], settings: DecodeSettings
+) -> list[list[Hypothesis]]:
+    precision = hardware.choose_precision(settings.precision, model.device)
+    backbone = model.backbone(hardware.DTYPES[precision])
+    limits = length_limits(model, backbone, inputs, settings.max_tokens)
+    beams = max(settings.beams, settings.n_best or 1)
+    drafter = Drafter(model.card.draft_rules, backbone.token_embeddings.num_embeddings)
+
+    def search(batch: Sequence[int]) -> list[list[Hypothesis]]:
+        examples = [inputs[number] for number in batch]
+        batch_limits = [limits[number] for number in batch]
+        micro = collate(examples, model.prefix_length).to(model.device)
+        decoder = backbone.decoder(micro, beams, max(batch_limits))
+        if beams > 1:
+            return beam_search(decoder, batch_limits, beams)
+        return [[best] for best in greedy(decoder, examples, batch_limits, drafter)]
+
+    source_positions = [example.lengths(model.prefix_length)[0] for example in inputs]
+    lengths = list(zip(source_positions, limits, strict=True))
+    room = cache_bytes(model.device, model.preset, _held_bytes(model))
+    outputs: dict[int, list[Hypothesis]] = {}
+    progress = Interval()
+    for batch in decoding_batches(backbone, model.device, lengths, beams, room):
+        found = hardware.halving_on_out_of_memory(search, batch, "decoding")
+        outputs.update(zip(batch, found, strict=True))
+        if progress.due():
+            log.info("decoded %d of %d", len(outputs), len(inputs))
+    return [outputs[number] for number in range(len(inputs))]
+
+
+def length_limits(
+    model: Predictor, backbone: Backbone, inputs: Sequence[EncodedExample], max_tokens: int | None
+) -> list[int]:
+    """The most tokens of each output: as asked or by default, and as the network allows."""
+    limits = []
+    for example in inputs:
+        source_positions, _ = example.lengths(model.prefix_length)
+        free_positions = backbone.longest_target(source_positions)
+        if not free_positions:
+            beginning = model.codec.decode(example.source_ids)[:40]
+            raise StepError(
+                f"an input of {len(example.source_ids)} tokens leaves the model no position for "
+                f"its output ({beginning!r}...). Split it up."
+            )
+        default = max(model.card.default_limit, 2 * len(example.source_ids))
+        limits.append(min(max_tokens or default, free_positions))
+    return limits
+
+
+def _held_bytes(model: Predictor) -> int:
+    """The memory of the weights, and of their gradients while the model is trained."""
+    weights = list(model.parameters())
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    return sum(tensor.nbytes for tensor in weights + gradients)
+
 
 def cache_bytes(device: torch.device, preset: str, held_bytes: int) -> float:
     """The memory for one batch's cache, beside the `held_bytes` of weights and gradients."""
-    if (memory := tensor_memory(device, preset)) is None:
+    if (memory := hardware.tensor_memory(device, preset)) is None:
         return _CPU_CACHE_BYTES
     # Dropping finished rows holds the cache twice for a moment.
     return (memory - held_bytes) / 3

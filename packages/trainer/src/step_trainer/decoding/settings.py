@@ -8,7 +8,7 @@ from step_datagen.console import Precision, flag
 
 
 class DecodeSettings(Struct, frozen=True, kw_only=True):
-    """How `predict` searches for an output."""
+    """How `predict` prepares an input, and searches for its output."""
 
     beams: Annotated[int, flag("beam width; 1 is greedy", ge=1, le=64)] = 1
     n_best: Annotated[
@@ -23,3 +23,13 @@ class DecodeSettings(Struct, frozen=True, kw_only=True):
         ),
     ] = None
     precision: Annotated[Precision, flag("in bf16 an output can depend on its batch")] = "fp32"
+    by_sentence: Annotated[
+        bool | None,
+        flag(
+            "answer an input sentence by sentence, or whole (default: by sentence, if the model "
+            "was trained on single sentences)"
+        ),
+    ] = None
+    split_words: Annotated[
+        bool, flag('split raw text as pre-training saw it: "didn\'t." becomes "did n\'t ."')
+    ] = False

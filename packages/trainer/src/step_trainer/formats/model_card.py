@@ -69,6 +69,8 @@ class Sources(msgspec.Struct, frozen=True, kw_only=True):
     single_sentences: bool
     longest: int
     """In characters."""
+    full_stops: bool = False
+    """Whether most end in a full stop, a question mark or the like."""
     list_markers: bool = False
     """Whether it is usual for them to start with a bullet or a number."""
     split_words: bool = False

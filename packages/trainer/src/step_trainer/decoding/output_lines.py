@@ -1,0 +1,37 @@
+"""What `predict` prints for an answer: one line, of text or of JSON."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from step_datagen import escape_line_breaks
+from step_trainer.decoding.answers import Answer
+
+
+def text_line(answer: Answer) -> bytes:
+    return f"{escape_line_breaks(answer.output)}\n".encode()
+
+
+def json_line(answer: Answer, other_keys: Mapping[str, Any], with_n_best: bool) -> bytes:
+    """The answer after the `other_keys` of its input's record.
+
+    A key of the record that the answer has too gets `input_` before its name.
+    """
+    ours: dict[str, Any] = {
+        "source": answer.source,
+        "output": answer.output,
+        "probability": answer.probability,
+        "cut": answer.cut,
+        "too_long": answer.too_long,
+        "sentences": answer.sentences,
+    }
+    if with_n_best:
+        ours["n_best"] = [prediction._asdict() for prediction in answer.n_best]
+    record: dict[str, Any] = {}
+    for key, value in other_keys.items():
+        name = key
+        while name in ours or (name != key and name in other_keys):
+            name = f"input_{name}"
+        record[name] = value
+    return msgspec.json.format(msgspec.json.encode(record | ours), indent=0) + b"\n"
