@@ -77,6 +77,5 @@ def test_french(shared):
 
 def test_the_english_table_is_what_its_script_makes(shared, tmp_path):
     script = runpy.run_path(str(ROOT / "packages/treeops/english/make_table.py"))
-    inflector = script["english_inflector"](shared / "data/ud-ewt/en_ewt-ud-train.conllu.gz")
-    inflector.save(tmp_path / "table.json")
+    script["make_table"](shared / "data/ud-ewt/en_ewt-ud-train.conllu.gz", tmp_path / "table.json")
     assert (tmp_path / "table.json").read_bytes() == script["TABLE"].read_bytes()

@@ -8,6 +8,7 @@ from tests.treeops.sentences import sentence
 from tests.treeops.strategies import chain, untidy_trees
 from treeops import EDITS, TreeopsError, apply_edits, sample_edits
 from treeops.edit_rules.applying import EDITS_BY_KIND
+from treeops.english.language import is_english
 
 PRESENT = "Mood=Ind|Number=Sing|Person=3|Tense=Pres|VerbForm=Fin"
 FEEDS = sentence(
@@ -63,7 +64,7 @@ def test_what_cannot_be_edited_is_refused():
         apply_edits(chain(513), {"obj": "drop"})
 
 
-tagged_trees = untidy_trees().filter(lambda tree: tree.upos)
+tagged_trees = untidy_trees().filter(lambda tree: tree.upos and is_english(tree))
 patterns = st.sampled_from(["*", "root", "obj", "nsubj", "nmod:*", "*[upos=NOUN]"])
 
 

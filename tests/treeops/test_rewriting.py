@@ -42,7 +42,7 @@ def marked(tree, rules):
     [
         (PLAIN, {"nmod:*": "A"}, "A:Bo"),
         (CHAT, {"nmod:*": "A"}, "A:de"),
-        (PLAIN, {"nmod": "A", "nsubj:*": "B", "ob:*": "C"}, "B:Mary"),
+        (PLAIN, {"nmod": "A", "nsubj:*": "B", "obl:*": "C"}, "B:Mary"),
         (PLAIN, {"*": "A", "nmod:*": "B", "nmod:poss": "C"}, "A:Mary C:Bo A:'s A:."),
         (MAPS, {'punct[form=","|x]': "A"}, "A:,"),
         (DOOR, {"*[upos=ADJ|PART]": "A"}, "A:n't A:old"),
@@ -177,8 +177,7 @@ def test_a_permutation_is_a_tree_with_its_own_text():
     assert tree.heads == (3, 3, 6, 6, 6, 0, 6, 7, 6) and tree.upos[0] == "DET"
     assert tree.multiwords == ((4, 5, "didn't", "_"),) and tree.misc[2::5] == ("_", "SpaceAfter=No")
     assert tree.text == "the old door didn't open Anna Berg."
-    with pytest.raises(TreeopsError, match="add or drop"):
-        rewrite(DOOR, {"det": "ignore-dep"}).to_tree()
+    assert rewrite(DOOR, {"det": "ignore-dep"}).to_tree().heads == (5, 1, 5, 5, 0, 7, 5, 5)
 
 
 def test_tags_move_with_their_words():

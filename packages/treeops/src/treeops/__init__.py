@@ -6,9 +6,12 @@
 """
 
 from treeops.conllu import format_conllu, parse_conllu, read_conllu, to_conllu
-from treeops.edit_rules.applying import EDITS, MOST_EDITED_WORDS, Edited, apply_edits, chosen_words
+from treeops.edit_rules.applying import EDITS, MOST_EDITED_WORDS, apply_edits, chosen_words
 from treeops.edit_rules.sampling import TAG_PATTERNS, sample_edits
+from treeops.edited import Edited
+from treeops.edited import Edited as Rewritten
 from treeops.editing import change, delete, insert, move, reinflect, replace, take
+from treeops.english.auxiliaries import auxiliary_lemmas
 from treeops.errors import TreeError, TreeopsError
 from treeops.evaluation import Evaluator, transform
 from treeops.explanation import draw
@@ -16,8 +19,9 @@ from treeops.inflection import Inflector, inflect
 from treeops.linearization import linearize
 from treeops.operation import Dialect, Operation, operations, read_operations
 from treeops.patterns import parse_rules
-from treeops.rewriting import Rewritten, move_tags, rewrite, to_svg
+from treeops.rewriting import rewrite, to_svg
 from treeops.sampling import RuleSampler
+from treeops.tagging import move_tags
 from treeops.tagsets import tagset_of
 from treeops.tree import Token, Tree
 from treeops.unfolding import Node, Unfolded, unfold
@@ -42,6 +46,7 @@ __all__ = [
     "Unfolded",
     "Word",
     "apply_edits",
+    "auxiliary_lemmas",
     "change",
     "chosen_words",
     "delete",

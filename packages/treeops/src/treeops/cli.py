@@ -6,18 +6,22 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from treeops.conditions import checked_file
 from treeops.conllu import parse_conllu, read_conllu, to_conllu, without_cr
+from treeops.edited import Edited
 from treeops.errors import TreeopsError, suggestion
 from treeops.evaluation import Evaluator, transform
 from treeops.explanation import explain, table
 from treeops.linearization import linearize
 from treeops.operation import DIALECTS, Operation, operations, read_operations
 from treeops.ordering import CLAUSE_ORDERS
-from treeops.patterns import is_pattern, parse_pattern, parse_rules
-from treeops.rewriting import Rewritten, rewrite, to_svg
+from treeops.patterns import is_pattern, parse_pattern, parse_rules, words_by_pattern
+from treeops.relations import is_standard
+from treeops.rewriting import rewrite, to_svg
+from treeops.tagsets import tagset_of
 from treeops.tree import Tree
 from treeops.unfolding import unfold
 
@@ -95,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     apply.add_argument("--detokenize", action="store_true", help="natural text, not spaced words")
     output = apply.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="`words` and their `alignment`")
-    output.add_argument("--conllu", action="store_true", help="trees, if words only move")
+    output.add_argument("--conllu", action="store_true", help="trees, as CoNLL-U")
     draw.add_argument("--picture", choices=("tree", "unfolded", "alignment"), help=_PICTURE)
     for command in apply, explain, draw, listing:
         command.add_argument("--dialect", choices=DIALECTS, default="paper", help=_DIALECT)
@@ -112,7 +116,6 @@ def _apply(flags: argparse.Namespace) -> None:
     evaluator = Evaluator(str, " ".join, rules.values())
     is_plain = not (flags.order or flags.detokenize or flags.json or flags.conllu)
     seen: set[str] = set()
-    patterns = {text: parse_pattern(text) for text in rules if is_pattern(text)}
     for number, tree in enumerate(_trees_for_rules(flags.file, rules), 1):
         try:
             if is_plain:
@@ -122,13 +125,12 @@ def _apply(flags: argparse.Namespace) -> None:
         except TreeopsError as error:
             raise TreeopsError(f"{flags.file}, sentence {number}: {error}") from None
         seen.update(tree.relations)
-        for text in patterns.keys() - seen:
-            if any(patterns[text].matches(tree, word) for word in range(len(tree))):
-                seen.add(text)
+        if not seen.issuperset(rules):
+            seen.update(_rules_that_apply(tree, rules))
     _warn_of_idle_rules(rules, seen)
 
 
-def _shown(rewritten: Rewritten, flags: argparse.Namespace) -> str:
+def _shown(rewritten: Edited, flags: argparse.Namespace) -> str:
     if flags.conllu:
         return to_conllu(rewritten.to_tree(repaired=flags.detokenize))[:-1]
     if flags.json:
@@ -142,7 +144,8 @@ def _explain(flags: argparse.Namespace) -> None:
     rules = _rules(flags)
     tree = _chosen_tree(flags, rules)
     print(explain(tree, rules))
-    _warn_of_idle_rules((text for text in rules if not is_pattern(text)), set(tree.relations))
+    relations = [text for text in rules if not is_pattern(text)]
+    _warn_of_idle_rules(relations, {*tree.relations, *_rules_that_apply(tree, rules)})
 
 
 def _draw(flags: argparse.Namespace) -> None:
@@ -194,8 +197,19 @@ def _rules(flags: argparse.Namespace) -> dict[str, Operation]:
 
 
 def _trees_for_rules(file: str, rules: Iterable[str]) -> Iterator[Tree]:
-    conditions = [condition for text in rules for condition in parse_pattern(text).conditions]
-    return checked_file(conditions, _trees(file), "standard input" if file == "-" else file)
+    patterns = [parse_pattern(text) for text in rules]
+    conditions = [condition for pattern in patterns for condition in pattern.conditions]
+    trees = checked_file(conditions, _trees(file), "standard input" if file == "-" else file)
+    # A later sentence may have a relation of the file's own. If none does, the command says so.
+    unusual = [p.relation.removesuffix(":*") for p in patterns if not is_standard(p.relation)]
+    if allowed := tagset_of((), (), (), unusual):
+        return (replace(tree, tagset=allowed | tree.tagset) for tree in trees)
+    return trees
+
+
+def _rules_that_apply(tree: Tree, rules: Iterable[str]) -> list[str]:
+    chosen = words_by_pattern(tree, rules)
+    return [text for text, words in chosen.items() if any(tree.heads[word] for word in words)]
 
 
 def _trees(file: str) -> Iterator[Tree]:

@@ -9,7 +9,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from treeops.errors import TreeopsError, suggestion
-from treeops.tagsets import OTHER_FEATURES, PENN, UNIVERSAL_FEATURES, UPOS, feature_pairs, tagset_of
+from treeops.tagsets import (
+    OTHER_FEATURES,
+    PENN,
+    RELATION,
+    UNIVERSAL_FEATURES,
+    UPOS,
+    feature_pairs,
+    tagset_of,
+)
 from treeops.tree import Tree
 
 COLUMNS = {"upos": "upos", "xpos": "xpos", "lemma": "lemmas", "form": "forms"}
@@ -113,7 +121,7 @@ def _may_have_features(tree: Tree) -> bool:
 
 
 def _features(tagset: Iterable[str]) -> set[str]:
-    return {label.partition("=")[0] for label in tagset} - _STANDARD_TAGS.keys()
+    return {label.partition("=")[0] for label in tagset} - {*_STANDARD_TAGS, RELATION}
 
 
 def _values(tagset: Iterable[str], key: str) -> set[str]:

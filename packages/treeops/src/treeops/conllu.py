@@ -30,7 +30,7 @@ class _Context:
     document: str | None = None
     tagset: set[str] = field(default_factory=set)
     """One set for all the file's trees, which grows as they are read."""
-    cells: tuple[set[str], ...] = field(default_factory=lambda: (set(), set(), set()))
+    cells: tuple[set[str], ...] = field(default_factory=lambda: (set(), set(), set(), set()))
 
     def note_tags(self, *columns: tuple[str, ...]) -> None:
         if not all(map(set.issuperset, self.cells, columns)):
@@ -178,7 +178,7 @@ def _tree(block: list[str], name: str, first_line: int, context: _Context) -> Tr
     if not rows:
         return None
     _, forms, lemmas, upos, xpos, features, heads, relations, _, misc, *_ = zip(*rows, strict=False)
-    context.note_tags(upos, xpos, features)
+    context.note_tags(upos, xpos, features, relations)
     try:
         return Tree(
             forms,

@@ -14,14 +14,18 @@ _FULL_FORMS: dict[tuple[str, str | None], str] = {
     ("'ve", None): "have",
     ("'ll", None): "will",
     ("'d", None): "would",
-    ("'d", "have"): "had",
-    ("'s", "be"): "is",
-    ("'s", "have"): "has",
     ("'s", "we"): "us",
     ("n't", None): "not",
     ("nt", "not"): "not",
+    ("m", "be"): "am",
+    ("re", "be"): "are",
+    ("ve", "have"): "have",
+    ("ll", "will"): "will",
+    ("na", "to"): "to",
+    ("ta", "to"): "to",
 }
 _BEFORE_NOT = {"can": "ca", "will": "wo", "shall": "sha"}
+_WITHOUT_TO = {("gon", "go"): "going", ("wan", "want"): "want"}
 _WITHOUT_NOT = {short: full for full, short in _BEFORE_NOT.items()}
 _TAKES_NOT = re.compile(
     "ai|are|ca|could|did|do|does|had|has|have|is|might|must|need|sha|should|was|were|wo|would"
@@ -46,6 +50,8 @@ def respell_contractions(words: Sequence[OutputWord]) -> None:
         if not word.still_precedes(after):
             changes.setdefault(word, _standing_alone(word, after))
     for word, form in changes.items():
+        if word.auxiliary and form != word.form:
+            word.lemma = word.auxiliary.lemma
         word.respell(form)
 
 
@@ -54,6 +60,8 @@ def full_form(word: OutputWord, before: OutputWord | None) -> str | None:
     form = _plain(word.form)
     if form == "n't" and before and _TAKES_NOT.fullmatch(before.form.lower()):
         return None
+    if word.auxiliary:
+        return None if form == "ai" else word.auxiliary.form
     return _FULL_FORMS.get((form, word.lemma)) or _FULL_FORMS.get((form, None))
 
 
@@ -65,8 +73,13 @@ def _standing_alone(word: OutputWord, after: OutputWord | None) -> str:
     form = word.form.lower()
     if ELISION.fullmatch(form) and not can_elide(after) and word.lemma[:-1] == form[:-1]:
         return word.form[:-1] + word.lemma[-1]
+    is_negated = after is not None and _plain(after.form) in ("n't", "nt")
+    if form == "ai" and word.auxiliary and not is_negated:
+        return _in_case_of(word.form, word.auxiliary.form)
+    if full := _WITHOUT_TO.get((form, word.lemma)):
+        return _in_case_of(word.form, full)
     is_modal = word.main_relation == "aux" or word.upos == "AUX"
-    if is_modal and form in _WITHOUT_NOT and not (after and _plain(after.form) == "n't"):
+    if is_modal and form in _WITHOUT_NOT and not is_negated:
         return _in_case_of(word.form, _WITHOUT_NOT[form])
     return word.form
 
@@ -80,6 +93,6 @@ def _plain(form: str) -> str:
 
 
 def _in_case_of(model: str, form: str) -> str:
-    if model.isupper():
+    if model.isupper() and len(model) > 1:
         return form.upper()
     return form.capitalize() if model[0].isupper() else form

@@ -1,32 +1,32 @@
-"""Editing trees. Each edit gives a new valid tree, whose forms and text are repaired.
+"""Editing trees. Each edit gives a new valid tree, repaired and aligned to the old one.
 
 A word is a `Word` from `find`, of this tree or of one that it was made from, or a position.
 """
 
 from collections.abc import Iterable
-from random import SystemRandom
 
-from treeops.assembly import assemble
+from treeops.edited import Edited
 from treeops.errors import TreeopsError
 from treeops.inflection import Inflector
-from treeops.output_words import OutputWord, output_words
+from treeops.output_words import OutputWord, new_word_id, output_words
+from treeops.reinflection import english_inflector_for, lemma_of, reinflected
 from treeops.repair import capitals, repair, repairable_words
-from treeops.tagsets import Features, format_features, parse_features
+from treeops.tagsets import Features, format_features
 from treeops.tree import Tree
 from treeops.words import Word, position_of, positions_of, subtree
 
 Place = Word | int
 
 
-def take(tree: Tree, word: Place) -> Tree:
+def take(tree: Tree, word: Place) -> Edited:
     """The word's subtree, as a tree of its own. Its capitals stay as they are."""
     source, top = repairable_words(tree), position_of(tree, word)
     source[top].head, source[top].relation = None, "root"
     taken = [source[position] for position in sorted(subtree(tree, [top]))]
-    return assemble(repair(taken, source, is_sentence=False), source, tree, comments=())
+    return Edited.of_words(repair(taken, source, is_sentence=False), source, tree, comments=())
 
 
-def delete(tree: Tree, words: Place | Iterable[Place]) -> Tree:
+def delete(tree: Tree, words: Place | Iterable[Place]) -> Edited:
     """The tree without these words and their subtrees.
 
     >>> tree = Tree("An old cat slept".split(), [3, 3, 4, 0], ["det", "amod", "nsubj", "root"])
@@ -39,7 +39,7 @@ def delete(tree: Tree, words: Place | Iterable[Place]) -> Tree:
     return _finished(tree, source, [w for n, w in enumerate(source) if n not in gone])
 
 
-def replace(tree: Tree, word: Place, new: Tree | Word | str) -> Tree:
+def replace(tree: Tree, word: Place, new: Tree | Word | str) -> Edited:
     """The tree with `new` in the place and the relation of the word's subtree.
 
     `new` is a tree, the subtree of a word, or the form of one word. From now on `word` names its
@@ -65,7 +65,7 @@ def insert(
     lemma: str | None = None,
     upos: str | None = None,
     features: Features | None = None,
-) -> Tree:
+) -> Edited:
     """The tree with `new` as a dependent of `head`, `before` or `after` another word's phrase.
 
     `new` is a tree, the subtree of a word, or the form of one word. `lemma`, `upos` and `features`
@@ -85,7 +85,7 @@ def move(
     *,
     before: Place | None = None,
     after: Place | None = None,
-) -> Tree:
+) -> Edited:
     """The tree with these words' subtrees `before` or `after` another word's phrase.
 
     Where one of the two is above the other, the upper one counts without its subtree: an object
@@ -113,7 +113,7 @@ def change(
     features: Features | None = None,
     head: Place | None = None,
     relation: str | None = None,
-) -> Tree:
+) -> Edited:
     """The tree with other columns for one word, which keeps its place and its dependents."""
     source, position = repairable_words(tree), position_of(tree, word)
     changed = source[position]
@@ -132,26 +132,26 @@ def change(
 
 def reinflect(
     tree: Tree, word: Place, features: Features, inflector: Inflector | None = None
-) -> Tree:
+) -> Edited:
     """The tree with the word in the form that has these features, and as many of its own as fit.
 
-    The default is the English inflector.
+    The default is the English inflector, which refuses a sentence of another language.
     """
     position = position_of(tree, word)
     old = Word(tree, position, tree.word_ids[position])
     if old.upos is None:
         raise TreeopsError(f"inflecting {old.form!r} needs its UPOS, which the tree lacks")
-    inflector = inflector or Inflector.english()
-    new = inflector.analyze(old.lemma, old.upos, features, preferred=old.features)
-    if parse_features(features).items() <= old.features.items() and new.features == old.features:
-        return tree
-    form = new.form.upper() if old.form.isupper() and len(old.form) > 1 else new.form
+    inflector = inflector or english_inflector_for(tree)
+    new = reinflected(tree, position, old.upos, features, inflector, preferred=old.features)
+    if new.features == old.features:
+        return change(tree, position)
     xpos = new.xpos if old.xpos else None
-    return change(tree, position, form=form, lemma=old.lemma, xpos=xpos, features=new.features)
+    lemma = lemma_of(tree, position)
+    return change(tree, position, form=new.form, lemma=lemma, xpos=xpos, features=new.features)
 
 
-def _finished(tree: Tree, source: list[OutputWord], words: list[OutputWord]) -> Tree:
-    return assemble(repair(words, source), source, tree, tree.comments)
+def _finished(tree: Tree, source: list[OutputWord], words: list[OutputWord]) -> Edited:
+    return Edited.of_words(repair(words, source), source, tree, tree.comments)
 
 
 def _piece(
@@ -169,7 +169,7 @@ def _piece(
         words = [OutputWord(_checked_form(new), new)]
     for word in words:
         if word.id is None or word.id in taken_ids:
-            word.id = SystemRandom().getrandbits(96)  # Unlike that of any word, deleted ones too.
+            word.id = new_word_id()
     return words, next(word for word in words if word.head is None)
 
 

@@ -19,6 +19,7 @@ from treeops.operation import (
 )
 from treeops.operation import operations as built_in
 from treeops.patterns import choose, is_pattern
+from treeops.relations import relations_for
 from treeops.tree import Tree
 from treeops.unfolding import Unfolded, unfold
 
@@ -132,7 +133,7 @@ def operation_names(tree: Tree, rules: Mapping[str, str]) -> list[str | None]:
     """The operation that the rules give the edge to each word."""
     if is_pattern("".join(rules)):
         return choose(tree, rules)
-    return list(map(rules.get, tree.relations))
+    return list(map(rules.get, relations_for(tree, rules)))
 
 
 def _evaluator_for(

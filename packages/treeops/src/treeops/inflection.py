@@ -1,6 +1,7 @@
 """From a lemma and features to a form, by a table that is learnt from trees.
 
-A *cell* is one place in a paradigm: a UPOS with a full set of features.
+A *cell* is one place in a paradigm: a UPOS with a full set of features. For English, the table only
+names the cell and its Penn tag, and rules give the forms of nouns, verbs, adjectives and adverbs.
 """
 
 import json
@@ -8,13 +9,15 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from treeops.casing import cased_like
+from treeops.english import forms as english_forms
 from treeops.errors import TreeopsError, suggestion
 from treeops.suffix_rules import SuffixRules
-from treeops.tagsets import Features, format_features, parse_features
+from treeops.tagsets import Features, feature_pairs, format_features, parse_features
 from treeops.tree import Tree
 
 FORMAT, VERSION = "treeops-inflections", 1
@@ -25,6 +28,8 @@ _OPEN_CLASSES = {"ADJ", "ADV", "NOUN", "NUM", "PROPN", "VERB", "X", "SYM", "PUNC
 # The shares of their common lemmas on which two cells must agree, for one to lend the other a
 # form, and for both to share their suffix rules.
 _LENDING, _POOLING = 0.6, 0.85
+
+_Pairs = tuple[tuple[str, str], ...]
 
 
 class Inflected(NamedTuple):
@@ -51,7 +56,8 @@ class _Cell:
 class Inflector:
     """Make one with `learn`, `load` or `english`."""
 
-    def __init__(self, cells: Iterable[_Cell]) -> None:
+    def __init__(self, cells: Iterable[_Cell], has_english_rules: bool = False) -> None:
+        self.has_english_rules = has_english_rules
         self._cells: dict[str, list[_Cell]] = {}
         for cell in sorted(cells, key=lambda cell: (cell.upos, -cell.count, cell.features)):
             self._cells.setdefault(cell.upos, []).append(cell)
@@ -79,20 +85,22 @@ class Inflector:
             table = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if (table["format"], table["version"]) != (FORMAT, VERSION):
                 raise ValueError(f"this release reads version {VERSION} of {FORMAT}")
-            return cls(_Cell(**cell) for cell in table["cells"])
+            cells = [_Cell(**cell) for cell in table["cells"]]
+            return cls(cells, has_english_rules=table.get("rules") == "english")
         except (ValueError, LookupError, TypeError) as error:
             raise TreeopsError(f"{os.fspath(path)}: not a table of inflections ({error})") from None
 
     @staticmethod
     @cache
     def english() -> "Inflector":
-        """The table in the package. Its credit and terms are in `english/LICENSE.md`."""
+        """The package's rules and table. The table's credit and terms: `english/LICENSE.md`."""
         return Inflector.load(Path(__file__).parent / "english/inflections.json")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table as JSON."""
         cells = [asdict(cell) for cells in self._cells.values() for cell in cells]
-        table = {"format": FORMAT, "version": VERSION, "cells": cells}
+        rules = {"rules": "english"} if self.has_english_rules else {}
+        table = {"format": FORMAT, "version": VERSION, **rules, "cells": cells}
         text = json.dumps(table, ensure_ascii=False, indent=0, separators=(",", ":"))
         Path(path).write_text(text + "\n", encoding="utf-8")
 
@@ -105,34 +113,46 @@ class Inflector:
     ) -> Inflected:
         """The form with its XPOS and all its features, as many of them `preferred` as can be."""
         asked, liked = _inflectional(features), _inflectional(preferred)
+        if liked.get("Number") == "Ptan" and asked.get("Number") in ("Sing", "Plur"):
+            asked["Number"] = "Ptan"
         cells = self._cells_of(upos, asked)
         known = lemma if any(lemma in cell.forms for cell in cells) else lemma.lower()
         own = [cell for cell in cells if known in cell.forms and upos not in _OPEN_CLASSES]
         if upos == "AUX" and len({cell.forms[known] for cell in own}) != 1:
             cells, own = self._cells["VERB"], []  # It is no modal, and inflects as any verb does.
-        cell = max(own or cells, key=lambda cell: _fit(cell, asked, liked))
-        form = self._attested(known, cell)
-        if form is None:
-            form = lemma if cell.is_plain else self._suffix_rules(cell).apply(lemma)
-        elif known != lemma:
-            form = form.upper() if lemma.isupper() else form[0].upper() + form[1:]
+        cell = _best_cell(tuple(own or cells), tuple(asked.items()), tuple(liked.items()))
+        form = lemma if asked.get("Number") == "Ptan" else self._form(lemma, known, cell)
         return Inflected(form, cell.xpos, {n: asked.get(n, v) for n, v in sorted(cell.pairs)})
+
+    def _form(self, lemma: str, known: str, cell: _Cell) -> str:
+        """`known` is the lemma as the table spells it."""
+        form = self._attested(known, cell)
+        if form is not None:
+            return form if known == lemma else cased_like(lemma, form)
+        if not self.has_english_rules:
+            return lemma if cell.is_plain else self._suffix_rules(cell).apply(lemma)
+        if cell.upos in _OPEN_CLASSES and cell.xpos in english_forms.RULES:
+            return english_forms.form_of(lemma, cell.xpos)
+        return lemma
 
     def _cells_of(self, upos: str, asked: Mapping[str, str]) -> list[_Cell]:
         if upos not in self._cells:
             raise TreeopsError(f"the table has no UPOS {upos!r}.{suggestion(upos, self._cells)}")
-        if unknown := sorted(asked.items() - self._pairs):
-            label, known = "=".join(unknown[0]), map("=".join, self._pairs)
-            raise TreeopsError(f"the table has no feature {label}.{suggestion(label, known)}")
+        for name, values in asked.items():
+            # Any table can give a noun that has no singular: it is its lemma.
+            if self._pairs.isdisjoint(feature_pairs(f"{name}={values}")) and values != "Ptan":
+                label, known = f"{name}={values}", map("=".join, self._pairs)
+                raise TreeopsError(f"the table has no feature {label}.{suggestion(label, known)}")
         return self._cells[upos]
 
     @cached_property
     def _pairs(self) -> set[tuple[str, str]]:
-        return {pair for cells in self._cells.values() for cell in cells for pair in cell.pairs}
+        cells = (cell for cells in self._cells.values() for cell in cells)
+        return {pair for cell in cells for pair in feature_pairs(cell.features)}
 
     def _attested(self, lemma: str, cell: _Cell) -> str | None:
         """Its form in this cell, or in one that mostly has the same forms: `I swam`, `we swam`."""
-        if lemma in cell.forms or cell.is_plain:
+        if lemma in cell.forms or cell.is_plain or self.has_english_rules:
             return cell.forms.get(lemma)
         lenders = (other for share, other in self._cells_like(cell) if share >= _LENDING)
         return next((other.forms[lemma] for other in lenders if lemma in other.forms), None)
@@ -195,10 +215,17 @@ def _standard_form(lemma: str, forms: Counter[str]) -> str:
     return max(forms, key=lambda form: (not {"'", "’"} & {*form} - {*lemma}, forms[form], form))
 
 
+@lru_cache(maxsize=1024)
+def _best_cell(cells: tuple[_Cell, ...], asked: _Pairs, liked: _Pairs) -> _Cell:
+    return max(cells, key=lambda cell: _fit(cell, dict(asked), dict(liked)))
+
+
 def _fit(cell: _Cell, asked: Mapping[str, str], liked: Mapping[str, str]) -> tuple[int, ...]:
     def agreement(wanted: Mapping[str, str]) -> int:
         return sum(
-            1 if wanted[name] == value else -1 for name, value in cell.pairs if name in wanted
+            1 if _overlap(wanted[name], value) else -1
+            for name, value in cell.pairs
+            if name in wanted
         )
 
     is_exact = cell.pairs == {**liked, **asked}.items()
@@ -209,6 +236,11 @@ def _fit(cell: _Cell, asked: Mapping[str, str], liked: Mapping[str, str]) -> tup
         ("VerbForm", "Fin") in cell.pairs,
         cell.count,
     )
+
+
+def _overlap(values: str, others: str) -> bool:
+    """A feature may have several values, as in `PronType=Int,Rel`."""
+    return values == others or not set(values.split(",")).isdisjoint(others.split(","))
 
 
 def _agreement(cell: _Cell, other: _Cell) -> float:

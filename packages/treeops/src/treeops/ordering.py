@@ -13,12 +13,7 @@ Order = str | Sequence[str | Sequence[str]]
 HEAD = "head"
 CLAUSE_ORDERS = tuple(map("".join, permutations("svo")))
 
-# UD's names, and those of spaCy's English models.
-_ROLES = {
-    "s": ("nsubj:*", "csubj:*", "nsubjpass", "csubjpass"),
-    "v": (HEAD,),
-    "o": ("obj:*", "dobj"),
-}
+_ROLES = {"s": ("nsubj:*", "csubj:*"), "v": (HEAD,), "o": ("obj:*",)}
 # What makes a phrase with its head, and so moves with it: `has not seen`, `the old house`.
 _CLOSE = """
     acl advmod amod appos aux auxpass case clf compound cop det expl fixed flat goeswith neg nmod

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from random import SystemRandom
 
+from treeops.english.auxiliaries import Auxiliary, short_auxiliaries
+from treeops.english.marks import Leaning, usual_leanings
 from treeops.tree import Tree
 
 
@@ -36,7 +39,11 @@ class OutputWord:
     joined_left: bool | None = None
     joined_right: bool | None = None
     """Whether no space stood on that side. None if the tree does not say."""
+    usual_leaning: Leaning | None = None
+    """In their place, for a mark such as `'`."""
     closes_quote: bool = False
+    auxiliary: Auxiliary | None = None
+    """What it stands for, if it is an English `'s`, `'d` or `ai`."""
     token: SourceToken | None = None
     place_in_token: int = 0
     precedes_head: bool = False
@@ -59,8 +66,16 @@ class OutputWord:
         return other.still_follows(self) if other else self.was_last
 
     def respell(self, form: str) -> None:
-        self.is_respelt |= form != self.form
-        self.form = form
+        if form != self.form:
+            self.form = form
+            self.is_respelt = True
+            self.auxiliary = None
+            self.usual_leaning = None
+
+
+def new_word_id() -> int:
+    """Unlike that of any word, deleted ones too."""
+    return SystemRandom().getrandbits(96)
 
 
 def output_words(tree: Tree) -> list[OutputWord]:
@@ -80,6 +95,10 @@ def output_words(tree: Tree) -> list[OutputWord]:
     for before, word in pairwise(words):
         word.previous = before
     words[-1].was_last = True
+    for position, leaning in usual_leanings(tree).items() if joined is None else ():
+        words[position].usual_leaning = leaning
+    for position, auxiliary in short_auxiliaries(tree).items():
+        words[position].auxiliary = auxiliary
     for first, last, form, misc in tree.multiwords:
         token = SourceToken(form, misc, tree.forms[first - 1 : last])
         words[first - 1].source_spelling = form or words[first - 1].form

@@ -4,7 +4,7 @@ A pattern is like `obj`, `nmod:*`, `*` or `obj[upos=PRON,head.lemma=see|hear]`.
 """
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -12,6 +12,7 @@ from treeops.conditions import COLUMNS, Condition, check_tree
 from treeops.errors import TreeopsError, suggestion
 from treeops.operation import Operation, find_operation
 from treeops.operation import operations as built_in
+from treeops.relations import covers, relations_for
 from treeops.tree import Tree
 
 Value = TypeVar("Value")
@@ -31,18 +32,10 @@ class Pattern(NamedTuple):
         """The relation counts first, and then the number of conditions."""
         return (self.relation != "*") + (not self.relation.endswith("*")), len(self.conditions)
 
-    def check(self, tree: Tree) -> None:
-        for condition in self.conditions:
-            check_tree(condition, tree)
-
-    def matches(self, tree: Tree, dependent: int) -> bool:
-        """Whether it chooses the edge to this word, counted from 0. The root has no edge."""
-        return tree.heads[dependent] > 0 and self.describes(tree, dependent)
-
-    def describes(self, tree: Tree, dependent: int) -> bool:
-        relation, asked = tree.relations[dependent], self.relation
-        fits = f"{relation}:".startswith(asked[:-1]) if asked.endswith("*") else relation == asked
-        return fits and all(each.holds(tree, dependent) for each in self.conditions)
+    def describes(self, tree: Tree, word: int, relation: str) -> bool:
+        """Whether it chooses this word, counted from 0, which has this relation."""
+        fits = covers(self.relation, relation)
+        return fits and all(each.holds(tree, word) for each in self.conditions)
 
 
 def is_pattern(text: str) -> bool:
@@ -56,10 +49,31 @@ def choose(tree: Tree, by_pattern: Mapping[str, Value]) -> list[Value | None]:
         (parse_pattern(text) if text not in tree.relations else Pattern(text, ()), value)
         for text, value in by_pattern.items()
     ]
-    for pattern, _ in pairs:
-        pattern.check(tree)
+    relations = _checked_relations(tree, [pattern for pattern, _ in pairs])
     pairs.sort(key=lambda pair: pair[0].specificity, reverse=True)
-    return [next((v for p, v in pairs if p.matches(tree, word)), None) for word in range(len(tree))]
+    return [
+        next((value for pattern, value in pairs if pattern.describes(tree, word, relation)), None)
+        if tree.heads[word]  # The root has no edge.
+        else None
+        for word, relation in enumerate(relations)
+    ]
+
+
+def words_by_pattern(tree: Tree, texts: Iterable[str]) -> dict[str, list[int]]:
+    """The positions of the words that each pattern chooses. The root can be one."""
+    patterns = {text: parse_pattern(text) for text in texts}
+    relations = _checked_relations(tree, list(patterns.values()))
+    return {
+        text: [n for n, relation in enumerate(relations) if pattern.describes(tree, n, relation)]
+        for text, pattern in patterns.items()
+    }
+
+
+def _checked_relations(tree: Tree, patterns: Sequence[Pattern]) -> Sequence[str]:
+    for pattern in patterns:
+        for condition in pattern.conditions:
+            check_tree(condition, tree)
+    return relations_for(tree, [pattern.relation for pattern in patterns])
 
 
 def parse_rules(

@@ -33,13 +33,22 @@ class RuleSampler:
         if not self._names:
             raise TreeopsError("sampling needs at least one operation")
         self._extras_are_absent = dialect == "paper"
-        # Of Random's methods only this one is promised to stay the same, and it is the fastest.
-        self._random = Random(seed).random
+        self._random = Random(seed)
+
+    def seed(self, seed: int | str) -> None:
+        """Start anew, as a sampler that was made with this seed."""
+        self._random.seed(seed)
 
     def sample(self, tree: Tree) -> dict[str, str]:
         """The next transformation: relation to operation name."""
-        random, names, choices = self._random, self._names, len(self._names)
-        present = set(tree.relations)
+        return self.sample_for(tree.relations)
+
+    def sample_for(self, relations: Iterable[str]) -> dict[str, str]:
+        """`sample`, for a tree that has these relations."""
+        # Of Random's methods only this one is promised to stay the same, and it is the fastest.
+        random = self._random.random
+        names, choices = self._names, len(self._names)
+        present = set(relations)
         if self._extras_are_absent:
             extras = [relation for relation in self._relations if relation not in present]
         else:

@@ -11,7 +11,9 @@ from treeops.output_words import OutputWord
 from treeops.tree import Token
 
 _CLITIC = re.compile(r"(?i:n['’]t)|['’]\w{1,2}")
-_CLOSING, _OPENING = set(".,;:!?%…。，、！？،؛؟"), set("¿¡$£#")
+# These look like the half of a contraction, and are words of their own: `'em`, `'90`, `goin'`.
+_WORD_WITH_APOSTROPHE = re.compile(r"['’](?:e[mr]|im|n|\d\d)|(?:\w+in|\w{2,}s|ol|an)['’]", re.I)
+_CLOSING, _OPENING = set(".,;:!?%‰…。，、！？،؛؟"), set("¿¡#")
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 _UNSPACED_SCRIPT = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
@@ -43,6 +45,8 @@ def text_of(tokens: Sequence[Token]) -> str:
 def leaning(word: OutputWord) -> tuple[bool, bool]:
     """Whether a word joins whatever stands to its left, and to its right."""
     form, left, right = word.form, word.joined_left, word.joined_right
+    if word.usual_leaning:
+        return word.usual_leaning
     if form.isalnum():
         return False, _is_proclitic(word)
     if form == '"' and word.id is not None and left == right:
@@ -50,9 +54,10 @@ def leaning(word: OutputWord) -> tuple[bool, bool]:
         return is_joined and word.closes_quote, is_joined and not word.closes_quote
     kinds = set(map(category, form))
     closes = set(form) <= _CLOSING or kinds <= {"Pe", "Pf"} or bool(_CLITIC.fullmatch(form))
-    opens = form in _OPENING or kinds <= {"Ps", "Pi"} or bool(ELISION.fullmatch(form))
+    opens = form in _OPENING or kinds <= {"Ps", "Pi", "Sc"} or bool(ELISION.fullmatch(form))
     if left is None or right is None:
-        return closes, opens or _is_proclitic(word)
+        is_whole = bool(_WORD_WITH_APOSTROPHE.fullmatch(form))
+        return closes and not is_whole, (opens and not is_whole) or _is_proclitic(word)
     # What leant before still does: French has a space before `?`, and `"` can go either way.
     is_mark = not (closes or opens) and all(kind.startswith("P") for kind in kinds)
     return left and (closes or is_mark), (right and (opens or is_mark)) or _is_proclitic(word)

@@ -35,7 +35,7 @@ class Token(NamedTuple):
     space_after: bool = True
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, slots=True, init=False, eq=False)
 class Tree:
     """The words of a sentence, each with its head, relation and lemma.
 
@@ -51,18 +51,18 @@ class Tree:
     heads: tuple[int, ...]
     relations: tuple[str, ...]
     lemmas: tuple[str, ...]
-    upos: Column = field(compare=False, repr=False)
-    xpos: Column = field(compare=False, repr=False)
-    features: Column = field(compare=False, repr=False)
-    misc: Column = field(compare=False, repr=False)
-    multiwords: tuple[Multiword, ...] = field(compare=False, repr=False)
-    comments: tuple[str, ...] = field(compare=False, repr=False)
+    upos: Column = field(repr=False)
+    xpos: Column = field(repr=False)
+    features: Column = field(repr=False)
+    misc: Column = field(repr=False)
+    multiwords: tuple[Multiword, ...] = field(repr=False)
+    comments: tuple[str, ...] = field(repr=False)
     """Whole lines, each with its `#`."""
-    document: str | None = field(compare=False, repr=False)
+    document: str | None = field(repr=False)
     """The id of the document that the sentence is from."""
-    tagset: AbstractSet[str] = field(compare=False, repr=False)
+    tagset: AbstractSet[str] = field(repr=False)
     """What else its corpus is known to have, such as `Number=Plur`. Patterns may ask for that."""
-    _word_ids: Sequence[int] | None = field(compare=False, repr=False, init=False)
+    _word_ids: Sequence[int] | None = field(repr=False, init=False)
 
     def __init__(
         self,
@@ -114,6 +114,17 @@ class Tree:
         store(self, "document", document)
         if document is not None:
             _check_cells("document", (document,), "\n\r")
+
+    def __eq__(self, other: object) -> bool:
+        """The result of an edit equals a plain tree with the same words."""
+        return self._compared == other._compared if isinstance(other, Tree) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._compared)
+
+    @property
+    def _compared(self) -> tuple[tuple[Any, ...], ...]:
+        return self.forms, self.heads, self.relations, self.lemmas
 
     def __len__(self) -> int:
         return len(self.forms)

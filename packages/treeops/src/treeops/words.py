@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from treeops.errors import TreeopsError
 from treeops.linearization import dependents_of
-from treeops.patterns import parse_pattern
+from treeops.patterns import words_by_pattern
 from treeops.tagsets import parse_features
 from treeops.tree import Tree
 
@@ -72,16 +73,9 @@ def find_all(tree: Tree, *patterns: str, head: Word | int | None = None) -> list
     >>> find_all(tree, "root", "*[lemma=cat]")
     [Word('saw', root, position=1), Word('cat', obj, position=3)]
     """
-    parsed = [parse_pattern(text) for text in patterns or ["*"]]
-    for pattern in parsed:
-        pattern.check(tree)
+    found = sorted(set(chain(*words_by_pattern(tree, patterns or ["*"]).values())))
     number = None if head is None else position_of(tree, head) + 1
-    return [
-        _word_at(tree, position)
-        for position in range(len(tree))
-        if number in (None, tree.heads[position])
-        and any(pattern.describes(tree, position) for pattern in parsed)
-    ]
+    return [_word_at(tree, word) for word in found if number in (None, tree.heads[word])]
 
 
 def position_of(tree: Tree, word: Word | int) -> int:

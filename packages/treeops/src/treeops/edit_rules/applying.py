@@ -2,24 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
 
-from treeops.edit_rules import forms, phrases
+from treeops.edit_rules import forms, nouns, phrases, verbs
 from treeops.edit_rules.sentence import Sentence
+from treeops.edited import Edited
 from treeops.errors import TreeopsError, suggestion
-from treeops.patterns import parse_pattern
+from treeops.patterns import words_by_pattern
+from treeops.reinflection import why_not_inflectable
 from treeops.tree import Tree
 
 MOST_EDITED_WORDS = 512
 
 Edit = Callable[[Sentence, list[int]], None]
 """Changes a sentence at the words that a pattern has chosen."""
-
-
-class Edited(NamedTuple):
-    words: list[str]
-    alignment: list[int | None]
-    """Each word's position in the source, counted from 0, or None for an added one."""
 
 
 def _each(edit: Callable[..., None], *arguments: object, from_last: bool = False) -> Edit:
@@ -37,21 +32,21 @@ _GERUND = {"VerbForm": "Ger"}
 
 EDITS_BY_KIND: dict[str, dict[str, Edit]] = {
     "form": {
-        "plural": _each(forms.set_number, "Plur"),
-        "singular": _each(forms.set_number, "Sing"),
-        "past": _each(forms.set_tense, "Past"),
-        "present": _each(forms.set_tense, "Pres"),
-        "participle": _each(forms.set_verb_form, _PARTICIPLE),
-        "gerund": _each(forms.set_verb_form, _GERUND),
+        "plural": partial(nouns.set_number, "Plur"),
+        "singular": partial(nouns.set_number, "Sing"),
+        "past": _each(verbs.set_tense, "Past"),
+        "present": _each(verbs.set_tense, "Pres"),
+        "participle": _each(verbs.set_verb_form, _PARTICIPLE),
+        "gerund": _each(verbs.set_verb_form, _GERUND),
         "lemma": _each(forms.to_lemma),
         "other-case": _each(forms.swap_case),
         "pronoun": _each(forms.to_pronoun),
     },
     "auxiliary": {
-        "be": _each(forms.add_auxiliary, "be", _PARTICIPLE),
-        "have": _each(forms.add_auxiliary, "have", _PARTICIPLE),
-        "do": _each(forms.add_auxiliary, "do", _INFINITIVE),
-        "must": _each(forms.add_auxiliary, "must", _INFINITIVE),
+        "be": _each(verbs.add_auxiliary, "be", _PARTICIPLE),
+        "have": _each(verbs.add_auxiliary, "have", _PARTICIPLE),
+        "do": _each(verbs.add_auxiliary, "do", _INFINITIVE),
+        "must": _each(verbs.add_auxiliary, "must", _INFINITIVE),
     },
     "word": {
         **{form: _each(phrases.add_word, form, "before") for form in ("of", "by", "that", "and")},
@@ -76,11 +71,10 @@ EDITS_BY_KIND: dict[str, dict[str, Edit]] = {
     },
 }
 EDITS = {name: edit for edits in EDITS_BY_KIND.values() for name, edit in edits.items()}
-_NEEDING_TAGS = {
-    *EDITS_BY_KIND["form"],
-    *EDITS_BY_KIND["auxiliary"],
-    *(name for name in EDITS_BY_KIND["label"] if "tag" in name),
-}
+INFLECTING_KINDS = "form", "auxiliary"
+_INFLECTING = {name for kind in INFLECTING_KINDS for name in EDITS_BY_KIND[kind]}
+_NEEDING_TAGS = _INFLECTING | {name for name in EDITS_BY_KIND["label"] if "tag" in name}
+_PLACES = {name: place for place, name in enumerate(EDITS)}
 
 
 def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
@@ -90,21 +84,35 @@ def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
     >>> " ".join(apply_edits(tree, {"obj": "front", "nsubj": "phrase-label"}).words)
     'a cat [ nsubj Mary ] saw'
     """
-    if len(tree) > MOST_EDITED_WORDS:
-        raise TreeopsError(f"edit rules take up to {MOST_EDITED_WORDS} words, not {len(tree)}")
+    check_size(tree)
     if unknown := sorted(set(rules.values()) - EDITS.keys()):
         hint = suggestion(unknown[0], EDITS) or f" Choose from {', '.join(EDITS)}."
         raise TreeopsError(f"unknown edit {unknown[0]!r}.{hint}")
     if tree.upos is None and (needy := sorted(_NEEDING_TAGS.intersection(rules.values()))):
         raise TreeopsError(f"the edit {needy[0]} needs UPOS, and the tree has no such column")
-    sentence, order = Sentence(tree), list(EDITS)
-    for pattern, name in sorted(rules.items(), key=lambda rule: (order.index(rule[1]), rule[0])):
-        EDITS[name](sentence, chosen_words(tree, pattern))
-    return Edited([t.form for t in sentence.tokens], [t.source for t in sentence.tokens])
+    # Every language has lemmas.
+    inflecting = sorted(_INFLECTING.intersection(rules.values()) - {"lemma"})
+    if inflecting and (problem := why_not_inflectable(tree)):
+        start = " ".join(tree.forms[:8])
+        raise TreeopsError(f"the edit {inflecting[0]} cannot inflect {start!r}: {problem}")
+    sentence = edited_sentence(tree, rules)
+    words = [token.form for token in sentence.tokens]
+    alignment = [token.source for token in sentence.tokens]
+    return Edited.of_rules(words, alignment, tree, sentence.arranged)
+
+
+def edited_sentence(tree: Tree, rules: Mapping[str, str]) -> Sentence:
+    sentence, chosen = Sentence(tree), words_by_pattern(tree, rules)
+    for pattern, name in sorted(rules.items(), key=lambda rule: (_PLACES[rule[1]], rule[0])):
+        EDITS[name](sentence, chosen[pattern])
+    return sentence
+
+
+def check_size(tree: Tree) -> None:
+    if len(tree) > MOST_EDITED_WORDS:
+        raise TreeopsError(f"edit rules take up to {MOST_EDITED_WORDS} words, not {len(tree)}")
 
 
 def chosen_words(tree: Tree, pattern: str) -> list[int]:
     """The positions of the words that a pattern chooses. The root can be one."""
-    parsed = parse_pattern(pattern)
-    parsed.check(tree)
-    return [word for word in range(len(tree)) if parsed.describes(tree, word)]
+    return words_by_pattern(tree, [pattern])[pattern]

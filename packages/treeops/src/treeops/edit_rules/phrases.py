@@ -7,12 +7,21 @@ from treeops.edit_rules.sentence import Sentence, Token
 
 _CLAUSES = ("root", "ccomp", "advcl", "acl", "csubj", "parataxis")
 _AT_THE_EDGE = ("punct", "mark", "cc")
+_ADDED_WORDS = {
+    "of": ("case", "ADP"),
+    "by": ("case", "ADP"),
+    "that": ("mark", "SCONJ"),
+    "and": ("cc", "CCONJ"),
+    "too": ("advmod", "ADV"),
+    "it": ("dep", "PRON"),
+}
 
 Side = Literal["before", "after"]
 
 
 def add_word(form: str, side: Side, sentence: Sentence, word: int) -> None:
-    _put(sentence, [Token(form, None, word)], side, sentence.phrase(word))
+    relation, upos = _ADDED_WORDS[form]
+    _put(sentence, [Token(form, None, word, relation, upos=upos)], side, sentence.phrase(word))
 
 
 def drop_phrase(sentence: Sentence, word: int) -> None:
@@ -61,7 +70,7 @@ def _runs(sentence: Sentence, tokens: set[Token]) -> list[list[Token]]:
 
 
 def _surround(template: str, sentence: Sentence, word: int, tokens: list[Token]) -> None:
-    tag, label = sentence.tags[word], sentence.relation(word)
+    tag, label = sentence.tags[word], sentence.tree.relations[word].partition(":")[0]
     before, after = template.format(tag=tag.lower(), TAG=tag, label=label).split("...")
     _put(sentence, [Token(form, None, word) for form in before.split()], "before", tokens)
     _put(sentence, [Token(form, None, word) for form in after.split()], "after", tokens)

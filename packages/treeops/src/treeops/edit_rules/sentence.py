@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from treeops.linearization import dependents_of
-from treeops.tagsets import parse_features
+from treeops.english.syntax import Syntax
+from treeops.output_words import OutputWord
+from treeops.tagsets import format_features
 from treeops.tree import Tree
 
 
@@ -15,43 +16,26 @@ class Token:
     """The position of the word that it is a form of. An added token has none."""
     owner: int
     """The position of the word with whose phrase it moves."""
+    relation: str = "_"
+    """That of an added token, in the output's tree."""
+    # The columns that an edit has changed.
+    lemma: str | None = None
+    upos: str | None = None
+    xpos: str | None = None
+    features: dict[str, str] | None = None
 
 
-class Sentence:
+class Sentence(Syntax):
     """The output so far. Words are named by their positions in the tree, which does not change."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+        super().__init__(tree)
         self.words = [Token(form, word, word) for word, form in enumerate(tree.forms)]
         self.tokens = self.words.copy()
-        self.tags = tree.upos or ("_",) * len(tree)
-        self.features = [parse_features(cell) for cell in tree.features or ["_"] * len(tree)]
-        self._dependents = dependents_of(tree)
 
-    def head(self, word: int) -> int | None:
-        return self.tree.heads[word] - 1 if self.tree.heads[word] else None
-
-    def ancestors(self, word: int) -> list[int]:
-        """From the nearest to the root."""
-        found = []
-        while (head := self.head(word)) is not None:
-            found.append(word := head)
-        return found
-
-    def relation(self, word: int) -> str:
-        """Without its subtype."""
-        return self.tree.relations[word].partition(":")[0]
-
-    def dependents(self, word: int, *relations: str) -> list[int]:
-        """Those with one of the relations, or all."""
-        below = (number - 1 for number in self._dependents[word + 1])
-        return [each for each in below if not relations or self.relation(each) in relations]
-
-    def subtree(self, word: int) -> set[int]:
-        found = [word]
-        for each in found:
-            found += self.dependents(each)
-        return set(found)
+    def features(self, word: int) -> dict[str, str]:
+        changed = self.words[word].features
+        return super().features(word) if changed is None else changed
 
     def phrase(self, word: int) -> list[Token]:
         """What is left of the word's subtree, with all that was added to it."""
@@ -61,6 +45,11 @@ class Sentence:
     def has(self, word: int) -> bool:
         """Whether the word is still in the output."""
         return self.words[word] in self.tokens
+
+    def starts_with_a_capital(self, word: int) -> bool:
+        """Whether the word is the tree's first, past any punctuation, and has a capital."""
+        is_first = not any(map(str.isalnum, "".join(self.tree.forms[:word])))
+        return is_first and self.tree.forms[word][0].isupper()
 
     def remove(self, tokens: Iterable[Token]) -> None:
         gone = set(tokens)
@@ -73,3 +62,23 @@ class Sentence:
     def put_after(self, place: Token, tokens: Iterable[Token]) -> None:
         at = self.tokens.index(place) + 1
         self.tokens[at:at] = tokens
+
+    def arranged(self, source: list[OutputWord]) -> list[OutputWord]:
+        """The output, made of the tree's words."""
+        return [self._output_word(token, source) for token in self.tokens]
+
+    def _output_word(self, token: Token, source: list[OutputWord]) -> OutputWord:
+        if token.source is None:
+            head = self.predicate(token.owner) if token.relation == "aux" else token.owner
+            word = OutputWord(token.form, relation=token.relation, head=source[head])
+        else:
+            word = source[token.source]
+            word.respell(token.form)
+        word.lemma = token.lemma or word.lemma
+        if self.tree.upos:
+            word.upos = token.upos or word.upos
+        if self.tree.xpos:
+            word.xpos = token.xpos or word.xpos
+        if self.tree.features and token.features is not None:
+            word.features = format_features(token.features)
+        return word

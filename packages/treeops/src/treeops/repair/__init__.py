@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from treeops.contractions import respell_contractions
 from treeops.output_words import OutputWord, output_words
-from treeops.repair import articles, capitals, commas
+from treeops.repair import articles, capitals, commas, stops
 from treeops.spacing import spaced_tokens
 from treeops.tree import Tree
 
@@ -21,7 +21,7 @@ def repair(
     words: Sequence[OutputWord], source: Sequence[OutputWord], *, is_sentence: bool = True
 ) -> list[OutputWord]:
     """The words that stay, respelt in place. A phrase keeps its capitals as they are."""
-    kept = commas.without_stranded(words)
+    kept = stops.mended(commas.without_stranded(words), source, is_sentence)
     if is_sentence:
         capitals.lower_former_first(kept)
     _unmark_fused_words(kept, source)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from treeops.english import names
 from treeops.output_words import OutputWord
 
 _ORDINARY_WORD = re.compile(r"[^\W\d_]+(?:[-'’ ]\w*)*")
@@ -55,6 +56,8 @@ def _is_name(first: OutputWord, words: Sequence[OutputWord]) -> bool:
     """Whether it would have its capital in the middle of a sentence too."""
     if first.upos == "PROPN" or (first.form == "I" and first.lemma in "Ii" and first.upos != "DET"):
         return True
+    if _is_english_name(first):
+        return True
     if first.lemma.islower() or _PRONOUNS.fullmatch(first.form.lower()):
         return False
     if any(word.lemma.lower() != word.form.lower() for word in words):
@@ -62,6 +65,17 @@ def _is_name(first: OutputWord, words: Sequence[OutputWord]) -> bool:
     if first.upos == "NOUN":  # German
         return any(w.upos == "NOUN" and w is not first and w.form[0].isupper() for w in words)
     return first.upos == "_" and first.main_relation not in _FUNCTION_WORDS
+
+
+def _is_english_name(first: OutputWord) -> bool:
+    """Parsers give `Korean` and the `New` of `New York` a lemma in lower case."""
+    if "Gender=" in first.features:  # Other languages write `hindi` and `latin` in lower case.
+        return False
+    head = first.head
+    modifies_a_name = head is not None and head.upos == "PROPN" and head.form[0].isupper()
+    if modifies_a_name and (first.relation == "compound" or names.can_start_a_name(first.form)):
+        return True
+    return names.is_proper(first.form, first.lemma, first.upos)
 
 
 def _recase(word: OutputWord, change: Callable[[str], str]) -> None:
