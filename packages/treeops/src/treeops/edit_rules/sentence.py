@@ -29,9 +29,9 @@ class Sentence(Syntax):
     """The output so far. Words are named by their positions in the tree, which does not change."""
 
     def __init__(self, tree: Tree) -> None:
-        super().__init__(tree)
         self.words = [Token(form, word, word) for word, form in enumerate(tree.forms)]
         self.tokens = self.words.copy()
+        super().__init__(tree)
 
     def features(self, word: int) -> dict[str, str]:
         changed = self.words[word].features
