@@ -18,6 +18,7 @@ from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
 from step_trainer.accumulation import Gradient
 from step_trainer.data.cutting import example_of_lengths
+from step_trainer.data.examples import EncodedExample
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import choose_trained
 from step_trainer.t5 import kernels, sparse_relu
@@ -52,15 +53,21 @@ def with_room_for(size, device):
         resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
-def test_a_step_that_runs_out_of_memory_is_repeated_in_smaller_parts(device):
+@pytest.mark.parametrize("has_run_before", [False, True])
+def test_a_step_that_runs_out_of_memory_is_repeated_in_smaller_parts(device, has_run_before):
+    """On a GPU, that is in the first pass or else while a graph is being recorded."""
     model = small_model("t5-1.1", num_layers=1, num_decoder_layers=1, d_model=8, d_ff=8192)
-    model, examples = model.to(device), [example_of_lengths(40, 40)] * 64
-    expected = fast(model, examples[:1])
+    model = model.to(device)
+    # Among equal tokens attention has nothing to choose, and its gradient is only rounding noise.
+    example = EncodedExample((), range(2, 42), range(22, 62))
+    expected = fast(model, [example])
     gradient = Gradient(model, "fp32", 0.0, RunSettings(precision="fp32"))
-    batch = gradient.prepare(examples)
+    if has_run_before:
+        gradient.compute(gradient.prepare([example]), 0)
+    batch = gradient.prepare([example] * 64)
     with with_room_for(300_000_000, device):
         gradient.compute(batch, 0)
-    assert gradient.halvings
+    assert gradient.budget_halvings
     assert_same((gradient.loss.item(), gradients_of(model)), expected, tolerance=1e-3)
 
 
@@ -81,7 +88,7 @@ def worst_step(make_model, device, batch_size, *lengths):
         make_optimizer("adafactor", model.parameters(), 3e-4).step()
         peak = tensors.peak if on_cpu else torch.cuda.max_memory_reserved()
     print(f"\n{peak / 1e9:.2f} GB for {len(batch.parts[0][0].examples)} instances of {lengths}")
-    assert not gradient.halvings
+    assert not gradient.budget_halvings
     return peak
 
 

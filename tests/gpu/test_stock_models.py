@@ -11,7 +11,8 @@ from benchmarks.trainer.live_tensors import LiveTensors
 from step_eval.heads.probing.masks import Mask
 from step_eval.heads.probing.probe import Probe
 from step_trainer import Model, RunSettings
-from step_trainer.accumulation import Gradient, fixed_bytes
+from step_trainer.accumulation import Gradient
+from step_trainer.budget import fixed_bytes
 from step_trainer.data.cutting import example_of_lengths
 from step_trainer.formats.model_card import ModelCard
 from step_trainer.hardware import has_bf16

@@ -117,10 +117,10 @@ def device_that_holds(monkeypatch, tokens):
     """Fails in the loss, after earlier micro-batches have added to the gradient."""
     real = kernels.summed_cross_entropy
 
-    def limited(hidden, weight, labels):
+    def limited(hidden, weight, labels, *masks):
         if len(labels) > tokens:
             raise torch.OutOfMemoryError
-        return real(hidden, weight, labels)
+        return real(hidden, weight, labels, *masks)
 
     monkeypatch.setattr(kernels, "summed_cross_entropy", limited)
 
@@ -133,7 +133,11 @@ def test_out_of_memory_halves_the_budget_and_repeats_the_step(monkeypatch):
     first_budget, batch = gradient.budget.activation_bytes, gradient.prepare(examples)
     gradient.compute(batch, 0)
     assert_same((gradient.loss.item(), gradients_of(model)), expected)
-    assert gradient.budget.activation_bytes == first_budget / 2**gradient.halvings < first_budget
+    assert (
+        gradient.budget.activation_bytes
+        == first_budget / 2**gradient.budget_halvings
+        < first_budget
+    )
 
 
 def test_an_instance_that_never_fits_is_named(monkeypatch):

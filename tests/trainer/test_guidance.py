@@ -10,6 +10,7 @@ from step_trainer import PretrainSettings, RunSettings, pretrain
 from step_trainer.accumulation import Gradient
 from step_trainer.data.curriculum import Curriculum
 from step_trainer.data.tree_source import TreeSource
+from step_trainer.fast_recipe import AuxiliaryLoss
 from tests.trainer.gradients import assert_same, gradients_of
 from tests.trainer.small_models import embed_one, random_examples, small_model
 from treeops import Tree, operations
@@ -61,14 +62,16 @@ def test_the_curriculum_ends_in_the_full_sampler(sentences):
 def test_the_guided_gradient_does_not_depend_on_the_cut(step_model, sentences, step):
     model, examples = step_model.copy(), guided_source(sentences, 8).batch(step)
 
-    def gradient_of(activation_bytes, checkpointing):
+    def gradient_of(checkpointing, **budget):
         gradient = Gradient(model, "fp32", 0.0, RunSettings(activation_checkpointing=checkpointing))
-        gradient.budget = dataclasses.replace(gradient.budget, activation_bytes=activation_bytes)
-        batch = gradient.prepare(examples, np.arange(50))
-        gradient.compute(batch, 0)
+        gradient.budget = dataclasses.replace(gradient.budget, **budget)
+        extra_loss = AuxiliaryLoss(*model.rule_embeddings)
+        batch = gradient.prepare(examples, np.arange(50), extra_loss)
+        gradient.compute(batch, 0, extra_loss)
         return gradient.loss.item(), gradients_of(model), len(batch.parts)
 
-    whole, cut = gradient_of(1e9, "never"), gradient_of(1, "always")
+    whole = gradient_of("never", activation_bytes=1e9)
+    cut = gradient_of("always", activation_bytes=1)
     assert_same(cut, whole, tolerance=1e-4)
     assert (whole[2], cut[2]) == (1, 8)
     of_decoder = whole[1]["t5.decoder.final_layer_norm.weight"]

@@ -15,7 +15,8 @@ from step_trainer import (
     load,
     pretrain,
 )
-from step_trainer.accumulation import Budget, Gradient
+from step_trainer.accumulation import Gradient
+from step_trainer.budget import Budget
 from step_trainer.decoding import predicting
 from step_trainer.formats.model_card import ModelCard
 from step_trainer.preparing import choose_trained
@@ -87,7 +88,7 @@ def test_the_cpu_s_own_failure_is_handled_and_another_error_is_not(monkeypatch):
         fast(small_model(), random_examples(6))
 
 
-@pytest.mark.parametrize("method", ["prepare", "share_halvings", "release"])
+@pytest.mark.parametrize("method", ["prepare", "share_budget", "release"])
 def test_a_failure_outside_a_micro_batch_gives_a_message(
     plain_model, data, tmp_path, monkeypatch, method
 ):
@@ -135,7 +136,7 @@ def test_an_update_that_runs_out_of_memory_gives_a_message(plain_model, monkeypa
 
     monkeypatch.setattr(torch.optim.AdamW, "step", step)
     with pytest.raises(StepError, match="out of memory while updating the weights"):
-        finetune(plain_model, [("a", "b")], FinetuneSettings(epochs=1, optimizer="adamw"))
+        finetune(plain_model, [("a", "b")], FinetuneSettings(recipe="paper", optimizer="adamw"))
 
 
 def test_decoding_within_a_run_keeps_to_its_preset(plain_model, monkeypatch):

@@ -5,7 +5,8 @@ import torch
 
 from benchmarks.trainer.live_tensors import LiveTensors
 from step_trainer import RunSettings
-from step_trainer.accumulation import Budget, Gradient, fixed_bytes
+from step_trainer.accumulation import Gradient
+from step_trainer.budget import Budget, fixed_bytes
 from step_trainer.data.cutting import example_of_lengths
 from step_trainer.optimizers import make_optimizer
 from tests.trainer.small_models import random_examples, small_model

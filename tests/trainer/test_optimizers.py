@@ -6,7 +6,8 @@ from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
 from step_trainer import FinetuneSettings, PretrainSettings, RunSettings, finetune, pretrain
-from step_trainer.accumulation import Budget, Gradient
+from step_trainer.accumulation import Gradient
+from step_trainer.budget import Budget
 from step_trainer.optimizers import make_optimizer, set_learning_rate, state_bytes
 from step_trainer.settings import OptimizerSettings
 from tests.trainer.small_models import random_examples, same_weights, small_model

@@ -185,8 +185,8 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(
 ):
     real = kernels.summed_cross_entropy
 
-    def spoilt(hidden, weight, labels):
-        loss = real(hidden, weight, labels)
+    def spoilt(hidden, *rest):
+        loss = real(hidden, *rest)
         if not checkpoints_in(tmp_path):
             return loss
         hidden.register_hook(lambda gradient: gradient * math.nan)
@@ -204,12 +204,12 @@ def test_the_budget_is_tried_first_and_its_halving_is_remembered(
 ):
     real, failures = Gradient._accumulate, []
 
-    def two_at_most(self, batch):
+    def two_at_most(self, batch, extra_loss):
         for cut, _ in batch.parts:
             if len(cut.examples) > 2:
                 failures.append((tmp_path / "metrics.jsonl").exists())
                 return cut
-        return real(self, batch)
+        return real(self, batch, extra_loss)
 
     monkeypatch.setattr(Gradient, "_accumulate", two_at_most)
     settings, run = replace(SHORT, batch_size=8), RunSettings(preset="11gb")

@@ -38,7 +38,7 @@ def test_the_gradient_is_that_of_a_tagger_on_stock_transformers(prefix, activati
 
     gradient = Gradient(model, "fp32", 0.0, RunSettings())
     gradient.budget = dataclasses.replace(gradient.budget, activation_bytes=activation_bytes)
-    gradient.compute(gradient.prepare(examples), 0)
+    gradient.compute(gradient.prepare(examples, extra_loss=model.tagger), 0, model.tagger)
     assert_same((gradient.loss.item(), gradients_of(model)), expected, tolerance=1e-4)
     name = "t5.encoder.final_layer_norm.weight"
     assert not torch.allclose(untagged[name], expected[1][name], rtol=0.05)

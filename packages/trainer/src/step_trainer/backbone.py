@@ -41,8 +41,8 @@ class TrainingPass(NamedTuple):
     """The cross-entropy, summed over the target tokens."""
     encoded: Tensor
     """The last hidden state at each source position, end to end."""
-    guided_heads: dict[str, Tensor]
-    """[example, query, key] of the heads that guides train, if the micro-batch has guides.
+    attention: dict[str, Tensor]
+    """[row, query, key] of three heads, if the micro-batch has labels for attention.
 
     `rule` and `head` are in the encoder, and `source` goes from the target to the source.
     """

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-from step_datagen import EncodedExample
 from step_trainer.backbone import TrainingPass
-from step_trainer.data.micro_batches import MicroBatch
+from step_trainer.data.examples import EncodedExample
+from step_trainer.data.micro_batches import ExtraLabels, MicroBatch
 
 LEAST_STEPS = 1000
 """The length of a run on a small corpus, unless a flag sets it."""
@@ -17,8 +19,10 @@ RULE_RATE_FACTOR = 3.0
 NAME_SIMILARITY = 0.7
 """The cosine of a new rule embedding with the mean embedding of its name's tokens."""
 
-_LEARNING_RATE, _TUNED_STEPS = 8e-3, 1000
-_GUIDANCE_WEIGHT, _LEAST_ATTENTION = 0.3, 1e-6
+_LEARNING_RATE = 8e-3
+_TUNED_STEPS = 1000
+_AUXILIARY_WEIGHT = 0.3
+_LEAST_ATTENTION = 1e-6
 
 
 def learning_rate(steps: int) -> float:
@@ -26,28 +30,45 @@ def learning_rate(steps: int) -> float:
     return _LEARNING_RATE * min(1.0, math.sqrt(_TUNED_STEPS / steps))
 
 
-def guidance_loss(
-    rule_embeddings: Sequence[Tensor],
-    micro: MicroBatch,
-    passed: TrainingPass,
-    step: Sequence[EncodedExample],
-) -> Tensor:
-    """A micro-batch's share of the auxiliary losses, each a mean over the whole `step`."""
-    relation_rows, operation_rows = rule_embeddings
-    items, rules, heads, relations, operations = micro.source_guides.unbind(1)
-    keys = micro.source.pad(items)
-    # A last row of zeros stands for "no rule".
-    operation_rows = functional.pad(operation_rows, (0, 0, 0, 1))
-    of_source = _classify(passed.encoded, relation_rows, relations)
-    of_source += _classify(passed.encoded, operation_rows, operations)
-    for name, wanted in ("rule", rules), ("head", heads):
-        if name in passed.guided_heads:
-            of_source += _attend(passed.guided_heads[name], micro.source.pad(wanted), keys)
-    loss = of_source / sum(len(example.source_ids) - 1 for example in step)
-    if targets := sum(item > 0 for e in step if e.guides for item in e.guides.target):
-        wanted = micro.target.pad(micro.target_guides)
-        loss += _attend(passed.guided_heads["source"], wanted, keys) / targets
-    return _GUIDANCE_WEIGHT * loss
+class AuxiliaryLoss:
+    """An `ExtraLoss` from what the trees say. Each of its terms is a mean over the whole step.
+
+    The encoder tells each word's relation and operation. One head attends to a word's rule, one to
+    its head in the tree, and one from an output token to its source word.
+    """
+
+    def __init__(self, relation_embeddings: Tensor, operation_embeddings: Tensor) -> None:
+        self._relation_embeddings = relation_embeddings
+        self._operation_embeddings = operation_embeddings
+
+    def labels(
+        self, part: Sequence[EncodedExample], step: Sequence[EncodedExample], tuned_prefix: int
+    ) -> ExtraLabels:
+        of_part = [example.guides for example in part if example.guides]
+        source = np.concatenate([labels.source for labels in of_part])
+        target = np.concatenate([np.asarray(labels.target, np.int64) for labels in of_part])
+        words = sum(len(example.source_ids) - 1 for example in step)
+        copied = sum(np.count_nonzero(e.guides.target) for e in step if e.guides)
+        counts = torch.tensor([words, max(1, copied)])
+        return ExtraLabels(torch.from_numpy(source), torch.from_numpy(target), counts, True)
+
+    def loss(self, micro: MicroBatch, passed: TrainingPass) -> Tensor:
+        assert micro.extra_labels is not None
+        items, rules, heads, relations, operations = micro.extra_labels.source.unbind(1)
+        words, copied = micro.extra_labels.step_counts
+        keys = micro.source.pad(items)
+        # A last row of zeros stands for "no rule".
+        operation_embeddings = functional.pad(self._operation_embeddings, (0, 0, 0, 1))
+        of_source = _classify(passed.encoded, self._relation_embeddings, relations)
+        of_source += _classify(passed.encoded, operation_embeddings, operations)
+        for name, wanted in ("rule", rules), ("head", heads):
+            if name in passed.attention:  # An encoder of one layer has only the first.
+                of_source += _attend(passed.attention[name], micro.source.pad(wanted), keys)
+        loss = of_source / words
+        if len(micro.target_ids):
+            wanted = micro.target.pad(micro.extra_labels.target)
+            loss += _attend(passed.attention["source"], wanted, keys) / copied
+        return _AUXILIARY_WEIGHT * loss
 
 
 def _attend(weights: Tensor, wanted: Tensor, keys: Tensor) -> Tensor:

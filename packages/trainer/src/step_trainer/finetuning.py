@@ -150,12 +150,13 @@ def _make_job(
         optimizer.add_param_group({"params": model.tagger.head, "peak_lr": tagging.LEARNING_RATE})
     source = train.source(plan.batch_size, plan.seed)
     return Job(
-        objectives=[Objective("finetune", source, optimizer)],
+        objectives=[Objective("finetune", source, optimizer, extra_loss=model.tagger)],
         steps=plan.epochs * source.steps_per_epoch,
         settings=plan,
         evaluate=selection.evaluate,
         evaluate_every=selection.interval * source.steps_per_epoch,
         patience=selection.patience,
+        keeps_checkpoints=False,
     )
 
 

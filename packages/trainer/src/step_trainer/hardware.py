@@ -3,18 +3,18 @@
 import logging
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
 import torch
 from torch import distributed
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from step_datagen import StepError
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,8 +57,9 @@ class Processes(NamedTuple):
 
     def share(self, tensors: Iterable[torch.Tensor]) -> None:
         """Give every process the values of the first."""
-        for tensor in tensors if self.size > 1 else ():
-            distributed.broadcast(tensor, 0)
+        if self.size > 1:
+            for tensor in tensors:
+                distributed.broadcast(tensor, 0)
 
     def wait(self) -> None:
         if self.size > 1:
@@ -122,8 +123,24 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name == "auto":
         return "bf16" if has_bf16(device) else "fp32"
     if name == "bf16" and device.type == "cuda" and not has_bf16(device):
-        raise StepError("this GPU has no bf16, and T5 overflows in fp16. Use --precision fp32.")
+        raise StepError("this GPU has no bf16. Use --precision auto.")
     return name
+
+
+def choose_training_precision(name: str, device: torch.device, allows_fp16: bool) -> str:
+    """As `choose_precision`, or `fp16` for a model that keeps it from overflowing."""
+    if name == "fp16" and not allows_fp16:
+        raise StepError("--precision fp16 is only for T5 without LoRA. Use --precision auto.")
+    return choose_precision(name, device)
+
+
+def is_native(precision: str, device: torch.device) -> bool:
+    """Whether the device multiplies in this precision without emulating it."""
+    if precision == "bf16":
+        return has_bf16(device)
+    if precision == "fp16":  # Tensor cores came with Volta.
+        return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+    return True
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -144,12 +161,53 @@ def _has_amx() -> bool:
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
+class _SharedSetting:
+    """A setting of the whole process. The first to enter makes it, and the last undoes it."""
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[None]]) -> None:
+        self._setting = setting
+        self._lock = threading.Lock()
+        self._users = 0
+        self._undo = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._undo.enter_context(self._setting())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._undo.close()
+
+
+@_SharedSetting
 @contextmanager
-def allowing_tf32(allowed: bool) -> Iterator[None]:
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN's attention, torch's choice on an H100, plans anew for every shape, and ours differ."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)
+
+
+def allowing_tf32(allowed: bool) -> AbstractContextManager[None]:
     """Let a card that has TF32 use it for fp32 matrix multiplications."""
+    return _with_tf32() if allowed else nullcontext()
+
+
+@_SharedSetting
+@contextmanager
+def _with_tf32() -> Iterator[None]:
     matmul = torch.backends.cuda.matmul
     before = matmul.fp32_precision
-    if not allowed or before == "tf32":
+    if before == "tf32":
         yield
         return
     # torch has two switches for this, and refuses to work if they disagree.
@@ -157,7 +215,8 @@ def allowing_tf32(allowed: bool) -> Iterator[None]:
     try:
         yield
     finally:
-        matmul.allow_tf32, matmul.fp32_precision = False, before
+        matmul.allow_tf32 = False
+        matmul.fp32_precision = before
 
 
 def forked_randomness(device: torch.device) -> AbstractContextManager[object]:
@@ -165,17 +224,11 @@ def forked_randomness(device: torch.device) -> AbstractContextManager[object]:
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
-def without_cudnn_attention() -> AbstractContextManager[object]:
-    """cuDNN's attention, torch's choice on an H100, plans anew for every shape, and ours differ."""
-    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(backends)
-
-
 def tensor_memory(device: torch.device, preset: str) -> float | None:
     """The bytes that all our tensors may take under `--preset`; None on a CPU without a limit."""
     asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
     if preset == "cpu" or device.type == "cpu":
-        return asked and TENSOR_SHARE * asked * 1e9
+        return None if asked is None else TENSOR_SHARE * asked * 1e9
     # Other programs may hold a part of the card, and runs side by side each get a fraction.
     with reporting_out_of_memory(f"opening {device}"):
         free, total = torch.cuda.mem_get_info(device)

@@ -33,9 +33,11 @@ def make_optimizer(
         rate = learning_rate * scale * (factors or {}).get(parameter, 1)
         by_rate.setdefault(rate, []).append(parameter)
     groups: list[dict[str, Any]] = [{"params": p, "peak_lr": rate} for rate, p in by_rate.items()]
-    if prefix[0] is not None:
-        groups.append({"params": [prefix[0]], "peak_lr": prefix[1], "weight_decay": 0.0})
-    groups = [group | {"lr": group["peak_lr"]} for group in groups]
+    prefix_vectors, prefix_rate = prefix
+    if prefix_vectors is not None:
+        groups.append({"params": [prefix_vectors], "peak_lr": prefix_rate, "weight_decay": 0.0})
+    for group in groups:
+        group["lr"] = group["peak_lr"]
     if name == "adamw":
         return torch.optim.AdamW(groups, fused=True)
     if name == "scaled-adam":
@@ -53,7 +55,8 @@ def set_learning_rate(
     optimizer: Optimizer, settings: OptimizerSettings, step: int, steps: int, restart: int = 0
 ) -> None:
     """Set the learning rate of a step, counted from 1. After step `restart` it warms up again."""
-    share = min(1.0, (step - restart if step > restart else step) / max(1, settings.warmup_steps))
+    since_start = step - restart if step > restart else step
+    share = min(1.0, since_start / max(1, settings.warmup_steps))
     if settings.decay_share:
         share = min(share, (steps - step + 1) / (settings.decay_share * steps))
     for group in optimizer.param_groups:

@@ -14,6 +14,7 @@ from step_datagen.storage import Paths
 from step_trainer import fast_recipe
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.loading import default_workers
 from step_trainer.data.pretraining_data import (
     PretrainingData,
     Sampling,
@@ -84,11 +85,7 @@ def pretrain(
     curriculum = _choose_curriculum(model, main, settings, steps)
     _adapt(model, main, settings)
 
-    factors = dict.fromkeys(
-        model.rule_embeddings if curriculum else (), fast_recipe.RULE_RATE_FACTOR
-    )
-    optimizer = make_optimizer(settings.optimizer, model.parameters(), rate, factors=factors)
-    objectives = [Objective(main.objective, main.source, optimizer, curriculum)]
+    objectives = [_main_objective(model, main, settings.optimizer, rate, curriculum)]
     dev = {str(main.objective): main.dev}
     if denoise is not None:
         noised = open_instances(denoise, "--denoise", ["denoise"], model.tokenizer)
@@ -100,12 +97,37 @@ def pretrain(
         identity["denoise"] = noised.fingerprint
     _require_positions(model, objectives)
 
+    if run.data_workers is None:
+        run = replace(run, data_workers=default_workers(model.device))
     job = Job(objectives, steps, settings, partial(_evaluate, dev), settings.eval_every)
     with open_run(model, job, run, folder, identity, track) as training:
         training.train()
         described = f"{main.objective} instances" + ", and denoising" * (denoise is not None)
         training.finish("pretrain", described, dict(sorted(training.log.scores.items())))
     return model
+
+
+def _main_objective(
+    model: Model,
+    data: PretrainingData,
+    optimizer_name: str,
+    learning_rate: float,
+    curriculum: Curriculum | None,
+) -> Objective:
+    """That of the data, with what the fast recipe adds if there is a `curriculum`."""
+    if curriculum is None:
+        optimizer = make_optimizer(optimizer_name, model.parameters(), learning_rate)
+        return Objective(data.objective, data.source, optimizer)
+    factors = dict.fromkeys(model.rule_embeddings, fast_recipe.RULE_RATE_FACTOR)
+    vocabulary_size = model.backbone().token_embeddings.num_embeddings
+    return Objective(
+        data.objective,
+        data.source,
+        make_optimizer(optimizer_name, model.parameters(), learning_rate, factors=factors),
+        extra_loss=fast_recipe.AuxiliaryLoss(*model.rule_embeddings) if curriculum.guided else None,
+        sampled_tokens=partial(curriculum.sampled_tokens, vocabulary_size=vocabulary_size),
+        second_warmup_after=curriculum.encoder_only_steps,
+    )
 
 
 def _evaluate(dev: Mapping[str, Sequence[EncodedExample]], training: Training) -> None:

@@ -3,8 +3,8 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from statistics import mean
@@ -12,11 +12,10 @@ from typing import Any
 
 import msgspec
 
-from step_datagen import EncodedExample
 from step_datagen.console import Interval
-from step_trainer.data.cutting import Shape
 
-STEPS_FILE, HELD_OUT_FILE = "metrics.jsonl", "held_out.jsonl"
+STEPS_FILE = "metrics.jsonl"
+HELD_OUT_FILE = "held_out.jsonl"
 _SCORES = {"loss", "exact_match"}
 
 Row = dict[str, Any]
@@ -31,41 +30,17 @@ class RunLog:
         self._track = track
         self._folder: Path | None = None
         self._board: Any = None
-        self._clock = self._waited = 0.0
         self.scores: dict[str, float] = {}
         """The newest held-out scores."""
 
     def open_files(self, folder: Path, done: int, unevaluated: bool, board: Any) -> None:
         """Write to `folder` too, and forget what a killed run wrote there after step `done`."""
-        self._folder, self._board = folder, board
-        evaluated = done - unevaluated if done else -1
+        self._folder = folder
+        self._board = board
         _keep_rows_while(folder / STEPS_FILE, lambda row: row["step"] <= done)
-        _keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= evaluated)
-
-    @contextmanager
-    def waiting_for_data(self) -> Iterator[None]:
-        """A step's time starts with this."""
-        self._clock = time.perf_counter()
-        yield
-        self._waited = time.perf_counter() - self._clock
-
-    def cost_of_step(
-        self, examples: Sequence[EncodedExample], shapes: Sequence[Shape], tuned_prefix: int
-    ) -> Row:
-        """That of the optimizer step which has just ended. The next one's time starts."""
-        now = time.perf_counter()
-        slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
-        filled = sum(s.source_tokens + s.target_tokens for s in shapes)
-        row = {
-            "instances": len(examples),
-            "seconds": now - self._clock,
-            "tokens": sum(sum(example.lengths(tuned_prefix)) for example in examples),
-            "micro_batches": len(shapes),
-            "padding": round(1 - filled / slots, 4) if slots else 0.0,
-            "data_wait": round(self._waited, 6),
-        }
-        self._clock, self._waited = now, 0.0
-        return row
+        # The scores of step `done` are taken again if it is the start, or a stop broke them off.
+        scored = done - 1 if unevaluated or done == 0 else done
+        _keep_rows_while(folder / HELD_OUT_FILE, lambda row: row["step"] <= scored)
 
     def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
         self.write(HELD_OUT_FILE, step, objective, scores)
@@ -94,7 +69,8 @@ class StepProgress:
     """The line in which training shows its loss, its speed and the time left."""
 
     def __init__(self, steps: int) -> None:
-        self._steps, self._interval = steps, Interval()
+        self._steps = steps
+        self._interval = Interval()
         self._unshown: dict[str, list[Row]] = {}
         self._step_times: deque[tuple[int, float]] = deque(maxlen=200)
 
@@ -105,7 +81,8 @@ class StepProgress:
             self._step_times.append((step - 1, time.monotonic() - row["seconds"]))
 
     def show_if_due(self, step: int) -> None:
-        self._step_times.append((step, now := time.monotonic()))
+        now = time.monotonic()
+        self._step_times.append((step, now))
         if not (self._interval.due() or step in (1, self._steps)):
             return
         first, start = self._step_times[0]

@@ -11,9 +11,9 @@ from step_datagen.console import (
     Epochs,
     LearningRate,
     NonNegative,
-    Precision,
     PrefixLearningRate,
     Preset,
+    TrainingPrecision,
     all_optional,
     flag,
 )
@@ -155,13 +155,20 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     """How training runs. All but an explicit precision may change when a run is resumed."""
 
     device: Device = "auto"
-    precision: Annotated[Precision, flag("auto takes bf16 where the hardware has it")] = "auto"
+    precision: Annotated[
+        TrainingPrecision,
+        flag("auto takes bf16 where the hardware has it; fp16 is for T5 without LoRA"),
+    ] = "auto"
     preset: Annotated[Preset, flag("the memory to plan for; auto asks the device")] = "auto"
     activation_checkpointing: Annotated[
         Literal["auto", "always", "never"],
         flag("recompute activations; auto does so for instances that would not fit"),
     ] = "auto"
     compile: Annotated[bool, flag("compile T5's blocks")] = False
+    data_workers: Annotated[
+        Annotated[int, Meta(ge=0, le=256)] | None,
+        flag("processes that prepare batches (default: up to 8 to pre-train on a GPU, else none)"),
+    ] = None
     save_every: Annotated[Count, flag("steps between checkpoints")] = 2000
     save_minutes: Annotated[NonNegative, flag("most minutes between checkpoints")] = 30.0
     keep: Annotated[

@@ -1,27 +1,28 @@
-"""The one training loop, for pre-training and fine-tuning alike. `Training.train` shows a step."""
+"""The one training loop, for pre-training and fine-tuning alike. `_take_step` shows a step."""
 
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from msgspec.structs import asdict, replace
+from numpy.typing import NDArray
 
 from step_datagen import StepError
 from step_datagen.console import Interval, StopRequest, deferred_stop
 from step_datagen.storage import Settings
 from step_trainer import hardware
-from step_trainer.accumulation import Gradient, PreparedBatch
+from step_trainer.accumulation import ExtraLoss, Gradient, PreparedBatch
 from step_trainer.checkpoints import TrainingFolder
-from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.loading import prepared_ahead
 from step_trainer.data.sources import BatchSource
 from step_trainer.formats.model_card import Stage
 from step_trainer.formats.resume_state import ResumeState
-from step_trainer.logs import Diverged, TrainingLog, open_tensorboard
+from step_trainer.logs import TrainingLog, open_tensorboard
+from step_trainer.loss_scale import Diverged
 from step_trainer.model import Model
 from step_trainer.optimizers import set_learning_rate, state_bytes
 from step_trainer.run_log import Track
@@ -35,12 +36,16 @@ log = logging.getLogger(__name__)
 
 
 class Objective(NamedTuple):
-    """One thing to learn: its batches and its own optimizer."""
+    """One thing to learn: its batches, its loss and its own optimizer."""
 
     name: str
     source: BatchSource
     optimizer: torch.optim.Optimizer
-    curriculum: Curriculum | None = None
+    extra_loss: ExtraLoss | None = None
+    sampled_tokens: Callable[[int], NDArray[np.int64] | None] = lambda step: None
+    """The tokens that a step's softmax has beside the batch's own, or None for all."""
+    second_warmup_after: int = 0
+    """After this step, the learning rate warms up once more."""
 
 
 class Job(NamedTuple):
@@ -54,6 +59,8 @@ class Job(NamedTuple):
     evaluate_every: int
     patience: float = math.inf
     """So many epochs after the best one, the run ends early."""
+    keeps_checkpoints: bool = True
+    """Whether they outlast the run without `--keep`."""
 
 
 class Training:
@@ -68,22 +75,20 @@ class Training:
         processes: hardware.Processes,
         track: Track | None,
     ) -> None:
-        self.model, self.processes = model, processes
-        self._job, self._run, self._folder = job, run, folder
-        self._is_main, self._earlier_stages = processes.rank == 0, model.card.stages
+        self.model = model
+        self.processes = processes
+        self._job = job
+        self._run = run
+        self._folder = folder
+        self._is_main = processes.rank == 0
+        self._earlier_stages = model.card.stages
         self._optimizers = {objective.name: objective.optimizer for objective in job.objectives}
-        self.state, self.best_weights = (
-            folder.restore(model, self._optimizers, job.steps, run)
-            if folder
-            else (ResumeState(), {})
-        )
-        self._adapt_to_device()
-        precision, dropout = self.state.precision, job.settings.dropout
-        reserved = sum(map(state_bytes, self._optimizers.values()))
-        self.gradient = Gradient(
-            model, precision, dropout, run, processes, self.state.halvings, reserved
-        )
-        self.log = TrainingLog(job.steps, processes, track if self._is_main else None)
+        self.state = ResumeState()
+        self.best_weights: dict[str, torch.Tensor] = {}
+        if folder:
+            self.state, self.best_weights = folder.restore(model, self._optimizers, job.steps, run)
+        self.gradient = self._start_gradient()
+        self.log = TrainingLog(job.steps, model.prefix_length, processes, track)
         if folder and self._is_main:
             board = open_tensorboard(folder.path, self.state.step) if run.tensorboard else None
             self.log.open_files(folder.path, self.state.step, self.state.unevaluated, board)
@@ -98,29 +103,57 @@ class Training:
             # The finished model gives way to the next checkpoint, so its step needs one again.
             self.model.card = replace(self.model.card, epoch=self.epoch)
             self._save()
-        with deferred_stop(self._folder is not None) as stop, ThreadPoolExecutor(1) as ahead:
-            for step, batches in self._prefetch(ahead):
-                for number, objective in enumerate(self._job.objectives):
-                    self.gradient.compute(batches[number], self._dropout_seed(step, number))
-                    self._update(objective, step)
-                    self.log.add(step, objective.name, batches[number], self.gradient.loss)
-                self.state.step = step
-                if not self._should_log(step, stop):
-                    continue
-                self.log.flush(step)
-                self.gradient.share_halvings()
-                if self._should_evaluate(step):
-                    self._evaluate(stop)
-                stopping, ending = self.processes.max(stop.number), self._should_end_early(step)
-                if stopping or ending or self._should_save(step) or self._since_save.due():
-                    self._save()
-                if stopping:
-                    self.processes.wait()
-                    log.info("stopped after step %d; the same command goes on from there", step)
-                    raise stop.exception()
-                if ending:
-                    log.info("stopped early after step %d: the dev score has stopped rising", step)
-                    return
+        steps = range(self.state.step + 1, self._job.steps + 1)
+        with (
+            deferred_stop(self._folder is not None) as stop,
+            prepared_ahead(self._prepare, steps, self._run.data_workers or 0) as prepared,
+        ):
+            for step in steps:
+                with self.log.waiting_for_data():
+                    batches = next(prepared)
+                self._take_step(step, batches)
+                if self._should_pause(step, stop) and not self._pause(step, stop):
+                    break
+            # A signal may also come during the last save, which the other processes wait for.
+            self.processes.wait()
+            any_was_signalled = self.processes.max(stop.number)
+        if any_was_signalled or stop.number:
+            log.info("stopped after step %d; the same command goes on from there", self.state.step)
+            raise stop.exception()
+
+    def _take_step(self, step: int, batches: Sequence[PreparedBatch]) -> None:
+        """A gradient and an update for each objective."""
+        settings = self._job.settings
+        if self.gradient.loss_scale:
+            self.gradient.loss_scale.double_if_due(step)
+        for number, (objective, batch) in enumerate(
+            zip(self._job.objectives, batches, strict=True)
+        ):
+            self.gradient.compute(batch, self._dropout_seed(step, number), objective.extra_loss)
+            if settings.max_grad_norm:
+                self.gradient.clip(settings.max_grad_norm)
+            set_learning_rate(
+                objective.optimizer, settings, step, self._job.steps, objective.second_warmup_after
+            )
+            # Half an update cannot be taken back, so this is no case for a smaller micro-batch.
+            with hardware.reporting_out_of_memory("updating the weights"):
+                objective.optimizer.step()
+            self.log.add(step, objective.name, batch, self.gradient.loss)
+        self.state.step = step
+
+    def _pause(self, step: int, stop: StopRequest) -> bool:
+        """Wait for the device to log, and evaluate and save if due. Says whether to go on."""
+        self.log.flush(step)
+        self.gradient.share_budget()
+        if self._should_evaluate(step):
+            self._evaluate(stop)
+        stopping = self.processes.max(stop.number)
+        ending_early = self._should_end_early(step)
+        if stopping or ending_early or self._should_save(step) or self._since_save.due():
+            self._save()
+        if ending_early:
+            log.info("stopped early after step %d: the dev score has stopped rising", step)
+        return not (stopping or ending_early)
 
     @property
     def epoch(self) -> int:
@@ -136,72 +169,52 @@ class Training:
         self.model.card = replace(self.model.card, stages=(*self._earlier_stages, stage))
         if self._folder and self._is_main:
             self._folder.publish(self.model)
-            wants_none = command == "finetune" and self._run.keep is None
-            if wants_none and self._folder.can_replace_checkpoints():
+            keeps_checkpoints = self._job.keeps_checkpoints or self._run.keep is not None
+            if not keeps_checkpoints and self._folder.can_replace_checkpoints():
                 extendable = not self._job.settings.depends_on_length
                 self._folder.drop_checkpoints(self.model, self.state, extendable)
         self.processes.wait()
         if self._folder:
             self.model.note_saved_in(self._folder.path)
 
-    def _adapt_to_device(self) -> None:
-        """Keep the precision if the device has it, and the halvings under the same preset."""
-        state, run, device = self.state, self._run, self.model.device
-        if state.precision != "fp32" and not (state.precision and hardware.has_bf16(device)):
-            state.precision = hardware.choose_precision(run.precision, device)
+    def _prepare(self, step: int) -> list[PreparedBatch]:
+        """A batch for each objective. This runs ahead, in a thread or a worker process."""
+        return [
+            self.gradient.prepare(
+                objective.source.batch(step), objective.sampled_tokens(step), objective.extra_loss
+            )
+            for objective in self._job.objectives
+        ]
+
+    def _dropout_seed(self, step: int, objective: int) -> int:
+        entropy = [self._job.settings.seed, step, objective, self.processes.rank]
+        return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+
+    def _start_gradient(self) -> Gradient:
+        """A resumed run keeps its precision if the device has it, and its budget if its preset."""
+        state = self.state
+        run = self._run
+        device = self.model.device
+        if not (state.precision and hardware.is_native(state.precision, device)):
+            allows_fp16 = isinstance(self.model.backbone(), PackedT5)
+            state.precision = hardware.choose_training_precision(run.precision, device, allows_fp16)
         if state.preset != run.preset:
-            state.preset, state.halvings = run.preset, 0
-
-    def _has_ended(self) -> bool:
-        """Whether a resumed run has no step left to take."""
-        if self.state.finished and self._job.settings.depends_on_length:
-            return True
-        return self.state.step == self._job.steps or self._should_end_early(self.state.step)
-
-    def _should_log(self, step: int, stop: StopRequest) -> bool:
-        """Logging waits for the device. Several processes hear of a stop only then."""
-        is_due = step % _STEPS_BETWEEN_WAITS[self.model.device.type] == 0
-        stops_alone = stop.number > 0 and self.processes.size == 1
-        return is_due or stops_alone or self._should_evaluate(step) or self._should_save(step)
-
-    def _should_evaluate(self, step: int) -> bool:
-        return step % self._job.evaluate_every == 0 or step == self._job.steps
-
-    def _should_save(self, step: int) -> bool:
-        return step % self._run.save_every == 0 or step == self._job.steps
-
-    def _should_end_early(self, step: int) -> bool:
-        stalled = self.epoch - (self.state.best_epoch or math.inf) >= self._job.patience
-        return self._should_evaluate(step) and bool(self.processes.max(self._is_main and stalled))
-
-    def _update(self, objective: Objective, step: int) -> None:
-        settings = self._job.settings
-        if settings.max_grad_norm:
-            self.gradient.clip(settings.max_grad_norm)
-        restart = objective.curriculum.encoder_only_steps if objective.curriculum else 0
-        set_learning_rate(objective.optimizer, settings, step, self._job.steps, restart)
-        # Half an update cannot be taken back, so this is no case for a smaller micro-batch.
-        with hardware.reporting_out_of_memory("updating the weights"):
-            objective.optimizer.step()
-
-    def _evaluate(self, stop: StopRequest) -> None:
-        """A stop does not wait for the scores, which are then taken when the run is resumed."""
-        self.state.unevaluated = True
-        if not self.processes.max(stop.number) and self._is_main:
-            self.state.unevaluated = not stop.run_unless_made(lambda: self._job.evaluate(self))
-
-    def _save(self) -> None:
-        # A finite loss can have a gradient that is not, and that shows only in the weights.
-        if not torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all():
-            raise Diverged(f"the weights are not finite after step {self.state.step}")
-        if self._folder and self._is_main:
-            self.state.halvings = self.gradient.halvings
-            keep = self._run.keep
-            self._folder.save(self.model, self._optimizers, self.state, self.best_weights, keep)
-        self._since_save = Interval(60 * self._run.save_minutes)
+            state.preset = run.preset
+            state.budget_halvings = 0
+        optimizer_bytes = sum(map(state_bytes, self._optimizers.values()))
+        dropout = self._job.settings.dropout
+        gradient = Gradient(
+            self.model, state.precision, dropout, run, self.processes, optimizer_bytes
+        )
+        gradient.set_budget_halvings(state.budget_halvings)
+        if gradient.loss_scale and state.loss_scale:
+            gradient.loss_scale.value = state.loss_scale
+        return gradient
 
     def _before_first_step(self) -> None:
-        done, steps, device = self.state.step, self._job.steps, self.model.device
+        done = self.state.step
+        steps = self._job.steps
+        device = self.model.device
         if done == steps:
             log.info("all %d steps were taken already", done)
         else:
@@ -217,26 +230,49 @@ class Training:
             self._job.evaluate(self)
         self.state.unevaluated = False
 
-    def _prefetch(self, ahead: ThreadPoolExecutor) -> Iterator[tuple[int, list[PreparedBatch]]]:
-        """Each remaining step with its objectives' batches, which are made in the step before."""
-        size = self.model.backbone().token_embeddings.num_embeddings
+    def _has_ended(self) -> bool:
+        """Whether a resumed run has no step left to take."""
+        if self.state.finished and self._job.settings.depends_on_length:
+            return True
+        return self.state.step == self._job.steps or self._should_end_early(self.state.step)
 
-        def prepare(step: int) -> list[PreparedBatch]:
-            return [
-                self.gradient.prepare(source.batch(step), fast and fast.sampled_tokens(step, size))
-                for _, source, _, fast in self._job.objectives
-            ]
+    def _should_pause(self, step: int, stop: StopRequest) -> bool:
+        """Several processes hear of a stop only when they pause together."""
+        is_due = step % _STEPS_BETWEEN_WAITS[self.model.device.type] == 0
+        stops_alone = stop.number > 0 and self.processes.size == 1
+        return is_due or stops_alone or self._should_evaluate(step) or self._should_save(step)
 
-        coming = None
-        for step in range(self.state.step + 1, self._job.steps + 1):
-            with self.log.waiting_for_data():
-                batches = coming.result() if coming else prepare(step)
-            coming = ahead.submit(prepare, step + 1) if step < self._job.steps else None
-            yield step, batches
+    def _should_evaluate(self, step: int) -> bool:
+        return step % self._job.evaluate_every == 0 or step == self._job.steps
 
-    def _dropout_seed(self, step: int, objective: int) -> int:
-        entropy = [self._job.settings.seed, step, objective, self.processes.rank]
-        return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+    def _should_save(self, step: int) -> bool:
+        return step % self._run.save_every == 0 or step == self._job.steps
+
+    def _should_end_early(self, step: int) -> bool:
+        if not self._should_evaluate(step):
+            return False
+        best_epoch = self.state.best_epoch
+        has_stalled = best_epoch is not None and self.epoch - best_epoch >= self._job.patience
+        return bool(self.processes.max(self._is_main and has_stalled))
+
+    def _evaluate(self, stop: StopRequest) -> None:
+        """A stop does not wait for the scores, which are then taken when the run is resumed."""
+        self.state.unevaluated = True
+        if not self.processes.max(stop.number) and self._is_main:
+            was_done = stop.run_unless_made(lambda: self._job.evaluate(self))
+            self.state.unevaluated = not was_done
+
+    def _save(self) -> None:
+        # A finite loss can have a gradient that is not, and that shows only in the weights.
+        if not torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all():
+            raise Diverged(f"the weights are not finite after step {self.state.step}")
+        if self._folder and self._is_main:
+            self.state.budget_halvings = self.gradient.budget_halvings
+            if self.gradient.loss_scale:
+                self.state.loss_scale = self.gradient.loss_scale.value
+            keep = self._run.keep
+            self._folder.save(self.model, self._optimizers, self.state, self.best_weights, keep)
+        self._since_save = Interval(60 * self._run.save_minutes)
 
 
 @contextmanager
@@ -267,7 +303,7 @@ def open_run(
         try:
             yield training
         except Diverged as problem:
-            kept = folder and folder.newest()
+            kept = folder.newest() if folder else None
             last = f" The last good checkpoint is {kept}; start a new run from it." if kept else ""
             cure = "Try a lower --learning-rate, or --precision fp32."
             raise StepError(f"{problem}.{last} {cure}") from None

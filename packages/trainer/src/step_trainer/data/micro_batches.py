@@ -13,20 +13,33 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from step_datagen import EncodedExample
+from step_trainer.data.examples import EncodedExample
 
 
 class Padding(NamedTuple):
-    """Maps between sequences end to end and the slots of a padded [sequence, position] matrix."""
+    """Maps between tokens end to end and the slots of a padded [row, position] matrix."""
 
     real: Tensor
-    """[sequences, longest]: which slots hold a token."""
+    """[rows, positions]: which slots hold a token."""
     token_of_slot: Tensor
     slot_of_token: Tensor
 
     def pad(self, tokens: Tensor) -> Tensor:
-        """One number for each token as [sequences, longest], with 0 in the padding."""
+        """One number for each token as [rows, positions], with 0 in the padding."""
         return tokens[self.token_of_slot].view_as(self.real) * self.real
+
+
+class ExtraLabels(NamedTuple):
+    """What an objective's extra loss needs of a micro-batch. Labels of zeros add no loss."""
+
+    source: Tensor
+    """[source positions, ...], with the prefixes' positions."""
+    target: Tensor
+    """[target tokens]"""
+    step_counts: Tensor
+    """The numbers of labels in the whole step, which the loss is divided by."""
+    for_attention: bool = False
+    """Whether the loss needs `TrainingPass.attention`."""
 
 
 class MicroBatch(NamedTuple):
@@ -38,11 +51,9 @@ class MicroBatch(NamedTuple):
     target_ids: Tensor
     source: Padding
     target: Padding
-    source_guides: Tensor
-    """[source positions, 5], and `target_guides` is [target tokens]. Both may be empty."""
-    target_guides: Tensor
     longest: int
     """Of source and target together."""
+    extra_labels: ExtraLabels | None = None
 
     def to(self, device: torch.device) -> "MicroBatch":
         moved: MicroBatch = tree_map_only(Tensor, lambda t: t.to(device, non_blocking=True), self)
@@ -51,32 +62,42 @@ class MicroBatch(NamedTuple):
 
 def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch:
     """Join examples into tensors. `tuned_prefix` vectors start each one, or else its rules."""
-    prefixes = _array(tuned_prefix or len(e.rule_ids) for e in examples)
-    sources = prefixes + _array(len(e.source_ids) for e in examples)
-    positions = np.concatenate([np.arange(length) for length in sources.tolist()])
-    in_prefix = positions < np.repeat(prefixes, sources)
-    order = np.where(in_prefix, in_prefix.cumsum(), prefixes.sum() + (~in_prefix).cumsum()) - 1
-    rules = _array(number for e in examples for rule in e.rule_ids for number in rule)
-    guides = [e.guides for e in examples if e.guides]
-    source_guides = _array(number for g in guides for row in g.source for number in row)
+    prefix_lengths = _array(tuned_prefix or len(e.rule_ids) for e in examples)
+    source_lengths = prefix_lengths + _array(len(e.source_ids) for e in examples)
+    target_lengths = _array(len(e.target_ids) for e in examples)
+    rules = chain.from_iterable(e.rule_ids for e in examples)
     return MicroBatch(
-        rule_ids=torch.from_numpy(rules.reshape(-1, 2)),
-        source_ids=torch.from_numpy(_array(chain.from_iterable(e.source_ids for e in examples))),
-        source_order=torch.from_numpy(order),
-        target_ids=torch.from_numpy(_array(chain.from_iterable(e.target_ids for e in examples))),
-        source=_padding(sources),
-        target=_padding(_array(len(e.target_ids) for e in examples)),
-        source_guides=torch.from_numpy(source_guides.reshape(-1, 5)),
-        target_guides=torch.from_numpy(_array(chain.from_iterable(g.target for g in guides))),
-        longest=max(sum(example.lengths(tuned_prefix)) for example in examples),
+        rule_ids=_joined(rules).view(-1, 2),
+        source_ids=_joined(e.source_ids for e in examples),
+        source_order=_source_order(prefix_lengths, source_lengths),
+        target_ids=_joined(e.target_ids for e in examples),
+        source=_padding(source_lengths),
+        target=_padding(target_lengths),
+        longest=int((source_lengths + target_lengths).max()),
     )
+
+
+def _source_order(prefix_lengths: NDArray[np.int64], source_lengths: NDArray[np.int64]) -> Tensor:
+    starts = source_lengths.cumsum() - source_lengths
+    prefix_ends = np.repeat(starts + prefix_lengths, source_lengths)
+    in_prefix = np.arange(len(prefix_ends)) < prefix_ends
+    row_of_vector = in_prefix.cumsum() - 1
+    row_of_token = prefix_lengths.sum() + (~in_prefix).cumsum() - 1
+    return torch.from_numpy(np.where(in_prefix, row_of_vector, row_of_token))
 
 
 def _padding(lengths: NDArray[np.int64]) -> Padding:
     real = np.arange(lengths.max()) < lengths[:, None]
-    # A padding slot repeats the token before it. Attention masks it, so any finite value does.
-    parts = real, real.cumsum() - 1, np.flatnonzero(real)
-    return Padding._make(map(torch.from_numpy, parts))
+    return Padding(
+        real=torch.from_numpy(real),
+        # A padding slot repeats the token before it. Attention masks it, so any finite value does.
+        token_of_slot=torch.from_numpy(real.cumsum() - 1),
+        slot_of_token=torch.from_numpy(np.flatnonzero(real)),
+    )
+
+
+def _joined(sequences: Iterable[Iterable[int]]) -> Tensor:
+    return torch.from_numpy(_array(chain.from_iterable(sequences)))
 
 
 def _array(numbers: Iterable[int]) -> NDArray[np.int64]:

@@ -14,8 +14,10 @@ class ResumeState(msgspec.Struct, kw_only=True):
     step: int = 0
     precision: str = ""
     preset: str = ""
-    halvings: int = 0
+    budget_halvings: int = msgspec.field(default=0, name="halvings")
     """How often the preset's budget was halved for lack of memory."""
+    loss_scale: float | None = None
+    """Only in fp16."""
     best_epoch: int | None = None
     best_score: float | None = None
     unevaluated: bool = msgspec.field(default=False, name="unreviewed")

@@ -1,6 +1,7 @@
-"""Moves tokens that stand end to end into the padded grid of attention, and back."""
+"""Moves tokens that stand end to end into the rows of attention, and back. It also masks them.
 
-from typing import NamedTuple
+Only whole tokens are moved, and the heads are strided views of them.
+"""
 
 import torch
 from torch import Tensor
@@ -11,42 +12,27 @@ from step_trainer.data.micro_batches import Padding
 from step_trainer.t5 import kernels
 
 
-class HeadLayout(NamedTuple):
-    """For tokens of several parts side by side, such as query, key and value."""
-
-    to_padded: Tensor
-    """[part, sequence, head, position]"""
-    to_tokens: Tensor
-    """[token, part, head]"""
-    real: Tensor
-    """[sequence, 1, position, 1]: 1 where there is a token, else 0."""
-
-    @classmethod
-    def of(cls, padding: Padding, parts: int, heads: int, dtype: torch.dtype) -> "HeadLayout":
-        sequences, length = padding.real.shape
-        part_and_head = torch.arange(parts * heads, device=padding.real.device).view(parts, heads)
-        tokens = padding.token_of_slot.view(sequences, 1, length)
-        to_padded = tokens * (parts * heads) + part_and_head[:, None, :, None]
-        slots = padding.slot_of_token[:, None, None]
-        # A slot's row in the first part and head, and how far the others are from it.
-        first = slots + slots // length * (length * (heads - 1))
-        offsets = (part_and_head + part_and_head // heads * (heads * (sequences - 1))) * length
-        return cls(to_padded, first + offsets, padding.real[:, None, :, None].to(dtype))
-
-    def split(self, tokens: Tensor) -> tuple[Tensor, ...]:
-        """Each part as [sequence, head, position, width]."""
-        rows = tokens.view(*self.to_tokens.shape, -1)
-        padded = kernels.reorder(rows, self.to_padded, self.to_tokens)
-        return padded.unbind() if len(padded) > 1 else (padded.squeeze(0),)
-
-    def join(self, padded: Tensor) -> Tensor:
-        """The reverse of `split`, for a layout of one part."""
-        return kernels.reorder(padded[None], self.to_tokens, self.to_padded, self.real).flatten(1)
+def split_heads(tokens: Tensor, grid: Padding, heads: int, parts: int = 1) -> list[Tensor]:
+    """Each of the parts that lie side by side in a token, as [row, head, position, width]."""
+    tokens = kernels.reorder(tokens, grid.token_of_slot, grid.slot_of_token)
+    pieces = tokens.chunk(parts, dim=1) if parts > 1 else [tokens]
+    return [piece.view(*grid.real.shape, heads, -1).transpose(1, 2) for piece in pieces]
 
 
-def key_mask(padding: Padding, dtype: torch.dtype) -> Tensor:
-    """[sequence, 1, 1, position]: minus infinity in the padding, else 0."""
-    return padding.real[:, None, None].to(dtype).log()
+def join_heads(mixed: Tensor, grid: Padding) -> Tensor:
+    """The reverse of `split_heads`, for one part."""
+    slots = mixed.transpose(1, 2).reshape(grid.real.numel(), -1)
+    return kernels.reorder(slots, grid.slot_of_token, grid.token_of_slot, grid.real.view(-1, 1))
+
+
+def attention_mask(queries: Padding, keys: Padding, dtype: torch.dtype) -> Tensor:
+    """[row, 1, query or 1, key]: 0 where a query may attend to a key, and far below 0 elsewhere."""
+    return keys.real[:, None, None].to(dtype).log()
+
+
+def first_tokens(grid: Padding) -> Tensor:
+    """For each token, whether it starts a sequence."""
+    return grid.slot_of_token % grid.real.shape[1] == 0
 
 
 def rounded(padding: Padding) -> Padding:
@@ -54,7 +40,8 @@ def rounded(padding: Padding) -> Padding:
 
     No real token attends to a filler, so fillers get no gradient.
     """
-    (sequences, length), tokens = padding.real.shape, len(padding.slot_of_token)
+    sequences, length = padding.real.shape
+    tokens = len(padding.slot_of_token)
     all_sequences, all_tokens, all_length = rounded_sizes(sequences, tokens, length)
     margins = 0, all_length - length, 0, all_sequences - sequences
     real = functional.pad(padding.real, margins)

@@ -64,14 +64,17 @@ def reorder(rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None = 
     """`rows[index]`, whose gradient is a second look-up and not a scattered sum.
 
     That is 2.2 times as fast in fp32, and 3.7 times in bf16.
-    A row is a vector along the last dimension, and `inverse` has the shape of the others.
     A row that `index` repeats gets the gradient of the copy that `inverse` names; the other copies
-    must have none. `used` is 0 for the rows that `index` leaves out.
+    must have none. `used` is false for the rows that `index` leaves out.
     """
     return apply(_Reorder, rows, index, inverse, used)
 
 
-def summed_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
+def summed_cross_entropy(
+    hidden: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+) -> Tensor:
     """The loss of the logits `hidden @ weight.T`, never all in memory, 1.3 times as fast."""
     return apply(_CrossEntropy, hidden, weight, labels)
 
@@ -141,45 +144,52 @@ class _Reorder(torch.autograd.Function):
         context: Any, rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None
     ) -> Tensor:
         context.save_for_backward(inverse, used)
-        return _look_up(rows, index)
+        return rows.index_select(0, index)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         inverse, used = context.saved_tensors
-        gradient = _look_up(gradient, inverse)
+        gradient = gradient.index_select(0, inverse)
         return gradient if used is None else gradient.mul_(used), None, None, None
-
-
-def _look_up(rows: Tensor, index: Tensor) -> Tensor:
-    return functional.embedding(index, rows.reshape(-1, rows.shape[-1]))
 
 
 class _CrossEntropy(torch.autograd.Function):
     """Takes each slice's gradient while its logits exist, so that nothing is computed twice."""
 
     @staticmethod
-    def forward(context: Any, hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
-        loss = hidden.new_zeros((), dtype=torch.float32)
+    def forward(
+        context: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        labels: Tensor,
+    ) -> Tensor:
+        losses = []
         to_hidden = []
         to_weight = None
         size = LOGIT_ROWS[hidden.device.type]
         for at in range(0, len(labels), size):
-            rows, wanted = hidden[at : at + size], labels[at : at + size, None]
+            rows = hidden[at : at + size]
+            wanted = labels[at : at + size, None]
             scores = _matmul(rows, weight).float()
             shortfall = scores.amax(1) - scores.gather(1, wanted)[:, 0]
             torch.softmax(scores, 1, out=scores)
             # The right token's probability can underflow, and the highest cannot.
-            loss += (shortfall - scores.amax(1).log()).sum()
+            losses.append(shortfall - scores.amax(1).log())
+            # The logits' gradient: the probabilities, less 1 for the right token.
             scores = scores.scatter_(1, wanted, scores.gather(1, wanted) - 1).to(hidden.dtype)
             to_hidden.append(_matmul(scores, weight.T))
             if context.needs_input_grad[1]:
                 share = _weight_gradient(scores, rows)
                 to_weight = share.float() if to_weight is None else to_weight.add_(share)
                 del share
-        context.save_for_backward(torch.cat(to_hidden), to_weight)
-        return loss
+        loss_of_token = torch.cat(losses)
+        to_all_hidden = torch.cat(to_hidden)
+        context.save_for_backward(to_all_hidden, to_weight)
+        return loss_of_token.sum()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         to_hidden, to_weight = context.saved_tensors
-        return to_hidden * gradient, None if to_weight is None else to_weight.mul_(gradient), None
+        if to_weight is not None:
+            to_weight.mul_(gradient)
+        return to_hidden * gradient, to_weight, None
