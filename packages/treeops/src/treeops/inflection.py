@@ -24,6 +24,11 @@ FORMAT, VERSION = "treeops-inflections", 1
 
 # A word with one of these is not spelt in the standard way.
 _ODD_SPELLING = {"Abbr", "Foreign", "Style", "Typo"}
+_ONLY_IN_SPACY = {"Aspect", "ConjType", "Hyph", "PunctSide", "PunctType", "VerbType"}
+_OF_ASPECT = {
+    "Perf": {"Tense": "Past", "VerbForm": "Part"},
+    "Prog": {"Tense": "Pres", "VerbForm": "Part"},
+}
 _OPEN_CLASSES = {"ADJ", "ADV", "NOUN", "NUM", "PROPN", "VERB", "X", "SYM", "PUNCT", "INTJ"}
 # The shares of their common lemmas on which two cells must agree, for one to lend the other a
 # form, and for both to share their suffix rules.
@@ -113,6 +118,8 @@ class Inflector:
     ) -> Inflected:
         """The form with its XPOS and all its features, as many of them `preferred` as can be."""
         asked, liked = _inflectional(features), _inflectional(preferred)
+        if self.has_english_rules:
+            asked = _as_in_english_table(asked)
         if liked.get("Number") == "Ptan" and asked.get("Number") in ("Sing", "Plur"):
             asked["Number"] = "Ptan"
         cells = self._cells_of(upos, asked)
@@ -185,6 +192,12 @@ def inflect(lemma: str, upos: str, features: Features) -> str:
 def _inflectional(features: Features) -> dict[str, str]:
     ignored = {"ExtPos", *_ODD_SPELLING}
     return {name: value for name, value in parse_features(features).items() if name not in ignored}
+
+
+def _as_in_english_table(features: dict[str, str]) -> dict[str, str]:
+    """spaCy's English models give some features that the treebank lacks."""
+    implied = _OF_ASPECT.get(features.get("Aspect", ""), {})
+    return implied | {name: value for name, value in features.items() if name not in _ONLY_IN_SPACY}
 
 
 def _standard_words(trees: Iterable[Tree]) -> Iterable[tuple[str, str, str, str, str]]:

@@ -54,6 +54,8 @@ _SUBTYPES = word_set("""
     agent arg caus cleft comp desc emph foreign gov impers lmod lvc mod name npmod numgov nummod
     outer pass poss preconj pred predet prt pv relcl subj svc tense tmod unmarked
 """)
+# A near miss of a shorter one may well be real, as `gmod` is.
+_LONG_SUBTYPES = [subtype for subtype in _SUBTYPES if len(subtype) > 3]
 _PLAINLY_UD = _UD | {"*"} | {f"{main}:{subtype}" for main in _UD for subtype in (*_SUBTYPES, "*")}
 # Other schemes, such as SUD, have these too. So they do not show that a tree is UD's or spaCy's.
 _IN_ANY_SCHEME = word_set("ROOT appos cc compound conj dep det discourse flat parataxis punct root")
@@ -113,7 +115,9 @@ def _misspelling(relation: str) -> str | None:
     main, _, subtype = relation.partition(":")
     if main not in _STANDARD:
         hint = suggestion(main, _STANDARD)
-    elif subtype not in _SUBTYPES and (near := get_close_matches(subtype, _SUBTYPES, 1, 0.8)):
+    elif subtype in _SUBTYPES:
+        return None
+    elif near := get_close_matches(subtype, _LONG_SUBTYPES, n=1, cutoff=0.8):
         hint = f" Did you mean '{main}:{near[0]}'?"
     else:
         return None

@@ -47,6 +47,8 @@ def leaning(word: OutputWord) -> tuple[bool, bool]:
     form, left, right = word.form, word.joined_left, word.joined_right
     if word.usual_leaning:
         return word.usual_leaning
+    if left is None and form in ("'", "’") and word.relation == "case":
+        return True, False
     if form.isalnum():
         return False, _is_proclitic(word)
     if form == '"' and word.id is not None and left == right:

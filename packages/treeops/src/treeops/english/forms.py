@@ -51,6 +51,8 @@ def _inflecting_part(parts: list[str], tag: str) -> int:
 def _form_of_word(word: str, tag: str) -> str:
     if not any(map(str.isalnum, word)):
         return word
+    if tag in ("NNS", "NNPS") and word.endswith(".") and word[:-1].isalpha():  # Drs.
+        return word if word.endswith("s.") else word[:-1] + "s."
     if tag in ("NNS", "NNPS") and _is_symbol(word):
         return word if word.endswith("s") else word + ("es" if word[-1] in "SX" else "s")
     return cased_like(word, RULES[tag](word.lower()))

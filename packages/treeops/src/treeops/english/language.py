@@ -31,7 +31,7 @@ _FOREIGN = word_set("""
 _FOREIGN_FEATURE = re.compile("Tense=(?:Imp|Fut|Pqp)|Mood=Cnd|Case=(?!Nom|Acc|Gen)|Animacy=")
 _FUNCTION_TAGS = word_set("ADP AUX CCONJ DET SCONJ")
 _OTHER_SCRIPT = re.compile("[\u0370-\u1dff\u2e80-\ud7ff]")
-_VERB_TAGS = "VB", "VBZ", "VBD", "VBN", "VBG"
+_OTHER_PASTS = word_set("burnt dove dreamt leant leapt learnt pled smelt snuck spelt spilt spoilt")
 
 
 def is_english(tree: Tree) -> bool:
@@ -66,8 +66,14 @@ def _vote(tree: Tree, word: int, form: str) -> int:
     if form == lemma:
         return 0
     if tag in ("VERB", "AUX") and lemma != "be":
-        return 2 if any(form == form_of(lemma, each) for each in _VERB_TAGS) else -2
+        return 2 if _is_form_of_an_english_verb(form, lemma) else -2
     return 0
+
+
+def _is_form_of_an_english_verb(form: str, lemma: str) -> bool:
+    if form.endswith(("ed", "ing")) or form in _OTHER_PASTS:
+        return True
+    return any(form == form_of(lemma, tag) for tag in ("VBZ", "VBD", "VBN"))
 
 
 def _has_foreign_inflection(tag: str, features: str) -> bool:

@@ -46,6 +46,8 @@ def is_proper(form: str, lemma: str, upos: str) -> bool:
     if upos not in ("ADJ", "NOUN", "_"):
         return False
     first = form.lower().partition("-")[0]
+    if len(first) == 1 and upos == "NOUN":  # X-ray, T cells
+        return True
     if upos == "ADJ" and first in _PROPER_AS_ADJECTIVES:
         return True
     return any(map(_is_from_a_name, (first, first.removesuffix("s"), lemma.lower())))

@@ -48,6 +48,7 @@ _UNCHANGED = word_set("""
     barracks biceps bison bream carp chassis cod corps crossroads elk gallows grouse haddock halibut
     headquarters hertz mackerel means moose offspring plaice precis rendezvous salmon samurai series
     species squid subspecies swine triceps trout yen yuan miniseries kilohertz megahertz gigahertz
+    cm kg km mcg mg ml mm mph rpm dice
     chinese japanese portuguese swiss vietnamese lebanese sioux
 """)
 _PLURAL_WITHOUT_S = word_set("""
@@ -84,6 +85,11 @@ _SINGULAR_IN_S = word_set("""
 """)
 _LOOKS_PLURAL = re.compile(r"..[^sui]s$|(?:menu|guru|ski|taxi|eau)s$")
 
+_ORDINARY_NOUN = re.compile(
+    "(?:ity|ety|tory|tary|rary|stry|[ln]ogy|[nr][ae]cy|ency|omy|academy|army|company|country|county"
+    "|diary|family|gallery|lady|party|treaty|child|woman|(?:english|french|irish|dutch|chair|congress)man)$"
+)
+
 _PREPOSITIONS = word_set("at by de in of on to")
 _PARTICLES = word_set("about away by down in off on out over through up")
 _ADJECTIVES_AFTER = word_set("apparent designate elect general laureate martial public royal")
@@ -109,7 +115,9 @@ def plural(lemma: str) -> str:
 
 
 def plural_of_name(lemma: str) -> str:
-    """`Kennedys`, `Joneses`, and `Goodmans`."""
+    """`Kennedys`, `Joneses` and `Goodmans`. An ordinary noun in a name keeps its own plural."""
+    if _ORDINARY_NOUN.search(lemma):
+        return plural(lemma)
     return lemma + ("es" if re.search("(?:[sxz]|[cs]h)$", lemma) else "s")
 
 

@@ -6,7 +6,7 @@ from unicodedata import normalize
 from treeops.tagsets import word_set
 
 _VOWEL_SOUND = re.compile(
-    r"""(?!e[uw]|onc?e\b|one(?:ness|s|self|time)|oui|uk[aeiru]|u[bfrstv][aeiou]|ugand|unanim|unary
+    r"""(?!e[uw]|onc?e\b|one(?:ness|s|self|time)|oui|uk[aeiru]|u[bfrstv][aeiou]|uu|ugand|unanim|unary
            |uni(?![mn]|de|gn|ro|ss)|unimod|unesco|ulyss)[aeiou]
         |hour|honest|hono|heir|hors\b|x(?![aeiouy])|xml|mp[34g]|nth|y[bctv]""",
     re.VERBOSE,
@@ -17,7 +17,7 @@ _LETTERS_WITH_VOWEL = tuple("aefhilmnorsx")
 _ONSET = "(?:[b-df-hj-np-tv-z]|[bcfgps]l|[bcdfgptw]r|[cptw]h|s[chkmnpqtw][hlr]?|[ct]hr|kn|tw)?"
 _PRONOUNCEABLE = re.compile(_ONSET + "[aeiouy].*")
 # Up to three capitals are spelt out, and more are spoken if they can be. These are not.
-_SPOKEN = word_set("fax fob hud lan mac mod mud nas nat nic ram rem rom sam san sim")
+_SPOKEN = word_set("fax fob hud lan mac mod mud nas nat nic ram rem rom sam san scsi sim")
 _SPELT = word_set("""
     ieee naacp niaid nypd nyse rotc ucla ucsd ucsf uefi unhcr usaf usda usps uspto ussr
 """)

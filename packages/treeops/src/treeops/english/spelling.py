@@ -18,7 +18,7 @@ _CH_AS_K = re.compile(
     "|^loch|^mach)$"
 )
 _TAKES_OES = word_set("""
-    buffalo cargo dingo domino echo embargo grotto hero lingo mango mosquito motto negro potato
+    buffalo cargo dingo domino echo embargo go grotto hero lingo mango mosquito motto negro potato
     superhero antihero tomato tornado torpedo veto volcano
 """)
 
@@ -73,7 +73,7 @@ def with_s(word: str) -> str:
 
 def with_e_ending(word: str, ending: str) -> str:
     """For `ed`, `er` and `est`."""
-    if word.endswith(("e", "é")):
+    if word.endswith("e"):
         return word + ending[1:]
     if _CONSONANT_Y.search(word):
         return word[:-1] + "i" + ending

@@ -37,7 +37,7 @@ _IRREGULAR = {
 _PARTICIPLES = {participle for _, participle in _IRREGULAR.values()} | {"been", "gotten"}
 # A verb that is one of these and an irregular verb inflects like that verb: `overpaid`.
 _FIRST_PARTS = word_set("""
-    air baby back be book bottle brain breast broad brow by co copy counter cross day dis down drip
+    air baby back be book bottle brain breast broad brow by co copy counter cross day down drip
     eaves finger flood fly for force fore free frost gain gas ghost green ham hand hard heart home
     house in inter jail jay joy lip live mis multi narrow news off on out over para par photo pin
     pod pre proof quick re self shop short side sight simul sky sleep soft sooth spell spoon spot
@@ -46,7 +46,7 @@ _FIRST_PARTS = word_set("""
 _LONGEST_START = 14
 # These only look so.
 _REGULAR = word_set("""
-    behave belay belie disprove interleave misbehave parlay relay reprove retread
+    behave belay belie interleave misbehave parlay relay reprove retread
 """)
 MODALS = word_set("could may might must ought shall should would")
 """`can` and `will` are ordinary verbs too."""
