@@ -1,16 +1,25 @@
 """What must hold of our readers for any input. Hypothesis and the fuzzer both call these."""
 
-from contextlib import suppress
+import re
 
 import treeops
-from step_datagen import PairFormat, StepError, read_pair_records
+from step_datagen import PairFormat, StepError, format_of, read_pair_records, read_source_records
 from step_datagen.forest.conllu import read_forest
-from step_datagen.pairs.pair_files import format_of, read_sources
 from step_datagen.storage.text_files import read_lines
+
+TEXT = r"([abc]+(?: [abc]+)*)"
+PLAIN_FILES = {
+    ".tsv": ("source\ttarget\n", rf"{TEXT}\t{TEXT}\n"),
+    ".csv": ("source,target\n", rf"{TEXT},{TEXT}\n"),
+    ".json": ("", rf'\{{"source": "{TEXT}", "target": "{TEXT}"\}}\n'),
+}
 
 
 def check_conllu(text):
-    """Both readers give the same trees or the same error, and skipping keeps sound text whole."""
+    """Both readers give the same trees or the same error, and skipping keeps sound text whole.
+
+    Returns the trees, or None if the text is refused.
+    """
     answers = []
     for read in treeops.parse_conllu, lambda *given: read_forest(*given, None).trees():
         try:
@@ -22,22 +31,54 @@ def check_conllu(text):
     forest = read_forest(text, "a.conllu", 1, None, on_fault=faults.append)
     if isinstance(answers[0], list):
         assert (list(forest.trees()), faults) == (answers[0], [])
-    else:
-        assert str(faults[0]) == answers[0]
+        return answers[0]
+    assert str(faults[0]) == answers[0]
+    return None
 
 
 def check_pair_file(path, data, pair_format=PairFormat()):
-    """Pairs of filled texts or our own error; and `predict` finds no other sources."""
+    """The pairs of a file, or None if it is refused. `predict` finds the same sources in it."""
     path.write_bytes(data)
-    pairs = sources = None
-    with suppress(StepError):
-        pairs = read_pair_records(path, pair_format)
-        assert all(t and t == t.rstrip() for p in pairs for t in (p.source, *p.references))
-    with suppress(StepError):
-        placed = read_sources(read_lines(path), "a", format_of(str(path)), pair_format)
-        sources = [source for _, source in placed]
-    if pairs and sources is not None:
-        assert sources == [pair.source for pair in pairs]
+    pairs, refusal = _outcome(lambda: read_pair_records(path, pair_format), path)
+    inputs, refusal_of_inputs = _outcome(lambda: _input_records(path, pair_format), path)
+    if pair_format == PairFormat() and (plain := _plain_pairs(path, data)):
+        assert pairs, refusal
+        assert inputs, refusal_of_inputs
+        assert [(pair.source, *pair.references) for pair in pairs] == plain
+    if pairs is None:
+        return None
+    texts = [text for pair in pairs for text in (pair.source, *pair.references)]
+    assert texts
+    assert all(text and text == text.rstrip() for text in texts)
+    if inputs is None:
+        # Without targets a file can be ambiguous in more ways, and then a flag settles it.
+        assert "--source-column" in refusal_of_inputs or "Add a header" in refusal_of_inputs
+    elif not (len(pairs) == 1 and inputs[0].place == "record 1" and "line" in pairs[0].place):
+        # A file of one JSON array of texts is the exception: one pair, or a list of inputs.
+        assert [record.source for record in inputs if record.source] == [p.source for p in pairs]
+    return pairs
+
+
+def _outcome(read, path):
+    """What `read` gives, or else its refusal, which names the file."""
+    try:
+        return read(), None
+    except StepError as error:
+        assert path.name in str(error)
+        return None, str(error)
+
+
+def _input_records(path, pair_format):
+    return list(read_source_records(read_lines(path), str(path), format_of(str(path)), pair_format))
+
+
+def _plain_pairs(path, data):
+    """The pairs of a file so plain that no reader may refuse it, found without our readers."""
+    header, row = PLAIN_FILES[path.suffix]
+    text = data.decode(errors="replace")
+    if not re.fullmatch(f"{header}(?:{row})+", text):
+        return None
+    return re.findall(row, text.removeprefix(header))
 
 
 def check_round_trip(codec, text):

@@ -11,21 +11,17 @@ from unittest import mock
 
 import pytest
 
-from tests.commands import MAINS, arguments_of, parser_of
+from tests.commands import MAINS, parser_of
+from tests.doc_flags import misplaced_flags
 
 ROOT = Path(__file__).parent.parent
 README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r"(<!-- flags only -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-SLURM = re.compile(r"^```slurm\n.*?^```$", re.DOTALL | re.MULTILINE)
-OTHER_PROGRAMS_FLAGS = {
-    "--generate",
-    "--long",
-    "--node-ip-address",
-    "--head",
-    "--port",
-    "--address",
-    "--standalone",
-    "--nproc-per-node",
+# Pages that give a command's flags without naming it.
+UNNAMED_COMMANDS = {
+    "performance": "step-train",
+    "reproducing": "step-datagen generate",
+    "results": "step-eval run",
 }
 
 
@@ -60,6 +56,7 @@ def check_flags(words):
         assert f"\n{words[words.index('make') + 1]}:" in text_of(ROOT / "Makefile")
     words = ["step-train" if word == "step_trainer" else word for word in words]
     words = words[: words.index(">")] if ">" in words else words
+    assert words[0] in MAINS or not words[0].startswith("step"), words[0]
     for at, word in enumerate(words):
         if word in MAINS:
             parser_of(word).parse_args(words[at + 1 :])
@@ -72,7 +69,8 @@ def run_examples(page):
             for words in commands_in(block):
                 (check_flags if flags_only else output_of)(words)
         elif language == "slurm":
-            check_flags(commands_in(block)[-1])
+            for words in commands_in(block):
+                check_flags(words)
         elif block.startswith(">>>"):
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
@@ -141,10 +139,30 @@ def test_links_and_flags_exist(page):
             if anchor:
                 headings = re.findall(r"^#+ (.*)", text_of(path).lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-    actions = [action for name in MAINS for _, action in arguments_of(parser_of(name))]
-    known = {"--help", *OTHER_PROGRAMS_FLAGS, *(f for own in actions for f in own.option_strings)}
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", SLURM.sub("", text_of(page)))) <= known
+    assert not misplaced_flags(text_of(page), UNNAMED_COMMANDS.get(page.stem, ""))
     assert page == README or f"docs/{page.name}" in text_of(README)
+
+
+@pytest.mark.parametrize(
+    ("page", "misplaced"),
+    [
+        ("`step-train predict --json` and `finetune`, which takes `--train`.", []),
+        ("`step-train predict --train a` and `finetune`.", ["--train in"]),
+        ("`predict --epochs 1` and `finetune`.", ["--epochs in"]),
+        ("`step-datagen export --model a` and `step-train export --model a`.", ["--model in"]),
+        ("`step-train predict` takes `--max-words`.", ["--max-words"]),
+    ],
+)
+def test_one_commands_flag_does_not_pass_for_anothers(page, misplaced):
+    assert [found.partition(" `")[0] for found in misplaced_flags(page)] == misplaced
+
+
+def test_a_line_with_a_misspelt_command_or_flag_fails():
+    check_flags(["step-train", "predict", "--model", "a"])
+    with pytest.raises(SystemExit):
+        check_flags(["step-train", "predict", "--model", "a", "--epochs", "1"])
+    with pytest.raises(AssertionError):
+        check_flags(["step-trainer", "predict", "--model", "a"])
 
 
 def test_the_ablation_ends_in_one_table_and_one_plot(toured, tmp_path):

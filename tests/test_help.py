@@ -6,12 +6,12 @@ import pytest
 
 from tests.commands import MAINS, arguments_of, parser_of
 
-ABBREVIATED = (
-    "treeops apply a --dial paper",
-    "step-datagen show a --js",
-    "step-train predict --model a --beam 2",
-    "step-eval heads prefix --model a --js",
-)
+ABBREVIATED = {
+    "treeops apply a --dialect paper": "--dial",
+    "step-datagen show a --json": "--js",
+    "step-train predict --model a --beams 2": "--beam",
+    "step-eval heads prefix --model a --json": "--js",
+}
 
 
 def help_of(command, capsys):
@@ -22,9 +22,11 @@ def help_of(command, capsys):
 
 
 def test_no_flag_can_be_abbreviated():
-    for program, *arguments in map(str.split, ABBREVIATED):
+    for line, short in ABBREVIATED.items():
+        program, *arguments = line.split()
+        parser_of(program).parse_args(arguments)
         with pytest.raises(SystemExit):
-            parser_of(program).parse_args(arguments)
+            parser_of(program).parse_args([short if a.startswith(short) else a for a in arguments])
 
 
 def test_help_starts_with_what_is_required_and_what_most_users_set(capsys):

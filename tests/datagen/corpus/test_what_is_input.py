@@ -1,9 +1,11 @@
 import io
 import sys
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
-from step_datagen import ParseSettings, parse
+from step_datagen import ParseSettings, StepError, parse
 from step_datagen.corpus.streams import as_paths
 from step_datagen.storage.folder import Folder
 
@@ -22,6 +24,8 @@ WORD = "1\tGo\tgo\tVERB\t_\t_\t0\troot\t_\t_"
         ('\ufeff\r\n{"text": "One."}\r\n{"text": "Two."}', ".jsonl"),
         ('{"text": "One."}\nbroken\n{"text": "Two."}', ".jsonl"),
         ('[\n  {\n    "text": "One."\n  }\n]', ".jsonl"),
+        ('["One.", "Two."]\n', ".jsonl"),
+        ('["Quoted" words] start this line.\n', ".txt"),
         (f"# a note\n# another\n{WORD}\n", ".conllu"),
         ("# global.columns = ID FORM HEAD DEPREL\n1\tGo\t0\troot\n", ".conllu"),
     ],
@@ -39,3 +43,26 @@ def test_a_jobs_own_output_is_no_input(tmp_path, named):
     (tmp_path / "link").symlink_to(tmp_path / "corpus")
     for _ in range(2):
         assert len(list(parse(tmp_path / named, tmp_path / "corpus/trees"))) == 1
+
+
+@pytest.mark.parametrize("input_format", [None, "parquet"])
+def test_what_spark_keeps_beside_its_parts_is_no_input(tmp_path, caplog, input_format):
+    (folder := tmp_path / "corpus.parquet").mkdir()
+    parquet.write_table(pa.table({"text": ["Owls hunt."]}), folder / "part-0.snappy.parquet")
+    for name in "_SUCCESS", "_committed_12", ".part-0.snappy.parquet.crc":
+        (folder / name).touch()
+    assert len(list(parse(folder, tmp_path / "out", ParseSettings(input_format=input_format)))) == 1
+    assert "Left out" not in caplog.text
+    (folder / "_temporary").mkdir()
+    (folder / "part-0.snappy.parquet").rename(folder / "_temporary/part-0.snappy.parquet")
+    with pytest.raises(StepError, match="still being written"):
+        parse(folder, tmp_path / "other")
+
+
+def test_a_date_that_python_cannot_hold_stops_no_corpus(tmp_path):
+    table = pa.table({"text": ["Owls hunt."], "until": pa.array([2**62], pa.timestamp("ms"))})
+    parquet.write_table(table, tmp_path / "a.parquet")
+    for name, corpus in {"file": tmp_path / "a.parquet", "table": table}.items():
+        assert [list(tree.forms) for tree in parse(corpus, tmp_path / name)] == [
+            ["Owls", "hunt", "."]
+        ]

@@ -23,7 +23,6 @@ from .pairs.pair_files import merge_references as merge_references
 from .pairs.pair_files import read_pair_records as read_pair_records
 from .pairs.pair_files import read_pairs as read_pairs
 from .pairs.pair_files import read_source_records as read_source_records
-from .pairs.pair_files import read_sources as read_sources
 from .pairs.spreadsheets import write_pairs as write_pairs
 from .pairs.texts import escape_line_breaks as escape_line_breaks
 from .pairs.texts import same_text as same_text

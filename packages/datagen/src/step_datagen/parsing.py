@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from step_datagen.console.flags import validate
 from step_datagen.console.progress import with_progress
-from step_datagen.corpus.cutting import cut_files
+from step_datagen.corpus.file_units import cut_files
 from step_datagen.corpus.inputs import InputFile, find_inputs
 from step_datagen.corpus.streams import Inputs, as_paths
 from step_datagen.corpus.units import FileUnit, input_records

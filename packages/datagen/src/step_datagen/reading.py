@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from step_datagen.corpus.cutting import cut_files
+from step_datagen.corpus.file_units import cut_files
 from step_datagen.corpus.inputs import find_inputs
 from step_datagen.corpus.units import UnitReader
 from step_datagen.errors import StepError

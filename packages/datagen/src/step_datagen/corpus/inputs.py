@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from step_datagen.corpus.table_folders import holds_data
 from step_datagen.errors import StepError
 from step_datagen.formats.manifest import MANIFEST, WORK, TreesManifest, read_manifest
 from step_datagen.formats.shards import SUFFIX
@@ -164,7 +165,9 @@ def _files_in(
     unknown = []
     by_format: dict[InputFormat, str] = {}
     for path, entry in sorted(_entries_under(files, folder).items()):
-        if "/." in path[len(folder) :] or path.endswith("/") or _is_within(path, out):
+        if path.endswith("/") or _is_within(path, out):
+            continue
+        if not holds_data(path[len(folder) :], folder):
             continue
         if path.endswith(SUFFIX):
             raise StepError(

@@ -12,6 +12,7 @@ _CONLLU_LINE = re.compile(
 _CONLLU_PLUS = re.compile(r"#\s*global\.columns")
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]+"\s*:|(?=.*"\s*:).*\}\s*$')
 _JSON_DOCUMENT = re.compile(r'(?:\[\s*\{|\{[ \t]*\n)\s*"[^"\n]+"\s*:')
+_JSON_ARRAY_OF_TEXTS = re.compile(r'\[\s*"(?:[^"\\\n]|\\.)*"\s*(?:,\s*"|\]\s*$)')
 
 
 def is_conllu(lines: Sequence[str]) -> bool:
@@ -23,7 +24,10 @@ def is_conllu(lines: Sequence[str]) -> bool:
 
 def is_json(lines: Sequence[str]) -> bool:
     filled = [line for line in lines if line.strip()]
-    return bool(_JSON_DOCUMENT.match("\n".join(filled).lstrip())) or _most(filled, _JSON_LINE)
+    start = "\n".join(filled).lstrip()
+    if _JSON_DOCUMENT.match(start) or _JSON_ARRAY_OF_TEXTS.match(start):
+        return True
+    return _most(filled, _JSON_LINE)
 
 
 def _most(lines: Sequence[str], pattern: re.Pattern[str]) -> bool:

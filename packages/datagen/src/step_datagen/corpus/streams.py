@@ -16,6 +16,7 @@ from itertools import chain, count, islice
 from typing import Any
 
 from step_datagen.console.progress import with_progress
+from step_datagen.corpus.arrow_rows import arrow_rows
 from step_datagen.corpus.documents import field_of
 from step_datagen.corpus.line_formats import is_conllu, is_json
 from step_datagen.errors import StepError
@@ -143,7 +144,11 @@ def _standard_input(settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
 def _lines(documents: Documents, settings: ParseSettings) -> tuple[str, Iterator[bytes]]:
     items: Any = documents.items
     if hasattr(items, "to_batches"):  # pyarrow
-        items = (row for batch in items.to_batches() for row in batch.to_pylist())
+        wanted = ("id", settings.text_field, settings.text_field.partition(".")[0])
+        names = [name for name in items.schema.names if name in wanted]
+        if set(names) <= {"id"}:  # The message about the missing text lists them all.
+            names = items.schema.names
+        items = arrow_rows(batch.select(names) for batch in items.to_batches())
     elif hasattr(items, "itertuples"):  # pandas
         columns = list(items.columns)
         items = (dict(zip(columns, row, strict=True)) for row in items.itertuples(False, None))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from step_datagen.console.progress import with_progress
-from step_datagen.corpus.cutting import cut_files
+from step_datagen.corpus.file_units import cut_files
 from step_datagen.corpus.inputs import InputFile
 from step_datagen.corpus.units import FileUnit
 from step_datagen.jobs.workers import Workers

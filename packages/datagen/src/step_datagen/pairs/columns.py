@@ -38,11 +38,13 @@ class ColumnChoice(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [*self.sources, *filter(None, [self.target])]
+        return [*self.sources, self.target] if self.target else list(self.sources)
 
     @property
     def cure(self) -> str:
-        return "Give --source-column" + " and --target-column" * self.needs_target
+        if self.needs_target:
+            return "Give --source-column and --target-column"
+        return "Give --source-column"
 
 
 class Columns(NamedTuple):
@@ -55,53 +57,55 @@ class Columns(NamedTuple):
 
 
 def named_columns(header: Sequence[str], place: str, asked: ColumnChoice) -> Columns | None:
-    names, taken = list(map(name_of, header)), set(map(name_of, asked.names))
+    """The columns that have the names that were asked for, or else names that we know."""
+    names = [name_of(cell) for cell in header]
+    taken = {name_of(given) for given in asked.names}
     wanted = [{name_of(given)} for given in asked.sources] or [SOURCE_NAMES - taken]
     if asked.needs_target:
         wanted.append({name_of(asked.target)} if asked.target else TARGET_NAMES - taken)
     found = [[n for n, name in enumerate(names) if name in choices] for choices in wanted]
     if not all(found):
         return None
-    if len(several := max(found, key=len)) > 1:
-        both = " and ".join(header[n] for n in several)
-        raise Unreadable(place, f"{both} could each be meant. {asked.cure}.")
+    for columns in found:
+        if len(columns) > 1:
+            both = " and ".join(header[column] for column in columns)
+            raise Unreadable(place, f"{both} could each be meant. {asked.cure}.")
     return _columns([columns[0] for columns in found], asked)
 
 
-def table_columns(rows: list[Row], asked: ColumnChoice) -> tuple[Columns, list[str], list[Row]]:
-    """The columns to read, the header if there is one, and the rows below it."""
+def table_columns(rows: list[Row], asked: ColumnChoice) -> tuple[Columns, Row | None]:
+    """The columns to read, and the header if there is one. No row is empty."""
     # A title or a note may stand above the header, in a row with only its leftmost cell.
     leftmost = min(row.filled[0] for row in rows)
     top = next((n for n, row in enumerate(rows) if row.filled != [leftmost]), 0)
-    wide = next((n for n, row in enumerate(rows) if len(row.filled) > 1), 0)
     numbered = _numbered_columns(asked)
-    by_name = asked.sources and not numbered
     # A label in the first row must not pass for the header of the column with that number.
     if asked.header is not False and (asked.needs_target or not numbered):
-        under_titles = range(min(len(rows), _MOST_TITLES + 1)) if by_name else [0]
-        for start in wide, top, *under_titles:
-            if columns := named_columns(rows[start].cells, rows[start].place, asked):
-                if start:
-                    log.info("skipping what stands above the header, in %s", rows[start].place)
-                return columns, rows[start].cells, rows[start + 1 :]
+        first_wide = next((row for row in rows if len(row.filled) > 1), rows[0])
+        by_name = asked.sources and not numbered
+        first_rows = rows[: _MOST_TITLES + 1] if by_name else rows[:1]
+        for row in first_wide, rows[top], *first_rows:
+            if columns := named_columns(row.cells, row.place, asked):
+                if row is not rows[0]:
+                    log.info("skipping what stands above the header, in %s", row.place)
+                return columns, row
     if asked.names and not numbered:
         raise Unreadable(
             rows[0].place,
             f"no columns {' and '.join(asked.names)} among {_shown(rows[top])}. {asked.cure}, "
             "all as names or all as numbers.",
         )
+
     columns = numbered or _only_columns(rows, asked)
-    if asked.header or (asked.header is None and is_header(rows[top].cells)):
-        names, rows = rows[top].cells, rows[top + 1 :]
-    else:
-        names = []
-        # Of a file with two columns, the numbers 1 and 2 can only say that it has no header.
-        is_settled = numbered == Columns([0], 1) and len(rows[0].cells) == 2
-        if asked.header is None and not is_settled:
-            _require_no_header(rows[top:], asked)
-    if not numbered and rows:
-        _require_plain_source(rows, columns, asked)
-    return columns, names, rows
+    has_header = is_header(rows[top].cells) if asked.header is None else asked.header
+    # Of a file with two columns, the numbers 1 and 2 can only say that it has no header.
+    is_settled = numbered == Columns([0], 1) and len(rows[0].cells) == 2
+    if asked.header is None and not has_header and not is_settled:
+        _require_no_header(rows[top:], asked)
+    data = rows[top + 1 :] if has_header else rows
+    if data and not numbered:
+        _require_plain_source(data, columns, asked)
+    return columns, rows[top] if has_header else None
 
 
 def _columns(used: list[int], asked: ColumnChoice) -> Columns:
@@ -130,16 +134,20 @@ def _only_columns(rows: Sequence[Row], asked: ColumnChoice) -> Columns:
             f"{len(used)} columns, and no header that names them as we do. {asked.cure}, "
             f"or put a cell that holds the separator in quotes.{_or_as_text(asked)}",
         )
-    return _columns(used[: 1 + asked.needs_target], asked)
+    return _columns(used[:2] if asked.needs_target else used[:1], asked)
 
 
 def _require_no_header(rows: Sequence[Row], asked: ColumnChoice) -> None:
-    names = (r for r in rows[: _MOST_TITLES + 1] if name_of(" ".join(r.cells)) in SOURCE_NAMES)
-    if suspect := rows[0] if may_be_header([row.cells for row in rows]) else next(names, None):
+    suspects = [
+        row for row in rows[: _MOST_TITLES + 1] if name_of(" ".join(row.cells)) in SOURCE_NAMES
+    ]
+    if may_be_header([row.cells for row in rows]):
+        suspects = [rows[0]]
+    if suspects:
         raise Unreadable(
-            suspect.place,
-            f"{_shown(suspect)} may be a header or data. {asked.cure} with the header's names, or "
-            f"say which it is, with --header or --no-header.{_or_as_text(asked)}",
+            suspects[0].place,
+            f"{_shown(suspects[0])} may be a header or data. {asked.cure} with the header's names, "
+            f"or say which it is, with --header or --no-header.{_or_as_text(asked)}",
         )
 
 
@@ -147,27 +155,34 @@ def _require_plain_source(rows: Sequence[Row], columns: Columns, asked: ColumnCh
     """Refuse a nameless first column that may hold ids, or the first parts of whole lines."""
     source = columns.sources[0]
     pairs = [(row.cells[source], row.cells[row.filled[-1]]) for row in rows if len(row.filled) > 1]
-    if asked.needs_target:
-        # Pairs may have a space after their comma too, but then a full stop ends both or neither.
-        is_prose = all(row.may_be_prose for row in rows) and all(
-            second.rstrip()[-1] in ".?!" and first.rstrip()[-1:].isalnum()
-            for first, second in pairs
-        )
-        problem = "each line may be one sentence, cut at its comma" * is_prose
-    elif not pairs:
-        return
-    elif len(pairs) < len(rows):
-        problem = "some rows have one cell and others two, so one may be a title or a cut line"
-    elif any(row.may_be_prose for row in rows):
-        problem = "the lines may be whole inputs, or a source and a target each"
-    else:
-        are_codes = all(any(map(str.isdigit, first)) for first, _ in pairs)
-        are_keys = all(len(first.split()) == 1 for first, _ in pairs) and (
-            are_codes or median(len(second.split()) for _, second in pairs) > 2
-        )
-        problem = "the first column may hold the inputs, or their ids or labels" * are_keys
-    if problem:
+    doubt_about = _doubt_about_pairs if asked.needs_target else _doubt_about_inputs
+    if problem := doubt_about(rows, pairs):
         raise Unreadable(rows[0].place, f"{problem}. {asked.cure}, by number.{_or_as_text(asked)}")
+
+
+def _doubt_about_pairs(rows: Sequence[Row], pairs: Sequence[tuple[str, str]]) -> str | None:
+    # Pairs may have a space after their comma too, but then a full stop ends both or neither.
+    only_second_ends_a_sentence = all(
+        second.rstrip()[-1] in ".?!" and first.rstrip()[-1:].isalnum() for first, second in pairs
+    )
+    if only_second_ends_a_sentence and all(row.may_be_prose for row in rows):
+        return "each line may be one sentence, cut at its comma"
+    return None
+
+
+def _doubt_about_inputs(rows: Sequence[Row], pairs: Sequence[tuple[str, str]]) -> str | None:
+    if not pairs:
+        return None
+    if len(pairs) < len(rows):
+        return "some rows have one cell and others two, so one may be a title or a cut line"
+    if any(row.may_be_prose for row in rows):
+        return "the lines may be whole inputs, or a source and a target each"
+    are_single_words = all(len(first.split()) == 1 for first, _ in pairs)
+    are_codes = all(any(map(str.isdigit, first)) for first, _ in pairs)
+    stand_before_sentences = median(len(second.split()) for _, second in pairs) > 2
+    if are_single_words and (are_codes or stand_before_sentences):
+        return "the first column may hold the inputs, or their ids or labels"
+    return None
 
 
 def _or_as_text(asked: ColumnChoice) -> str:

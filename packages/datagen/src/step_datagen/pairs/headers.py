@@ -19,7 +19,10 @@ _WORDS_OF_HEADERS = {
 }
 # The end of a sentence, or a sign of code.
 _NOT_IN_A_NAME = re.compile(r"[.?!。？！।؟]\W*$|\w ?\(.*\(|[{<=]")
-_ROWS_COMPARED, _MANY_ROWS, _NEARLY_ALL = 1000, 10, 0.95
+_NUMBERED_NAME = re.compile(r"(\D{0,12})([01])")
+_ROWS_COMPARED = 1000
+_MANY_ROWS = 10
+_NEARLY_ALL = 0.95
 _MOST_WORDS = 6
 
 
@@ -41,6 +44,8 @@ def may_be_header(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row could be names: by its words, or by being unlike the rows below."""
     first, *below = rows[: _ROWS_COMPARED + 1]
     cells = {column: cell.strip() for column, cell in enumerate(first) if cell.strip()}
+    if _are_default_names(list(cells.values()), below[0] if below else []):
+        return True
     words = [re.findall(r"[^\W\d_]+|\d+", cell.lower()) for cell in cells.values()]
     longest = max((len(cell.split()) for cell in cells.values()), default=0)
     repeats_a_name = len(set(map(frozenset, words))) < len(words)
@@ -59,9 +64,21 @@ def may_be_header(rows: Sequence[Sequence[str]]) -> bool:
     return any(unlike) if longest <= 2 else all(unlike)
 
 
+def _are_default_names(cells: Sequence[str], next_row: Sequence[str]) -> bool:
+    """Whether they count the columns, as pandas' `0, 1`, R's `V1, V2` and Spark's `_c0, _c1` do."""
+    first = _NUMBERED_NAME.fullmatch(cells[0]) if cells else None
+    if first is None or list(cells) == ["1"]:
+        return False
+    stem, start = first[1], int(first[2])
+    is_a_series_of_rows = bool(stem) and any(cell.rstrip("0123456789") == stem for cell in next_row)
+    counted = [f"{stem}{number}" for number in range(start, start + len(cells))]
+    return list(cells) == counted and not is_a_series_of_rows
+
+
 def _is_unlike(name: str, cells: Sequence[str]) -> bool:
     """Whether nearly all the cells of a column share a trait that its first lacks."""
-    cells, name_words = list(filter(None, cells)), len(name.split())
+    cells = [cell for cell in cells if cell]
+    name_words = len(name.split())
     word_counts = Counter(word for cell in (name, *cells) for word in set(cell.split()))
 
     def traits(cell: str) -> dict[str, bool]:
@@ -73,6 +90,7 @@ def _is_unlike(name: str, cells: Sequence[str]) -> bool:
             "digits": any(map(str.isdigit, cell)),
             "no Latin letters": not re.search("[A-Za-z]", cell),
             "over twice as long": name_words <= 2 and len(cell.split()) > 2 * name_words,
+            "several characters": len(cell) > 1 and len(cells) >= _MANY_ROWS,
             "a word of another row": recurs and len(cells) >= _MANY_ROWS,
         }
 

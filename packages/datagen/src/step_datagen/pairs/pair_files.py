@@ -1,18 +1,27 @@
 """Sources and targets from TSV, CSV, JSON or Parquet: read right, or refused with the cause."""
 
+import json
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+import msgspec
 
 from step_datagen.console.flags import warn_of_no_effect
 from step_datagen.errors import StepError
 from step_datagen.pairs.columns import ColumnChoice
 from step_datagen.pairs.entries import Entry, record_entries, table_entries
 from step_datagen.pairs.headers import SOURCE_NAMES, name_of
-from step_datagen.pairs.records import json_records, parquet_records, python_records
+from step_datagen.pairs.records import (
+    json_records,
+    parquet_records,
+    python_records,
+    with_listed_texts,
+)
 from step_datagen.pairs.tables import Unreadable, read_rows
+from step_datagen.pairs.target_lists import require_references
 from step_datagen.settings import PairFormat
 from step_datagen.storage.text_files import extension_of, read_lines, shown_name
 
@@ -24,6 +33,7 @@ _FORMATS = {
     ".ndjson": "json",
     ".parquet": "parquet",
 }
+_JSON_LINES = (".jsonl", ".ndjson")
 _SEPARATORS = {"tsv": "\t", "csv": ",;\t"}
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
@@ -68,17 +78,25 @@ def read_pair_records(
     asked = ColumnChoice.of(pair_format, needs_target=True)
     if isinstance(path, str | os.PathLike):
         file = os.fspath(path)
-        name, file_format = shown_name(file), format_of(file) or "tsv"
+        name = shown_name(file)
+        file_format = format_of(file) or "tsv"
         lines = [] if file_format == "parquet" else read_lines(file)
         found = _entries(file, lines, file_format, asked, pair_format)
     else:
-        name, found = "the table", record_entries(python_records(path), asked, in_file=False)
+        name = "the table"
+        found = record_entries(python_records(path), asked, in_file=False)
     with _naming_faults(name):
         entries = list(found)
+        require_references(entries)
     if not entries:
         raise StepError(f"{name} holds no pairs")
     _report_unused(entries, name, asked)
-    return [Pair(entry.source, entry.references, f"{name}, {entry.place}") for entry in entries]
+    pairs = [
+        Pair(entry.source, _distinct(entry.references), f"{name}, {entry.place}")
+        for entry in entries
+    ]
+    _report_references(pairs, name)
+    return pairs
 
 
 def merge_references(pairs: Iterable[Pair]) -> list[Pair]:
@@ -87,10 +105,11 @@ def merge_references(pairs: Iterable[Pair]) -> list[Pair]:
     rows: dict[str, list[Pair]] = {}
     for pair in pairs:
         rows.setdefault(pair.source, []).append(pair)
-    return [
-        same[0]._replace(references=tuple(dict.fromkeys(r for p in same for r in p.references)))
-        for same in rows.values()
-    ]
+    merged = []
+    for same in rows.values():
+        references = _distinct(reference for pair in same for reference in pair.references)
+        merged.append(same[0]._replace(references=references))
+    return merged
 
 
 def holds_pairs(path: str | os.PathLike[str]) -> bool:
@@ -101,14 +120,6 @@ def holds_pairs(path: str | os.PathLike[str]) -> bool:
     return file_format is not None
 
 
-def read_sources(
-    lines: Iterable[str], file: str, file_format: str, pair_format: PairFormat
-) -> Iterator[tuple[str, str]]:
-    """The place and the source of each of `read_source_records`."""
-    for record in read_source_records(lines, file, file_format, pair_format):
-        yield record.place, record.source
-
-
 def read_source_records(
     lines: Iterable[str], file: str, file_format: str, pair_format: PairFormat
 ) -> Iterator[SourceRecord]:
@@ -116,16 +127,20 @@ def read_source_records(
 
     Targets may be absent. `lines` are those of `file`, unless it is Parquet.
     """
-    asked, name = ColumnChoice.of(pair_format, needs_target=False), shown_name(file)
+    asked = ColumnChoice.of(pair_format, needs_target=False)
+    name = shown_name(file)
     with _naming_faults(name):
         for number, entry in enumerate(_entries(file, lines, file_format, asked, pair_format)):
             if number == 0:
                 _report_unused([entry], name, asked)
-            yield SourceRecord(entry.place, entry.source, entry.others, entry.original)
+            others = {key: _encodable(value) for key, value in entry.others.items()}
+            yield SourceRecord(entry.place, entry.source, others, entry.original)
 
 
 def format_of(name: str) -> str | None:
-    """`tsv`, `csv`, `json` or `parquet`, if the file's extension says so."""
+    """`tsv`, `csv`, `json` or `parquet`, if the extension says so. A folder is one of Parquet."""
+    if os.path.isdir(name):
+        return "parquet"
     if extension_of(name) in _WORKBOOKS:
         raise StepError(f"{name} is a workbook. Save the sheet as CSV in UTF-8.")
     return _FORMATS.get(extension_of(name))
@@ -139,13 +154,31 @@ def _entries(
     if file_format == "parquet":
         yield from record_entries(parquet_records(file), asked)
     elif file_format == "json":
-        yield from record_entries(json_records(lines), asked)
+        records = json_records(lines)
+        # In JSON lines, and for one who names its columns, a single array is a single row.
+        has_rows = asked.needs_target or asked.sources or extension_of(file) in _JSON_LINES
+        yield from record_entries(records if has_rows else with_listed_texts(records), asked)
     else:
-        text, sources = "\n".join(lines) + "\n", {*map(name_of, asked.sources)} or SOURCE_NAMES
-        rows = read_rows(text, file_format == "csv", pair_format.quotes, sources)
-        if rows and rows[-1].cells == ["```"]:
-            raise Unreadable(rows[-1].place, "a Markdown fence. Remove it, and the one at the top.")
+        text = "\n".join(lines) + "\n"
+        source_names = {name_of(name) for name in asked.sources} or SOURCE_NAMES
+        rows = read_rows(text, file_format == "csv", pair_format.quotes, source_names)
+        last = next((row for row in reversed(rows) if row.filled), None)
+        if last and last.cells == ["```"]:
+            raise Unreadable(last.place, "a Markdown fence. Remove it, and the one at the top.")
         yield from table_entries(rows, asked)
+
+
+def _encodable(value: Any) -> Any:
+    """Half of a surrogate pair, as in a tweet that was cut short, can only be written escaped."""
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.Raw(json.dumps(value, default=lambda number: float(bytes(number))))
+    return value
+
+
+def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))
 
 
 @contextmanager
@@ -154,6 +187,17 @@ def _naming_faults(name: str) -> Iterator[None]:
         yield
     except Unreadable as error:
         raise StepError(f"{name}, {error}") from None
+
+
+def _report_references(pairs: Sequence[Pair], name: str) -> None:
+    several = sum(len(pair.references) > 1 for pair in pairs)
+    if several:
+        log.info(
+            "%s: %d of %d rows have several references, each of which is a right output",
+            name,
+            several,
+            len(pairs),
+        )
 
 
 def _report_unused(entries: Iterable[Entry], name: str, asked: ColumnChoice) -> None:

@@ -4,13 +4,14 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from step_datagen.pairs.headers import is_header, name_of
 from step_datagen.pairs.spreadsheets import MARK_COLUMN
 
 _AS_IN_PROSE = {",": re.compile(r'[^",]*(?:, |\d,\d{3})'), ";": re.compile(r'[^";]*; ')}
+_ROWS_SEARCHED_FOR_A_HEADER = 20
 
 log = logging.getLogger(__name__)
 
@@ -37,72 +38,94 @@ class Unreadable(Exception):
 
 
 def read_rows(text: str, is_csv: bool, quotes: str, sources: Collection[str]) -> list[Row]:
-    """The rows that are not empty. A header of just one of the names `sources` shows that there
-    is one column, whatever the lines below hold."""
+    """All the rows. A blank line is one without cells.
+
+    A header of just one of the names `sources` shows that there is one column, whatever the lines
+    below hold.
+    """
+    text = text.replace("\n\ufeff", "\n")  # The byte-order mark of a file that was appended.
     if hint := re.match(r"sep=([,;|\t])\n", text):
         return _quoted_rows(text[hint.end() - 1 :], hint[1])
-    if not is_csv:
-        return _tab_rows(text, quotes)
-    # Spreadsheets write semicolons where the comma is the decimal sign.
-    readings, errors = [], {}
+    return _csv_rows(text, sources) if is_csv else _tab_rows(text, quotes)
+
+
+def filled_rows(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if any(cell.strip() for cell in row.cells)]
+
+
+def _csv_rows(text: str, sources: Collection[str]) -> list[Row]:
+    """Spreadsheets write semicolons where the comma is the decimal sign, so each is tried."""
+    readings: dict[str, list[Row]] = {}
+    errors: dict[str, Unreadable] = {}
     for delimiter in ",;\t":
         try:
-            readings.append(_quoted_rows(text, delimiter))
+            readings[delimiter] = _quoted_rows(text, delimiter)
         except Unreadable as error:
             errors[delimiter] = error
-    headed = [rows for rows in readings if any(is_header(row.cells) for row in rows[:20])]
-    for rows in [] if headed else readings:
-        if rows and name_of(rows[0].cells[0]) in sources and all(len(r.cells) == 1 for r in rows):
-            return rows
-    fitting = headed or [rows for rows in readings if _is_regular(rows)]
+    filled = {delimiter: filled_rows(rows) for delimiter, rows in readings.items()}
+
+    fitting = [delimiter for delimiter in filled if _has_header(filled[delimiter])]
+    if not fitting:
+        for delimiter, rows in filled.items():
+            if rows and _is_one_column(rows) and name_of(rows[0].cells[0]) in sources:
+                return readings[delimiter]
+        fitting = [delimiter for delimiter in filled if _is_regular(filled[delimiter])]
     if len(fitting) > 1:
         raise Unreadable(
-            fitting[0][0].place,
+            filled[fitting[0]][0].place,
             "more than one of comma, semicolon and tab could separate the columns. "
             "Add a header row that names them source and target.",
         )
+    if fitting:
+        return readings[fitting[0]]
     # Only a file of one column, cut at commas, may have cells that the other separators break on.
-    if not fitting and errors and ("," in errors or any(len(row.cells) > 1 for row in readings[0])):
+    if errors and ("," in errors or not _is_one_column(filled[","])):
         raise next(iter(errors.values()))
-    return (fitting or sorted(readings, key=lambda rows: sum(len(r.cells) < 2 for r in rows)))[0]
+    uncut_rows = {d: sum(len(row.cells) == 1 for row in rows) for d, rows in filled.items()}
+    return readings[min(uncut_rows, key=uncut_rows.__getitem__)]
 
 
 def _tab_rows(text: str, quotes: str) -> list[Row]:
     """Spreadsheets quote the cells of a TSV file as in CSV, and programs mostly do not."""
     if quotes == "csv":
         return _quoted_rows(text, "\t")
-    lines = enumerate(text.split("\n"), 1)
-    literal = [Row(f"line {number}", line.split("\t")) for number, line in lines if line.strip()]
-    cells = [(row.place, cell) for row in literal for cell in row.cells if cell]
-    opening = [place for place, cell in cells if cell.startswith('"')]
-    if quotes == "literal" or not opening:
+    literal = [
+        Row(f"line {number}", line.split("\t") if line.strip(" ") else [])
+        for number, line in enumerate(text.split("\n"), 1)
+    ]
+    has_quoted_cells = any(cell.startswith('"') for row in literal for cell in row.cells)
+    if quotes == "literal" or not has_quoted_cells:
         return literal
     try:
         quoted = _quoted_rows(text, "\t")
     except Unreadable:
         return literal
+    return quoted if _quotes_wrap_cells(filled_rows(literal), filled_rows(quoted)) else literal
+
+
+def _quotes_wrap_cells(literal: Sequence[Row], quoted: Sequence[Row]) -> bool:
+    """Whether the second of these two readings of a TSV file is right. If it is open, we ask."""
     if MARK_COLUMN in literal[0].cells:  # `write_pairs` wrote it.
-        return quoted
-    uneven = not _is_regular(literal)
-    inner_quotes = any('"' in cell and not cell.startswith('"') for _, cell in cells)
-    if not uneven and (inner_quotes or not _is_regular(quoted)):
-        return literal
-    if any('""' in cell for _, cell in cells):
-        return quoted
+        return True
+    cells = [cell for row in literal for cell in row.cells if cell]
+    is_uneven = not _is_regular(literal)
+    has_bare_quotes = any('"' in cell and not cell.startswith('"') for cell in cells)
+    if not is_uneven and (has_bare_quotes or not _is_regular(quoted)):
+        return False
+    if any('""' in cell for cell in cells):
+        return True
+    first = next(row for row in literal if any(cell.startswith('"') for cell in row.cells))
     # Excel quotes exactly the cells that hold a comma or a quote; other programs quote all.
-    if (
-        uneven
-        or len(opening) == len(cells)
-        or all(c.startswith('"') == ("," in c) for _, c in cells)
-    ):
+    as_by_excel = all(cell.startswith('"') == ("," in cell) for cell in cells)
+    if is_uneven or as_by_excel or all(cell.startswith('"') for cell in cells):
         log.warning(
             "Warning: the quotes around cells, first in %s, were taken for a spreadsheet's "
             "and removed. If they belong to the text, pass --quotes literal.",
-            opening[0],
+            first.place,
         )
-        return quoted
+        return True
     raise Unreadable(
-        opening[0],
+        first.place,
         "a cell stands in quotes, which may be part of its text or a spreadsheet's. "
         "Say which, with --quotes literal or --quotes csv.",
     )
@@ -110,24 +133,35 @@ def _tab_rows(text: str, quotes: str) -> list[Row]:
 
 def _quoted_rows(text: str, delimiter: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, line, lines = [], 1, text.split("\n")
+    lines = text.split("\n")
     prose = _AS_IN_PROSE.get(delimiter)
+    rows = []
+    number = 1
     usual_limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                may_be_prose = bool(prose and prose.match(lines[line - 1]))
-                rows.append(Row(f"line {line}", cells, may_be_prose=may_be_prose))
-            line = reader.line_num + 1
+            line = lines[number - 1]
+            may_be_prose = bool(prose and prose.match(line))
+            is_blank = not line.strip(" ")
+            rows.append(Row(f"line {number}", [] if is_blank else cells, may_be_prose=may_be_prose))
+            number = reader.line_num + 1
     except csv.Error as error:
-        raise Unreadable(
-            line, f'{error}. Put a cell that holds a quote in quotes, and write that quote as "".'
-        ) from None
+        cure = 'Put a cell that holds a quote in quotes, and write that quote as "".'
+        raise Unreadable(number, f"{error}. {cure}") from None
     finally:
         csv.field_size_limit(usual_limit)
     return rows
 
 
+def _has_header(rows: Sequence[Row]) -> bool:
+    return any(is_header(row.cells) for row in rows[:_ROWS_SEARCHED_FOR_A_HEADER])
+
+
+def _is_one_column(rows: Sequence[Row]) -> bool:
+    return all(len(row.cells) == 1 for row in rows)
+
+
 def _is_regular(rows: Sequence[Row]) -> bool:
+    """Whether all rows have the same number of cells, and more than one."""
     widths = {len(row.cells) for row in rows}
     return len(widths) == 1 and min(widths) >= 2
