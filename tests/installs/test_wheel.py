@@ -12,4 +12,6 @@ def test_the_wheel_holds_every_source_and_data_file(wheel):
     }
     assert "step_trainer/hub/step-small/difference.safetensors.gz" in files
     assert "step_trainer/hub/step-small-2/difference.safetensors.gz" in files
+    assert "step_trainer/hub/step-base/difference.safetensors.gz" in files
+    assert wheel("whole").stat().st_size < 100e6
     assert files - set(zipfile.ZipFile(wheel("whole")).namelist()) == set()

@@ -12,10 +12,18 @@ from tests.conftest import ROOT
 from tests.test_docs import commands_in, output_of
 
 
-@pytest.mark.parametrize("folder", BUNDLED.values(), ids=BUNDLED)
-def test_it_takes_at_most_12_mb_with_its_terms(folder):
-    sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
-    assert "LICENSE.md" in sizes and sum(sizes.values()) <= 12e6
+@pytest.mark.parametrize("name", BUNDLED)
+def test_it_fits_its_megabytes_with_its_terms(name):
+    sizes = {file.name: file.stat().st_size for file in BUNDLED[name].iterdir()}
+    assert "LICENSE.md" in sizes
+    assert sum(sizes.values()) <= (48e6 if name == "step-base" else 12e6)
+
+
+def test_step_base_follows_its_rules():
+    model = load("step-base")
+    rules = {"obj": "bracket", "det": "rev"}
+    assert model.predict(["Mary saw a cat"], rules) == ["Mary saw ( obj cat a )"]
+    assert model.predict(["The dog chased a cat ."], {"nsubj": "ignore-dep"}) == ["chased a cat ."]
 
 
 def test_it_prints_what_the_readme_shows():

@@ -1,6 +1,7 @@
 """A network stored as its rounded difference from a published one, as `step-small` is."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ class RoundedMatrix(NamedTuple):
 
     def values(self) -> Tensor:
         # Nothing is summed, so every processor gives the same bits.
-        return self.codes * self.row_scales[:, None] * self.column_scales
+        return self.codes.float().mul_(self.row_scales[:, None]).mul_(self.column_scales)
 
 
 def tokenizer_name(model: str) -> str:
@@ -35,16 +36,20 @@ def tokenizer_name(model: str) -> str:
 @torch.no_grad()
 def add_difference(network: Any, place: str, base: Base) -> None:
     """Turn the network of `base` into the one that is stored in `place`."""
-    if fingerprint_of(network) != base.fingerprint:
+    with ThreadPoolExecutor(1) as thread:  # Hashing and unpacking take about as long.
+        fingerprint = thread.submit(fingerprint_of, network)
+        path = Path(place, DIFFERENCE_FILE)
+        tensors = safetensors.torch.load(gzip.decompress(path.read_bytes()))
+    if fingerprint.result() != base.fingerprint:
         raise StepError(
             f"{Path(place).name} is stored as its difference from {base.name}, but the weights "
             "that were found under that name are not the ones it was made from. If they are in a "
             "folder of yours, move it away. Otherwise delete them from Hugging Face's cache."
         )
-    tensors = safetensors.torch.load(gzip.decompress(Path(place, DIFFERENCE_FILE).read_bytes()))
     for name, weight in network.named_parameters():
         if name in tensors:
             weight.data = tensors[name]
         elif f"{name}/codes" in tensors:
-            parts = (tensors[f"{name}/{part}"] for part in RoundedMatrix._fields)
-            weight.data = weight + RoundedMatrix(*parts).values()
+            # Each matrix takes memory once, and its codes are freed as it is made.
+            parts = (tensors.pop(f"{name}/{part}") for part in RoundedMatrix._fields)
+            weight.data = RoundedMatrix(*parts).values().add_(weight)

@@ -7,9 +7,11 @@ from step_trainer.formats.checkpoint_folder import CARD_FILE, checkpoints_in
 from step_trainer.formats.model_card import ModelCard, read_model_card
 
 DEFAULT_MODEL = "step-small-2"
-BUNDLED = {name: Path(__file__).with_name(name) for name in ("step-small", DEFAULT_MODEL)}
-"""The models that come with the package. The later one was trained on from the first."""
-MODEL_HELP = "step-small-2, step-small, a name on the Hub, or a folder"
+BUNDLED = {
+    name: Path(__file__).with_name(name) for name in ("step-small", DEFAULT_MODEL, "step-base")
+}
+"""The models that come with the package."""
+MODEL_HELP = "step-small-2, step-base, step-small, a name on the Hub, or a folder"
 
 
 def read_card(name_or_path: str | os.PathLike[str]) -> ModelCard:
