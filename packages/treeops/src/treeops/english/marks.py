@@ -20,6 +20,8 @@ def usual_leanings(tree: Tree) -> dict[int, Leaning]:
     padded = ("", *tree.forms, "")
     for word in range(len(tree)):
         before, form, after = padded[word : word + 3]
+        if len(form) > 2:
+            continue
         is_between_words = before[-1:].isalnum() and after[:1].isalnum()
         if form in _ALWAYS:
             leanings[word] = _ALWAYS[form]
