@@ -246,13 +246,13 @@ def test_two_processes_match_one(command, tiny_t5, tmp_path):
 
 
 def test_a_fault_that_may_pass_is_no_damage(command, unbroken, tmp_path, monkeypatch, capsys):
-    out, real = shutil.copytree(unbroken, tmp_path / "run"), networks.load_network
+    out, real = shutil.copytree(unbroken, tmp_path / "run"), networks.open_network
 
     def failing(place):
         if place.endswith("step-00000006"):
             raise OSError(errno.EIO, "Input/output error")
         return real(place)
 
-    monkeypatch.setattr(networks, "load_network", failing)
+    monkeypatch.setattr(networks, "open_network", failing)
     assert main([*command, str(out)]) == 1
     assert "Input/output error" in capsys.readouterr().err and len(checkpoints_in(out)) == 3

@@ -104,7 +104,7 @@ class T5Layers:
         return decoded * self._output_scale if self._output_scale else decoded
 
     def norm(self, weight: Tensor, hidden: Tensor) -> Tensor:
-        return kernels.rms_norm(hidden, weight, self._epsilon).to(self.dtype)
+        return torch.rms_norm(hidden, weight.shape, weight, self._epsilon).to(self.dtype)
 
     def drop(self, inputs: Tensor) -> Tensor:
         return kernels.dropout(inputs, self._dropout)

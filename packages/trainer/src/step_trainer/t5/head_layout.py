@@ -9,12 +9,11 @@ from torch.nn import functional
 
 from step_trainer.data.cutting import rounded_sizes
 from step_trainer.data.micro_batches import Padding
-from step_trainer.t5 import kernels
 
 
 def split_heads(tokens: Tensor, grid: Padding, heads: int, parts: int = 1) -> list[Tensor]:
     """Each of the parts that lie side by side in a token, as [row, head, position, width]."""
-    tokens = kernels.reorder(tokens, grid.token_of_slot, grid.slot_of_token)
+    tokens = tokens.index_select(0, grid.token_of_slot)
     pieces = tokens.chunk(parts, dim=1) if parts > 1 else [tokens]
     return [piece.view(*grid.real.shape, heads, -1).transpose(1, 2) for piece in pieces]
 
@@ -22,7 +21,7 @@ def split_heads(tokens: Tensor, grid: Padding, heads: int, parts: int = 1) -> li
 def join_heads(mixed: Tensor, grid: Padding) -> Tensor:
     """The reverse of `split_heads`, for one part."""
     slots = mixed.transpose(1, 2).reshape(grid.real.numel(), -1)
-    return kernels.reorder(slots, grid.slot_of_token, grid.token_of_slot, grid.real.view(-1, 1))
+    return slots.index_select(0, grid.slot_of_token)
 
 
 def attention_mask(queries: Padding, keys: Padding, dtype: torch.dtype) -> Tensor:

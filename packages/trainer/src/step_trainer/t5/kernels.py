@@ -33,22 +33,16 @@ def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
     return _matmul(inputs, weights[0])
 
 
-def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    """torch fuses this on a GPU. On a CPU this is 1.5 times as fast, in half the operations."""
-    if is_eager_on_cpu(hidden):
-        return apply(_RmsNorm, hidden, weight, epsilon)
-    return functional.rms_norm(hidden, weight.shape, weight, epsilon)
-
-
 def dropout(inputs: Tensor, rate: float) -> Tensor:
     """On a CPU torch draws a double for each element, and here one 64-bit draw serves four.
 
-    That is 2 times as fast in fp32, and 2.6 times in bf16. The rate is rounded to a multiple of
-    1/65536. Seeding torch is enough.
+    A whole step of t5-small is so 1.07 times as fast in fp32, and 1.13 times in bf16. The rate is
+    rounded to a multiple of 1/65536. Seeding torch is enough.
     """
     if not rate or not is_eager_on_cpu(inputs):
         return functional.dropout(inputs, rate)
-    count, dropped = inputs.numel(), round(rate * _DROPOUT_LEVELS)
+    count = inputs.numel()
+    dropped = round(rate * _DROPOUT_LEVELS)
     generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
     draws = generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
     keep = torch.from_numpy((draws >= dropped).view(np.uint8)).view(inputs.shape)
@@ -58,16 +52,6 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
 def dropout_scale(rate: float) -> float:
     """What `dropout` multiplies the kept elements by, on a CPU."""
     return _DROPOUT_LEVELS / (_DROPOUT_LEVELS - round(rate * _DROPOUT_LEVELS))
-
-
-def reorder(rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None = None) -> Tensor:
-    """`rows[index]`, whose gradient is a second look-up and not a scattered sum.
-
-    That is 2.2 times as fast in fp32, and 3.7 times in bf16.
-    A row that `index` repeats gets the gradient of the copy that `inverse` names; the other copies
-    must have none. `used` is false for the rows that `index` leaves out.
-    """
-    return apply(_Reorder, rows, index, inverse, used)
 
 
 def summed_cross_entropy(
@@ -116,41 +100,6 @@ class _Linear(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         inputs, weight = context.saved_tensors
         return _matmul(gradient, weight.T), _weight_gradient(gradient, inputs)
-
-
-class _RmsNorm(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        norms = torch.linalg.vector_norm(hidden, dim=1, keepdim=True)
-        scales = torch.full_like(norms, epsilon).addcmul_(norms, norms, value=1 / len(weight))
-        context.save_for_backward(hidden, weight, scales.rsqrt_())
-        return (hidden * scales).mul_(weight)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        hidden, weight, scales = context.saved_tensors
-        # Layer norm's fused gradient at a mean of 0, less the term that comes from the mean.
-        means, wanted = torch.zeros_like(scales), [True, True, False]
-        to_hidden, to_weight, _ = torch.ops.aten.native_layer_norm_backward(
-            gradient, hidden, weight.shape, means, scales, weight, None, wanted
-        )
-        to_hidden.addcmul_((gradient @ weight)[:, None], scales, value=1 / len(weight))
-        return to_hidden, to_weight, None
-
-
-class _Reorder(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None
-    ) -> Tensor:
-        context.save_for_backward(inverse, used)
-        return rows.index_select(0, index)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        inverse, used = context.saved_tensors
-        gradient = gradient.index_select(0, inverse)
-        return gradient if used is None else gradient.mul_(used), None, None, None
 
 
 class _CrossEntropy(torch.autograd.Function):
