@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from step_datagen import StepError
 from step_trainer import hardware
-from step_trainer.backbone import Backbone, TrainingPass
+from step_trainer.backbone import TrainingPass
 from step_trainer.budget import Budget, MicroBatchPlan
 from step_trainer.data.cutting import example_of_lengths
 from step_trainer.data.examples import EncodedExample
@@ -76,13 +76,13 @@ class Gradient:
         optimizer_bytes: int = 0,
     ) -> None:
         self._model = model
-        self._dropout = dropout
         self._run = run
         self._processes = processes
         self._trained = _in_flat_order(model)
         self._buffer = lay_flat(self._trained)
         self._loss = self._buffer.new_zeros(())
         self.dtype = hardware.DTYPES[precision]
+        self._backbone = model.backbone(self.dtype, dropout, run.compile)
         self.loss_scale = LossScale() if precision == "fp16" else None
         self.budget = Budget.of(model, self.dtype, run, optimizer_bytes)
         self.budget_halvings = 0
@@ -117,6 +117,7 @@ class Gradient:
 
         This waits for the device only in fp16, where a step that overflows is repeated.
         """
+        self._backbone.refresh()
         while True:
             self._accumulate_within_memory(batch, seed, extra_loss)
             self._processes.sum(self._buffer)
@@ -151,7 +152,7 @@ class Gradient:
         """Drop the gradients, and leave the model as any other."""
         self._model.eval()
         self._model.zero_grad()
-        del self._buffer
+        del self._buffer, self._backbone
         set_apart(self._trained)
 
     def _collate(
@@ -170,7 +171,7 @@ class Gradient:
         while True:
             if batch.activation_bytes != self.budget.activation_bytes:
                 batch = self._cut_again(batch, extra_loss)
-            torch.manual_seed(seed)
+            hardware.seed_randomness(self._model.device, seed)
             # These hold for the backward pass too, which may recompute attention, and compile.
             with (
                 hardware.allowing_tf32(self._run.precision != "fp32"),
@@ -192,20 +193,19 @@ class Gradient:
         tokens = max(1, sum(len(example.target_ids) for example in batch.examples))
         scale = self.loss_scale.value if self.loss_scale else 1.0
         of_step = batch.vocabulary, torch.tensor(tokens), torch.tensor(scale), extra_loss
-        backbone = self._backbone()
         for plan, micro in batch.parts:
             try:
                 with hardware.reporting_out_of_memory("training"):
                     inputs = self._on_device(_Inputs(micro, plan.recompute, *of_step))
-                    self._add_gradient(inputs, backbone)
+                    self._add_gradient(inputs)
             except hardware.OutOfMemory:
                 return plan
         return None
 
-    def _add_gradient(self, inputs: _Inputs, backbone: Backbone) -> None:
+    def _add_gradient(self, inputs: _Inputs) -> None:
         """The forward and the backward pass of one micro-batch."""
         micro = inputs.micro
-        passed = backbone.train_on(micro, inputs.recompute, inputs.vocabulary)
+        passed = self._backbone.train_on(micro, inputs.recompute, inputs.vocabulary)
         token_loss = passed.loss / inputs.step_tokens
         loss = token_loss
         if inputs.extra_loss:
@@ -213,9 +213,6 @@ class Gradient:
         torch.autograd.backward(loss * inputs.loss_scale)
         # The log has the extra loss only where there is no other.
         self._loss += (token_loss if len(micro.target_ids) else loss).detach()
-
-    def _backbone(self) -> Backbone:
-        return self._model.backbone(self.dtype, self._dropout, self._run.compile)
 
     def _on_device(self, inputs: _Inputs) -> _Inputs:
         device = self._model.device

@@ -73,13 +73,16 @@ class DraftReader(Decoder, Protocol):
 
 
 class Backbone(Protocol):
-    """Runs a network at one precision. Make a new one whenever the weights change."""
+    """Runs a network at one precision. Make a new one if the weights change, or `refresh`."""
 
     token_embeddings: nn.Embedding
     frame: Frame
 
     def joined_weights(self) -> list[nn.Parameter]:
         """Weights of one shape that it multiplies by at once, if they lie in this order."""
+
+    def refresh(self) -> None:
+        """Take up an optimizer's update of weights that were laid flat."""
 
     def train_on(
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None

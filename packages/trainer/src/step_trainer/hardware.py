@@ -219,6 +219,13 @@ def _with_tf32() -> Iterator[None]:
         matmul.fp32_precision = before
 
 
+def seed_randomness(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` would seed every other card too, and take a millisecond."""
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
+
+
 def forked_randomness(device: torch.device) -> AbstractContextManager[object]:
     """Leaves the caller's random numbers as they were."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])

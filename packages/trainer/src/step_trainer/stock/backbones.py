@@ -48,6 +48,9 @@ class StockBackbone(ABC):
     def joined_weights(self) -> list[nn.Parameter]:
         return []
 
+    def refresh(self) -> None:  # noqa: B027
+        """transformers reads the weights anew in every pass."""
+
     def train_on(
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:

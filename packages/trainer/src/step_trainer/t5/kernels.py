@@ -28,7 +28,9 @@ def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
     """`inputs @ weight.T`, for a weight matrix in one piece or as blocks of its rows."""
     if len(weights) > 1:
         return torch.cat([linear(inputs, weight) for weight in weights], dim=1)
-    if _suits_onednn(inputs) and torch.is_grad_enabled():
+    if not _suits_onednn(inputs):
+        return functional.linear(inputs, weights[0])
+    if torch.is_grad_enabled():
         return apply(_Linear, inputs, weights[0])
     return _matmul(inputs, weights[0])
 
@@ -39,8 +41,10 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
     A whole step of t5-small is so 1.07 times as fast in fp32, and 1.13 times in bf16. The rate is
     rounded to a multiple of 1/65536. Seeding torch is enough.
     """
-    if not rate or not is_eager_on_cpu(inputs):
-        return functional.dropout(inputs, rate)
+    if not rate:
+        return inputs
+    if not is_eager_on_cpu(inputs):
+        return torch.dropout(inputs, rate, train=True)
     count = inputs.numel()
     dropped = round(rate * _DROPOUT_LEVELS)
     generator = np.random.SFC64(int(torch.randint(1 << 62, ())))
@@ -68,7 +72,7 @@ def is_eager_on_cpu(inputs: Tensor) -> bool:
 
 
 def _suits_onednn(inputs: Tensor) -> bool:
-    return _PREFER_ONEDNN and is_eager_on_cpu(inputs) and inputs.dtype == torch.float32
+    return _PREFER_ONEDNN and inputs.dtype == torch.float32 and is_eager_on_cpu(inputs)
 
 
 def _matmul(left: Tensor, right: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -48,17 +49,21 @@ class PackedT5:
     def joined_weights(self) -> list[nn.Parameter]:
         return [module.weight for module in cross_projections(self._t5)]
 
+    def refresh(self) -> None:
+        self._weights.refresh()
+
     def train_on(
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:
-        labels = micro.extra_labels
-        attention = self._watch_heads(micro) if labels and labels.for_attention else {}
-        if not len(micro.target_ids):
-            tokens = self.token_embeddings(micro.source_ids)
-            encoded = self._encode(self._layers, micro, tokens, recompute)
-            return TrainingPass(encoded.new_zeros((), dtype=torch.float32), encoded, attention)
-        encoded, decoded = self._teacher_force(micro, recompute)
-        return TrainingPass(self._loss(micro, decoded, vocabulary), encoded, attention)
+        with self._watching_heads(micro) as attention:
+            if len(micro.target_ids):
+                encoded, decoded = self._teacher_force(micro, recompute)
+                loss = self._loss(micro, decoded, vocabulary)
+            else:
+                tokens = self.token_embeddings(micro.source_ids)
+                encoded = self._encode(self._layers, micro, tokens, recompute)
+                loss = encoded.new_zeros((), dtype=torch.float32)
+        return TrainingPass(loss, encoded, attention)
 
     def logits(self, micro: MicroBatch) -> Iterator[Tensor]:
         _, decoded = self._teacher_force(micro, False)
@@ -108,8 +113,9 @@ class PackedT5:
         labels = torch.searchsorted(vocabulary, micro.target_ids)
         return kernels.summed_cross_entropy(decoded, output[vocabulary], labels)
 
-    def _watch_heads(self, micro: MicroBatch) -> dict[str, Tensor]:
-        """Set the hooks that fill the result, `TrainingPass.attention`, in the next pass."""
+    @contextmanager
+    def _watching_heads(self, micro: MicroBatch) -> Iterator[dict[str, Tensor]]:
+        """Gives `TrainingPass.attention`, which a pass within the block fills."""
         heads: dict[str, Tensor] = {}
 
         def keep(name: str, head: int, weights: Tensor) -> None:
@@ -121,12 +127,16 @@ class PackedT5:
         # A word's head is found halfway up, and its rule above that.
         depth = self._config.num_layers
         second_head = min(1, self._config.num_heads - 1)
-        self.hooks = {
-            ("encoder", max(0, min(depth // 2, depth - 2))): partial(keep, "head", second_head),
-            ("encoder", 2 * depth // 3): partial(keep, "rule", 0),
-            ("cross", self._config.num_decoder_layers // 2): partial(keep, "source", 0),
-        }
-        return heads
+        if micro.extra_labels and micro.extra_labels.for_attention:
+            self.hooks = {
+                ("encoder", max(0, min(depth // 2, depth - 2))): partial(keep, "head", second_head),
+                ("encoder", 2 * depth // 3): partial(keep, "rule", 0),
+                ("cross", self._config.num_decoder_layers // 2): partial(keep, "source", 0),
+            }
+        try:
+            yield heads
+        finally:
+            self.hooks = {}
 
     def _teacher_force(self, micro: MicroBatch, recompute: bool) -> tuple[Tensor, Tensor]:
         """The encoder's last hidden states, and the input of the output layer."""

@@ -1,4 +1,4 @@
-"""The weights that one step multiplies by, borrowed from a transformers T5."""
+"""The weights that T5 multiplies by, borrowed from a transformers T5."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,6 +26,11 @@ class Block(NamedTuple):
     cross_attention: Sublayer | None
 
 
+class _Buffer(NamedTuple):
+    weights: Tensor
+    cast: Tensor
+
+
 class T5Weights:
     """The matrices in `dtype`, with those that read the same input joined.
 
@@ -33,8 +38,14 @@ class T5Weights:
     """
 
     def __init__(self, t5: Any, dtype: torch.dtype) -> None:
-        self._t5, self._dtype = t5, dtype
-        self._cast_buffers: dict[torch.UntypedStorage, Tensor] = {}
+        self._t5 = t5
+        self._dtype = dtype
+        self._buffers: dict[torch.UntypedStorage, _Buffer] = {}
+
+    def refresh(self) -> None:
+        """Cast the trained weights again. The matrices stay where they are."""
+        for buffer in self._buffers.values():
+            buffer.cast.copy_(buffer.weights)
 
     @cached_property
     def encoder(self) -> list[Block]:
@@ -56,42 +67,53 @@ class T5Weights:
         def sublayer(layer: Any, after: Any, *before: Any) -> Sublayer:
             return Sublayer(layer.layer_norm.weight, self._matrix(*before), self._matrix(after))
 
-        first, *middle, last = block.layer
-        attention, dense = first.SelfAttention, last.DenseReluDense
+        first = block.layer[0]
+        attention = first.SelfAttention
+        self_attention = sublayer(first, attention.o, attention.q, attention.k, attention.v)
+        last = block.layer[-1]
+        dense = last.DenseReluDense
         widening = (dense.wi_0, dense.wi_1) if self._t5.config.is_gated_act else (dense.wi,)
-        cross = [sublayer(at, at.EncDecAttention.o, at.EncDecAttention.q) for at in middle]
-        return Block(
-            sublayer(first, attention.o, attention.q, attention.k, attention.v),
-            sublayer(last, dense.wo, *widening),
-            cross[0] if cross else None,
-        )
+        feed_forward = sublayer(last, dense.wo, *widening)
+        if len(block.layer) == 2:
+            return Block(self_attention, feed_forward, None)
+        middle = block.layer[1]
+        cross_attention = sublayer(middle, middle.EncDecAttention.o, middle.EncDecAttention.q)
+        return Block(self_attention, feed_forward, cross_attention)
 
     def _matrix(self, *modules: nn.Linear) -> Matrix:
         """The modules' weights, one below the other. It is one piece if they were laid flat."""
         weights = [module.weight for module in modules]
-        first, gradient = weights[0], weights[0].grad
-        if gradient is None or not all(map(follows, weights, weights[1:])):
+        if weights[0].grad is None:
             return tuple(weight.to(self._dtype) for weight in weights)
-        shape = len(weights) * len(first), first.shape[1]
-        buffer = self._cast_buffer(first)
-        joined = buffer.as_strided(shape, first.stride(), first.storage_offset()).detach()
-        total = stacked_view(gradient, len(weights)).view(shape)
+        if all(map(follows, weights, weights[1:])):
+            return (self._trained(weights[0], len(weights)),)
+        return tuple(self._trained(weight, 1) for weight in weights)
 
-        # As a leaf of its own, it spares autograd a split and a cast for each weight.
+    def _trained(self, first: Tensor, count: int) -> Tensor:
+        """So many flat weights from `first` on, cast and joined.
+
+        As a leaf of its own, it spares autograd a split and a cast for each weight.
+        """
+        assert first.grad is not None
+        shape = count * len(first), first.shape[1]
+        gradient = stacked_view(first.grad, count).view(shape)
+
         def pass_on(leaf: Tensor) -> None:
             assert leaf.grad is not None
-            total.add_(leaf.grad)
+            gradient.add_(leaf.grad)
             leaf.grad = None
 
+        buffer = self._cast_buffer(first)
+        joined = buffer.as_strided(shape, first.stride(), first.storage_offset()).detach()
         joined.requires_grad_().register_post_accumulate_grad_hook(pass_on)  # type: ignore[no-untyped-call]
-        return (joined,)
+        return joined
 
     def _cast_buffer(self, weight: Tensor) -> Tensor:
         storage = weight.untyped_storage()
-        if storage not in self._cast_buffers:
+        if storage not in self._buffers:
             whole = weight.detach().as_strided([storage.nbytes() // weight.itemsize], [1], 0)
-            self._cast_buffers[storage] = whole.to(self._dtype)
-        return self._cast_buffers[storage]
+            self._buffers[storage] = _Buffer(whole, whole.to(self._dtype))
+        return self._buffers[storage].cast
 
 
 def cross_projections(t5: Any) -> list[Any]:
