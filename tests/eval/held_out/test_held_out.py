@@ -1,16 +1,19 @@
 import json
+import shutil
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
-from step_datagen import EncodedExample, GenerateSettings, StepError, generate
+from step_datagen import GenerateSettings, StepError, generate
 from step_eval import HeldOutSettings, export_results, measure_held_out, write_report
 from step_eval.cli import main
 from step_eval.heads.probing import probe
-from step_eval.held_out.measuring import _by_sentence, derangement
 from step_eval.held_out.result import read_held_out
+from step_eval.held_out.scoring import _by_sentence, derangement
 from step_eval.runs.model_identity import identify
-from step_trainer import PretrainSettings, RunSettings, pretrain
+from step_trainer import PretrainSettings, RunSettings, load, pretrain
+from step_trainer.analysis import EncodedExample
 from treeops import Tree, to_conllu
 
 FIXTURE = Path(__file__).parent / "fixtures" / "held-out-v1"
@@ -70,13 +73,63 @@ def test_the_scores_are_those_of_decoding(study):
     )
 
 
-def test_the_cost_of_a_later_stage_is_not_given_as_the_models(study, tmp_path):
-    folder, _, first, result = study
+def test_each_operation_and_relation_has_the_scores_of_its_instances(study, tmp_path):
+    folder, test, model, result = study
+    inputs = [EncodedExample(instance.rule_ids, instance.source_ids) for instance in test]
+    outputs = model.predict_ids(inputs, max_tokens=4)
+    right = [100 * (out == i.target_ids) for out, i in zip(outputs, test, strict=True)]
+    assert set(result.by_operation) == {"concat", "ignore-dep"}
+    assert set(result.by_relation) == {"obj", "root"}
+    for name, found in (result.by_operation | result.by_relation).items():
+        named = [name in (*instance.rules, *instance.rules.values()) for instance in test]
+        assert 0 < found.instances == sum(named) < len(test)
+        for scores, side in (found.scores, True), (found.others, False):
+            wanted = fmean(r for r, has in zip(right, named, strict=True) if has == side)
+            assert scores["exact_match"].mean == pytest.approx(wanted)
+    tables = write_report(folder / "results", tmp_path / "report.html")[1].read_text()
+    assert "by operation" in tables and "| ignore-dep " in tables and "| obj " in tables
+
+
+def test_simple_step_is_scored_by_operation_too(tiny_t5, tmp_path):
+    pairs_of_words(tmp_path, tiny_t5, objective="simple-step", operation=("concat", "rev"))
     settings = PretrainSettings(max_steps=1, batch_size=4, eval_instances=0)
-    second = pretrain(folder / "model", folder / "data", tmp_path / "second", settings)
-    instances, _ = identify("first", str(folder / "model"), first).pretraining
-    assert instances == result.curve[-1].trained_instances > 0
-    assert identify("second", str(tmp_path / "second"), second).pretraining is None
+    pretrain(tiny_t5, tmp_path / "data", tmp_path / "model", settings)
+    result = measure_held_out(tmp_path / "model", tmp_path / "data")
+    counts = {name: found.instances for name, found in result.by_operation.items()}
+    assert counts == {"concat": result.instances - result.changed, "rev": result.changed}
+    assert not result.by_relation
+
+
+def test_a_model_that_went_on_from_another_has_both_stages(study, tiny_t5, tmp_path):
+    folder, _, _, result = study
+    pairs_of_words(tmp_path, tiny_t5, held_out=0.3)
+    settings = PretrainSettings(max_steps=1, batch_size=4, eval_instances=0)
+    second = tmp_path / "second"
+    pretrain(folder / "model", tmp_path / "data", second, settings)
+    identity = identify("second", str(second), load(second))
+    assert [stage.name for stage in identity.stages] == ["model", "second"]
+    assert identity.pretraining[0] == result.curve[-1].trained_instances + 4
+
+    with pytest.raises(StepError, match=r"went on from model\. Only a share of 0\.15 .* out 0\.3"):
+        measure_held_out(second, tmp_path / "data")
+    measure_held_out(second, folder / "data", tmp_path / "out", HeldOutSettings(limit=2))
+    tables = write_report(tmp_path / "out", tmp_path / "report.html")[1].read_text()
+    assert f"model, {result.curve[-1].trained_instances:,} instances in" in tables
+    assert "second, 4 instances in" in tables
+    with pytest.raises(StepError, match="the model has changed"):
+        measure_held_out(folder / "model", folder / "data", tmp_path / "out")
+    with pytest.raises(StepError, match="the instances have changed"):
+        measure_held_out(second, tmp_path / "data", tmp_path / "out")
+
+
+def test_the_next_command_removes_the_parts_that_a_kill_left(study, tmp_path, monkeypatch):
+    arguments = study[0] / "model", study[0] / "data", tmp_path, HeldOutSettings(limit=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "rmtree", lambda path: None)
+        first = measure_held_out(*arguments)
+    assert (tmp_path / "unfinished-held-out").exists()
+    assert measure_held_out(*arguments).scores == first.scores
+    assert not (tmp_path / "unfinished-held-out").exists()
 
 
 def test_a_stopped_measurement_goes_on_where_it_was(study, tmp_path, monkeypatch):

@@ -88,6 +88,30 @@ def test_answers_of_several_lines_are_read_as_predict_prints_them(read):
     assert score("exact-match", golds, predictions).correct == [True, False]
 
 
+def as_predict_prints(*rows):
+    records = ({"source": source, "output": output, "probability": 0.5} for source, output in rows)
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.mark.parametrize("name", ["pred.jsonl", "pred.json", "pred.txt"])
+@pytest.mark.parametrize("gold", [{"g.tsv": PAIRS["gold.tsv"]}, {"g.txt": "huge\ntiny\n"}])
+@pytest.mark.parametrize("output", ["", "a\nb", "a\\nb", "a\tb"])
+def test_the_json_of_predict_gives_its_outputs(read, name, gold, output):
+    printed = as_predict_prints(("big", "cafe\u0301"), ("small, very", output))
+    assert read(gold, f"\ufeff\n{printed}\n", name)[1] == ["caf\xe9", output]
+
+
+def test_records_in_another_order_meet_their_own_sources(read):
+    printed = as_predict_prints(("small, very", "wee"), ("big", "huge"))
+    assert read({"g.tsv": PAIRS["gold.tsv"]}, printed)[1] == ["huge", "wee"]
+
+
+def test_an_answer_that_is_json_with_an_output_stays_whole(read):
+    answer = '{"output": "on"}'
+    assert read({"g.txt": answer}, answer)[1] == [answer]
+    assert read({"g.txt": answer}, as_predict_prints(("turn it on", answer)))[1] == [answer]
+
+
 @pytest.mark.parametrize(
     ("golds", "name", "predictions", "message"),
     [
@@ -100,6 +124,13 @@ def test_answers_of_several_lines_are_read_as_predict_prints_them(read):
         ({"g.tsv": PAIRS["gold.tsv"]}, "p.txt", "x\n", "3 answers for 2 sources and p.txt has 1"),
         ({"g.tsv": PAIRS["gold.tsv"]}, "p.txt", PAIRS["gold.txt"], "p.txt has columns"),
         ({"g.jsonl": PAIRS["gold.jsonl"]}, "p.jsonl", PAIRS["gold.jsonl"], "named as a table"),
+        (
+            {"g.txt": "x\ny\n"},
+            "p",
+            as_predict_prints("ab", "cd")[:-9],
+            "p, line 2: this is no JSON",
+        ),
+        ({"g.txt": "x\ny\n"}, "p", as_predict_prints("ab"), "g.txt has 2 answers and p has 1"),
         ({"g.jsonl": '{"a": 1}\n'}, "p.txt", "x\n", "end the file's name in .txt"),
     ],
 )

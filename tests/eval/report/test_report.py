@@ -16,15 +16,15 @@ from step_eval.metrics import Scores, score
 from step_eval.metrics.bootstrap import RunScores, bootstrap
 from step_eval.metrics.slog import CASES, GROUPS
 from step_eval.report.breakdowns import accuracy_at_length, length_bins
+from step_eval.report.costs import SHIPPED_COSTS
 from step_eval.report.page import differences
 from step_eval.report.paper import MODEL_OF_KIND, published
-from step_eval.report.summary import SHIPPED_COSTS
 from step_eval.reporting import write_report
+from step_eval.runs.model_identity import identify
 from step_eval.runs.records import Epoch, find_runs, read_record
 from step_eval.runs.rescoring import epoch_of
 from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
 from step_trainer import load
-from step_trainer.hub.names import BUNDLED
 
 STORED = Path(__file__).parent / "fixtures/run-v1"
 RECORD = read_record(STORED)
@@ -189,8 +189,45 @@ def test_the_shipped_models_cost_is_that_of_its_two_stages_in_the_study(report):
     assert "70,200 | 1:57:22" in report([replace(RECORD, model=models["step-small"])])[".md"]
 
 
-def test_each_model_in_the_package_has_a_cost():
-    assert {load(name).fingerprint() for name in BUNDLED} == SHIPPED_COSTS.keys()
+def test_a_model_of_several_stages_lists_them_by_name(report):
+    model = identify("ours", "step-small-2", load("step-small-2"))
+    assert model.pretraining == pytest.approx(SHIPPED_COSTS[model.fingerprint], abs=1)
+    totals, stages = json.loads(report([replace(RECORD, model=model)])[".json"])["costs"]
+    assert totals["rows"][0][3] == sum(row[3] for row in stages["rows"]) == 108_600
+    assert [row[1] for row in stages["rows"]][-2:] == ["step-small", "step-small-2"]
+
+
+def folds_of(label, rights):
+    """The first of three folds, with so many right answers of 8 in each."""
+    protocol, runs = replace(RECORD.protocol, folds=3, draws=1), []
+    for fold, right in enumerate(rights):
+        positions = replace(RECORD.positions, test=list(range(8 * fold, 8 * fold + 8)))
+        run = record(label, 0, right - 1, protocol=protocol, fold=fold, positions=positions)
+        runs.append(replace(run, epochs=run.epochs[1:], own=True))
+    return runs
+
+
+def test_unfinished_folds_are_ranked_on_those_that_both_have(report):
+    # The second fold is easy, and only `a` has finished it.
+    written = report(folds_of("a", [2, 8]) + folds_of("b", [4]))
+    [verdict] = json.loads(written[".json"])["summary"]
+    assert "b is best with 50.0" in verdict and "against 25.0 for a" in verdict
+    assert "compared on the 1 of 3 folds that both have finished" in verdict
+    assert "§ Unfinished. Passivization with a: 2 of 3 folds." in written[".md"]
+    assert "with a, draw 0, 2 of 3 folds: 6 errors" in written[".html"]
+    assert "b and a differ on 2 of 8" in written[".html"]
+
+
+def test_twins_tie_on_unfinished_draws_and_finished_ones_have_no_mark(report):
+    three = replace(RECORD.protocol, draws=3)
+    runs = [record(m, n, r, protocol=three) for m in "ab" for n, r in enumerate([1, 7, 4])]
+    unfinished, finished = report(runs[:4])[".md"], report(runs)[".md"]
+    assert "tie at 18.8" in unfinished and "1 of 3 draws" in unfinished
+    assert "§" not in finished and "of 3 draws" not in finished
+
+
+def test_a_lone_model_says_how_many_folds_it_has(report):
+    assert "That is over 2 of 3 folds." in report(folds_of("a", [2, 8]))[".md"]
 
 
 def test_the_full_protocol_is_not_marked_as_shrunk(report):

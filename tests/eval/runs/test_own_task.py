@@ -26,6 +26,7 @@ from step_eval import (
 from step_eval.cli import main
 from step_eval.runs.records import Epoch, read_record
 from step_eval.runs.shipping import shipping_advice
+from step_eval.tasks import recipes
 from step_eval.tasks.splits import Draw, Duplicates
 from step_trainer import export, load
 
@@ -37,7 +38,7 @@ def letters(golds, predictions):
 letters.lower_is_better = True
 """
 QUICK = ProtocolChanges(draws=1, epochs=1, max_tokens=4)
-LEARNING = replace(QUICK, epochs=8, learning_rate=0.1)
+LEARNING = replace(QUICK, recipe="paper", epochs=8, learning_rate=0.1)
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def files(tmp_path, monkeypatch):
 
 def test_own_files_and_metric_give_a_report_that_imports_nothing(files, tiny_t5, tmp_path, capsys):
     flags = "--dev dev.tsv --name swap --metric my_metric:letters --draws 2 --epochs 3"
-    models = f"--model a={tiny_t5} --keep-models --learning-rate 0.1"
+    models = f"--model a={tiny_t5} --keep-models --recipe paper --learning-rate 0.1"
     assert main(f"run {files} {flags} {models}".split()) == 0
     assert "swap, by surplus: a scores" in capsys.readouterr().out
     folder, record = next(find_runs("out"))
@@ -168,7 +169,7 @@ def test_rows_that_share_a_source_are_one_example(tiny_t5, tmp_path):
     write_json(
         folder / "record.json", replace(old, positions=Draw(old.positions.train, rows, rows))
     )
-    epochs = [replace(record.epochs[0], probabilities=None)]
+    epochs = [replace(record.epochs[0], probabilities=None, cut=[])]
     assert grid() == [(folder, replace(record, epochs=epochs))]
 
 
@@ -185,7 +186,8 @@ def test_overlap_stands_beside_every_score(files, tiny_t5, tmp_path, capsys):
     assert tables.count("| a ‡") == 3 and overlap in tables and overlap in verdict
     assert "its first draw" in advice
     scores = load("out/task/a/draw-00/model").card.stages[-1].scores
-    assert scores and all(overlap in name for name in scores)
+    of_test = [name for name in scores if not name.startswith("dev ")]
+    assert of_test and all(overlap in name for name in of_test)
     kept = [path.read_bytes() for path in Path("out/task/a/draw-00/model").iterdir()]
     assert kept and not any(b"8 hens" in content for content in kept)
 
@@ -207,6 +209,7 @@ def test_the_advice_on_what_to_ship_ignores_the_test_scores(tmp_path):
     assert "draw-0/model" in advice([[], [], []])
     assert "draw-1/model" in advice(devs)
     assert "draw-2/model" in advice(devs, lower_is_better=True)
+    assert "draw-1/model" in advice([[9, 5], [7, 6], [3, 0]], dev_epochs=[0, 1])  # 1 is kept.
     assert "draw-0/model" in advice(devs, duplicates=Duplicates(0, 0, test_in_dev=1))
 
 
@@ -241,8 +244,6 @@ def test_folds_cross_validate_one_file_with_our_model_and_plain_t5(
     monkeypatch.setattr(
         step_trainer, "load", lambda name, **how: named.append(name) or load_named(tiny_t5, **how)
     )
-    finetune = step_trainer.finetune
-    monkeypatch.setattr(step_trainer, "finetune", lambda _, *a, **k: finetune(tiny_t5, *a, **k))
     assert (
         main(["run", "--train=train.tsv", "--folds=2", "--epochs=1", "--max-tokens=4", "--out=out"])
         == 0
@@ -259,10 +260,44 @@ def test_folds_cross_validate_one_file_with_our_model_and_plain_t5(
     assert "<details open>\n<summary>task with t5-small, draw 0, all folds: 6 errors in 6" in page
 
 
-def test_the_fast_recipe_scores_dev_about_ten_times_and_prefers_the_later_epoch(tiny_t5, tmp_path):
-    task = own_task(TRAIN, TEST[:1], TEST[1:], metric=lambda golds, predictions: 0)
-    ((_, record),) = run_grid(task, tiny_t5, tmp_path, replace(QUICK, epochs=13, max_tokens=1))
-    assert (len(record.dev_accuracies), record.epochs[0].number) == (7, 13)
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_dev_chooses_the_epoch_that_finetune_keeps(tiny_t5, tmp_path, recipe):
+    # Learning the training targets only takes the model away from the dev target.
+    train, dev = [(f"{n} cats", "yes") for n in range(6)], [("7 dogs", "never ever")]
+    given = {"recipe": recipe, "epochs": 20, "learning_rate": 0.02}
+    options = GridOptions(keep_models=True, precision="fp32")
+    task = own_task(train, TEST, dev)
+    ((folder, record),) = run_grid(task, tiny_t5, tmp_path, replace(QUICK, **given), options)
+    settings = step_trainer.FinetuneSettings(**given, seed=record.seed)
+    run = step_trainer.RunSettings(precision="fp32")
+    alone = step_trainer.finetune(tiny_t5, train, settings, dev=dev, run=run)
+    assert record.epochs[0].number == alone.card.epoch < 20
+    assert load(folder / "model").fingerprint() == alone.fingerprint()
+    assert record.dev_epochs[:2] == ([2, 4] if recipe == "fast" else [1, 2])
+    assert record.dev_epochs[-1] == alone.card.stages[-1].steps
+
+
+def test_a_later_training_file_corrects_an_earlier_one(files, tiny_t5, tmp_path):
+    (tmp_path / "more.tsv").write_text("0 cats\tnone\n9 cats\tcats 9\n")
+    train = own_task(["train.tsv", "more.tsv"], TEST).load(None).train
+    assert [example[:2] for example in train] == [
+        *TRAIN[1:],
+        ("0 cats", "none"),
+        ("9 cats", "cats 9"),
+    ]
+    assert main(f"run {files} --train more.tsv --draws 1 --epochs 1 --model {tiny_t5}".split()) == 0
+    assert [len(record.positions.train) for _, record in find_runs("out")] == [7]
+
+
+def test_a_repeated_command_keeps_the_defaults_of_its_first_release(tiny_t5, tmp_path, monkeypatch):
+    grid = partial(run_grid, own_task(TRAIN, TEST), tiny_t5, tmp_path)
+    changes, plan = ProtocolChanges(draws=1, max_tokens=2), recipes.plan_finetuning
+    with monkeypatch.context() as patch:
+        patch.setattr(recipes, "plan_finetuning", lambda *a, **k: replace(plan(*a, **k), epochs=2))
+        grid(changes)
+    assert [record.protocol.epochs for _, record in grid(replace(changes, draws=2))] == [2, 2]
+    with pytest.raises(StepError, match="epochs was 2 and is now 3"):
+        grid(replace(changes, epochs=3))
 
 
 def test_a_folder_from_before_the_recipes_goes_on_with_the_papers(tiny_t5, tmp_path):

@@ -18,11 +18,9 @@ from step_datagen import StepError
 from step_datagen.cli import main as datagen_main
 from step_eval.cli import main
 from step_eval.metrics import score
-from step_eval.runs import loaded_models
-from step_eval.runs import run as run_module
+from step_eval.runs import execution, loaded_models, tuning, workers
 from step_eval.runs.grid import run_grid
 from step_eval.runs.records import find_runs
-from step_eval.runs.run import Run
 from step_eval.runs.search import best_trial, steadiest_epoch
 from step_eval.tasks.catalog import TASKS, Task
 from step_eval.tasks.data_sets import DataFiles
@@ -33,7 +31,7 @@ from step_trainer.hub.names import read_card
 # A tiny model learns to write this within a few steps, so that scores are not all zero.
 PAIRS = [(f"{word} <{n}>", "yes") for n in range(6) for word in ("cats", "dogs")]
 SMALL = ProtocolChanges(
-    draws=2, epochs=3, shots=4, scored_epochs=2, max_tokens=4, learning_rate=0.1
+    recipe="paper", draws=2, epochs=3, shots=4, scored_epochs=2, max_tokens=4, learning_rate=0.1
 )
 OLDEST_SETTINGS = {"epochs", "batch_size", "learning_rate", "prefix_learning_rate", "seed"}
 CPU = GridOptions(device=("cpu",), precision="fp32")
@@ -61,8 +59,13 @@ def undisturbed(tiny_t5, tmp_path_factory):
 @pytest.fixture
 def executed(monkeypatch):
     """The folder names of the runs that were done in this process."""
-    names, execute = [], Run.execute
-    monkeypatch.setattr(Run, "execute", lambda r, *a: (names.append(r.folder.name), execute(r, *a)))
+    names = []
+
+    def execute(run, *arguments):
+        names.append(run.folder.name)
+        execution.execute(run, *arguments)
+
+    monkeypatch.setattr(workers, "execute", execute)
     return names
 
 
@@ -157,16 +160,16 @@ def test_the_best_dev_epoch_is_the_one_tested_and_kept(tiny_t5, tmp_path):
 def test_a_grid_that_stops_inside_a_run_resumes_there(
     undisturbed, tiny_t5, pairs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(run_module, "RunSettings", partial(step_trainer.RunSettings, save_every=1))
-    tested, test = [], Run._test
+    monkeypatch.setattr(tuning, "RunSettings", partial(step_trainer.RunSettings, save_every=1))
+    tested, test = [], tuning.tested_epoch
 
-    def stop_once(run, number, *arguments):
+    def stop_once(run, model, number):
         tested.append((run.draw, number))
         if len(tested) == 4:
             raise KeyboardInterrupt
-        return test(run, number, *arguments)
+        return test(run, model, number)
 
-    monkeypatch.setattr(Run, "_test", stop_once)
+    monkeypatch.setattr(tuning, "tested_epoch", stop_once)
     with pytest.raises(KeyboardInterrupt):
         run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, CPU)
     assert records(run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, CPU)) == records(
@@ -195,10 +198,10 @@ def test_what_would_change_the_results_is_refused(tiny_t5, pairs, tmp_path):
     with pytest.raises(StepError, match="shots was 4 and is now 5"):
         run_grid([pairs], [f"another={model}"], out, replace(one, shots=5), CPU)
     shutil.copy(folder / "model/model.safetensors", model)
-    with pytest.raises(StepError, match="model-weights was"):
+    with pytest.raises(StepError, match="the model has changed"):
         run_grid([pairs], [model], out, one, CPU)
     pairs.write_text(pairs.read_text() + "birds\tno\n")
-    with pytest.raises(StepError, match="data was"):
+    with pytest.raises(StepError, match="the pairs have changed"):
         run_grid([pairs], [f"m={tiny_t5}"], out, one, CPU)
 
 
@@ -213,7 +216,7 @@ def test_runs_side_by_side_give_the_records_of_one_by_one(
 def test_a_run_without_checkpoints_gives_the_same_record(
     undisturbed, tiny_t5, pairs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Run, "_needs_checkpoints", lambda *_: False)
+    monkeypatch.setattr(tuning._Tuning, "_needs_checkpoints", lambda *_: False)
     runs = run_grid([pairs], [tiny_t5], tmp_path / "out", SMALL, replace(CPU, keep_models=True))
     assert records(runs) == records(undisturbed)
     assert all(record.seconds > 0 and (folder / "model").is_dir() for folder, record in runs)
@@ -244,15 +247,15 @@ def test_a_run_that_another_command_holds_is_left_until_last(
 ):
     held = tmp_path / "out/file-pairs.tsv/m/draw-00"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Run, "execute", lambda *_: 1 / 0)
+        patch.setattr(workers, "execute", lambda *_: 1 / 0)
         run_grid([pairs], [f"m={tiny_t5}"], tmp_path / "out", SMALL, CPU)
-    other_command, execute = FileLock(held / ".lock", thread_local=False), Run.execute
+    other_command, execute = FileLock(held / ".lock", thread_local=False), workers.execute
 
     def execute_and_free(run, *arguments):
         execute(run, *arguments)
         threading.Timer(0.2, other_command.release).start()
 
-    monkeypatch.setattr(Run, "execute", execute_and_free)
+    monkeypatch.setattr(workers, "execute", execute_and_free)
     with ThreadPoolExecutor(1) as other_thread:
         other_thread.submit(other_command.acquire).result()
     assert len(run_grid([pairs], [f"m={tiny_t5}"], tmp_path / "out", SMALL, CPU)) == 2
@@ -351,7 +354,7 @@ def test_a_grid_without_the_newer_settings_resumes(tiny_t5, tmp_path, executed):
 def test_a_run_with_a_damaged_checkpoint_starts_over(tiny_t5, pairs, tmp_path, monkeypatch, caplog):
     grid = partial(run_grid, [pairs], [tiny_t5], tmp_path / "out", replace(SMALL, draws=1), CPU)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(run_module, "_environment", lambda *_: 1 / 0)
+        patch.setattr(execution, "_environment", lambda *_: 1 / 0)
         grid()
     next(tmp_path.rglob("step-*/model.safetensors")).write_bytes(b"")
     assert len(grid()) == 1 and "over" in caplog.text

@@ -5,4 +5,7 @@
 
 import lazy_loader
 
+from step_datagen.console import limit_thread_spinning
+
+limit_thread_spinning()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

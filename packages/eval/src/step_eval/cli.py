@@ -1,7 +1,6 @@
 """The `step-eval` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
-import os
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ _TASKS = (
     "or your own file of pairs"
 )
 _BASELINE = "the model that the others are tested against (default: a plain one, or the first)"
+_TRAIN = "a task of your own: its training pairs; repeat it, and a later file's correction wins"
 _GOLD = "the right answers, one a line, or a file of pairs; repeat it for more references"
 _SHOTS = "training examples of a draw; several give a learning curve (default: the task's)"
 _OUR_MODEL_AND_PLAIN = "step-small-2", "google-t5/t5-small"
@@ -48,7 +48,9 @@ def _add_score(parser: CommandParser) -> None:
     score = parser.add_command("score", _score, PairFormat)
     score.add_argument("metric", metavar="METRIC", help=METRIC_CHOICES)
     score.require("--gold", "FILE", _GOLD, action="append")
-    score.require("--pred", "FILE", "the system's answers, or -")
+    score.require(
+        "--pred", "FILE", "the answers, one a line or as `predict --json` gives them, or -"
+    )
     score.add_json_flag()
 
     score.show_first("--json")
@@ -63,8 +65,12 @@ def _add_run(parser: CommandParser) -> None:
     run.add_argument(
         "--shots", dest="sizes", nargs="+", action="extend", default=[], metavar="N", help=_SHOTS
     )
-    run.add_argument("--train", metavar="FILE", help="a task of your own: its training pairs")
-    run.add_argument("--test", metavar="FILE", help="its test pairs; or give --folds")
+    run.add_argument("--train", metavar="FILE", action="append", help=_TRAIN)
+    run.add_argument(
+        "--test",
+        metavar="FILE",
+        help="its test pairs; without --train, models are tested as they are",
+    )
     run.add_argument("--dev", metavar="FILE", help="its pairs that choose the epoch")
     run.add_argument("--name", help=f"its title and its folder (default: {DEFAULT_NAME})")
     run.add_argument("--model", metavar="[LABEL=]NAME|PATH", action="append", help=_MODELS)
@@ -132,77 +138,100 @@ def _score(flags: Namespace) -> None:
 
     answers = read_answers(flags.metric, flags.gold, flags.pred, from_flags(PairFormat, flags))
     scores = step_eval.score(flags.metric, *answers)
-    values, examples = scores.values, len(scores.correct)
+    values = scores.values
+    examples = len(scores.correct)
     if flags.json:
         print(json.dumps({**values, "examples": examples, "signatures": scores.signatures}))
         return
     print(f"{f'{examples} examples':<16}{'strict':>8}{'lenient':>9}")
-    for name in (name for name in values if not name.startswith(LENIENT)):
+    for name in values:
+        if name.startswith(LENIENT):
+            continue
         line = f"{name:<16}{values[name]:8.2f}"
-        line += f"{values[LENIENT + name]:9.2f}" if LENIENT + name in values else ""
+        if LENIENT + name in values:
+            line += f"{values[LENIENT + name]:9.2f}"
         print(f"{line}  {scores.signatures.get(name, '')}".rstrip())
 
 
 def _run(flags: Namespace) -> None:
-    """Fine-tune and test models on your task or the paper's. The same command resumes."""
-    from step_eval.report.benchmarks import benchmark_sections
-    from step_eval.report.results import results_by_task
-    from step_eval.report.section import tables_in
-    from step_eval.report.summary import verdicts
-    from step_eval.report.table_formats import to_markdown
-    from step_eval.runs.records import runs_of_task
-    from step_eval.runs.shipping import shipping_advice
-
-    options, pair_format = from_flags(GridOptions, flags), from_flags(PairFormat, flags)
+    """Fine-tune and test models, or test saved ones as they are. The same command resumes."""
+    options = from_flags(GridOptions, flags)
+    pair_format = from_flags(PairFormat, flags)
+    changes = from_flags(ProtocolChanges, flags)
     # In `--shots 16 chunking`, the last word is a task.
     shots = [int(size) for size in flags.sizes if size.isdecimal()]
     tasks = [*flags.tasks, *(word for word in flags.sizes if not word.isdecimal())]
     if flags.sizes and not shots:
         raise StepError(f"--shots {flags.sizes[0]}: give numbers, as in --shots 10 30 100")
-    changes, models = from_flags(ProtocolChanges, flags), flags.model or _OUR_MODEL_AND_PLAIN
-    if flags.train and (flags.test or changes.folds):
-        files, name = (flags.train, flags.test, flags.dev), flags.name or DEFAULT_NAME
-        tasks.append(
-            step_eval.own_task(*files, name=name, metric=options.metric, pair_format=pair_format)
+    _require_task(flags, changes.folds, named=bool(tasks))
+    if flags.train or flags.test:
+        own_task = step_eval.own_task(
+            flags.train,
+            flags.test,
+            flags.dev,
+            name=flags.name or DEFAULT_NAME,
+            metric=options.metric,
+            pair_format=pair_format,
         )
-    elif not tasks or flags.train or flags.test or flags.dev or flags.name:
+        tasks.append(own_task)
+    models = flags.model or _OUR_MODEL_AND_PLAIN
+    runs = step_eval.run_grid(tasks, models, flags.out, changes, options, pair_format, shots=shots)
+    from step_eval.report.terminal import closing_paragraphs
+
+    print("\n\n".join(closing_paragraphs(runs)))
+
+
+def _require_task(flags: Namespace, folds: int | None, named: bool) -> None:
+    """A benchmark or a file is `named`, or the flags give all that a user's task needs."""
+    if flags.train:
+        is_whole = flags.test or folds
+    elif flags.test:
+        is_whole = flags.model and not named
+    else:
+        is_whole = named and not (flags.dev or flags.name)
+    if not is_whole:
         raise StepError(
-            "Name a task, or give your own as --train FILE with --test FILE or --folds 5."
+            "Name a task, or give your own as --train FILE with --test FILE or --folds 5. "
+            "To test a saved model as it is, give only --test FILE and --model DIR."
         )
-    asked = step_eval.run_grid(tasks, models, flags.out, changes, options, pair_format, shots=shots)
-    # Earlier commands may have left other models and draws of these tasks.
-    folders = {folder.parent.parent: record.curve for folder, record in asked}
-    beside = (run for folder, curve in folders.items() for run in runs_of_task(folder, curve))
-    runs = list(dict([*asked, *beside]).items())
-    results = results_by_task(runs)
-    print(to_markdown(tables_in(benchmark_sections(results, tables_only=True))), end="")
-    for paragraph in (*verdicts(results), *shipping_advice(runs)):
-        print(f"\n{paragraph}")
-    if changes.folds:
-        print("\nTo ship a model, train it on the whole file with step-train finetune.")
 
 
 def _held_out(flags: Namespace) -> None:
     """Score pre-trained models on a test split, beside copying and beside wrong rules."""
-    settings = from_flags(HeldOutSettings, flags)
-    from step_eval.held_out.section import table_of
-    from step_eval.report.table_formats import to_markdown
-    from step_eval.runs.model_identity import label_models
+    from step_eval.runs.labels import has_label, label_models
 
-    results, sources = [], label_models(flags.model)
-    is_labelled = len(sources) > 1 or ("=" in flags.model[0] and not os.path.exists(flags.model[0]))
+    settings = from_flags(HeldOutSettings, flags)
+    sources = label_models(flags.model)
+    shows_labels = len(sources) > 1 or has_label(flags.model[0])
+    results = []
     for label, source in sources.items():
-        out = Path(flags.out, quote(label, safe=" +")) if flags.out and is_labelled else flags.out
-        given = {"label": label if is_labelled else None, "checkpoints": flags.checkpoints}
-        results.append(step_eval.measure_held_out(source, flags.data, out, settings, **given))
-    lines = [msgspec.json.encode(result).decode() for result in results]
-    print("\n".join(lines) if flags.json else to_markdown([table_of(*results)]).rstrip())
+        out = flags.out
+        if out and shows_labels:
+            out = Path(out, quote(label, safe=" +"))
+        result = step_eval.measure_held_out(
+            source,
+            flags.data,
+            out,
+            settings,
+            label=label if shows_labels else None,
+            checkpoints=flags.checkpoints,
+        )
+        results.append(result)
+    if flags.json:
+        print("\n".join(msgspec.json.encode(result).decode() for result in results))
+        return
+    from step_eval.held_out.section import tables_of
+    from step_eval.report.table_formats import to_markdown
+
+    print(to_markdown(tables_of(*results)).rstrip())
 
 
 def _report(flags: Namespace) -> None:
     """Write one self-contained page, and beside it the tables as .md, .tex and .json."""
-    paths = flags.folders, flags.out
-    print(*step_eval.write_report(*paths, flags.baseline, overwrite=flags.overwrite), sep="\n")
+    paths = step_eval.write_report(
+        flags.folders, flags.out, flags.baseline, overwrite=flags.overwrite
+    )
+    print(*paths, sep="\n")
 
 
 def _export(flags: Namespace) -> None:

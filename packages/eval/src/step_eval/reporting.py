@@ -12,10 +12,11 @@ from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out.result import RESULT_FILE, read_held_out
 from step_eval.held_out.section import held_out_sections, held_out_verdicts
 from step_eval.report.benchmarks import benchmark_sections
+from step_eval.report.costs import cost_tables
 from step_eval.report.page import GENERATOR, render_page
 from step_eval.report.results import results_by_task
 from step_eval.report.section import Section, Table, tables_in
-from step_eval.report.summary import cost_table, verdicts
+from step_eval.report.summary import verdicts
 from step_eval.report.table_formats import escape_markdown, to_latex, to_markdown
 from step_eval.runs.records import find_runs
 
@@ -33,7 +34,8 @@ def write_report(
 
     An earlier report is replaced; another file only if it is `out` itself, with `overwrite`.
     """
-    folders, page = one_or_many(folders), Path(out)
+    folders = one_or_many(folders)
+    page = Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
         raise StepError(
             f"--out {out} names the page, so it ends in .html. The tables go beside it."
@@ -54,8 +56,8 @@ def write_report(
             f"There are no finished results in {', '.join(map(str, folders))}. "
             "Name the --out folder of step-eval run, held-out or heads."
         )
-    answers, costs = [*verdicts(results), *held_out_verdicts(held_out)], cost_table(results)
-    formats = _in_each_format(sections, answers, [costs] if costs else [])
+    answers = [*verdicts(results, baseline), *held_out_verdicts(held_out)]
+    formats = _in_each_format(sections, answers, list(cost_tables(results)))
     texts = {page.with_suffix(suffix or page.suffix): text for suffix, text in formats.items()}
     for path in texts:
         start = path.read_bytes()[:150] if path.exists() else b""

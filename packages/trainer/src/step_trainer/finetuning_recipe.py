@@ -47,9 +47,8 @@ _FAST_RATES = {"learning_rate": (5e-4, 3e-2), "prefix_learning_rate": (0.0, 5.0)
 def plan_finetuning(
     settings: FinetuneSettings | FinetunePlan,
     pairs: int,
-    recipe: str | None = None,
-    adds_much: bool = False,
     *,
+    adds_much: bool = False,
     card: ModelCard | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> FinetunePlan:
@@ -60,8 +59,6 @@ def plan_finetuning(
     """
     card = card or ModelCard(kind="step")
     given = {name: value for name, value in asdict(settings).items() if value is not None}
-    if recipe == "paper":
-        given.setdefault("recipe", recipe)
     if _choose_recipe(given, card, earlier) == "paper":
         return convert(given | {"recipe": "paper"}, FinetunePlan)
 
@@ -77,10 +74,6 @@ def plan_finetuning(
     if earlier and not _agrees(plan, earlier) and _agrees(_fast_plan(fixed, given), earlier):
         return _fast_plan(fixed, given)
     return plan
-
-
-def usual_recipe(card: ModelCard, pairs: int) -> str:
-    return _choose_recipe({}, card, None)
 
 
 def _choose_recipe(

@@ -9,6 +9,7 @@ from step_datagen.console import Count, flag
 from step_datagen.storage import read_versioned
 from step_eval.heads.settings import AnalysisSettings
 from step_eval.metrics.statistics import Summary
+from step_eval.runs.records import StageCost
 
 VERSION = 1
 RESULT_FILE = "held-out.json"
@@ -34,6 +35,15 @@ class Point(Struct, frozen=True):
     exact_match: float
 
 
+class RuleScores(Struct, frozen=True):
+    """The model's scores on the instances whose rules name one operation, or one relation."""
+
+    instances: int
+    scores: dict[str, Summary]
+    others: dict[str, Summary]
+    """Its scores on all the other instances, if there are any."""
+
+
 class HeldOutResult(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     model: str
@@ -48,6 +58,10 @@ class HeldOutResult(Struct, frozen=True, kw_only=True):
     """Empty unless the model is a finished training folder, as is `pretraining`."""
     pretraining: dict[str, Any] = {}
     """The settings that decided it."""
+    by_operation: dict[str, RuleScores] = {}
+    by_relation: dict[str, RuleScores] = {}
+    stages: tuple[StageCost, ...] = ()
+    """All that the model has been through. `curve` is of the last. Early results have none."""
 
 
 def read_held_out(path: Path) -> HeldOutResult:

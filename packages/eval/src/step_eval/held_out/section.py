@@ -1,21 +1,26 @@
 """Held-out results as tables and figures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from step_datagen.storage import write_file, write_json
-from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult
-from step_eval.metrics.statistics import T_INTERVALS, interval_of
+from step_eval.held_out.result import RESULT_FILE, Condition, HeldOutResult, RuleScores
+from step_eval.metrics.statistics import T_INTERVALS, Summary, interval_of
+from step_eval.report.costs import duration
 from step_eval.report.plots import COLOURS, figure, svg_of
 from step_eval.report.section import Block, Cell, Plot, Section, Table, in_unit
+from step_eval.runs.records import StageCost
 
 _CONDITIONS: dict[Condition, str] = {
     "own": "The model",
     "other": "With another instance's rules",
     "copy": "Copying the source",
 }
-_CURVES = "each run's own dev scores", "checkpoints' scores on the table's instances"
+_BY_RULE_NOTE = (
+    "A row has the instances in which some rule names that operation or relation. What was not "
+    "learnt scores below the other instances, though seldom 0: an instance also has rules for "
+    "relations that its sentence lacks, and these change nothing."
+)
 _MEASURES = {
     "exact_match": "Exact match",
     "changed_exact_match": "Exact match, changed",
@@ -27,8 +32,11 @@ _MEASURES = {
 def held_out_sections(results: Iterable[HeldOutResult]) -> Iterator[Section]:
     """STEP models share a section and a plot. Results on the same instances share a table."""
     for group in _grouped(results, lambda r: "other" in r.scores or r.settings.get("data")):
-        tables = [table_of(*alike) for alike in _grouped(group, _test_set)]
-        blocks: list[Block] = [*tables, *filter(None, [_curves(group)])]
+        blocks: list[Block] = []
+        for alike in _grouped(group, _test_set):
+            blocks += tables_of(*alike)
+        if plot := _curves(group):
+            blocks.append(plot)
         yield Section(f"Pre-training: {_names(group)}", blocks)
 
 
@@ -42,9 +50,10 @@ def held_out_verdicts(results: Iterable[HeldOutResult]) -> Iterator[str]:
             yield f"{start} and {second.model} tie at {ours.mean:.1f}."
             continue
         apart = ours.margin is not None and interval_of(ours)[0] > interval_of(theirs)[1]
+        overlap = "do not overlap" if apart else "overlap"
         yield (
             f"{start} is best with {ours.mean:.1f}, {ours.mean - theirs.mean:.1f} ahead of "
-            f"{second.model}. Their 95% intervals {'do not ' * apart}overlap, and cover no seeds."
+            f"{second.model}. Their 95% intervals {overlap}, and cover no seeds."
         )
 
 
@@ -54,15 +63,27 @@ def save(result: HeldOutResult, folder: Path) -> None:
     write_json(folder / RESULT_FILE, result)
 
 
-def table_of(*results: HeldOutResult) -> Table:
-    """The scores of one or more models on the same instances."""
-    first, rows = results[0], list[list[Cell]]()
+def tables_of(*results: HeldOutResult) -> list[Table]:
+    """The scores of one or more models on the same instances: of all, and by their rules."""
+    tables = [
+        _overall_table(results),
+        _table_by_rule("Operation", {result.model: result.by_operation for result in results}),
+        _table_by_rule("Relation", {result.model: result.by_relation for result in results}),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _overall_table(results: Sequence[HeldOutResult]) -> Table:
+    first = results[0]
+    rows: list[list[Cell]] = []
     for condition, name in _CONDITIONS.items():
-        for result in results[: 1 if condition == "copy" else None]:
-            if len(results) > 1 and condition != "copy":
-                name = result.model + (" with another instance's rules" * (condition == "other"))
+        for result in [first] if condition == "copy" else results:
+            if len(results) > 1 and condition == "own":
+                name = result.model
+            elif len(results) > 1 and condition == "other":
+                name = f"{result.model} with another instance's rules"
             if scores := result.scores.get(condition):
-                rows.append([name, *(c for m in _MEASURES for c in in_unit(m, [scores.get(m)]))])
+                rows.append([name, *_cells(scores, _MEASURES)])
     notes = [
         f"{first.instances:,} test instances of {first.sentences:,} sentences, with 95% "
         f"intervals over the sentences. Changed: the {first.changed:,} instances whose target "
@@ -71,15 +92,52 @@ def table_of(*results: HeldOutResult) -> Table:
     ]
     if "other" in first.scores:
         notes.append("A model that reads its rules does worse with another instance's.")
-    notes += [
-        f"Pre-training {result.model} took {last.step:,} steps on {last.trained_instances:,} "
-        f"instances, in {timedelta(seconds=round(last.seconds))}."
-        for result in results
-        for last in result.curve[-1:]
-    ]
-    return Table(
-        f"Held-out instances: {_names(results)}", ["Output", *_MEASURES.values()], rows, notes
+    notes += filter(None, map(_cost_note, results))
+    title = f"Held-out instances: {_names(results)}"
+    return Table(title, ["Output", *_MEASURES.values()], rows, notes)
+
+
+def _cost_note(result: HeldOutResult) -> str | None:
+    if len(result.stages) > 1:
+        stages = "; ".join(map(_describe_stage, result.stages))
+        return f"{result.model} was pre-trained in stages, and its curve is of the last: {stages}."
+    if not result.curve:
+        return None
+    last = result.curve[-1]
+    # An early result does not say whether its model went on from another.
+    subject = "Pre-training" if result.stages else "The last stage of"
+    return (
+        f"{subject} {result.model} took {last.step:,} steps on {last.trained_instances:,} "
+        f"instances, in {duration(last.seconds)}."
     )
+
+
+def _describe_stage(stage: StageCost) -> str:
+    name = stage.name or "an unnamed one"
+    if stage.instances is None or stage.seconds is None:
+        return name
+    return f"{name}, {stage.instances:,} instances in {duration(stage.seconds)}"
+
+
+def _table_by_rule(kind: str, by_model: Mapping[str, Mapping[str, RuleScores]]) -> Table:
+    """A row for each operation or relation, and each model. The first model's worst come first."""
+    first = next(iter(by_model.values()))
+    measures = ("exact_match", "changed_exact_match", "token_accuracy")
+    rows: list[list[Cell]] = []
+    for name in sorted(first, key=lambda name: first[name].scores["exact_match"].mean):
+        for model, by_name in by_model.items():
+            if own := by_name.get(name):
+                labels = [name, model] if len(by_model) > 1 else [name]
+                others = _cells(own.others, ["exact_match"])
+                rows.append([*labels, own.instances, *_cells(own.scores, measures), *others])
+    columns = [kind, "Model"] if len(by_model) > 1 else [kind]
+    columns += ["Instances", *map(_MEASURES.__getitem__, measures), "Exact match, the others"]
+    title = f"Held-out instances by {kind.lower()}: {', '.join(by_model)}"
+    return Table(title, columns, rows, [_BY_RULE_NOTE])
+
+
+def _cells(scores: Mapping[str, Summary], measures: Iterable[str]) -> list[Cell]:
+    return [cell for measure in measures for cell in in_unit(measure, [scores.get(measure)])]
 
 
 def _curves(results: Sequence[HeldOutResult]) -> Plot | None:
@@ -107,12 +165,17 @@ def _curves(results: Sequence[HeldOutResult]) -> Plot | None:
         names = [_CONDITIONS["own"]] if controls else [result.model for result in results]
         names += [str(line.get_label()) for line in lines[len(names) :]]
         drawn.legend(lines, names, loc="outside upper center", ncols=3)
-        kinds = {_CURVES[bool(result.settings.get("checkpoints"))]: None for result in results}
-        caption = f"{' and '.join(kinds).capitalize()} during pre-training."
-        return Plot(
-            svg_of(drawn),
-            caption + " The dashed lines are the table's test scores." * bool(controls),
-        )
+        sources = " and ".join(dict.fromkeys(map(_source_of_curve, results)))
+        caption = f"{sources.capitalize()} during pre-training."
+        if controls:
+            caption += " The dashed lines are the table's test scores."
+        return Plot(svg_of(drawn), caption)
+
+
+def _source_of_curve(result: HeldOutResult) -> str:
+    if result.settings.get("checkpoints"):
+        return "checkpoints' scores on the table's instances"
+    return "each run's own dev scores"
 
 
 def _grouped(

@@ -1,13 +1,14 @@
 """Files of gold answers, as lines or as pairs, and of predictions, one a line."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
 from step_datagen import PairFormat, StepError, holds_pairs, read_pair_records, unescape_line_breaks
 from step_datagen.storage import extension_of, read_lines
 from step_eval.metrics import gold_fault
+from step_eval.metrics.predicted_records import outputs_of, read_records
 
 
 class _Gold(NamedTuple):
@@ -33,10 +34,14 @@ def read_answers(
     """
     if [*gold_paths, prediction_path].count("-") > 1:
         raise StepError("Only one file of --gold and --pred can be standard input.")
-    lines = _read_lines(prediction_path)
+    raw_lines = list(read_lines(prediction_path))
+    lines = _as_answers(raw_lines)
     golds = [_read_gold(path, _is_table(lines), pair_format) for path in gold_paths]
     main = max(golds, key=lambda gold: (gold.sources is not None, len(gold.references)))
-    _require_bare_answers(prediction_path, lines, main)
+    if records := read_records(prediction_path, raw_lines, _are_json(main)):
+        lines = outputs_of(records, main.sources)
+    else:
+        _require_bare_answers(prediction_path, lines, main)
 
     keys: Sequence[object] = main.sources or range(len(main.references))
     references: dict[object, list[str]] = {key: [] for key in keys}
@@ -57,13 +62,17 @@ def read_answers(
     return [references[key] for key, _ in examples], [answer for _, answer in examples]
 
 
-def _read_lines(path: str) -> list[str]:
-    return [normalize("NFC", unescape_line_breaks(line)) for line in read_lines(path)]
+def _as_answers(lines: Iterable[str]) -> list[str]:
+    return [normalize("NFC", unescape_line_breaks(line)) for line in lines]
+
+
+def _are_json(gold: _Gold) -> bool:
+    return all(answer.startswith(("{", "[")) for answers in gold.references for answer in answers)
 
 
 def _read_gold(path: str, answers_have_tabs: bool, pair_format: PairFormat) -> _Gold:
     if not holds_pairs(path) and pair_format == PairFormat():
-        lines = _read_lines(path)
+        lines = _as_answers(read_lines(path))
         first, end = _filled_span(lines)
         if first == end:
             raise StepError(f"{path} holds no answers. Give one gold answer a line.")
@@ -83,7 +92,8 @@ def _read_gold(path: str, answers_have_tabs: bool, pair_format: PairFormat) -> _
             raise
         cure = "If each line is an answer, end the file's name in .txt."
         raise StepError(f"{str(error).rstrip('.')}. {cure}") from None
-    references, places = [[*pair.references] for pair in pairs], [pair.place for pair in pairs]
+    references = [list(pair.references) for pair in pairs]
+    places = [pair.place for pair in pairs]
     return _Gold(path, references, places, [pair.source for pair in pairs])
 
 
@@ -99,8 +109,7 @@ def _require_bare_answers(path: str, lines: Sequence[str], gold: _Gold) -> None:
             f"{path} has columns between tabs. "
             "Give the answers alone, one a line: `cut -f2` takes the second column."
         )
-    are_json = all(answer.startswith(("{", "[")) for answer in answers)
-    if gold.sources and extension_of(path) != ".tsv" and holds_pairs(path) and not are_json:
+    if gold.sources and extension_of(path) != ".tsv" and holds_pairs(path) and not _are_json(gold):
         raise StepError(
             f"{path} is named as a table. Give the answers alone, one a line, in a .txt file."
         )
@@ -130,7 +139,8 @@ def _align(path: str, lines: Sequence[str], gold: _Gold) -> tuple[Sequence[objec
     """
     start, stop = _filled_span(lines)
     keys: Sequence[object] = gold.sources or range(len(gold.references))
-    distinct, wanted = [*dict.fromkeys(keys)], f"{len(keys)} answers"
+    distinct = list(dict.fromkeys(keys))
+    wanted = f"{len(keys)} answers"
     if not gold.sources and extension_of(gold.path) == ".tsv":
         wanted += ", one a line since it has no tabs,"
     if len(distinct) < len(keys):

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from step_datagen import StepError
 from step_eval.metrics.slog import CASES, GROUPS
 from step_eval.report.breakdowns import case_plot, confidence_blocks, learning_curve, length_plot
-from step_eval.report.errors import disagreements, mistakes
+from step_eval.report.errors import change_blocks, changes_against, disagreements, mistakes
 from step_eval.report.results import Result, Results
 from step_eval.report.score_tables import (
     Column,
+    baseline_among,
     columns_of,
     detail_table,
     overview_table,
@@ -50,7 +51,7 @@ def benchmark_sections(
         if not tables_only:
             if task == "slog":
                 blocks += _details("SLOG's cases in detail", _SLOG_CASES, found, baseline)
-            blocks += _illustrations(task, found)
+            blocks += _illustrations(task, found, baseline)
     if results and not tables_only:
         sections["Models and versions"] = [_provenance(results)]
     return [Section(title, blocks) for title, blocks in sections.items()]
@@ -80,9 +81,10 @@ def _overviews(task: str, results: Results) -> Iterator[Table]:
 def _details(
     title: str, columns: Sequence[Column], found: Sequence[Result], baseline: str | None
 ) -> Iterator[Table]:
-    for number, group in enumerate([found] if baseline else _by_base_model(found)):
+    has_one_baseline = baseline or not found[0].first.trained
+    for number, group in enumerate([found] if has_one_baseline else _by_base_model(found)):
         own_title = f"{title}, against {group[0].label}" if number else title
-        yield detail_table(own_title, columns, group, _baseline(group, baseline))
+        yield detail_table(own_title, columns, group, baseline_among(group, baseline))
 
 
 def _by_base_model(found: Sequence[Result]) -> list[list[Result]]:
@@ -99,15 +101,11 @@ def _by_base_model(found: Sequence[Result]) -> list[list[Result]]:
     return [rest, *apart.values()]
 
 
-def _baseline(found: Sequence[Result], label: str | None) -> Result | None:
-    if len(found) < 2:
-        return None
-    if label is None:
-        return found[0]  # a plain T5, if there is one
-    return next((result for result in found if result.label == label), None)
-
-
-def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
+def _illustrations(task: str, found: Sequence[Result], baseline: str | None) -> Iterator[Block]:
+    are_saved = not found[0].first.trained
+    if are_saved and (old := baseline_among(found, baseline)):
+        for changes in changes_against(old, found):
+            yield from change_blocks(changes)
     if task == "slog":
         yield case_plot(found)
     if not found[0].first.curve:
@@ -116,7 +114,8 @@ def _illustrations(task: str, found: Sequence[Result]) -> Iterator[Block]:
     if found[0].first.golds is None:
         yield "No errors are shown, because these records hold none of the test set's text."
     else:
-        yield from disagreements(found)
+        if not are_saved:
+            yield from disagreements(found)
         yield from map(mistakes, found)
 
 

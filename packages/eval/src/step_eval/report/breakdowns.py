@@ -12,7 +12,7 @@ from step_eval.report.intervals import exact_matches, right_in, with_bootstrap
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.plots import BARS, EXACT_MATCH, PERCENT_LIMITS, dot_plot, line_plot
 from step_eval.report.results import Result
-from step_eval.report.score_tables import OVERLAP, overlap_notes, score_name
+from step_eval.report.score_tables import mark_notes, marked_label, score_name
 from step_eval.report.section import Block, Cell, Plot, Table, Threshold
 from step_eval.runs.records import Record
 
@@ -26,7 +26,8 @@ _CONFIDENCE_NOTE = (
 
 def learning_curve(points: Sequence[Sequence[Result]]) -> Iterator[Block]:
     """`points` has the models' results for each number of examples."""
-    first, sizes = points[0][0].first, [f"{len(p[0].first.positions.train):,}" for p in points]
+    first = points[0][0].first
+    sizes = [f"{len(p[0].first.positions.train):,}" for p in points]
     name = score_name(points[0][0], first.headline)
     series: dict[str, list[Summary | None]] = {}
     for place, results in enumerate(points):
@@ -34,10 +35,11 @@ def learning_curve(points: Sequence[Sequence[Result]]) -> Iterator[Block]:
             row = series.setdefault(result.label, [None] * len(points))
             row[place] = result.summary(first.headline)
     title = f"{first.curve}: {name} by the number of training examples"
-    overlapping = [result for results in points for result in results if result.overlap]
-    marked = {result.label: f"{result.label} {OVERLAP}" for result in overlapping}
-    rows: list[list[Cell]] = [[marked.get(label, label), *row] for label, row in series.items()]
-    yield Table(title, ["Model", *sizes], rows, overlap_notes(overlapping), intervals=False)
+    shown = [result for results in points for result in results]
+    rows: list[list[Cell]] = []
+    for label, row in series.items():
+        rows.append([marked_label(*(result for result in shown if result.label == label)), *row])
+    yield Table(title, ["Model", *sizes], rows, mark_notes(shown), intervals=False)
     yield Plot(line_plot(sizes, series, "Training examples", name), f"{title}. {BARS}")
 
 
@@ -61,12 +63,14 @@ def length_plot(results: Sequence[Result]) -> Plot:
         for record in results[0].records
         for example, length in zip(record.positions.test, record.lengths, strict=True)
     }.values()
-    bins, labels = length_bins(list(lengths)), []
+    bins = length_bins(list(lengths))
+    labels = []
     for low, high in bins:
         count = sum(low <= length <= high for length in lengths)
-        labels.append(f"{low}{f'–{high}' * (low < high)}\n({count:,} examples)")
+        span = f"{low}–{high}" if low < high else str(low)
+        labels.append(f"{span}\n({count:,} examples)")
     series = {
-        result.label: [accuracy_at_length(result.records, *span) for span in bins]
+        result.label: [accuracy_at_length(result.records, low, high) for low, high in bins]
         for result in results
     }
     return Plot(

@@ -38,6 +38,24 @@ class Result:
     def draws(self) -> int:
         return len({record.draw for record in self.records})
 
+    @property
+    def kind_of_run(self) -> str:
+        return "fold" if self.first.protocol.folds else "draw"
+
+    @property
+    def runs_asked_for(self) -> int:
+        draws = max(record.protocol.draws for record in self.records)
+        return draws * (self.first.protocol.folds or 1)
+
+    @property
+    def unfinished(self) -> str:
+        """Like `2 of 3 folds`. Empty if all the runs are there that a command has asked for."""
+        is_whole = len(self.records) >= self.runs_asked_for
+        return "" if is_whole else self.runs_out_of(self.runs_asked_for)
+
+    def runs_out_of(self, total: int) -> str:
+        return f"{len(self.records)} of {total} {self.kind_of_run}s"
+
     def summary(self, score: str) -> Summary | None:
         if score not in self._summaries and self._has(score):
             runs = [example_scores(record, score) for record in self.records]
@@ -66,10 +84,13 @@ class Result:
         pairs = self.paired_with(baseline)
         if not (pairs and self._has(score) and baseline._has(score)):
             return None, None
-        runs = []
+        runs: list[RunScores | None] = []
         for pair in pairs:
             ours, theirs = (example_scores(record, score) for record in pair)
-            runs.append(ours and theirs and RunScores(ours.examples, ours.values - theirs.values))
+            if ours is None or theirs is None:
+                runs.append(None)
+            else:
+                runs.append(RunScores(ours.examples, ours.values - theirs.values))
         means = [ours.score(score) - theirs.score(score) for ours, theirs in pairs]
         return self._estimate(score, means, runs, is_change=True)
 
@@ -108,7 +129,8 @@ class Result:
         # A user's score has no known range, but one that is never negative here stays so.
         values = [epoch.scores[score] for record in self.records for epoch in record.epochs]
         low = None if is_change or min(values) < 0 else 0.0
-        digits = min(8, max(1, 2 - math.floor(math.log10(max(map(abs, values)) or 1))))
+        magnitude = math.floor(math.log10(max(map(abs, values)) or 1))
+        digits = min(max(2 - magnitude, 1), 8)  # Three of them are significant.
         return replace(shown, low=low, high=None, digits=digits)
 
 
@@ -152,9 +174,11 @@ def _chosen_protocol(record: Record) -> Protocol:
     return replace(record.protocol, **{n: getattr(record.full_protocol, n) for n in varying})
 
 
-def _rank(record: Record) -> int:
-    """Models stand in the paper's order."""
-    return [*MODEL_OF_KIND].index(record.model.kind)
+def _rank(record: Record) -> tuple[int, int]:
+    """Saved models stand in the order in which they were named, and others in the paper's."""
+    if not record.trained:
+        return 1, record.place
+    return 0, [*MODEL_OF_KIND].index(record.model.kind)
 
 
 def _pairing(record: Record) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 """The tables of scores: in the paper's layout, and in detail."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from step_eval.metrics import LENIENT, METRICS
@@ -11,8 +11,21 @@ from step_eval.report.results import Result, Results
 from step_eval.report.section import Cell, PValue, Table
 from step_eval.runs.search import WINDOW, best_trial, steadiest_epoch
 
-_CHANGED, OVERLAP = "†", "‡"
+_MARKS: list[tuple[str, str, Callable[[Result], str]]] = [
+    ("†", "Changed protocol", lambda result: ", ".join(result.departures())),
+    ("‡", "Overlap, in an average run", lambda result: result.overlap),
+    ("§", "Unfinished", lambda result: result.unfinished),
+]
+"""Each with the heading of its note, and the remark on a result that has it."""
 _SCORE_NAMES = {"accuracy": "Exact match", "bleu": "BLEU", "chrf": "chrF", "ter": "TER", "f1": "F"}
+_OF_RUNS = (
+    "Mean ± standard deviation over the runs [95% interval of the mean, by bootstrap over the "
+    "test examples and the runs]."
+)
+_OF_SAVED_MODELS = (
+    "The saved models as they are [95% interval, by bootstrap over the test examples]. A model "
+    "stores none of its pairs, so nothing here can tell whether it was trained on these examples."
+)
 
 
 class Column(NamedTuple):
@@ -41,6 +54,15 @@ def columns_of(task: str, results: Sequence[Result]) -> list[Column]:
     return list(columns.values())
 
 
+def baseline_among(results: Sequence[Result], label: str | None) -> Result | None:
+    """By default the first: a plain T5 if there is one, or the saved model that was named first."""
+    if len(results) < 2:
+        return None
+    if label is None:
+        return results[0]
+    return next((result for result in results if result.label == label), None)
+
+
 def overview_table(
     title: str,
     columns: Sequence[Column],
@@ -54,7 +76,7 @@ def overview_table(
     shown = [result for task in tasks for result in results.get(task, ())]
     for column in columns:
         for result in results.get(column.task, ()):
-            label = _marked(*(other for other in shown if other.label == result.label))
+            label = marked_label(*(other for other in shown if other.label == result.label))
             ours[label][column] = result.summary(column.score)
         for model, summary in published(column.task, column.score).items():
             theirs[f"{model} (paper)"][column] = summary
@@ -62,7 +84,7 @@ def overview_table(
 
     notes = [
         "Strict scores: mean ± standard deviation over the draws of training examples and seeds.",
-        *_mark_notes(shown),
+        *mark_notes(shown),
     ]
     if theirs:
         notes.append("(paper): the paper's own figures, from T5-base and its lenient scoring.")
@@ -81,13 +103,15 @@ def detail_table(
 ) -> Table:
     """A row for each score and model: strict, lenient, the paper's, and the paired test."""
     has_paper = any(published(column.task, column.score) for column in columns)
-    rows, has_lenient = [], not results[0].first.own
+    has_lenient = not results[0].first.own
+    rows = []
     for column in columns:
         for result in results:
             if (strict := result.summary(column.score)) is None:
                 continue
-            row: list[Cell] = [column.title, _marked(result), strict]
-            row += [result.summary(LENIENT + column.score)] * has_lenient
+            row: list[Cell] = [column.title, marked_label(result), strict]
+            if has_lenient:
+                row.append(result.summary(LENIENT + column.score))
             if has_paper:
                 model = MODEL_OF_KIND.get(result.first.model.kind, "")
                 row.append(published(column.task, column.score).get(model))
@@ -99,11 +123,8 @@ def detail_table(
             rows.append(row)
 
     header = ["Score", "Model", "Strict" if has_lenient else "Mean"]
-    notes = [
-        "Mean ± standard deviation over the runs [95% interval of the mean, by bootstrap over the "
-        "test examples and the runs].",
-        *_draws_only_notes(columns, results, has_lenient),
-    ]
+    notes = [_OF_RUNS if results[0].first.trained else _OF_SAVED_MODELS]
+    notes += _draws_only_notes(columns, results, has_lenient)
     if has_lenient:
         header.append("Lenient")
         notes.append(
@@ -118,8 +139,9 @@ def detail_table(
             "Differences are strict, and paired by run and by example. p is two-sided, from the "
             "same bootstrap, and not corrected for multiple comparisons."
         )
-    notes += _mark_notes(results)
+    notes += mark_notes(results)
     notes += _merged((result, _sizes(result)) for result in results)
+    notes += _merged((result, _limits(result)) for result in results)
     signatures = {item for result in results for item in result.first.signatures.items()}
     notes += [f"sacrebleu {name.upper()}: {text}" for name, text in sorted(signatures)]
     return Table(title, header, rows, notes)
@@ -133,7 +155,7 @@ def search_table(results: Sequence[Result]) -> Table:
             protocol, has_prefix = trial.protocol, trial.model.kind == "step"
             rows.append(
                 [
-                    _marked(result),
+                    marked_label(result),
                     f"{trial.draw} (chosen)" if trial is best else str(trial.draw),
                     protocol.batch_size,
                     f"{protocol.learning_rate:g}",
@@ -151,25 +173,21 @@ def search_table(results: Sequence[Result]) -> Table:
         "Steady exact match",
     ]
     note = f"Steady: the best mean minus standard deviation of {WINDOW} epochs in a row."
-    return Table("SLOG's hyperparameter search", header, rows, [note, *_mark_notes(results)])
+    return Table("SLOG's hyperparameter search", header, rows, [note, *mark_notes(results)])
 
 
-def overlap_notes(results: Iterable[Result]) -> list[str]:
-    notes = _merged((result, result.overlap) for result in results if result.overlap)
-    return [f"{OVERLAP} Overlap, in an average run. {note}" for note in notes]
-
-
-def _marked(*results: Result) -> str:
+def marked_label(*results: Result) -> str:
     """The label that these results share, with the marks of their notes."""
-    changed = [_CHANGED] * any(result.departures() for result in results)
-    overlap = [OVERLAP] * any(result.overlap for result in results)
-    return " ".join([results[0].label, *changed, *overlap])
+    marks = [mark for mark, _, remark in _MARKS if any(map(remark, results))]
+    return " ".join([results[0].label, *marks])
 
 
-def _mark_notes(results: Sequence[Result]) -> list[str]:
-    listed = ((result, ", ".join(result.departures())) for result in results)
-    notes = _merged((result, text) for result, text in listed if text)
-    return [*(f"{_CHANGED} Changed protocol. {note}" for note in notes), *overlap_notes(results)]
+def mark_notes(results: Sequence[Result]) -> list[str]:
+    return [
+        f"{mark} {heading}. {note}"
+        for mark, heading, remark in _MARKS
+        for note in _merged((result, remark(result)) for result in results)
+    ]
 
 
 def _draws_only_notes(
@@ -193,16 +211,34 @@ def _draws_only_notes(
 
 def _sizes(result: Result) -> str:
     positions, protocol = result.first.positions, result.first.protocol
-    folds = f" in the first of {protocol.folds} folds" if protocol.folds else ""
-    settings = f"; draws {result.draws}, recipe {protocol.recipe}, epochs {protocol.epochs}"
-    settings += f", learning rate {protocol.learning_rate:g}"
-    sizes = f"{len(positions.train):,} training and {len(positions.test):,} test examples"
-    return sizes + folds + settings * result.first.is_users
+    tested = f"{len(positions.test):,} test examples"
+    if not result.first.trained:
+        return tested
+    text = f"{len(positions.train):,} training and {tested}"
+    if protocol.folds:
+        text += f" in the first of {protocol.folds} folds"
+    if result.first.is_users:
+        text += f"; draws {result.draws}, recipe {protocol.recipe}, epochs {protocol.epochs}"
+        text += f", learning rate {protocol.learning_rate:g}"
+    return text
+
+
+def _limits(result: Result) -> str:
+    """How many outputs were cut and how many sources were too long, in the runs' last epochs."""
+    epochs = [record.epochs[-1] for record in result.records]
+    outputs = sum(len(epoch.correct) for epoch in epochs)
+    remarks = []
+    if cut := sum(len(epoch.cut) for epoch in epochs):
+        remarks.append(f"{cut:,} of {outputs:,} outputs were cut at the length limit")
+    if too_long := sum(len(epoch.too_long) for epoch in epochs):
+        remarks.append(f"{too_long:,} of {outputs:,} sources were far longer than those trained on")
+    return "; ".join(remarks)
 
 
 def _merged(remarks: Iterable[tuple[Result, str]]) -> list[str]:
-    """One note for all the models of a task that share a remark."""
+    """One note for all the models of a task that share a remark. An empty remark gets none."""
     labels = defaultdict(list)
     for result, text in remarks:
-        labels[result.first.title, text].append(result.label)
+        if text:
+            labels[result.first.title, text].append(result.label)
     return [f"{task} with {', '.join(names)}: {text}." for (task, text), names in labels.items()]

@@ -44,6 +44,8 @@ class Answer(msgspec.Struct, frozen=True):
     """The reference that is most like the prediction."""
     prediction: str
     right: bool
+    marks: Sequence[str] = ()
+    """The reasons to doubt the prediction that are known without the gold answer."""
 
 
 class Mistakes(msgspec.Struct, frozen=True):
@@ -57,6 +59,7 @@ class Disagreements(msgspec.Struct, frozen=True):
     title: str
     labels: tuple[str, str]
     pairs: Sequence[tuple[Answer, Answer]]
+    is_open: bool = False
 
 
 Block = str | Table | Plot | Mistakes | Disagreements

@@ -20,6 +20,16 @@ RECORD_FILE = "record.json"
 MODEL_FOLDER = "model"
 
 
+class StageCost(msgspec.Struct, frozen=True):
+    """One run of training that a model has been through."""
+
+    name: str | None
+    """That of the model which it ended in."""
+    command: str
+    instances: int | None
+    seconds: float | None
+
+
 class ModelIdentity(msgspec.Struct, frozen=True):
     name: str
     source: str
@@ -29,7 +39,9 @@ class ModelIdentity(msgspec.Struct, frozen=True):
     fingerprint: str
     parameters: int
     pretraining: tuple[int, float] | None = None
-    """The instances and seconds that it took, if the model is the folder of its only stage."""
+    """The instances and seconds of all its stages of pre-training, if each one's are known."""
+    stages: tuple[StageCost, ...] = ()
+    """The oldest is first."""
 
 
 class Epoch(msgspec.Struct, frozen=True):
@@ -45,6 +57,10 @@ class Epoch(msgspec.Struct, frozen=True):
     """For other scores than `accuracy`, a value for each test example, whose mean is the score."""
     probabilities: list[float] | None = None
     """Of each prediction, to six digits."""
+    cut: list[int] = []
+    """The rows whose output was cut at the length limit. Their probability is 0."""
+    too_long: list[int] = []
+    """The rows whose source, or a piece of it, is far longer than any training source."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,7 +91,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     cases: list[str] | None = None
     """SLOG's generalization cases."""
     dev_accuracies: list[float]
-    """The headline score of each epoch, or of about ten under the fast recipe."""
+    """The headline score of each epoch that was scored on dev."""
+    dev_epochs: list[int] = []
+    """The numbers of those epochs. Early records lack them."""
     epochs: list[Epoch]
     signatures: dict[str, str]
     environment: dict[str, str]
@@ -86,6 +104,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """As for `Task`, like `own`."""
     seconds: float | None = None
     """Of the steps of fine-tuning."""
+    trained: bool = True
+    """False for a saved model that was tested as it is. The settings of training are void then."""
+    place: int = 0
+    """A saved model's place among those of its task. The one in place 1 is their baseline."""
 
     @property
     def is_users(self) -> bool:

@@ -24,17 +24,16 @@ def epoch_of(
     scores: Scores,
     cases: Sequence[str],
     predictions: list[str] | None,
-    probabilities: list[float] | None = None,
 ) -> Epoch:
     values = dict(scores.values)
     if any(cases):
         values |= accuracies_by_case("accuracy", cases, scores.correct)
         values |= accuracies_by_case(LENIENT + "accuracy", cases, scores.lenient_correct)
-    correct = "".join("01"[right] for right in scores.correct)
+    correct = "".join("1" if right else "0" for right in scores.correct)
     by_example = {
         name: [float(f"{value:.4g}") for value in own] for name, own in scores.by_example.items()
     }
-    return Epoch(number, values, correct, predictions, by_example, probabilities)
+    return Epoch(number, values, correct, predictions, by_example)
 
 
 def rescore_runs(runs: Iterable[tuple[Path, Record]], metric: AnyMetric, splits: Splits) -> None:
@@ -44,7 +43,7 @@ def rescore_runs(runs: Iterable[tuple[Path, Record]], metric: AnyMetric, splits:
             continue
         if (new := rescored(record, metric, splits)) != record:
             write_json(folder / RECORD_FILE, new)
-            chosen = " Its epoch stays the one that it chose on dev." * bool(record.dev_accuracies)
+            chosen = " Its epoch stays the one that dev chose." if record.dev_accuracies else ""
             _log.info("Scored the predictions in %s again.%s", folder, chosen)
 
 
@@ -56,16 +55,17 @@ def rescored(record: Record, metric: AnyMetric, splits: Splits) -> Record:
     test = [splits.test_pool[position] for position in positions.test]
     references = splits.references(splits.test_pool, positions.test)
     row_of = {source: row for row, source in enumerate(record.sources)}
-    rows, cases = [row_of[example.source] for example in test], [example.case for example in test]
+    rows = [row_of[example.source] for example in test]
+    cases = [example.case for example in test]
     epochs: list[Epoch] = []
     for epoch in record.epochs:
         assert epoch.predictions is not None
         predictions = [epoch.predictions[row] for row in rows]
-        probabilities = epoch.probabilities and [epoch.probabilities[row] for row in rows]
         scores = score(metric, references, predictions, by_example=True)
         if epochs and scores.headline not in epochs[0].scores:
             raise StepError(f"the metric must always return {scores.headline}, which it has first")
-        epochs.append(epoch_of(epoch.number, scores, cases, predictions, probabilities))
+        scored = epoch_of(epoch.number, scores, cases, predictions)
+        epochs.append(_with_doubts_of(epoch, rows, scored))
     return replace(
         record,
         **describe_test_set(splits, positions),
@@ -89,6 +89,20 @@ def describe_test_set(splits: Splits, positions: Draw, secret: bool = False) -> 
         "golds": None if secret else [golds[0] for golds in references],
         "other_golds": others if any(others) and not secret else None,
     }
+
+
+def _with_doubts_of(stored: Epoch, rows: Sequence[int], scored: Epoch) -> Epoch:
+    """`scored`, with what the model itself said of these rows of `stored`."""
+    cut, too_long = set(stored.cut), set(stored.too_long)
+    probabilities = None
+    if stored.probabilities:
+        probabilities = [stored.probabilities[row] for row in rows]
+    return replace(
+        scored,
+        probabilities=probabilities,
+        cut=[new for new, old in enumerate(rows) if old in cut],
+        too_long=[new for new, old in enumerate(rows) if old in too_long],
+    )
 
 
 def _is_current(record: Record, metric: AnyMetric) -> bool:

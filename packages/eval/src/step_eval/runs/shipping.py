@@ -25,6 +25,12 @@ def shipping_advice(runs: Iterable[tuple[Path, Record]]) -> Iterator[str]:
 
 def _rank(record: Record, by_dev: bool) -> tuple[int, float, int]:
     """On a learning curve, the most examples come first."""
-    sign = 1 if record.lower_is_better else -1
-    best_dev = min(sign * value for value in record.dev_accuracies) if by_dev else 0.0
-    return -(record.protocol.shots or 0), best_dev, record.draw
+    shortfall = _dev_shortfall(record) if by_dev else 0.0
+    return -(record.protocol.shots or 0), shortfall, record.draw
+
+
+def _dev_shortfall(record: Record) -> float:
+    """The dev score of the epoch that was kept, signed so that the best is the lowest."""
+    scores = [value if record.lower_is_better else -value for value in record.dev_accuracies]
+    kept = record.epochs[-1].number
+    return scores[record.dev_epochs.index(kept)] if kept in record.dev_epochs else min(scores)

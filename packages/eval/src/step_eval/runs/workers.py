@@ -21,6 +21,7 @@ import torch
 from step_datagen import StepError
 from step_datagen.console import show_logs
 from step_datagen.storage import FolderBusy
+from step_eval.runs.execution import execute
 from step_eval.runs.folders import GridFolder
 from step_eval.runs.loaded_models import LoadedModels
 from step_eval.runs.records import describe_overlap, read_record
@@ -52,7 +53,7 @@ def _take_runs(runs: Sequence[Run], models: LoadedModels, device: str, wait: boo
         with suppress(FolderBusy), GridFolder(run.folder).lock(wait=wait):
             if not run.is_finished():
                 _log.info("Run %d of %d: %s", number, len(runs), run)
-                run.execute(models.get(run.model), choose_device(device))
+                execute(run, models.get(run.model), choose_device(device))
                 _log_score(run)
 
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from step_datagen import PairFormat, StepError, read_pair_records
+from step_datagen import Pair, PairFormat, StepError, read_pair_records
 from step_eval.metrics import AnyMetric, OwnMetric
 from step_eval.tasks.data_sets import DataFiles
 from step_eval.tasks.loaders import load_atis, load_chunking, load_slog, load_styleptb
 from step_eval.tasks.protocol import Protocol
 from step_eval.tasks.splits import Splits, examples_of
+from step_trainer import with_corrections
 
 Pairs = str | os.PathLike[str] | Iterable[Any]
 
@@ -43,6 +44,8 @@ class Task:
     """Whether it is a user's, whose protocol is only a default and follows the number of pairs."""
     curve: str | None = None
     """The title of the task on whose learning curve this is one point."""
+    trains: bool = True
+    """False if it has only test examples, on which saved models are tested as they are."""
 
     @property
     def is_users(self) -> bool:
@@ -121,7 +124,7 @@ def _load_pairs(path: Path, pair_format: PairFormat, files: DataFiles) -> Splits
 
 
 def own_task(
-    train: Pairs,
+    train: Pairs | None = None,
     test: Pairs | None = None,
     dev: Pairs | None = None,
     *,
@@ -131,15 +134,27 @@ def own_task(
 ) -> Task:
     """A task for `run_grid`. Each split is a file, a list of pairs or dicts, or a `datasets` table.
 
+    `train` may also be a list of files, of which a later one corrects the earlier ones.
     `metric` is the name of one of ours, a function of golds and predictions, or `MODULE:FUNCTION`.
-    Without `test`, it needs `ProtocolChanges(folds=K)`.
+    Without `test`, it needs `ProtocolChanges(folds=K)`. Without `train`, the models are tested as
+    they are.
     """
     if name in (*TASKS, "slog-search") or not name.strip(". "):
         raise StepError(f"--name {name} is a benchmark's, or no name. Choose another.")
-    splits = Splits(
-        *(
-            [] if split is None else examples_of(read_pair_records(split, pair_format))
-            for split in (train, test, dev)
-        )
-    )
-    return Task(name, name, lambda files: splits, metric, Protocol(draws=3), own=True)
+    if train is None and (test is None or dev is not None):
+        raise StepError("Without --train, give --test and no --dev: models are tested as they are.")
+
+    def read(split: Pairs | None) -> list[Pair]:
+        return [] if split is None else read_pair_records(split, pair_format)
+
+    training = examples_of(with_corrections(map(read, _files_of(train))))
+    splits = Splits(training, examples_of(read(test)), examples_of(read(dev)))
+    trains = train is not None
+    protocol = Protocol(draws=3 if trains else 1)
+    return Task(name, name, lambda files: splits, metric, protocol, own=True, trains=trains)
+
+
+def _files_of(train: Pairs | None) -> list[Pairs | None]:
+    if isinstance(train, list) and all(isinstance(item, str | os.PathLike) for item in train):
+        return train or [train]
+    return [train]
