@@ -73,4 +73,4 @@ def test_the_benchmarks_and_the_scales_keep_the_papers():
         fast = with_recipe(task, STEP, ProtocolChanges(recipe="fast"), copies(200), None)
         assert "recipe fast (protocol: paper)" in fast[1].differences(fast[0].protocol_for("step"))
     assert {run.changes.recipe for run in read_scale("smoke").runs} == {"paper"}
-    assert protocol_of(FILE, recipe="paper").scored_epochs == 10
+    assert protocol_of(FILE, 200, recipe="paper").scored_epochs == 10

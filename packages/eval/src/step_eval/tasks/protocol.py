@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from step_datagen.console import Count, Precision, Preset, all_optional, flag
+from step_datagen.console import Count, Preset, TrainingPrecision, all_optional, flag
 from step_eval.metrics import METRIC_CHOICES
 from step_trainer import FinetunePlan
 
@@ -97,6 +97,6 @@ class GridOptions(msgspec.Struct, frozen=True, kw_only=True):
         int, flag("runs side by side on each device, which share its memory", ge=1, le=64)
     ] = 1
     precision: Annotated[
-        Precision, flag("of fine-tuning; auto takes bf16 where the hardware has it")
+        TrainingPrecision, flag("of fine-tuning; auto takes bf16 where the hardware has it")
     ] = "auto"
     preset: Annotated[Preset, flag("the memory to plan for")] = "auto"
