@@ -4,7 +4,7 @@ import pytest
 
 from tests.treeops.english import english
 from tests.treeops.sentences import sentence
-from treeops import Tree, apply_edits, sample_edits
+from treeops import Tree, apply_edits, reinflect, sample_edits
 
 FOX = "fox/3/nsubj/NN hunts/0/root/VBZ/hunt"
 FOXES = "foxes/3/nsubj/NNS/fox hunt/0/root/VBP"
@@ -115,3 +115,26 @@ def test_rules_that_are_drawn_for_another_language_can_be_applied():
     tree = sentence("Il dormait", "Il/2/nsubj/PRON/lui dormait/0/root/VERB/dormir/Tense=Imp")
     for seed in range(50):
         assert "dormait" in apply_edits(tree, sample_edits(tree, Random(seed))).words
+
+
+@pytest.mark.parametrize("pattern", ["nsubj", "*[upos=NOUN]"])
+def test_a_compound_that_the_parser_has_split_takes_its_plural_inside(pattern):
+    hanger = english("A/4/det hanger/4/compound/NN -/2/punct on/5/nsubj/NN waits/0/root/VBZ/wait")
+    assert apply_edits(hanger, {pattern: "plural"}).text == "Some hangers-on wait"
+    assert reinflect(hanger, 3, "Number=Plur").forms[1:4] == ("hangers", "-", "on")
+    son = english("son/6/nsubj/NN -/5/punct in/5/case -/3/punct law/1/nmod/NN is/0/root/VBZ/be")
+    assert apply_edits(son, {pattern: "plural"}).words == ["sons", "-", "in", "-", "law", "are"]
+
+
+def test_a_noun_with_one_form_takes_its_verb_along_whatever_its_tag():
+    assert edited("This/2/det deer/3/nsubj/NNS runs/0/root/VBZ/run", nsubj="plural") == (
+        "These deer run"
+    )
+
+
+def test_an_s_that_was_parsed_as_a_possessive_can_be_the_finite_verb():
+    eaten = "The/2/det hen/4/nsubj/NN 's/2/case/PART eaten/0/root/VBN/eat it/4/obj"
+    assert edited(eaten, root="past") == "The hen had eaten it"
+    assert edited(eaten, nsubj="plural") == "The hens have eaten it"
+    possessive = "The/2/det hen/5/nsubj/NN 's/2/case/PART is/5/aux/VBZ/be eaten/0/root/VBN/eat"
+    assert edited(possessive, root="past") == "The hen's was eaten"

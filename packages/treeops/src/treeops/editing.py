@@ -6,6 +6,7 @@ A word is a `Word` from `find`, of this tree or of one that it was made from, or
 from collections.abc import Iterable
 
 from treeops.edited import Edited
+from treeops.english.misparses import split_compound
 from treeops.errors import TreeopsError
 from treeops.inflection import Inflector
 from treeops.output_words import OutputWord, new_word_id, output_words
@@ -138,6 +139,8 @@ def reinflect(
     The default is the English inflector, which refuses a sentence of another language.
     """
     position = position_of(tree, word)
+    if inflector is None and tree.upos and tree.upos[position] == "NOUN":
+        _, position = split_compound(tree, position)
     old = Word(tree, position, tree.word_ids[position])
     if old.upos is None:
         raise TreeopsError(f"inflecting {old.form!r} needs its UPOS, which the tree lacks")

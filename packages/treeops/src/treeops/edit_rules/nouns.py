@@ -6,6 +6,7 @@ from treeops.edit_rules import verbs
 from treeops.edit_rules.forms import inflect, respell
 from treeops.edit_rules.sentence import Sentence
 from treeops.english import nouns
+from treeops.english.misparses import split_compound
 from treeops.english.spelling import word_pairs
 from treeops.tagsets import word_set
 
@@ -39,25 +40,27 @@ _PERSON = re.compile(
 
 
 def set_number(number: str, sentence: Sentence, words: list[int]) -> None:
-    changed = {word for word in words if _set_number_of_phrase(number, sentence, word)}
+    chosen = dict(split_compound(sentence.tree, n) for n in words if sentence.tags[n] == "NOUN")
+    changed = {n for n, part in chosen.items() if _set_number_of_phrase(number, sentence, n, part)}
     if not changed:
         return
     for verb, tag in enumerate(sentence.tags):
         if tag in ("VERB", "AUX") and verbs.is_finite(sentence, verb):
             controllers = sentence.controllers(verb)
-            if len(controllers) == 1 and controllers[0] in changed:
-                _agree(sentence, verb, controllers[0])
+            if not changed.isdisjoint(controllers) and (len(controllers) == 1 or number == "Plur"):
+                _agree(sentence, verb, number, controllers[0])
 
 
-def _set_number_of_phrase(number: str, sentence: Sentence, noun: int) -> bool:
-    """Whether the noun could change. Its determiners and its `'s` follow."""
-    if sentence.tags[noun] != "NOUN" or not _can_take(number, sentence, noun):
+def _set_number_of_phrase(number: str, sentence: Sentence, noun: int, part: int) -> bool:
+    """Whether the noun could change, at this part of it. Its determiners and its `'s` follow."""
+    if not _can_take(number, sentence, part):
         return False
     modifiers = [n for n in sentence.dependents(noun, "det", "amod", "nummod", "nmod") if n < noun]
     determiners = _new_determiners(number, sentence, modifiers)
     if determiners is None:
         return False
-    inflect(sentence, noun, {"Number": number})
+    inflect(sentence, part, {"Number": number})
+    sentence.words[noun].features = sentence.words[part].features
     for word, form in determiners.items():
         if form == "some" and _is_negated(sentence, noun):
             form = "any"
@@ -77,6 +80,8 @@ def _set_number_of_phrase(number: str, sentence: Sentence, noun: int) -> bool:
 def _can_take(number: str, sentence: Sentence, noun: int) -> bool:
     form, lemma = sentence.lower(noun), sentence.tree.lemmas[noun].lower()
     own = sentence.features(noun).get("Number") or ("Sing" if form == lemma else "Plur")
+    if nouns.has_one_form(form):  # The parser can only guess the number of `sheep`.
+        return True
     if own in (number, "Ptan") or not form[-1].isalnum() or _DECADE.search(form):
         return False
     if form in _PLURAL_AMOUNTS and sentence.dependents(noun, "nmod", "prep"):  # lots of dogs
@@ -124,13 +129,13 @@ def _retag_determiner(number: str, sentence: Sentence, word: int, form: str) -> 
         token.features = {}
 
 
-def _agree(sentence: Sentence, verb: int, noun: int) -> None:
-    features, agreement = sentence.features(verb), sentence.agreement_of(noun)
+def _agree(sentence: Sentence, verb: int, number: str, noun: int) -> None:
+    features = sentence.features(verb)
     if features.get("Mood") != "Sub":
-        verbs.conjugate(sentence, verb, features["Tense"], agreement)
+        verbs.conjugate(sentence, verb, features["Tense"], (number, "3"))
     for word in sentence.dependents(sentence.predicate(verb), "obj", "iobj", "obl"):
-        if agreement[0] == "Plur" and sentence.lower(word) in _REFLEXIVES:
+        if number == "Plur" and sentence.lower(word) in _REFLEXIVES:
             respell(sentence, word, "themselves")
-        elif agreement[0] == "Sing" and sentence.lower(word) == "themselves":
+        elif number == "Sing" and sentence.lower(word) == "themselves":
             is_person = _PERSON.search(sentence.words[noun].form.lower())
             respell(sentence, word, "themselves" if is_person else "itself")

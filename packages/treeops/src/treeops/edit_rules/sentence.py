@@ -69,11 +69,15 @@ class Sentence(Syntax):
 
     def _output_word(self, token: Token, source: list[OutputWord]) -> OutputWord:
         if token.source is None:
-            head = self.predicate(token.owner) if token.relation == "aux" else token.owner
-            word = OutputWord(token.form, relation=token.relation, head=source[head])
+            owner = self.predicate(token.owner) if token.relation == "aux" else token.owner
+            word = OutputWord(token.form, relation=token.relation, head=source[owner])
         else:
             word = source[token.source]
             word.respell(token.form)
+            # As the edits saw it, where the parser had it wrong.
+            word.head = None if (head := self.head(token.source)) is None else source[head]
+            word.relation = self.tree.relations[token.source]
+            word.upos = self.tags[token.source]
         word.lemma = token.lemma or word.lemma
         if self.tree.upos:
             word.upos = token.upos or word.upos

@@ -135,6 +135,11 @@ def has_both_numbers(lemma: str) -> bool:
     return not (is_plural or is_mass or lemma in _WITHOUT_PLURAL)
 
 
+def has_one_form(lemma: str) -> bool:
+    """For both numbers, as `sheep` has."""
+    return lemma in _UNCHANGED or _IRREGULAR_ENDS.get(lemma) == lemma
+
+
 def head_of_compound(parts: list[str]) -> int:
     """Which part takes the plural: the first in `fathers-in-law`, the last in `check-ins`."""
     first, last = parts[0], parts[-1]

@@ -1,5 +1,6 @@
 """What a tree says of its English words: their tags, and what each verb agrees with."""
 
+from treeops.english.misparses import with_auxiliaries_reattached
 from treeops.linearization import dependents_of
 from treeops.relations import UD_NAMES
 from treeops.tagsets import parse_features, word_set
@@ -39,7 +40,7 @@ class Syntax:
     """Words are named by their positions. Relations have UD's names, also in spaCy's trees."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+        self.tree = tree = with_auxiliaries_reattached(tree)
         self.tags = tree.upos or ("_",) * len(tree)
         self._relations = [UD_NAMES.get(name, name).partition(":")[0] for name in tree.relations]
         self._dependents = dependents_of(tree)
