@@ -1,14 +1,16 @@
 """Drafting gives the plain greedy outputs, which here are those of transformers' `generate`."""
 
 import random
+from collections import Counter, defaultdict
 
 import pytest
 import torch
 from msgspec.structs import replace
 
 from step_datagen import EncodedExample
-from step_trainer.decoding.drafts import learn_draft_rules
+from step_trainer.decoding import drafts
 from step_trainer.decoding.settings import DecodeSettings
+from step_trainer.formats.model_card import DraftRule
 from step_trainer.t5 import repacked, sparse_relu
 from step_trainer.t5.decoder import CachedT5Decoder
 from tests.trainer.small_models import VOCABULARY, embed_one, small_model
@@ -45,7 +47,14 @@ def case(request, device):
     model.t5.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.t5.shared.weight))
     outputs = [generate(model.to(device), example) for example in INPUTS]
     examples = [e._replace(target_ids=ids) for e, ids in zip(INPUTS, outputs, strict=True)]
-    model.card = replace(model.card, draft_rules=learn_draft_rules(examples * 20))
+    # Real rules keep what single pairs do a secret. These are to know it by heart.
+    seen = defaultdict(Counter)
+    for context, action in (case for example in examples for case in drafts._cases(example)):
+        seen[context][action] += 20
+    rules = [
+        DraftRule(c, *actions.most_common(1)[0], actions.total()) for c, actions in seen.items()
+    ]
+    model.card = replace(model.card, draft_rules=tuple(rules))
     return model, outputs
 
 

@@ -8,7 +8,14 @@ import threading
 import pytest
 
 import treeops
-from step_trainer import FinetuneSettings, Model, plan_finetuning
+from step_trainer import (
+    FinetuneSettings,
+    Model,
+    RunSettings,
+    checkpoints_in,
+    finetune,
+    plan_finetuning,
+)
 from step_trainer.cli import main
 from step_trainer.decoding.searches import Hypothesis
 from step_trainer.hub.names import read_card
@@ -94,6 +101,72 @@ def test_conllu_gives_its_words(predict, echo, treebank):
     assert predict(treebank.read_text())[1].splitlines() == expected
 
 
+@pytest.fixture
+def tuned_on(tiny_t5, tmp_path):
+    def tune(*sources):
+        pairs = [(source, source) for source in sources]
+        finetune(tiny_t5, pairs, FinetuneSettings(epochs=1)).save(tmp_path / "tuned")
+        return tmp_path / "tuned"
+
+    return tune
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "expected"),
+    [
+        ("It isn't far.", [], "Owls don't sing. They hoot.\n"),
+        ("It isn't far.", ["--split-words"], "Owls do n't sing . They hoot .\n"),
+        ("It is n't far .", [], "Owls do n't sing . They hoot .\n"),
+    ],
+)
+def test_conllu_is_written_as_the_sources_were(predict, echo, tuned_on, source, flags, expected):
+    words = ["Owls", "do", "n't", "sing", ".", "They", "hoot", "."]
+    conllu = treeops.to_conllu(treeops.Tree(words, range(8), ["dep"] * 8))
+    _, out, _ = predict(conllu, "--json", *flags, model=tuned_on(source))
+    assert json.loads(out)["output"] + "\n" == expected
+    assert len(json.loads(out)["sentences"]) == 1
+
+
+def test_json_has_the_record_and_offsets_in_its_unchanged_text(predict, echo, tuned_on):
+    text = "  A cafe\u0301 opened.\r\n\r\n- We went.\n"
+    line = json.dumps({"id": "n1", "text": text, "ward": {"floor": 2}})
+    flags = "--json", "--source-column", "text"
+    record = json.loads(predict(line, *flags, model=tuned_on("Owls hunt."), name="a.jsonl")[1])
+    assert (record["id"], record["ward"], record["source"]) == ("n1", {"floor": 2}, text)
+    assert record["output"] == text.replace("e\u0301", "\xe9")
+    found = [text[sentence["start"] : sentence["end"]] for sentence in record["sentences"]]
+    assert found == ["A cafe\u0301 opened.", "We went."]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.csv", 'source\nowls hunt\n""\nmice hide\n', "owls hunt\n\nmice hide\n"),
+        ("a.tsv", "source\nowls hunt\n\nmice hide\n", "owls hunt\n\nmice hide\n"),
+        ("a.csv", "id,source\n1,owls hunt\n2,\n3,mice hide\n", "owls hunt\n\nmice hide\n"),
+        ("a.csv", "source\nowl\nsource\nmouse\n", "owl\nsource\nmouse\n"),
+        ("a.json", '["owls hunt", "mice hide"]', "owls hunt\nmice hide\n"),
+    ],
+)
+def test_each_row_gets_one_output(predict, echo, name, text, expected):
+    assert predict(text, name=name)[:2] == (0, expected)
+
+
+def test_an_unfinished_finetuning_is_refused_unless_a_checkpoint_is_named(
+    predict, tiny_t5, tmp_path
+):
+    def stop(epoch, _):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    settings, run = FinetuneSettings(epochs=3), RunSettings(save_every=1)
+    with pytest.raises(KeyboardInterrupt):
+        finetune(tiny_t5, [("a", "b")], settings, out=tmp_path / "run", run=run, after_epoch=stop)
+    status, out, error = predict("a", model=tmp_path / "run")
+    assert (status, out) == (1, "") and "step-train finetune --out" in error
+    assert predict("a", "--max-tokens", "2", model=checkpoints_in(tmp_path / "run")[-1])[0] == 0
+
+
 def test_raw_text_can_be_split(predict, echo):
     assert predict("I didn't go.\n", "--split-words")[1] == "I did n't go .\n"
 
@@ -163,7 +236,9 @@ def test_a_message_counts_blank_lines_too(predict, echo):
 )
 def test_predict_answers_while_its_pipe_is_open(step_folder, echo, monkeypatch, given):
     (ours, theirs), (answers, answer) = os.pipe(), os.pipe()
-    command = ["predict", "--model", str(step_folder), *["--input-format", "json"] * ("{" in given)]
+    command = ["predict", "--model", str(step_folder)]
+    if "{" in given:
+        command += ["--input-format", "json"]
     with open(ours) as stdin, open(answer, "w") as stdout:
         monkeypatch.setattr(sys, "stdin", stdin)
         monkeypatch.setattr(sys, "stdout", stdout)

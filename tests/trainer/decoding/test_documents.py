@@ -70,6 +70,7 @@ def test_a_model_that_copies_gives_back_any_text(copier):
         "<The owl that lives in the barn behind our house hunts every night and\nsleeps all day.> "
         "<We like it.>\n<So do the Lees.>",
         "<we feed the owl every morning before we go to work>\n<we clean its cage on sundays>",
+        "<i have a new owl> <i bought it at the market last week> <i am going to feed it now>",
         "<who feeds the owl ? | the farmer>",
     ],
 )
@@ -194,6 +195,14 @@ def test_a_model_that_was_trained_on_list_items_gets_their_markers(copier):
     copier.card = replace(copier.card, sources=describe_sources(["- Owls hunt mice.", "Cats nap."]))
     copier.predict(["- Mice hide.\n- Cats nap."])
     assert copier.given == ["- Mice hide.", "- Cats nap."]
+
+
+def test_sources_without_stops_are_not_cut_at_an_abbreviation_or_a_clause(copier):
+    sources = describe_sources(["the firm said it had sold a plant", "prices fell"])
+    copier.card = replace(copier.card, sources=sources)
+    texts = ["In Reno Nev. Acme said nothing", "the firm said on monday it had sold its last plant"]
+    copier.predict(texts)
+    assert copier.given == texts
 
 
 def test_a_card_without_a_record_is_of_sentences_unless_its_pairs_had_lines():

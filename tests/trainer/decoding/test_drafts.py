@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from step_datagen import EncodedExample
+from step_trainer.data.examples import EncodedExample
 from step_trainer.decoding.drafts import Drafter, learn_draft_rules
 from step_trainer.decoding.searches import GreedySearch
 from step_trainer.formats.model_card import DraftRule
@@ -58,8 +58,28 @@ def test_only_a_start_is_drafted_where_nothing_is_copied():
 
 def test_a_rule_for_another_vocabulary_is_left_out():
     example = bracketed(range(10, 14))
-    rules = [DraftRule(r.context, EMBEDDINGS, 9, 9) for r in learn_draft_rules([example] * 2)]
+    learnt = learn_draft_rules([bracketed(range(n, n + 4)) for n in range(10, 20)])
+    rules = [DraftRule(r.context, EMBEDDINGS, 9, 9) for r in learnt]
+    assert rules
     assert max(map(max, search(*example[1:3], rules)[1])) < EMBEDDINGS
+
+
+def test_rules_name_only_what_many_different_pairs_insert():
+    address, name, comma = [901, 902, 903], [801, 802], 6
+    examples = [bracketed([*name, comma, n]) for n in range(1000, 1040)]
+    for number in range(3):
+        examples += [EncodedExample((), [number + 700, END], [*address, END])] * 20
+    rules = learn_draft_rules(examples)
+    named = {number for rule in rules for number in (*rule.context[1:], rule.action) if number >= 0}
+    assert named == {OPEN, CLOSE, END, comma}
+
+
+def test_rules_keep_no_order_of_common_tokens_that_few_pairs_have():
+    digits = range(600, 610)
+    examples = [EncodedExample((), [1000 + n, END], [digits[n % 10], END]) for n in range(60)]
+    examples += [EncodedExample((), [n, END], [604, 601, 607, END]) for n in (2000, 2001, 2002)]
+    for rule in learn_draft_rules(examples):
+        assert len(set(digits) & {*rule.context[1:], rule.action}) <= 1
 
 
 def test_the_shortlist_tells_apart_what_8_bits_cannot():

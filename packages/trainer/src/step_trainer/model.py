@@ -28,7 +28,6 @@ from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.flat_weights import state_on_cpu
 from step_trainer.formats import saving
 from step_trainer.formats.model_card import ModelCard
-from step_trainer.formats.saving import no_progress_bars as no_progress_bars
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
 from step_trainer.tagging import Tagger

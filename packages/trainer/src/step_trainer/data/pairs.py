@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from unicodedata import normalize
 
@@ -17,8 +17,13 @@ from step_trainer.data.text_codec import TextCodec
 
 Pairs = Sequence[tuple[str, str] | Pair]
 
+MANY_PAIRS = 5
+"""A model's card may name a token or a letter that at least so many different pairs share."""
+
 _LONGEST_TEXT = 4096
 """In tokens. Attention's memory grows with the square of this."""
+_LONGEST_TOKEN = 64
+"""In characters. A text that must have too many tokens is refused without being encoded."""
 _MANY_ESCAPES = 0.05
 _MANY_NEW_WORDS = 0.4
 _WORD = re.compile(r"\w+|\S")
@@ -85,8 +90,10 @@ def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
     """Whether much of the targets is not in their sources, as in a parse or a translation."""
     new = total = 0
     for source, target in pairs:
-        known, words = set(_WORD.findall(source.lower())), _WORD.findall(target.lower())
-        new, total = new + sum(word not in known for word in words), total + len(words)
+        known = set(_WORD.findall(source.lower()))
+        words = _WORD.findall(target.lower())
+        new += sum(word not in known for word in words)
+        total += len(words)
     return new > _MANY_NEW_WORDS * total
 
 
@@ -102,7 +109,9 @@ def encode_text(codec: TextCodec, text: str, place: str, escaped: str) -> list[i
     """
     # Odd spacing would only confuse a model that was never trained on any.
     text = codec.plain_spaces(text, kept=escaped)
-    if len(text) > 64 * _LONGEST_TEXT or len(ids := codec.encode(text)) > _LONGEST_TEXT:
+    is_hopeless = len(text) > _LONGEST_TOKEN * _LONGEST_TEXT
+    ids = [] if is_hopeless else codec.encode(text)
+    if is_hopeless or len(ids) > _LONGEST_TEXT:
         raise StepError(
             f"{place} has more than {_LONGEST_TEXT} tokens ({text[:40]!r}...). Split it up."
         )
@@ -110,18 +119,38 @@ def encode_text(codec: TextCodec, text: str, place: str, escaped: str) -> list[i
 
 
 def escaped_in(pairs: Pairs, codec: TextCodec) -> set[str]:
-    """The characters that are written as numbers. It logs them, since each costs several tokens."""
-    texts = [text for pair in _as_records(pairs, "") for text in (pair.source, *pair.references)]
-    escaped = Counter("".join(map(codec.escaped_characters, texts)))
-    shown = ", ".join(f"{character!r} ({count})" for character, count in escaped.most_common(8))
-    if escaped:
-        log.info("characters that the tokenizer lacks are written as numbers, most often %s", shown)
-    if sum(n for c, n in escaped.items() if c.isalpha()) > _MANY_ESCAPES * sum(map(len, texts)):
+    """The characters that are written as numbers, as far as the model's card may name them.
+
+    It names a letter only if many pairs have it, since rare ones could spell a name. The log has
+    the commonest signs, since each costs several tokens.
+    """
+    records = _as_records(pairs, "")
+    texts = [text for pair in records for text in (pair.source, *pair.references)]
+    escaped: Counter[str] = Counter()
+    sources_with: defaultdict[str, set[str]] = defaultdict(set)
+    for pair in records:
+        characters = "".join(map(codec.escaped_characters, (pair.source, *pair.references)))
+        escaped.update(characters)
+        for character in characters:
+            sources_with[character].add(pair.source)
+    letters = sum(count for character, count in escaped.items() if character.isalpha())
+    signs = [f"{c!r} ({count})" for c, count in escaped.most_common() if not c.isalpha()]
+    shown = [f"letters ({letters})", *signs] if letters else signs
+    if shown:
+        log.info(
+            "characters that the tokenizer lacks are written as numbers, most often %s",
+            ", ".join(shown[:8]),
+        )
+    if letters > _MANY_ESCAPES * sum(map(len, texts)):
         log.warning(
             "Warning: the tokenizer lacks many letters of this text. A model that knows the "
             "script, such as google/mt5-base, will learn far better."
         )
-    return set(escaped)
+    return {
+        character
+        for character in escaped
+        if not character.isalpha() or len(sources_with[character]) >= MANY_PAIRS
+    }
 
 
 def _as_records(pairs: Pairs, name: str) -> list[Pair]:

@@ -21,8 +21,8 @@ class TextCodec:
     """Writes each character that the tokenizer would lose as its number: `<` is `&#60;`.
 
     It learns nothing from data, so a character that training never saw can still be copied.
-    Several spaces have one number and their count, as in `&#32*3;`. An added token stands for a
-    word of its own, so `&#;` marks a side on which it has no space.
+    Several spaces have one number and their count, as in `&#32*3;`. An added token is decoded
+    with a space on either side, and `&#;` takes one away: `<b>bold` is `<b>` and `&#;bold`.
     """
 
     def __init__(self, tokenizer: TextEncoder) -> None:
@@ -47,10 +47,13 @@ class TextCodec:
         parts = self._added_pattern.split(text)
         ids: list[int] = []
         for number, part in enumerate(parts):
-            if number % 2:
+            is_added_token = number % 2 == 1
+            if is_added_token:
                 ids.append(self._added[part])
             else:
-                escaped = self._escape_between(part, number > 0, number < len(parts) - 1)
+                escaped = self._escape_between(
+                    part, after_token=number > 0, before_token=number < len(parts) - 1
+                )
                 ids += self.tokenizer.encode(escaped)
         if self._added and self.decode(ids) != text:
             raise StepError(
@@ -69,9 +72,10 @@ class TextCodec:
         words: list[str] = []
         for added, run in groupby(ids, self._added_by_id.__contains__):
             part = list(run)
-            words += (
-                [self._added_by_id[n] for n in part] if added else [self.tokenizer.decode(part)]
-            )
+            if added:
+                words += [self._added_by_id[token_id] for token_id in part]
+            else:
+                words.append(self.tokenizer.decode(part))
         return _ESCAPE_OR_JOIN.sub(_unescaped, " ".join(filter(None, words)))
 
     def escape(self, text: str) -> str:
@@ -98,12 +102,14 @@ class TextCodec:
 
     def _escape_between(self, text: str, after_token: bool, before_token: bool) -> str:
         # A letter stands in for each token, so that a space beside one is no space at an end.
-        escaped = self.escape("a" * after_token + text + "a" * before_token)
-        escaped = escaped[after_token : len(escaped) - before_token]
+        left = "a" if after_token else ""
+        right = "a" if before_token else ""
+        escaped = self.escape(left + text + right).removeprefix(left).removesuffix(right)
         if not escaped:
-            return _JOIN * (after_token and before_token)
-        left, right = after_token and escaped[0] != " ", before_token and escaped[-1] != " "
-        return _JOIN * left + escaped.strip(" ") + _JOIN * right
+            return _JOIN if after_token and before_token else ""
+        left_join = _JOIN if after_token and not escaped.startswith(" ") else ""
+        right_join = _JOIN if before_token and not escaped.endswith(" ") else ""
+        return left_join + escaped.strip(" ") + right_join
 
     def _spelling(self, character: str) -> str:
         if character in self._added:

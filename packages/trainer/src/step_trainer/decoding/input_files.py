@@ -4,6 +4,7 @@ import argparse
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -128,8 +129,14 @@ def _inputs(lines: _Lines, file: str, file_format: str, pair_format: PairFormat)
             yield Input(f"{name}, line {number}", line)
     elif file_format == "conllu":
         for number, tree in enumerate(treeops.parse_conllu(lines, name), 1):
-            written = treeops.rewrite(tree).text
-            yield Input(f"{name}, sentence {number}", written, words=tree.forms)
+            yield Input(f"{name}, sentence {number}", _as_written(tree), words=tree.forms)
     else:
         for record in read_source_records(lines, file, file_format, pair_format):
-            yield Input(f"{name}, {record.place}", record.source, record.others)
+            yield Input(f"{name}, {record.place}", record.original, record.others)
+
+
+def _as_written(tree: treeops.Tree) -> str:
+    """The sentence with its own spacing or, where the file has none, with the usual one."""
+    if tree.text == " ".join(tree.forms):
+        tree = replace(tree, comments=())
+    return treeops.rewrite(tree).text

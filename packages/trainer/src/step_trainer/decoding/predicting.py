@@ -155,10 +155,11 @@ def greedy(
     drafter: Drafter | None = None,
 ) -> list[Hypothesis]:
     """Each input's most likely token at each position, up to its limit."""
-    searches = batch = [
+    searches = [
         GreedySearch(example.source_ids, limit, start, decoder.eos_id)
         for example, limit, start in zip(inputs, limits, decoder.start.tolist(), strict=True)
     ]
+    batch = searches
     reader = decoder if isinstance(decoder, DraftReader) else None
     most_drafting = _MOST_DRAFTING_ROWS[decoder.start.device.type] if reader else 0
     while True:
@@ -184,17 +185,20 @@ def greedy(
 
 def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[list[Hypothesis]]:
     """Each input's outputs under beam search, up to its limit, the best first."""
-    searches = active = [BeamSearch(beams, n, decoder.eos_id, decoder.forced) for n in limits]
+    searches = [BeamSearch(beams, limit, decoder.eos_id, decoder.forced) for limit in limits]
+    active = searches
     tokens = decoder.start
     while True:
         totals = decoder.step(tokens).log_softmax(-1, dtype=torch.float32)
-        totals += totals.new_tensor([[h.log_probability] for s in active for h in s.running])
-        vocabulary = totals.shape[1]
+        so_far = [beam.log_probability for search in active for beam in search.running]
+        totals += totals.new_tensor(so_far)[:, None]
+        vocabulary_size = totals.shape[1]
         # Each beam has one way to end, so among twice as many candidates enough go on.
         best = totals.view(len(active), -1).topk(2 * beams)
-        kept, rows = [], []
+        kept = []
+        rows = []
         for n, search in enumerate(active):
-            choices = [divmod(index, vocabulary) for index in best.indices[n].tolist()]
+            choices = [divmod(index, vocabulary_size) for index in best.indices[n].tolist()]
             if parents := search.advance(best.values[n].tolist(), choices):
                 kept.append(n)
                 rows += [n * beams + parent for parent in parents]
@@ -203,4 +207,4 @@ def beam_search(decoder: Decoder, limits: Sequence[int], beams: int) -> list[lis
         inputs = tokens.new_tensor(kept) if len(kept) < len(active) else None
         decoder.keep(tokens.new_tensor(rows), inputs)
         active = [active[n] for n in kept]
-        tokens = tokens.new_tensor([h.ids[-1] for search in active for h in search.running])
+        tokens = tokens.new_tensor([beam.ids[-1] for search in active for beam in search.running])

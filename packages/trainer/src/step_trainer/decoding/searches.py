@@ -1,4 +1,4 @@
-"""One input's search for its output, greedy or with beams. The trainer supplies the scores."""
+"""One input's search for its output, greedy or with beams. Its caller supplies the scores."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ _TIME_OF_A_PASS = 8
 _TIME_OF_A_CACHED_POSITION = 1 / 256
 _TIME_OF_A_DRAFTED_TOKEN = 1.15
 # Attention pads every draft of a batch to the longest.
-_LONGEST_DRAFT, _LONGEST_DRAFT_IN_A_BATCH = 48, 4
+_LONGEST_DRAFT = 48
+_LONGEST_DRAFT_IN_A_BATCH = 4
 
 
 class Hypothesis(NamedTuple):
@@ -26,38 +27,51 @@ class GreedySearch:
     """Takes the most likely token at each position."""
 
     def __init__(self, source: Sequence[int], limit: int, start: int, eos_id: int) -> None:
-        self._limit, self._eos_id = limit, eos_id
-        self._cursor, self._cursor_length = Cursor(source), 0
+        self._limit = limit
+        self._eos_id = eos_id
+        self._cursor = Cursor(source)
+        self._cursor_length = 0
         self._proposal: list[int] = []
         self.ids: list[int] = []
-        self.newest, self.log_probability, self.finished = start, 0.0, False
+        self.newest = start
+        self.log_probability = 0.0
+        self.finished = False
 
     def propose(self, rows: int, drafter: Drafter | None) -> list[int]:
         """What the decoder is to read next, in a batch of `rows`: the newest token, and a draft."""
-        self._proposal = [] if self.finished else [self.newest]
-        if drafter and not self.finished:
-            for token in self.ids[self._cursor_length :]:
-                self._cursor = self._cursor.after(token)
-            self._cursor_length = len(self.ids)
-            # A right token is not read later, which saves a share of a pass and reading the cache.
-            cache = _TIME_OF_A_CACHED_POSITION * (len(self._cursor.source) + len(self.ids))
-            least_chance = _TIME_OF_A_DRAFTED_TOKEN / (1 + _TIME_OF_A_PASS / rows + min(cache, 1))
-            longest = max(_LONGEST_DRAFT // rows, _LONGEST_DRAFT_IN_A_BATCH)
-            room = self._limit - len(self.ids) - 1
-            self._proposal += drafter.draft(self._cursor, least_chance, min(longest, room))
+        if self.finished:
+            self._proposal = []
+        elif drafter:
+            self._proposal = [self.newest, *self._draft(rows, drafter)]
+        else:
+            self._proposal = [self.newest]
         return self._proposal
+
+    def _draft(self, rows: int, drafter: Drafter) -> list[int]:
+        for token in self.ids[self._cursor_length :]:
+            self._cursor = self._cursor.after(token)
+        self._cursor_length = len(self.ids)
+        # A right token is not read later, which saves a share of a pass and reading the cache.
+        cached_positions = len(self._cursor.source) + len(self.ids)
+        time_of_cache = min(_TIME_OF_A_CACHED_POSITION * cached_positions, 1)
+        time_saved = 1 + _TIME_OF_A_PASS / rows + time_of_cache
+        least_chance = _TIME_OF_A_DRAFTED_TOKEN / time_saved
+        longest = max(_LONGEST_DRAFT // rows, _LONGEST_DRAFT_IN_A_BATCH)
+        room = self._limit - len(self.ids) - 1
+        return drafter.draft(self._cursor, least_chance, min(longest, room))
 
     def advance(self, choices: Iterator[tuple[int, float]]) -> None:
         """Take the best token and its log-probability after each token of the proposal.
 
         They count as far as the draft was right.
         """
-        mine = list(islice(choices, len(self._proposal)))
-        for read, (token, log_probability) in zip(self._proposal, mine, strict=True):
+        own_choices = list(islice(choices, len(self._proposal)))
+        for read, (token, log_probability) in zip(self._proposal, own_choices, strict=True):
             if self.finished or read != self.newest:
                 break
             self.ids.append(token)
-            self.newest, self.log_probability = token, self.log_probability + log_probability
+            self.newest = token
+            self.log_probability += log_probability
             self.finished = token == self._eos_id or len(self.ids) == self._limit
 
 
@@ -68,14 +82,19 @@ class BeamSearch:
     """
 
     def __init__(self, beams: int, limit: int, eos_id: int, forced: int) -> None:
-        self._beams, self._limit, self._eos_id, self._forced = beams, limit, eos_id, forced
+        self._beams = beams
+        self._limit = limit
+        self._eos_id = eos_id
+        self._forced = forced
+        # Only the first beam is live, or all would take the same token.
         self.running = [Hypothesis([], 0.0)] + [Hypothesis([], -math.inf)] * (beams - 1)
         self.ended: list[Hypothesis] = []
         """The best first."""
 
     def advance(self, scores: Sequence[float], choices: Sequence[tuple[int, int]]) -> list[int]:
         """Take the best (beam, token) choices. Returns each new beam's parent; none when done."""
-        running, parents = [], []
+        running = []
+        parents = []
         for rank, (score, (parent, token)) in enumerate(zip(scores, choices, strict=True)):
             hypothesis = Hypothesis([*self.running[parent].ids, token], score)
             if token != self._eos_id and len(hypothesis.ids) < self._limit:

@@ -20,9 +20,10 @@ from step_trainer.exports.folder import Format, export_folder
 from step_trainer.exports.prefix_rows import append_prefix, spread_outliers
 from step_trainer.exports.readme import Usage, write_model_card
 from step_trainer.exports.tokenizer import Surroundings, write_tokenizer
+from step_trainer.formats.saving import no_progress_bars
 from step_trainer.hub.loading import load
 from step_trainer.hub.names import BUNDLED
-from step_trainer.model import Model, no_progress_bars
+from step_trainer.model import Model
 from step_trainer.stock.lora import merge_adapters
 from step_trainer.t5.packed import is_t5
 

@@ -12,7 +12,8 @@ from step_trainer.formats.checkpoint_folder import CARD_FILE, RUN_FILE, training
 from treeops import Operation
 
 VERSION = 1
-VECTORS_FILE, ADAPTERS_FILE = "step.safetensors", "adapters.safetensors"
+VECTORS_FILE = "step.safetensors"
+ADAPTERS_FILE = "adapters.safetensors"
 BASE_FILE = "base.json"
 
 _LEAST_DEFAULT_LIMIT = 256
@@ -69,8 +70,8 @@ class Sources(msgspec.Struct, frozen=True, kw_only=True):
     single_sentences: bool
     longest: int
     """In characters."""
-    full_stops: bool = False
-    """Whether most end in a full stop, a question mark or the like."""
+    full_stops: bool | None = None
+    """Whether most end in a full stop, a question mark or the like. None is unknown."""
     list_markers: bool = False
     """Whether it is usual for them to start with a bullet or a number."""
     split_words: bool = False
@@ -98,7 +99,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     """The name of the published or bundled model that a user's first stage started from."""
     stages: tuple[Stage, ...] = ()
     escaped: str = ""
-    """The characters of the fine-tuning pairs that the codec writes as numbers."""
+    """What the codec wrote as numbers in the fine-tuning pairs, apart from rare letters."""
     eos_id: int | None = None
     """The end-of-sequence that it was trained with. The first release stored none."""
     adapters: Adapters | None = None

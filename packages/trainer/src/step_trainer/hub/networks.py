@@ -18,11 +18,12 @@ from step_trainer.formats.model_folder import (
     share_token_ids,
 )
 from step_trainer.formats.published_layout import is_published
+from step_trainer.formats.saving import no_progress_bars
 from step_trainer.formats.tokenizer_files import find_files
 from step_trainer.hardware import is_out_of_memory
 from step_trainer.hub import published
 from step_trainer.hub.names import BUNDLED
-from step_trainer.model import fingerprint_of, no_progress_bars
+from step_trainer.model import fingerprint_of
 from step_trainer.t5.packed import is_t5
 
 

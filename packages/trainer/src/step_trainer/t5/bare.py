@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from step_trainer.formats.t5_config import T5Config
 
-_SHARED, _OUTPUT = "shared.weight", "lm_head.weight"
+_SHARED = "shared.weight"
+_OUTPUT = "lm_head.weight"
 
 
 class BareT5(nn.Module):
@@ -25,7 +26,8 @@ class BareT5(nn.Module):
             self._module_of(name).weight = nn.Parameter(tensors[name])
         output = nn.Parameter(tensors[_OUTPUT]) if _OUTPUT in tensors else self.shared.weight
         self._module_of(_OUTPUT).weight = output
-        self.encoder.is_decoder, self.decoder.is_decoder = False, True
+        self.encoder.is_decoder = False
+        self.decoder.is_decoder = True
 
     @property
     def device(self) -> torch.device:

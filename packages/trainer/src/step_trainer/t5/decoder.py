@@ -28,13 +28,19 @@ class CachedT5Decoder:
         beams: int,
         longest: int,
     ) -> None:
-        self._t5, self._layers, self._weights, config = t5, layers, weights, t5.config
-        self._sources, self._beams, self._position = sources, beams, 0
+        config = t5.config
+        self._t5 = t5
+        self._layers = layers
+        self._weights = weights
+        self._sources = sources
+        self._beams = beams
+        self._position = 0
         self._head_shape = config.num_heads, config.d_kv
         bias = layers.position_bias(t5.decoder, -torch.arange(longest + 1, device=t5.device))
         # By how far a key lies behind its query. The last is for the keys that lie ahead.
         self._bias = functional.pad(bias, (0, 1), value=-torch.inf)
         rows = len(sources[0].mask) * beams
+        # [row, keys or values, head, position, width]. It grows as the outputs do.
         shape = rows, 2, config.num_heads, 0, config.d_kv
         self._caches = [source.keys.new_empty(shape) for source in sources]
         self.start = torch.full([rows], config.decoder_start_token_id, device=t5.device)
@@ -42,11 +48,13 @@ class CachedT5Decoder:
         self.forced = 0
 
     def step(self, tokens: Tensor) -> Tensor:
+        starts = [self._position] * len(tokens)
         self._position += 1
-        return self.read(tokens[:, None].tolist(), [self._position - 1] * len(tokens))
+        return self.read(tokens[:, None].tolist(), starts)
 
     def read(self, tokens: Sequence[Sequence[int]], starts: Sequence[int]) -> Tensor:
-        layers, placed = self._layers, place_tokens(list(map(len, tokens)), starts)
+        layers = self._layers
+        placed = place_tokens([len(row) for row in tokens], starts)
         where = _Where(*(torch.from_numpy(part).to(self.start.device) for part in placed))
         # What a wrong draft has left in the cache is overwritten, or lies ahead.
         bias = self._bias[:, where.distances].transpose(0, 1).contiguous()
@@ -61,7 +69,8 @@ class CachedT5Decoder:
             hidden += layers.project_out(block.cross_attention, self._attend(query, source, where))
             hidden += layers.feed_forward(block.feed_forward, hidden)
         decoded = layers.norm(self._t5.decoder.final_layer_norm.weight, hidden)
-        return layers.logits(layers.scale_output(decoded), self._weights.output, self._beams == 1)
+        is_greedy = self._beams == 1
+        return layers.logits(layers.scale_output(decoded), self._weights.output, is_greedy)
 
     def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
         # One at a time, so that little is held twice.
@@ -87,7 +96,8 @@ class CachedT5Decoder:
 
     def _attend(self, query: Tensor, source: Source, where: _Where) -> Tensor:
         is_padded = where.token_of_slot.shape != where.slot_of_token.shape
-        query = query[where.token_of_slot] if is_padded else query
+        if is_padded:
+            query = query[where.token_of_slot]
         query = query.view(len(source.keys), -1, *self._head_shape).transpose(1, 2)
         mixed = self._layers.attend(query, *source).transpose(1, 2).flatten(2).flatten(0, 1)
         return mixed[where.slot_of_token] if is_padded else mixed

@@ -28,5 +28,7 @@ def place_tokens(counts: Sequence[int], starts: Sequence[int]) -> Positions[NDAr
     keys = np.arange(positions[real].max() + 1)
     distances = np.maximum(positions[:, :, None] - keys, -1)
     # A padding slot repeats another token, and its result is dropped.
-    token_of_slot, slot_of_token = real.cumsum() - 1, np.flatnonzero(real)
-    return Positions(real.nonzero()[0], positions[real], token_of_slot, slot_of_token, distances)
+    token_of_slot = real.cumsum() - 1
+    slot_of_token = np.flatnonzero(real)
+    rows, _ = real.nonzero()
+    return Positions(rows, positions[real], token_of_slot, slot_of_token, distances)

@@ -34,10 +34,12 @@ def repacked_layers(t5: Any, inputs: int) -> "RepackedLayers | None":
         _repacked.pop(t5, None)
         return None
     versions = [(weight.untyped_storage(), weight._version) for weight in weights]
-    is_new = t5 not in _repacked or _repacked[t5][0] != versions
-    if is_new:
-        _repacked[t5] = versions, RepackedLayers(t5)
-    return None if is_new and inputs < _INPUTS_WORTH_REPACKING else _repacked[t5][1]
+    known_versions, layers = _repacked.get(t5, (None, None))
+    if known_versions == versions:
+        return layers
+    layers = RepackedLayers(t5)
+    _repacked[t5] = versions, layers
+    return layers if inputs >= _INPUTS_WORTH_REPACKING else None
 
 
 class RepackedLayers(T5Layers):
@@ -50,7 +52,7 @@ class RepackedLayers(T5Layers):
         self._shortlisted = cache(lambda weight: ShortlistedLogits(weight.numpy(force=True)))
 
     def linear(self, inputs: Tensor, *weights: Tensor) -> Tensor:
-        if torch.get_num_threads() > 1:  # A session has one.
+        if torch.get_num_threads() > 1:  # ONNX Runtime's product runs on a single thread.
             return kernels.linear(inputs, *weights)
         return torch.from_numpy(self._product(*weights).run(None, {"inputs": inputs.numpy()})[0])
 
@@ -66,7 +68,6 @@ class RepackedLayers(T5Layers):
         return torch.from_numpy(self._shortlisted(weight)(decoded.numpy()))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, *_: Any) -> Tensor:
-        # `Model.decode` has ruled out cuDNN once. Doing so each time takes as long as attending.
         return functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
 
     def norm(self, weight: Tensor, hidden: Tensor) -> Tensor:
@@ -77,6 +78,6 @@ class RepackedLayers(T5Layers):
 
 
 def _product(*weights: Tensor) -> Any:
-    """It packs the matrix once, and torch at every call. For 6 tokens that is 2 times as fast."""
+    """ONNX Runtime packs a matrix once, and torch at each call: for 6 tokens, twice as fast."""
     matrix = torch.cat(weights) if len(weights) > 1 else weights[0].contiguous()
     return open_session("product", {"weights": matrix.numpy(force=True)}, keep_memory=False)
