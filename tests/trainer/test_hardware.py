@@ -1,5 +1,7 @@
 """Cards that are short of memory or have the wrong driver, with torch's answers stood in for."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -180,6 +182,24 @@ def cudnn_allowed(monkeypatch):
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
     return allowed
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_in_force"),
+    [
+        (hardware.without_cudnn_attention, lambda: not torch.backends.cuda.cudnn_sdp_enabled()),
+        (lambda: hardware.allowing_tf32(True), lambda: torch.backends.cuda.matmul.allow_tf32),
+    ],
+)
+def test_a_flag_of_the_process_holds_until_the_last_thread_leaves(setting, is_in_force):
+    first, second = setting(), setting()
+    with ThreadPoolExecutor(1) as other_thread:
+        first.__enter__()
+        other_thread.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        held = is_in_force()
+        other_thread.submit(second.__exit__, None, None, None).result()
+    assert held and not is_in_force()
 
 
 def test_attention_never_goes_to_cudnn(plain_model, cudnn_allowed):

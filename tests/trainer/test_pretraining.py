@@ -146,9 +146,9 @@ def test_a_resume_that_would_change_the_result_is_refused(data, plain_model, ste
     same = {"data": data["step"], "model": plain_model, "out": tmp_path, "settings": SHORT}
     for message, change in {
         "seed was 0 and is now 1": {"settings": replace(SHORT, seed=1)},
-        "data was": {"data": data["dep-parse"]},
-        "denoise was not set": {"denoise": data["denoise"]},
-        "model was": {"model": step_model},
+        "the data has changed": {"data": data["dep-parse"]},
+        "--denoise data has changed": {"denoise": data["denoise"]},
+        "--model is not the one": {"model": step_model},
         "precision was 'fp32'": {"run": RunSettings(precision="bf16")},
     }.items():
         with pytest.raises(StepError, match=message):

@@ -147,7 +147,7 @@ def test_a_stopped_run_resumes_exactly(
         patch.setattr(TrainingLog, "flush", stopping)
         train("parts")
     assert same_weights(train("parts"), whole)
-    with pytest.raises(StepError, match="data was"):
+    with pytest.raises(StepError, match="the data has changed"):
         pretrain(
             plain_model, trees, tmp_path / "parts", settings, from_trees=replace(asked, held_out=0)
         )

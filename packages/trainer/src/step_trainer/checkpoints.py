@@ -1,6 +1,7 @@
 """Saving a run, and resuming it. `CheckpointFolder` keeps the files whole."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import safetensors.torch
@@ -18,6 +19,8 @@ from step_datagen.storage import (
     write_json,
 )
 from step_trainer import fast_recipe
+from step_trainer.finetuning_folder import begun_settings
+from step_trainer.fingerprints import require_same_fingerprints
 from step_trainer.formats.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
 from step_trainer.formats.model_card import VERSION
 from step_trainer.formats.resume_state import STATE_FILE, ResumeState
@@ -28,12 +31,19 @@ from step_trainer.optimizers import optimizer_state, restore_optimizer
 from step_trainer.settings import OptimizerSettings, RunSettings
 
 _TENSORS_FILE = "resume.safetensors"
-_BEST, _LAST = "best/weights/", "last/weights/"
+_BEST = "best/weights/"
+_LAST = "last/weights/"
 _USUALLY_KEPT = 3
 
 
 class TrainingFolder(CheckpointFolder):
     """What a checkpoint holds: the model, the optimizers, the best weights and a `ResumeState`."""
+
+    def open(self, settings: Settings) -> AbstractContextManager[None]:  # type: ignore[override]
+        earlier = begun_settings(self)
+        if earlier and earlier["command"] == settings.get("command"):
+            require_same_fingerprints(earlier, settings, self.path)
+        return super().open(settings)
 
     def read_settings(self) -> Settings:
         return _migrate(super().read_settings(), self.path)
@@ -52,12 +62,13 @@ class TrainingFolder(CheckpointFolder):
             )
         if run.precision != "auto":
             require_same({"precision": state.precision}, {"precision": run.precision}, self.path)
-        for weights in saved.state_dict(), _under(_LAST, tensors):  # Merged, ties would clash.
-            model.load_state_dict(weights, strict=False)
+        # In two calls: in one dict, a tied weight's other name would bring the old value back.
+        model.load_state_dict(saved.state_dict(), strict=False)
+        model.load_state_dict(_under(_LAST, tensors), strict=False)
         model.card = replace(saved.card, stages=model.card.stages)
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
-        if state.finished and state.best_epoch:
+        if state.finished and state.best_epoch:  # The published model is the best epoch's.
             trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
             return state, {n: w.detach() for n, w in saved.named_parameters() if n in trained}
         return state, _under(_BEST, tensors)
@@ -118,8 +129,10 @@ def _migrate(stored: Settings, folder: Path) -> Settings:
         settings.setdefault("tag_weight", 0.0)
     elif settings["learning_rate"] is None and not settings.get("default_learning_rate"):
         # The rate followed from the steps, which only the card of a finished run has.
-        steps = (folder / CARD_FILE).exists() and read_card(folder).stages[-1].steps
-        settings["default_learning_rate"] = fast_recipe.learning_rate(steps) if steps else None
+        settings["default_learning_rate"] = None
+        if (folder / CARD_FILE).exists():
+            steps = read_card(folder).stages[-1].steps
+            settings["default_learning_rate"] = fast_recipe.learning_rate(steps)
     return settings
 
 

@@ -27,6 +27,7 @@ from step_trainer.finetuning_folder import require_resumable
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import DEFAULT_MODEL, MODEL_HELP
 from step_trainer.predict_command import add_predict_flags, run_predict
+from step_trainer.pretraining_folder import require_startable
 from step_trainer.settings import (
     FinetunePlan,
     FinetuneSettings,
@@ -82,7 +83,8 @@ def _add_finetune_flags(command: CommandParser) -> None:
 
 def _pretrain(flags: argparse.Namespace) -> None:
     """Train on generated instances or on trees, and on denoising if it is given."""
-    settings, run = from_flags(PretrainSettings, flags), from_flags(RunSettings, flags)
+    settings = from_flags(PretrainSettings, flags)
+    run = from_flags(RunSettings, flags)
     names = set(GenerateSettings.__struct_fields__) - {*_NOT_OF_TREES}
     given = {name: value for name, value in vars(flags).items() if name in names}
     from_trees = None
@@ -91,8 +93,11 @@ def _pretrain(flags: argparse.Namespace) -> None:
     elif given or flags.parser_model:
         unused = flag_of(next(iter(given), "parser_model"))
         raise StepError(f"{unused} is for --trees. With --data, give it to generate.")
+    data = flags.trees or flags.data
+    # Before the wait for torch.
+    require_startable(flags.out, data, flags.denoise, settings, from_trees is not None)
     options = {"denoise": flags.denoise, "run": run, "from_trees": from_trees}
-    step_trainer.pretrain(flags.model, flags.trees or flags.data, flags.out, settings, **options)
+    step_trainer.pretrain(flags.model, data, flags.out, settings, **options)
 
 
 def _finetune(flags: argparse.Namespace) -> None:

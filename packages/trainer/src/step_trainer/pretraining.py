@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from step_datagen import EncodedExample, GenerateSettings, StepError
+from step_datagen import EncodedExample, GenerateSettings, Instances, StepError
 from step_datagen.console import validate, warn_of_no_effect
 from step_datagen.storage import Paths
 from step_trainer import fast_recipe
@@ -35,6 +35,7 @@ from step_trainer.preparing import (
     embedding_unit,
     start_rule_embeddings,
 )
+from step_trainer.pretraining_folder import lasting_settings, require_startable
 from step_trainer.run_log import Track
 from step_trainer.scoring import score_held_out
 from step_trainer.settings import PretrainSettings, RunSettings
@@ -43,7 +44,6 @@ from step_trainer.training import Job, Objective, Training, open_run
 
 BATCH_SIZES = {"step": 80, "simple-step": 30, "dep-parse": 48}
 _EPOCHS = {"step": 1, "simple-step": 1, "dep-parse": 2}
-_FREE_TO_CHANGE = ("max_steps", "epochs", "eval_every", "eval_instances")
 
 log = logging.getLogger(__name__)
 
@@ -66,19 +66,29 @@ def pretrain(
     The tokenizer is then the model's, and the seed that of `settings`.
     `track(figures, step)` gets all that is logged.
     """
-    settings, run, folder = validate(settings), validate(run), TrainingFolder(out)
+    settings = validate(settings)
+    run = validate(run)
+    require_startable(out, data, denoise, settings, from_trees is not None)
+    folder = TrainingFolder(out)
     model = copy_for_training(model, run, folder)
+    if run.data_workers is None:
+        run = replace(run, data_workers=default_workers(model.device))
+
     sizes = {name: settings.batch_size or size for name, size in BATCH_SIZES.items()}
-    dev_size, held_out = settings.eval_instances, model.card.held_out
-    sampling = Sampling(sizes, settings.seed, dev_size, held_out, settings.edit_share)
+    sampling = Sampling(
+        sizes, settings.seed, settings.eval_instances, model.card.held_out, settings.edit_share
+    )
     if from_trees is None:
         main = open_stored(data, model.tokenizer, sampling)
     else:
         main = open_trees(data, from_trees, model.tokenizer, sampling, folder)
     _warn_of_unused(settings, main, denoise is not None)
+    _warn_of_trained_dev(model, from_trees or Instances(data))
     steps = _count_steps(settings, main)
-    identity = _identity(settings, model, main) | {"batch_size": sizes[main.objective]}
-    if (rate := settings.learning_rate) is None:
+
+    identity = _identity(settings, model, main)
+    rate = settings.learning_rate
+    if rate is None:  # It follows from the steps, and stays if a run is given more of them.
         usual = fast_recipe.learning_rate(steps)
         identity["default_learning_rate"] = folder.begun_with("default_learning_rate", usual)
         rate = identity["default_learning_rate"] or usual
@@ -97,12 +107,12 @@ def pretrain(
         identity["denoise"] = noised.fingerprint
     _require_positions(model, objectives)
 
-    if run.data_workers is None:
-        run = replace(run, data_workers=default_workers(model.device))
     job = Job(objectives, steps, settings, partial(_evaluate, dev), settings.eval_every)
     with open_run(model, job, run, folder, identity, track) as training:
         training.train()
-        described = f"{main.objective} instances" + ", and denoising" * (denoise is not None)
+        described = f"{main.objective} instances"
+        if denoise is not None:
+            described += ", and denoising"
         training.finish("pretrain", described, dict(sorted(training.log.scores.items())))
     return model
 
@@ -131,10 +141,10 @@ def _main_objective(
 
 
 def _evaluate(dev: Mapping[str, Sequence[EncodedExample]], training: Training) -> None:
-    dtype, budget = training.gradient.dtype, training.gradient.budget
+    gradient = training.gradient
     for objective, examples in dev.items():
         if examples:
-            scores = score_held_out(training.model, examples, dtype, budget)
+            scores = score_held_out(training.model, examples, gradient.dtype, gradient.budget)
             training.log.held_out(training.state.step, objective, scores)
 
 
@@ -150,18 +160,32 @@ def _warn_of_unused(settings: PretrainSettings, data: PretrainingData, denoises:
         log.warning("No dev sentence is new to the model, so there is no held-out loss.")
 
 
+def _warn_of_trained_dev(model: Model, data: GenerateSettings | Instances) -> None:
+    """An earlier stage that held out less may have trained on this data's dev sentences."""
+    earlier = model.card.held_out
+    if earlier is None or earlier >= data.held_out:
+        return
+    log.warning(
+        f"Warning: the model was pre-trained with --held-out {earlier:g}, and this data holds out "
+        f"{data.held_out:g}. It may have seen the rest, so held-out scores use only that share, "
+        f"and `step-eval held-out` needs data that is generated with --held-out {earlier:g}."
+    )
+
+
 def _count_steps(settings: PretrainSettings, data: PretrainingData) -> int:
     steps = (settings.epochs or _EPOCHS[data.objective]) * data.source.steps_per_epoch
     if settings.epochs:
         return min(steps, settings.max_steps or steps)
-    least = fast_recipe.LEAST_STEPS if settings.recipe == "fast" else 0
-    return settings.max_steps or max(steps, least)
+    if settings.recipe == "fast":
+        steps = max(steps, fast_recipe.LEAST_STEPS)
+    return settings.max_steps or steps
 
 
 def _identity(settings: PretrainSettings, model: Model, data: PretrainingData) -> dict[str, Any]:
     """All that decides the weights after a given step."""
-    return {name: v for name, v in asdict(settings).items() if name not in _FREE_TO_CHANGE} | {
+    return lasting_settings(settings) | {
         "command": "pretrain",
+        "batch_size": settings.batch_size or BATCH_SIZES[data.objective],
         "model": model.fingerprint(),
         "data": data.source.fingerprint,
         "denoise": None,
@@ -190,9 +214,14 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
         similarity = fast_recipe.NAME_SIMILARITY if settings.recipe == "fast" else 0.0
         # The recipe's own scale stands for that of another family's token embeddings.
         unit = embedding_unit(model, PretrainSettings(recipe=settings.recipe).rule_scale)
-        start = settings.seed, settings.rule_scale * unit, similarity
-        patterns, operations = data.relations + data.tag_patterns, data.operations + data.edits
-        start_rule_embeddings(model, patterns, operations, *start)
+        start_rule_embeddings(
+            model,
+            patterns=data.relations + data.tag_patterns,
+            operations=data.operations + data.edits,
+            seed=settings.seed,
+            scale=settings.rule_scale * unit,
+            name_similarity=similarity,
+        )
     else:
         model.relation_embeddings = model.operation_embeddings = None
     origin = model.card.origin
