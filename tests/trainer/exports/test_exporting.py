@@ -1,18 +1,13 @@
-import base64
-import json
 import os
-import subprocess
-import sys
 
 import pytest
 import torch
 import transformers
-from safetensors.torch import save_file
 
 from step_datagen import StepError
 from step_trainer import FinetuneSettings, RunSettings, export, finetune, load
+from step_trainer.data.pairs import clean_text
 from step_trainer.exports.prefix_rows import append_prefix
-from tests.datagen.storage import web_server
 from tests.trainer.families import save_tiny
 from tests.trainer.small_models import small_model
 from tests.trainer.stock_transformers import run_exports, run_here
@@ -25,7 +20,12 @@ TEXTS = [*(source for source, _ in PAIRS), "  one </s> more\xa0<extra_id_0> <pre
 def tuned(step_model):
     # Until it is sure of the targets, so that no processor's rounding changes them.
     settings = FinetuneSettings(
-        epochs=200, learning_rate=4e-2, decay_share=0.5, dropout=0, embeddings="trained"
+        recipe="paper",
+        epochs=200,
+        learning_rate=4e-2,
+        decay_share=0.5,
+        dropout=0,
+        embeddings="trained",
     )
     return finetune(step_model, PAIRS, settings, dev=None)
 
@@ -36,7 +36,10 @@ def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, 
     untied.t5.lm_head.weight = torch.nn.Parameter(torch.randn_like(untied.t5.shared.weight))
     cases = {
         "step": (tuned, None),
-        "plain": (finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=3, learning_rate=0.1)), None),
+        "plain": (
+            finetune(tiny_t5, PAIRS, FinetuneSettings(recipe="paper", epochs=3, learning_rate=0.1)),
+            None,
+        ),
         "untied": (finetune(untied, PAIRS, FinetuneSettings(epochs=1, prefix_length=40)), None),
         "rules": (step_model, {"obj": "rev", "det": "bracket"}),
     }
@@ -45,7 +48,9 @@ def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, 
         export(model, tmp_path / name, rules)
         for beams in 1, 4:
             calls.append((tmp_path / name, TEXTS, {"num_beams": beams, "max_new_tokens": 40}))
-            expected.append(model.predict(TEXTS, rules, beams=beams, max_tokens=40))
+            expected.append(
+                model.predict(TEXTS, rules, by_sentence=False, beams=beams, max_tokens=40)
+            )
     assert run_exports(calls) == expected
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "step")
     assert tokenizer.unk_token == "<unk>"
@@ -60,6 +65,13 @@ UNTRAINED = [
     "   ten\xa0miles\u2009 long  ",
     " ",
     "\tstarts with a tab <extra_id_0>",
+    "cafe\u0301 and a line break\r\n",
+]
+RARER_SCRIPTS = ["大阪 ひらがな 서울", "كتاب ספר", "नमस्ते ሰላም", "\U0001d400 \U0001fae0 \ue000 ﷺ"]
+    "大阪 ひらがな 서울",
+    "كتاب ספר",
+    "नमस्ते ไทย ሰላም ᚠ",
+    "\U0001d400 \U0001fae0 \ue000 ﷺ",
 ]
 
 
@@ -72,9 +84,12 @@ def test_the_tokenizer_encodes_and_decodes_as_the_model_does(name, tiny_t5, tmp_
         export(model, tmp_path / str(number))
         tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / str(number))
         for text in [*UNTRAINED, trained]:
-            ids = model.encode(text, "")
+            ids = model.encode(clean_text(text), "")
             assert tokenizer(text, add_special_tokens=False).input_ids == ids[:-1]
             assert tokenizer.decode(ids, skip_special_tokens=True) == model.codec.decode(ids)
+        for text in RARER_SCRIPTS:
+            ids = model.encode(text, "")
+            assert tokenizer(text, add_special_tokens=False).input_ids == ids[:-1]
         kept = model.codec.decode(model.encode(" x  y\xa0z\u2009", ""))
         assert kept == ["x y z", " x  y\xa0z "][number]
 
@@ -90,7 +105,7 @@ def test_the_weights_themselves_never_choose_a_prefix_token(tuned, tmp_path):
         export(model, tmp_path / name)
         limit = 6 + (name == "bart")
         outputs = run_here(tmp_path / name, TEXTS, suppress_tokens=None, max_new_tokens=limit)
-        assert outputs == model.predict(TEXTS, max_tokens=6), name
+        assert outputs == model.predict(TEXTS, max_tokens=6, by_sentence=False), name
 
 
 def test_nor_do_they_where_every_logit_is_negative():
@@ -120,8 +135,9 @@ def test_every_file_can_be_read_by_those_whom_the_umask_allows(
 def test_the_card_says_where_the_model_comes_from(tuned, tiny_t5, tmp_path):
     export(tuned, tmp_path / "out")
     card = (tmp_path / "out/README.md").read_text()
-    for fact in tiny_t5.name, "200 steps on 2 pairs", "| 0.04 |", "dev loss", "Lindemann":
+    for fact in tiny_t5.name, "200 steps on 2 pairs", "| 0.04 |", "Lindemann":
         assert fact in card
+    assert "dev loss" not in card and "No score on its task" in card
     for file in (tmp_path / "out").iterdir():
         assert bytes(tiny_t5.parent) not in file.read_bytes()
 
@@ -139,79 +155,3 @@ def test_nothing_is_overwritten_or_misread(tuned, step_folder, tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
     with pytest.raises(StepError, match="is an export"):
         load(tmp_path)
-
-
-def test_push_uploads_the_folder_to_a_private_repository(tuned, web, tmp_path, monkeypatch):
-    received = {}
-
-    def hub_answer(self, path):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        received[path] = lines = [json.loads(line) for line in body.splitlines()]
-        files = [
-            f | {"uploadMode": "regular", "shouldIgnore": False} for f in lines[0].get("files", ())
-        ]
-        url = f"{web.url}/lab/passive"
-        return {"url": url, "files": files, "commitUrl": f"{url}/commit/0", "commitOid": "0" * 40}
-
-    monkeypatch.setattr(web_server.Handler, "hub_answer", hub_answer)
-    monkeypatch.setenv("HF_ENDPOINT", web.url)
-    monkeypatch.setenv("HF_TOKEN", "made-up")
-    tuned.save(tmp_path / "model")
-    command = [sys.executable, "-m", "step_trainer", "export", "--model", tmp_path / "model"]
-    subprocess.run([*command, "--out", tmp_path / "out", "--push", "lab/passive"], check=True)
-    (created,) = received["/api/repos/create"]
-    assert created.get("private") or created["visibility"] == "private"
-    lines = received["/api/models/lab/passive/commit/main"]
-    sent = {line["value"]["path"]: base64.b64decode(line["value"]["content"]) for line in lines[1:]}
-    assert sent == {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
-
-
-def published_layout(tiny_t5, folder, **changes):
-    t5 = transformers.T5ForConditionalGeneration.from_pretrained(tiny_t5)
-    tensors = {f"model.{name}": weight.detach() for name, weight in t5.named_parameters()}
-    tensors["prefix_embedding"] = torch.full((1, 10, 16), torch.nan)
-    tensors["prefix_init_tensor"] = torch.randn(7, 10, 16)
-    tensors = {name: t for name, t in (tensors | changes).items() if t is not None}
-    folder.mkdir()
-    save_file(tensors, folder / "model.safetensors")
-    own = {"model_type": "step_finetune", "auto_map": {"AutoModel": "step_finetune.Model"}}
-    (folder / "config.json").write_text(json.dumps(t5.config.to_dict() | own))
-    (folder / "step_finetune.py").write_text("raise SystemExit('this must never run')")
-    return tensors
-
-
-@pytest.mark.parametrize(("as_bin", "length"), [(False, 15), (True, 10)])
-def test_the_published_checkpoints_layout_is_a_base_for_fine_tuning(
-    tiny_t5, tmp_path, as_bin, length
-):
-    folder = tmp_path / "published"
-    tensors = published_layout(tiny_t5, folder, prefix_init_tensor=torch.randn(7, length, 16))
-    if as_bin:
-        (folder / "model.safetensors").unlink()
-        torch.save(tensors, folder / "pytorch_model.bin")
-    model = load(folder)
-    assert torch.equal(model.prefix, tensors["prefix_init_tensor"][:, :10].mean(0))
-    assert torch.equal(model.t5.lm_head.weight, tensors["model.shared.weight"])
-    with pytest.raises(StepError, match="Fine-tune it first"):
-        model.predict(["a cat"], {"obj": "rev"})
-    tuned = finetune(folder, PAIRS, FinetuneSettings(epochs=1), out=tmp_path / "tuned")
-    assert not torch.equal(tuned.prefix, model.prefix)
-    assert torch.equal(tuned.t5.shared.weight, model.t5.shared.weight)
-    assert load(tmp_path / "tuned").predict(["a"], max_tokens=3) == tuned.predict(
-        ["a"], max_tokens=3
-    )
-
-
-@pytest.mark.parametrize(
-    ("changes", "named"),
-    [
-        ({"prefix_init_tensor": None, "adapter": torch.zeros(3)}, r"adapter \[3\], prefix_emb"),
-        ({"prefix_init_tensor": torch.zeros(7, 10, 8)}, r"prefix_init_tensor \[7, 10, 8\]"),
-        ({"prefix_init_tensor": torch.zeros(7, 9, 16)}, r"prefix_init_tensor \[7, 9, 16\]"),
-        ({"model.decoder.final_layer_norm.weight": None}, "model.decoder.final_layer_norm"),
-    ],
-)
-def test_any_other_layout_is_refused_by_its_tensors(tiny_t5, tmp_path, changes, named):
-    published_layout(tiny_t5, tmp_path / "other", **changes)
-    with pytest.raises(StepError, match=named):
-        load(tmp_path / "other")

@@ -111,3 +111,12 @@ def test_a_damaged_model_of_ours_is_refused(ours, message):
 def test_its_owner_may_edit_a_models_config(ours):
     edit(ours / "config.json", dropout_rate=0.3)
     assert load(ours).t5.config.dropout_rate == 0.3
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_loaded_model_does_not_depend_on_its_files(ours, step_model, bare):
+    model = load(ours, "cpu", bare=bare)
+    for path in ours.glob("*.safetensors"):
+        with open(path, "r+b") as file:
+            file.write(bytes(path.stat().st_size))
+    assert model.fingerprint() == step_model.fingerprint()

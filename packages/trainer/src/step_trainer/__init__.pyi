@@ -3,7 +3,6 @@ from .data.pairs import adds_much as adds_much
 from .decoding.answers import Answer as Answer
 from .decoding.answers import Prediction as Prediction
 from .decoding.instructions import rule_names as rule_names
-from .exports.checking import store_dev_sources as store_dev_sources
 from .exports.exporting import export as export
 from .finetuning import finetune as finetune
 from .finetuning_recipe import plan_finetuning as plan_finetuning

@@ -1,28 +1,19 @@
-"""How many of an export's outputs are those of `predict`, and the dev sources to try that on."""
+"""How many of an export's outputs are those of `predict`."""
 
-import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+from step_datagen import StepError
+from step_trainer.data.pairs import clean_text
+from step_trainer.decoding.answers import Answer
+from step_trainer.decoding.documents import sentence_spans
+from step_trainer.exports.folder import Format
+from step_trainer.exports.snippet import Decoding, run_snippet
+from step_trainer.model import Model
 
-from step_datagen import PairFormat, StepError
-from step_datagen.storage import read_versioned, write_json
-from step_trainer.decoding.input_files import read_input_batches
-from step_trainer.formats.checkpoint_folder import training_folder_of
-
-_DEV_FILE, _VERSION = "dev-sources.json", 1
-_MOST_SOURCES = 1000
-_USUAL_SHARE = 0.9
-
-log = logging.getLogger(__name__)
-
-
-class _DevSources(msgspec.Struct):
-    version: int
-    sources: list[str]
+LEAST_PERCENT = 90
+_SENTENCES_FILE = Path(__file__).with_name("sentences.txt")
 
 
 class Agreement(NamedTuple):
@@ -31,50 +22,66 @@ class Agreement(NamedTuple):
     equal: int
     total: int
 
+    @property
+    def is_enough(self) -> bool:
+        return 100 * self.equal >= LEAST_PERCENT * self.total
+
     def __str__(self) -> str:
         return f"{self.equal} of {self.total} outputs equal predict's"
 
 
-def store_dev_sources(model: Path, sources: Sequence[str]) -> None:
-    """Keep an even sample of them in the model's folder."""
-    count = min(len(sources), _MOST_SOURCES)
-    if sample := [sources[number * len(sources) // count] for number in range(count)]:
-        write_json(model / _DEV_FILE, _DevSources(_VERSION, sample))
+class Check(NamedTuple):
+    """Inputs, with what `predict` gives for each as a whole."""
+
+    sources: Sequence[str]
+    expected: Sequence[str]
+    max_tokens: int
+    """Outputs are compared up to this length, so that a model which loops takes little time."""
+
+    def run(self, folder: Path, format: Format, decoding: Decoding) -> Agreement:
+        decoding = decoding._replace(max_tokens=min(decoding.max_tokens, self.max_tokens))
+        outputs = run_snippet(folder, format, decoding, self.sources)
+        equal = sum(ours == theirs for ours, theirs in zip(outputs, self.expected, strict=True))
+        return Agreement(equal, len(outputs))
+
+
+def prepare_check(
+    model: Model,
+    rules: Mapping[str, str],
+    sources: Sequence[str] | None,
+    added_positions: int,
+    export_limit: int,
+) -> Check:
+    """A check on `sources`, split as `predict` splits them, or else on our own sentences.
+
+    An export puts `added_positions` before each input, and writes up to `export_limit` tokens.
+    """
+    backbone = model.backbone()
+
+    def positions(source: str) -> int:
+        return added_positions + len(model.encode(clean_text(source), "an input of the check"))
+
+    if sources and model.card.by_sentence:
+        spans = zip(sources, sentence_spans(sources, model.card), strict=True)
+        sources = [source[start:end] for source, its_spans in spans for start, end in its_spans]
+    elif sources:
+        # A blank input never reaches the model, and would only raise the share that agrees.
+        sources = [source for source in sources if source.strip()]
     else:
-        (model / _DEV_FILE).unlink(missing_ok=True)
+        sentences = _SENTENCES_FILE.read_text(encoding="utf-8").splitlines()
+        sources = [s for s in sentences if backbone.longest_target(positions(s)) >= export_limit]
+    if not sources:
+        raise StepError("there is no input to check the export on. Give some with --check FILE.")
+    longest = max(map(positions, sources))
+    max_tokens = 2 * max(model.card.longest_target, longest)
+    # With no room at all, `predict` names the input that is too long.
+    max_tokens = min(max_tokens, backbone.longest_target(longest) or 1)
+    answers = model.answer(sources, rules, max_tokens=max_tokens, by_sentence=False)
+    answers = [answer for answer in answers if not _has_broken_bytes(answer)] or answers
+    expected = [answer.output for answer in answers]
+    return Check([answer.source for answer in answers], expected, max_tokens)
 
 
-def read_dev_sources(model: str | os.PathLike[str] | None) -> list[str]:
-    """Those that a model's folder has, or that of a checkpoint's run."""
-    if model is None:
-        return []
-    path = (training_folder_of(Path(model)) or Path(model)) / _DEV_FILE
-    return read_versioned(path, _DevSources, _VERSION).sources if path.is_file() else []
-
-
-def read_check_file(
-    file: str | None, file_format: str | None, pair_format: PairFormat
-) -> list[str]:
-    """The inputs of `--check`, read as `predict` reads them."""
-    if file is None:
-        if file_format or pair_format != PairFormat():
-            log.warning("Warning: the flags for reading --check have no effect without it.")
-        return []
-    batches = read_input_batches(file, file_format, pair_format)
-    if not (sources := [source for batch in batches for source in batch.values() if source]):
-        raise StepError(f"--check {file} has no inputs")
-    return sources
-
-
-def compare_outputs(exported: Sequence[str], predicted: Sequence[str]) -> Agreement | None:
-    """Count the equal outputs, if there are any to compare, and tell the user."""
-    if not predicted:
-        log.info("no dev set is stored: to compare the export with predict, pass --check FILE")
-        return None
-    equal = sum(ours == theirs for ours, theirs in zip(exported, predicted, strict=True))
-    agreement = Agreement(equal, len(predicted))
-    if equal < _USUAL_SHARE * len(predicted):
-        log.warning("Warning: only %s. Score the export on your test set first.", agreement)
-    else:
-        log.info("%s", agreement)
-    return agreement
+def _has_broken_bytes(answer: Answer) -> bool:
+    """A model can write bytes that are no text, and each library shows those in its own way."""
+    return "\ufffd" in answer.output and "\ufffd" not in answer.source

@@ -1,100 +1,92 @@
-"""From an export for transformers to one for CTranslate2 in int8, by its own converter."""
+"""From an export for transformers to one for CTranslate2, by that library's own converter."""
 
+import importlib
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+from numpy.typing import NDArray
 
 from step_datagen import StepError
 from step_trainer.exports.tokenizer import copy_without_special_tokens
 
-_BATCH_SIZE = 32
-_LARGEST_CODE = 90
-"""Without VNNI, a CPU adds two products in 16 bits. Weights up to 127 would often overflow that."""
+_LARGEST_CODE = 127
+_LARGEST_PAIR = 127
+"""Without VNNI, a CPU multiplies two neighbouring weights by inputs of up to 255, and adds the
+products in 16 bits. So the two may come to 128 at most, of which rounding can add 1."""
+
+_LAYER_NORMS = {
+    "bart": {"normalize_before": False, "normalize_embedding": True},
+    "mbart": {"normalize_before": True, "normalize_embedding": True},
+    "pegasus": {"normalize_before": True, "normalize_embedding": False},
+}
+"""The converter reads these from a config. transformers has them in its code, and stores none."""
 
 
-class Decoding(NamedTuple):
-    """What a runtime must know to decode as `predict` does."""
-
-    is_seq2seq: bool
-    max_tokens: int
-    forced: str | None
-    """The token with which every output starts, as BART's do."""
-
-
-def import_ctranslate2() -> Any:
+def require_ctranslate2() -> None:
     try:
-        import ctranslate2
+        importlib.import_module("ctranslate2")
     except ImportError:
-        raise StepError("--format ctranslate2 needs it: pip install ctranslate2") from None
-    return ctranslate2
+        raise StepError("this format needs CTranslate2: pip install ctranslate2") from None
 
 
-def convert(folder: Path) -> None:
-    """Replace the files of an export for transformers."""
-    stock, converted = list(folder.iterdir()), folder / "converted"
+def convert(stock: Path, out: Path, in_int8: bool) -> None:
+    """Add to the folder `out` the files that CTranslate2 needs, for the export in `stock`."""
+    converted = out / "converted"
     try:
-        _converter(folder).convert(str(converted))
+        _converter(stock, in_int8).convert(str(converted))
     except (ValueError, KeyError, AttributeError, NotImplementedError) as error:
         reason = str(error).partition(" (")[0]
         raise StepError(
             f"CTranslate2 cannot convert this model ({reason}). Use --format transformers."
         ) from None
-    copy_without_special_tokens(folder / "tokenizer.json", converted / "tokenizer.json")
-    config = json.loads((converted / "config.json").read_bytes()) | {"step_export": "ctranslate2"}
-    (converted / "config.json").write_text(json.dumps(config, indent=2))
-    for file in stock:
-        file.unlink()
     for file in list(converted.iterdir()):
-        file.rename(folder / file.name)
+        file.rename(out / file.name)
     converted.rmdir()
+    copy_without_special_tokens(stock / "tokenizer.json", out / "tokenizer.json")
+    config = json.loads((out / "config.json").read_bytes())
+    (out / "config.json").write_text(json.dumps(config | {"step_export": "ctranslate2"}, indent=2))
 
 
-def _converter(folder: Path) -> Any:
-    """CTranslate2's, with our range for the weights."""
+def round_to_int8(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """The codes, and each row's scale: the largest at which no processor's sums overflow."""
+    pair_sums = matrix[:, 0:-1:2] + matrix[:, 1::2]
+    largest_weight = np.abs(matrix).max(axis=1)
+    largest_pair = np.abs(pair_sums).max(axis=1, initial=0)
+    units = np.maximum(largest_weight / _LARGEST_CODE, largest_pair / _LARGEST_PAIR)
+    scales = 1 / units.clip(min=1e-14)
+    return np.rint(matrix * scales[:, None]).astype(np.int8), scales
+
+
+def _converter(stock: Path, in_int8: bool) -> Any:
     from ctranslate2.converters import TransformersConverter
     from ctranslate2.specs.model_spec import visit_spec
 
     class Converter(TransformersConverter):  # type: ignore[misc]
+        def load_model(self, *arguments: Any, **options: Any) -> Any:
+            model = super().load_model(*arguments, **options)
+            self.config = model.config
+            self.config.update(_LAYER_NORMS.get(self.config.model_type, {}))
+            return model
+
+        def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
+            self.tokenizer = super().load_tokenizer(*arguments, **options)
+            return self.tokenizer
+
         def _load(self) -> Any:
             spec = super()._load()
-            visit_spec(spec, _quantize)
+            if self.config.is_encoder_decoder:
+                # For mBART and Pegasus, the converter assumes a start token of its own.
+                start = self.config.decoder_start_token_id
+                spec.config.decoder_start_token = self.tokenizer.convert_ids_to_tokens(start)
+            if in_int8:
+                visit_spec(spec, _quantize)
             return spec
 
-    return Converter(str(folder))
+    return Converter(str(stock))
 
 
 def _quantize(layer: Any, name: str, value: Any) -> None:
     if name.endswith("/weight") and hasattr(layer, "weight_scale"):
-        rows = value.detach().numpy()
-        layer.weight_scale = _LARGEST_CODE / np.abs(rows).max(axis=1).clip(min=1e-12)
-        layer.weight = np.rint(rows * layer.weight_scale[:, None]).astype(np.int8)
-
-
-def run(folder: Path, texts: Sequence[str], decoding: Decoding) -> list[str]:
-    """The export's outputs, by the calls that its card shows."""
-    runtime, tokenizer = import_ctranslate2(), Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokens = [tokenizer.encode(text).tokens for text in texts]
-    if decoding.is_seq2seq:
-        results = runtime.Translator(str(folder)).translate_batch(
-            tokens,
-            target_prefix=[[decoding.forced]] * len(tokens) if decoding.forced else None,
-            max_batch_size=_BATCH_SIZE,
-            beam_size=1,
-            max_input_length=0,
-            max_decoding_length=decoding.max_tokens,
-        )
-        outputs = [result.hypotheses[0] for result in results]
-    else:
-        results = runtime.Generator(str(folder)).generate_batch(
-            tokens,
-            max_batch_size=_BATCH_SIZE,
-            include_prompt_in_result=False,
-            max_length=decoding.max_tokens,
-        )
-        outputs = [result.sequences[0] for result in results]
-    ids = tokenizer.get_vocab()
-    return [tokenizer.decode([ids[token] for token in output]) for output in outputs]
+        layer.weight, layer.weight_scale = round_to_int8(value.detach().numpy())

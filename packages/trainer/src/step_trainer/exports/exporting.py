@@ -1,34 +1,27 @@
 """`export`: a folder that stock transformers or CTranslate2 runs, without any code of ours."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
-import transformers
-from tokenizers import Tokenizer
-from transformers.models.auto.tokenization_auto import MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
 
 from step_datagen import StepError
-from step_datagen.storage import copy_permissions
 from step_trainer.decoding.instructions import instruction
-from step_trainer.exports import ctranslate2_format
-from step_trainer.exports.checking import Agreement, compare_outputs, read_dev_sources
-from step_trainer.exports.ctranslate2_format import Decoding
+from step_trainer.exports.checking import LEAST_PERCENT, Agreement, Check, prepare_check
+from step_trainer.exports.ctranslate2_format import convert, require_ctranslate2
 from step_trainer.exports.folder import Format, export_folder
-from step_trainer.exports.prefix_rows import append_prefix, spread_outliers
 from step_trainer.exports.readme import Usage, write_model_card
-from step_trainer.exports.tokenizer import Surroundings, write_tokenizer
+from step_trainer.exports.snippet import Decoding
+from step_trainer.exports.transformers_format import decoding_of, write_for_transformers
 from step_trainer.formats.saving import no_progress_bars
 from step_trainer.hub.loading import load
-from step_trainer.hub.names import BUNDLED
 from step_trainer.model import Model
-from step_trainer.stock.lora import merge_adapters
-from step_trainer.t5.packed import is_t5
 
-_PROBE = "The  {cat} &#60; sleeps ."
-_BATCH_SIZE = 16
+log = logging.getLogger(__name__)
 
 
 def export(
@@ -38,87 +31,100 @@ def export(
     *,
     format: Format = "transformers",
     check: Sequence[str] | None = None,
-    push: str | None = None,
     overwrite: bool = False,
-) -> Agreement | None:
-    """Write `model` to the folder `out`, and upload that to the repository `push` on the Hub.
+) -> Agreement:
+    """Write `model` to the folder `out`, and return how many outputs equal `predict`'s.
 
     The prefix becomes a part of the tokenizer: the tuned one, or that of a pre-trained model's
-    `rules`. Returns how many outputs equal `predict`'s, on the inputs `check` or else on dev.
+    `rules`. The outputs are those of the inputs `check`, or else of sentences of our own. If
+    fewer than 90% are equal, nothing is written.
     """
-    with export_folder(out, format, push, overwrite) as folder, no_progress_bars():
-        sources = check or read_dev_sources(
-            model.weights_path if isinstance(model, Model) else model
-        )
+    if isinstance(check, str):
+        raise TypeError("check takes a list of inputs, not one string")
+    rules = rules or {}
+    with export_folder(out, format, overwrite) as folder, _quiet_transformers():
+        if format != "transformers":
+            require_ctranslate2()
         model = model.copy().cpu() if isinstance(model, Model) else load(model, "cpu")
-        if model.card.kind == "step" and not (model.card.finetuned or rules):
-            raise StepError(
-                "an export has one fixed task, and this model is only pre-trained. "
-                "Fine-tune it, or give the task as --rule REL=OP."
-            )
-        predicted = model.predict(sources, rules)
-        decoding = _write(model, rules or {}, folder, for_int8=format == "ctranslate2")
-        if format == "ctranslate2":
-            ctranslate2_format.convert(folder)
-            outputs = ctranslate2_format.run(folder, sources, decoding) if sources else []
-        else:
-            outputs = _run_stock(type(model.network), folder, sources) if sources else []
-        usage = Usage(format, out, push, rules or {}, decoding, compare_outputs(outputs, predicted))
-        write_model_card(folder, model.card, usage, BUNDLED["step-small"])
-    return usage.agreement
+        prefix, task_ids = _fixed_task(model, rules)
+        decoding = decoding_of(model)
+        added_positions = len(task_ids) + (0 if prefix is None else len(prefix))
+        comparison = prepare_check(model, rules, check, added_positions, decoding.max_tokens)
+
+        stock = folder if format == "transformers" else folder / "stock"
+        stock.mkdir(exist_ok=True)
+        write_for_transformers(model, prefix, task_ids, stock, for_int8=format == "ctranslate2")
+        if format != "transformers":
+            convert(stock, folder, in_int8=format == "ctranslate2")
+        agreement = comparison.run(folder, format, decoding)
+        if not agreement.is_enough:
+            cure = _cure(format, stock, comparison, decoding)
+            raise _disagreement(format, agreement, cure, on_own_sentences=not check)
+        log.info("%s", agreement)
+        if format != "transformers":
+            shutil.rmtree(stock)
+
+        name = os.path.basename(os.path.abspath(out))
+        usage = Usage(name, format, rules, decoding, agreement, on_own_sentences=not check)
+        write_model_card(folder, model.card, usage)
+    return agreement
 
 
 @torch.no_grad()
-def _write(model: Model, rules: Mapping[str, str], folder: Path, for_int8: bool) -> Decoding:
-    """Write the export for transformers."""
-    network, frame = model.network, model.backbone().frame
+def _fixed_task(model: Model, rules: Mapping[str, str]) -> tuple[torch.Tensor | None, list[int]]:
+    """The vectors and the token ids that are to stand before every input."""
+    if model.card.kind == "step" and not (model.card.finetuned or rules):
+        raise StepError(
+            "an export has one fixed task, and this model is only pre-trained. "
+            "Fine-tune it, or give the task as --rule REL=OP."
+        )
     rule_ids, task_ids = instruction(model.card, model.tokenizer, rules)
-    vectors = model.rule_vectors(torch.tensor(rule_ids)) if rule_ids else model.prefix
-    merge_adapters(network)
-    prefix_ids = [] if vectors is None else append_prefix(network, vectors)
-    if for_int8 and is_t5(network):
-        spread_outliers(network)
-    pad_id = _write_tokenizer(model, folder, prefix_ids, task_ids)
-    limit = min(model.card.default_limit, model.backbone().longest_target(0) // 2)
-    forced = frame.start if network.config.is_encoder_decoder else None
-    make_settings: Any = transformers.GenerationConfig
-    network.generation_config = make_settings(
-        max_new_tokens=limit,
-        eos_token_id=model.tokenizer.eos_id,
-        pad_token_id=pad_id,
-        decoder_start_token_id=getattr(network.config, "decoder_start_token_id", None),
-        forced_bos_token_id=forced,
-        suppress_tokens=prefix_ids or None,
-        # They are never the likeliest, but would take a share of each beam's probability.
-        renormalize_logits=True,
+    prefix = model.rule_vectors(torch.tensor(rule_ids)) if rule_ids else model.prefix
+    return prefix, task_ids
+
+
+def _cure(failed: Format, stock: Path, check: Check, decoding: Decoding) -> str:
+    """Name the nearest format that passes the check. `stock` has the export for transformers."""
+    if failed == "ctranslate2":
+        in_fp32 = stock.with_name("fp32")
+        in_fp32.mkdir()
+        convert(stock, in_fp32, in_int8=False)
+        agreement = check.run(in_fp32, "ctranslate2-fp32", decoding)
+        if agreement.is_enough:
+            return f"Use --format ctranslate2-fp32, in which {agreement}."
+    if failed != "transformers":
+        agreement = check.run(stock, "transformers", decoding)
+        if agreement.is_enough:
+            return f"Use --format transformers, in which {agreement}."
+    return "No format is more exact, so run this model with step-train predict."
+
+
+def _disagreement(
+    format: Format, agreement: Agreement, cure: str, on_own_sentences: bool
+) -> StepError:
+    message = (
+        f"in the format {format}, only {agreement}. An export needs {LEAST_PERCENT}%, so "
+        f"nothing was written. {cure}"
     )
-    network.config.step_export, network.config.task_specific_params = True, None
-    network.save_pretrained(folder)
-    copy_permissions(folder / "config.json", folder.glob("*.safetensors"))
-    ours = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(_PROBE).ids
-    if transformers.AutoTokenizer.from_pretrained(folder)(_PROBE).input_ids != ours:
-        raise StepError("transformers rebuilds this family's tokenizer: the export would be wrong")
-    token = None if forced is None else model.tokenizer.vocabulary.pieces[forced]
-    return Decoding(network.config.is_encoder_decoder, limit, token)
+    if on_own_sentences:
+        message += (
+            " The inputs were plain English sentences. If this model's are of another kind, "
+            "give some with --check FILE."
+        )
+    return StepError(message)
 
 
-def _write_tokenizer(model: Model, folder: Path, prefix_ids: list[int], task_ids: list[int]) -> int:
-    config, rows = model.network.config, model.network.get_input_embeddings().num_embeddings
-    settings: dict[str, Any] = {"padding_side": "right" if config.is_encoder_decoder else "left"}
-    if config.model_type in MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
-        # These families ignore `tokenizer_class`, unless there is such an entry. It names no code.
-        settings["auto_map"] = {"AutoTokenizer": [None, None]}
-    around = Surroundings(*model.backbone().frame, prefix_ids, task_ids)
-    return write_tokenizer(folder, model.codec, model.card.escaped, rows, around, settings)
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Without its bars, and its warning that the output layer has weights of its own."""
 
+    def is_another(record: logging.LogRecord) -> bool:
+        return "NOT tie them" not in record.getMessage()
 
-def _run_stock(family: Any, folder: Path, texts: Sequence[str]) -> list[str]:
-    """The export's outputs, by the calls that its card shows."""
-    network, outputs = family.from_pretrained(folder), []
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    for start in range(0, len(texts), _BATCH_SIZE):
-        inputs = tokenizer([*texts[start : start + _BATCH_SIZE]], return_tensors="pt", padding=True)
-        prompt = 0 if network.config.is_encoder_decoder else inputs.input_ids.shape[1]
-        written = network.generate(**inputs)[:, prompt:]
-        outputs += tokenizer.batch_decode(written, skip_special_tokens=True)
-    return outputs
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(is_another)
+    try:
+        with no_progress_bars():
+            yield
+    finally:
+        logger.removeFilter(is_another)

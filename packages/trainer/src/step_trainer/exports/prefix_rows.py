@@ -16,7 +16,8 @@ def append_prefix(network: Any, vectors: Tensor) -> list[int]:
 
     They do not take T5's spare rows, since those have a small share in every softmax.
     """
-    head, first = network.get_output_embeddings(), network.get_input_embeddings().num_embeddings
+    head = network.get_output_embeddings()
+    first = network.get_input_embeddings().num_embeddings
     biases = getattr(head, "bias", None), getattr(network, "final_logits_bias", None)
     for bias in biases:
         if bias is not None:
@@ -47,22 +48,21 @@ def spread_outliers(t5: Any) -> None:
     """
     _untie(t5)
     t5.lm_head.weight -= t5.lm_head.weight.mean(0)  # All logits shift alike.
-    width, encoder_norm = t5.config.d_model, t5.encoder.final_layer_norm
+    width = t5.config.d_model
     rotation = torch.linalg.qr(torch.randn(width, width, generator=torch.Generator())).Q
-    reads = {t5.lm_head: t5.decoder.final_layer_norm}
-    for layer in (
-        layer for block in [*t5.encoder.block, *t5.decoder.block] for layer in block.layer
-    ):
+    norm_before = {t5.lm_head: t5.decoder.final_layer_norm}
+    layers = [layer for block in [*t5.encoder.block, *t5.decoder.block] for layer in block.layer]
+    for layer in layers:
         for name, module in layer.named_modules():
             if name.endswith((".o", ".wo")):
                 module.weight.data = rotation.T @ module.weight
             elif name in ("EncDecAttention.k", "EncDecAttention.v"):
-                reads[module] = encoder_norm
+                norm_before[module] = t5.encoder.final_layer_norm
             elif isinstance(module, nn.Linear):
-                reads[module] = layer.layer_norm
-    for linear, norm in reads.items():
+                norm_before[module] = layer.layer_norm
+    for linear, norm in norm_before.items():
         linear.weight.data = (linear.weight * norm.weight) @ rotation
-    for norm in reads.values():
+    for norm in norm_before.values():
         norm.weight.fill_(1)
     for table in {t5.shared.weight, t5.encoder.embed_tokens.weight, t5.decoder.embed_tokens.weight}:
         table.data = table @ rotation
@@ -70,10 +70,12 @@ def spread_outliers(t5: Any) -> None:
 
 def _untie(network: Any) -> None:
     """Give the output layer weights of its own, or it would favour the long prefix vectors."""
-    head, scale = network.get_output_embeddings(), 1.0
+    head = network.get_output_embeddings()
+    scale = 1.0
     # Only a tied T5 scales what its output layer gets, so the weights take that over.
     if getattr(network.config, "scale_decoder_outputs", False):
-        network.config.scale_decoder_outputs, scale = False, network.config.d_model**-0.5
+        network.config.scale_decoder_outputs = False
+        scale = network.config.d_model**-0.5
     head.weight = nn.Parameter(head.weight * scale)
     # In other encoder-decoders, this setting also ties the encoder's embeddings to the decoder's.
     if is_t5(network) or not network.config.is_encoder_decoder:
@@ -82,5 +84,6 @@ def _untie(network: Any) -> None:
 
 
 def _configs(network: Any) -> list[Any]:
-    config = network.config
-    return [config, *filter(None, (getattr(config, name) for name in config.sub_configs))]
+    """The network's config, and those that are nested in it."""
+    nested = [getattr(network.config, name) for name in network.config.sub_configs]
+    return [network.config, *filter(None, nested)]

@@ -183,8 +183,9 @@ def _move(model: Model, location: str, device: torch.device) -> None:
         if not parameter.detach().sum().isfinite():
             cause = f"{location} is damaged: {name} is not finite"
             raise Damaged(cause, "Restore it from a copy.")
-        # Loaded weights can be views of their file, which a later run may replace.
-        parameter.data = parameter.data.to(device, copy=True)
+        # A later run may replace that file. Memory that torch has allocated can be resized.
+        is_view_of_file = not parameter.untyped_storage().resizable()
+        parameter.data = parameter.data.to(device, copy=is_view_of_file)
     model.to(device)
 
 
