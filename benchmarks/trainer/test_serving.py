@@ -91,7 +91,7 @@ def race(title, sides, batches):
 def test_predict_beside_ctranslate2(tuned, tmp_path, task):
     (folder, sources), (singly, together) = tuned(task), SENTENCES[task]
     model = load(folder, "cpu")
-    export(model, tmp_path / "export", format="ctranslate2")
+    export(model, tmp_path / "export", format="ctranslate2", check=sources[:together])
     sides = {"ours": model.predict, "without drafts": partial(without_drafts, model)}
     sides |= {f"CTranslate2 {t}": translating(tmp_path / "export", t) for t in ("int8", "float32")}
     for predict in sides.values():

@@ -98,18 +98,23 @@ class Model(nn.Module):
         return [list(answer.n_best) for answer in answers]
 
     def answer(
-        self, texts: Iterable[str], rules: Mapping[str, str] | None = None, **settings: Any
+        self,
+        texts: Iterable[str] | Mapping[str, str],
+        rules: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> list[Answer]:
         """All that the model has to say about each text, and about each of its sentences.
 
+        In a mapping, the texts' keys are the names by which messages call them.
         `rules` maps relations to operations, for a pre-trained STEP model. Simple STEP takes one
         rule, for the relation `all`. `settings` are the flags of `step-train predict`: `beams`,
         `n_best`, `max_tokens`, `precision`, `by_sentence` and `split_words`.
         """
         if isinstance(texts, str):
             raise TypeError("predict takes a list of texts, not one string")
-        placed = {f"input {number}": text for number, text in enumerate(texts, 1)}
-        return answer_texts(self, placed, rules or {}, DecodeSettings(**settings))
+        if not isinstance(texts, Mapping):
+            texts = {f"input {number}": text for number, text in enumerate(texts, 1)}
+        return answer_texts(self, texts, rules or {}, DecodeSettings(**settings))
 
     def predict_ids(self, inputs: Sequence[EncodedExample], **settings: Any) -> list[list[int]]:
         """Each input's output. It ends in end-of-sequence, unless it reached the limit."""

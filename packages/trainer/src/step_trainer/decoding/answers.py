@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,17 @@ class Answer(Struct, frozen=True, kw_only=True):
     @property
     def too_long(self) -> bool:
         return any(sentence.too_long for sentence in self.sentences)
+
+    def as_record(self) -> dict[str, Any]:
+        """What `predict --json` prints of it, in plain types."""
+        return {
+            "source": self.source,
+            "output": self.output,
+            "probability": self.probability,
+            "cut": self.cut,
+            "too_long": self.too_long,
+            "sentences": [asdict(sentence) for sentence in self.sentences],
+        }
 
 
 def warn_of_losses(answers: Sequence[Answer]) -> None:

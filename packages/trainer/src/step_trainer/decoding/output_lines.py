@@ -18,14 +18,7 @@ def json_line(answer: Answer, other_keys: Mapping[str, Any], with_n_best: bool) 
 
     A key of the record that the answer has too gets `input_` before its name.
     """
-    ours: dict[str, Any] = {
-        "source": answer.source,
-        "output": answer.output,
-        "probability": answer.probability,
-        "cut": answer.cut,
-        "too_long": answer.too_long,
-        "sentences": answer.sentences,
-    }
+    ours = answer.as_record()
     if with_n_best:
         ours["n_best"] = [prediction._asdict() for prediction in answer.n_best]
     record: dict[str, Any] = {}
