@@ -41,7 +41,8 @@ def test_what_a_spreadsheet_would_convert_stands_after_an_apostrophe(written):
     assert rows[-1] == ["A plain sentence.", "A plain sentence.", "-0.5", ""]
 
 
-@pytest.mark.parametrize(("name", "delimiter"), [("a.tsv", "\t"), ("a.csv", ","), ("a.csv", ";")])
+@pytest.mark.parametrize("name", ["a.tsv", "a.csv"])
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
 @pytest.mark.parametrize("drops_apostrophes", [False, True])
 def test_it_reads_back_after_being_sorted_and_saved(written, name, delimiter, drops_apostrophes):
     header, *rows = cells_of(written)

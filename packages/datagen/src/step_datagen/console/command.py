@@ -120,8 +120,9 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
     """Call the chosen subcommand's `run` with the flags, and return the exit status."""
     show_logs()
     limit_thread_spinning()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A path need not be UTF-8.
-        sys.stdout.reconfigure(errors="surrogateescape")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results are UTF-8 in any locale, as our inputs are. A path among them need not be.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         flags = parser.parse_args(argv)
         with handling_signals([signal.SIGTERM], _terminate):

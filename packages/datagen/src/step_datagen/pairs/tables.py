@@ -46,11 +46,19 @@ def read_rows(text: str, is_csv: bool, quotes: str, sources: Collection[str]) ->
     text = text.replace("\n\ufeff", "\n")  # The byte-order mark of a file that was appended.
     if hint := re.match(r"sep=([,;|\t])\n", text):
         return _quoted_rows(text[hint.end() - 1 :], hint[1])
-    return _csv_rows(text, sources) if is_csv else _tab_rows(text, quotes)
+    if is_csv or _starts_as_csv(text):
+        return _csv_rows(text, sources)
+    return _tab_rows(text, quotes)
 
 
 def filled_rows(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if any(cell.strip() for cell in row.cells)]
+
+
+def _starts_as_csv(text: str) -> bool:
+    """Whether its header shows that a spreadsheet saved it as CSV, under the name that it had."""
+    first_line = text.partition("\n")[0]
+    return "\t" not in first_line and is_header(re.split(r'[,;"]', first_line))
 
 
 def _csv_rows(text: str, sources: Collection[str]) -> list[Row]:
@@ -61,7 +69,8 @@ def _csv_rows(text: str, sources: Collection[str]) -> list[Row]:
         try:
             readings[delimiter] = _quoted_rows(text, delimiter)
         except Unreadable as error:
-            errors[delimiter] = error
+            if delimiter == "," or delimiter in text:
+                errors[delimiter] = error
     filled = {delimiter: filled_rows(rows) for delimiter, rows in readings.items()}
 
     fitting = [delimiter for delimiter in filled if _has_header(filled[delimiter])]
