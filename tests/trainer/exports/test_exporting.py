@@ -68,11 +68,6 @@ UNTRAINED = [
     "cafe\u0301 and a line break\r\n",
 ]
 RARER_SCRIPTS = ["大阪 ひらがな 서울", "كتاب ספר", "नमस्ते ሰላም", "\U0001d400 \U0001fae0 \ue000 ﷺ"]
-    "大阪 ひらがな 서울",
-    "كتاب ספר",
-    "नमस्ते ไทย ሰላም ᚠ",
-    "\U0001d400 \U0001fae0 \ue000 ﷺ",
-]
 
 
 @pytest.mark.parametrize("name", ["t5", "gpt2"])
