@@ -22,16 +22,16 @@ def sentences(tiny_t5, tmp_path_factory):
 
 def test_a_share_of_the_instances_are_what_treeops_makes_of_their_edit_rules(sentences):
     source = TreeSource(sentences, 200, 0, edit_share=0.5)
-    source.curriculum = Curriculum(100, guided=True, knows_rules=True)
+    source.curriculum = Curriculum(100, with_aux_labels=True, knows_rules=True)
     patterns, first = sentences.relations + source.tag_patterns, len(sentences.operations)
     encode = sentences.encoder.encode
     tree_of = {tuple(encode(" ".join(tree.forms))): tree for tree in read_conllu(TAGGED)}
     edited = as_they_are = 0
-    for rule_ids, source_ids, target_ids, guides in source.batch(1):
-        assert len(guides.source) == len(rule_ids) + len(source_ids)
-        assert len(guides.target) == len(target_ids)
+    for rule_ids, source_ids, target_ids, labels in source.batch(1):
+        assert len(labels.source) == len(rule_ids) + len(source_ids)
+        assert len(labels.target) == len(target_ids)
         no_rule = first + len(source.edits) + 1
-        assert {row[4] for row in guides.source} <= {0, no_rule, *(o + 1 for _, o in rule_ids)}
+        assert {row[4] for row in labels.source} <= {0, no_rule, *(o + 1 for _, o in rule_ids)}
         if rule_ids[0][1] >= first:
             edited += 1
             rules = {patterns[p]: source.edits[o - first] for p, o in rule_ids}

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from step_datagen import GenerateSettings, Sentences, TreeTransformer
+from step_datagen import GenerateSettings, Sentences
 from step_eval.heads.probing.probe import Probe
 from step_trainer import PretrainSettings, RunSettings, pretrain
 from step_trainer.accumulation import Gradient
 from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.tree_examples import ExampleMaker
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.fast_recipe import AuxiliaryLoss
 from tests.trainer.gradients import assert_same, gradients_of
@@ -24,7 +25,7 @@ def sentences(treebank, tiny_t5, tmp_path_factory):
 
 def guided_source(sentences, batch_size):
     source = TreeSource(sentences, batch_size, 0)
-    source.curriculum = Curriculum(100, guided=True)
+    source.curriculum = Curriculum(100, with_aux_labels=True)
     return source
 
 
@@ -34,23 +35,28 @@ def ids_of(examples):
 
 def test_guides_say_what_the_tree_says(plain_model):
     tree = Tree(["cat", "saw", "cat"], [2, 0, 2], ["nsubj", "root", "obj"])
-    transformer = TreeTransformer(
+    maker = ExampleMaker(
         "step", plain_model.tokenizer, ["det", "nsubj", "obj", "root"], operations()
     )
-    ((example, _),) = transformer.transform([tree], [{"obj": "bracket-3", "det": "rev"}], True)
+    (example,) = maker.examples([tree], [{"obj": "bracket-3", "det": "rev"}], True)
     assert plain_model.tokenizer.decode(example.target_ids) == "cat saw ( cat )"
     # The items: 1 det=rev, 2 obj=bracket-3, 3 to 5 the words, 6 end-of-sequence.
     words = [(3, 6, 4, 2, 15), (4, 6, 6, 4, 15), (5, 2, 4, 3, 9)]
-    assert example.guides.source == [(1, 0, 0, 0, 0), (2, 0, 0, 0, 0), *words, (6, 0, 0, 0, 0)]
-    assert [item for item in example.guides.target if item] == [3, 4, 5, 6]
-    assert len(example.guides.target) == len(example.target_ids)
+    assert list(map(tuple, example.aux_labels.source)) == [
+        (1, 0, 0, 0, 0),
+        (2, 0, 0, 0, 0),
+        *words,
+        (6, 0, 0, 0, 0),
+    ]
+    assert [item for item in example.aux_labels.target if item] == [3, 4, 5, 6]
+    assert len(example.aux_labels.target) == len(example.target_ids)
 
 
 def test_the_curriculum_ends_in_the_full_sampler(sentences):
     source, plain = guided_source(sentences, 12), TreeSource(sentences, 12, 0)
     assert not any(example.target_ids for example in source.batch(45))
     for example, full in zip(source.batch(46), plain.batch(46), strict=True):
-        present = {relation - 1 for *_, relation, _ in example.guides.source}
+        present = {relation - 1 for *_, relation, _ in example.aux_labels.source}
         assert example.rule_ids == tuple(rule for rule in full.rule_ids if rule[0] in present)
         assert example.target_ids == full.target_ids
     assert ids_of(source.batch(46)) != ids_of(plain.batch(46))
@@ -108,7 +114,7 @@ def test_the_recipe_teaches_a_head_to_find_each_words_rule(
     hits = [
         int(layers[1][row, 0, position].argmax()) == rule - 1
         for row, example in enumerate(examples)
-        for position, (_, rule, *_) in enumerate(example.guides.source)
+        for position, (_, rule, *_) in enumerate(example.aux_labels.source)
         if 0 < rule <= len(example.rule_ids)
     ]
     assert sum(hits) > 0.6 * len(hits) > 20

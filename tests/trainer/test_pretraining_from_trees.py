@@ -9,13 +9,13 @@ from step_datagen import (
     ParseSettings,
     Sentences,
     StepError,
-    TreeTransformer,
     generate,
     parse,
 )
 from step_datagen.storage.shuffling import WINDOW_SHARDS
 from step_trainer import PretrainSettings, RunSettings, load, pretrain, pretraining
 from step_trainer.cli import main
+from step_trainer.data.tree_examples import ExampleMaker
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.logs import TrainingLog
 from tests.trainer.small_models import json_lines, same_weights
@@ -37,11 +37,6 @@ def asked(tiny_t5):
     return GenerateSettings(tokenizer=str(tiny_t5), min_words=4, max_words=14, held_out=0.15)
 
 
-def all_of(sentences, split):
-    shards = range(len(sentences.shard_counts(split)))
-    return [tree for index in shards for tree in sentences.read_shard(index, split)]
-
-
 @pytest.mark.parametrize("objective", ["step", "simple-step", "dep-parse"])
 def test_sentences_splits_and_ids_are_those_of_generate(trees, asked, tmp_path, objective):
     asked = replace(asked, objective=objective, dialect="released")
@@ -50,9 +45,9 @@ def test_sentences_splits_and_ids_are_those_of_generate(trees, asked, tmp_path, 
         Sentences(trees, asked, tmp_path / "b"),
     )
     assert (sentences.relations, sentences.operations) == (stored.relations, stored.operations)
-    transformer = TreeTransformer(objective, sentences.encoder, stored.relations, stored.operations)
+    maker = ExampleMaker(objective, sentences.encoder, stored.relations, stored.operations)
     for split in "train", "dev", "test":
-        by_text = {" ".join(tree.forms): tree for tree in all_of(sentences, split)}
+        by_text = {" ".join(tree.forms): tree for tree in sentences.read(split)}
         seen = set()
         for instance in stored.read(split):
             seen.add(text := instance.source.partition("> ")[2] or instance.source)
@@ -60,10 +55,9 @@ def test_sentences_splits_and_ids_are_those_of_generate(trees, asked, tmp_path, 
             if objective == "simple-step":
                 number = sentences.encoder.sentinel_ids.index(instance.source_ids[0])
                 rules = {"all": stored.operations[number].name}
-            for guided in False, objective == "step":
-                ((ours, output),) = transformer.transform([by_text[text]], [rules], guided)
+            for with_aux_labels in False, objective == "step":
+                (ours,) = maker.examples([by_text[text]], [rules], with_aux_labels)
                 assert ours[:3] == (instance.rule_ids, instance.source_ids, instance.target_ids)
-                assert " ".join(output) == instance.target
         assert seen == by_text.keys() and len(seen) > 3
 
 
@@ -76,7 +70,7 @@ def test_a_batch_follows_from_the_seed_and_the_step_and_never_repeats(trees, ask
     assert TreeSource(sentences, 7, 1).batch(1) != examples[:7]
     assert len(set(map(repr, examples))) > 0.99 * len(examples)
     train = sorted(
-        [*sentences.encoder.encode(" ".join(t.forms)), 1] for t in all_of(sentences, "train")
+        [*sentences.encoder.encode(" ".join(t.forms)), 1] for t in sentences.read("train")
     )
     for start in 0, count:
         assert sorted(example.source_ids for example in examples[start : start + count]) == train
@@ -117,12 +111,12 @@ def test_a_baseline_plans_for_its_longest_example(trees, asked, tmp_path, object
     asked = replace(asked, objective=objective, max_words=None, held_out=0)
     for inputs in [trees], [tmp_path / "in.conllu"]:
         sentences = Sentences(inputs, asked, tmp_path / "parsed")
-        transformer = TreeTransformer(
+        maker = ExampleMaker(
             objective, sentences.encoder, sentences.relations, sentences.operations
         )
         lengths = [
-            transformer.transform([tree], [{"all": o.name} if o else {}])[0].example.lengths()
-            for tree in all_of(sentences, "train")
+            maker.examples([tree], [{"all": o.name} if o else {}])[0].lengths()
+            for tree in sentences.read("train")
             for o in sentences.operations or [None]
         ]
         longest = TreeSource(sentences, 1, 0).longest

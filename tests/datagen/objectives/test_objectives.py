@@ -235,9 +235,7 @@ def test_a_subset_and_operations_of_ones_own(make, treebank, tmp_path):
 
 
 def test_settings_that_cannot_work_are_refused(refused, treebank, tmp_path):
-    (tmp_path / "own").write_text("tag = < {head} {dep}\n")
     for flags, message in {
-        ("--operations-file", tmp_path / "own"): "'<', which the tokenizer cannot spell",
         ("--operation", "brakcet"): "Did you mean 'bracket'",
         ("--objective", "dep-parse", "--per-sentence", 2): "no effect",
         ("--held-out", 0.7): "--held-out: Expected `float` <= 0.5",

@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 import treeops
-from step_datagen import GenerateSettings, Sentences, TextEncoder, TreeTransformer, generate, verify
+from step_datagen import GenerateSettings, TextEncoder, TreeTransformer, generate, verify
 from step_datagen.cli import main
 from tests.datagen.folders import write_trees
 from tests.datagen.tokens.gemma_tokenizer import save_gemma_tokenizer
@@ -83,10 +83,9 @@ def test_ids_are_those_of_the_whole_text_and_decode_to_it(tokenizer, trees, tmp_
             assert instance.target_ids[:-1] == whole.ids
     assert instance.source.startswith("dependencies : ")
 
-    sentences = Sentences(corpus, GenerateSettings(tokenizer=path), tmp_path / "trees")
-    transformer = TreeTransformer("dep-parse", encoder, sentences.relations, ())
-    ((example, _),) = transformer.transform(trees[-1:], [{}])
-    assert example[1:3] == (instance.source_ids, instance.target_ids)
+    source, target = TreeTransformer(encoder, (), linearize=True).transform(trees[-1:], [{}])
+    assert source.ids.tolist() == instance.source_ids[instance.task_length : -1]
+    assert target.ids.tolist() == instance.target_ids[:-1]
 
 
 @pytest.mark.parametrize(

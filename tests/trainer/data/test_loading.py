@@ -25,7 +25,7 @@ with deferred_stop(True) as stop:
         print(*(worker.pid for worker in multiprocessing.active_children()), flush=True)
         while not stop.number:
             time.sleep(0.01)
-        for _ in range(8):
+        for _ in range(50):
             next(batches)
         print("saved", flush=True)
 """
@@ -44,9 +44,9 @@ def test_steps_come_in_order_with_their_tensors_whole(workers):
         return os.getpid(), [torch.arange(2 * step).view(-1, 2).T, torch.tensor([step > 8])]
 
     randomness = torch.get_rng_state()
-    with prepared_ahead(prepare, range(5, 16), workers) as batches:
+    with prepared_ahead(prepare, range(5, 32), workers) as batches:
         pids, tensors = zip(*batches, strict=True)
-    torch.testing.assert_close(list(tensors), [prepare(step)[1] for step in range(5, 16)])
+    torch.testing.assert_close(list(tensors), [prepare(step)[1] for step in range(5, 32)])
     assert len(set(pids) - {os.getpid()}) == workers
     assert torch.equal(torch.get_rng_state(), randomness)
     assert not multiprocessing.active_children()

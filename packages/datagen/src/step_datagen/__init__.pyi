@@ -1,7 +1,11 @@
 from .corpus.line_formats import is_conllu as is_conllu
 from .corpus.streams import Documents as Documents
 from .errors import StepError as StepError
+from .forest.forest import BareTree as BareTree
+from .forest.forest import Forest as Forest
 from .formats.dataset import InstanceDataset as InstanceDataset
+from .formats.examples import SOURCE_LABELS as SOURCE_LABELS
+from .formats.examples import AuxLabels as AuxLabels
 from .formats.examples import EncodedExample as EncodedExample
 from .formats.examples import RuleIds as RuleIds
 from .formats.instances import Instance as Instance
@@ -10,9 +14,8 @@ from .formats.trees import Trees as Trees
 from .generation import check as check
 from .generation import generate as generate
 from .inspection.verification import verify as verify
-from .objectives.guides import WordFacts as WordFacts
-from .objectives.guides import guides_of as guides_of
 from .objectives.splits import split_of as split_of
+from .objectives.transforming import Tokens as Tokens
 from .objectives.transforming import TreeTransformer as TreeTransformer
 from .pairs.headers import may_be_header as may_be_header
 from .pairs.pair_files import Pair as Pair

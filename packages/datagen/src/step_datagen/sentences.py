@@ -1,22 +1,22 @@
 """`Sentences`: the trees that `generate` would use, for transforming them on the fly."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from hashlib import sha256
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from step_datagen.console.flags import convert, validate
 from step_datagen.console.progress import with_progress
 from step_datagen.corpus.inputs import TreeFolder, find_inputs
-from step_datagen.corpus.units import TreeUnit, cut_trees
+from step_datagen.corpus.units import cut_trees
 from step_datagen.errors import StepError
 from step_datagen.forest.forest import Forest
 from step_datagen.formats.counts import UNKNOWN_TOKENS, Counts
-from step_datagen.formats.manifest import SPLITS
+from step_datagen.formats.manifest import SPLITS, split_number
 from step_datagen.generation import with_defaults
 from step_datagen.inspection.quality import warn_about
 from step_datagen.jobs.repeats import mark_repeats
@@ -28,9 +28,24 @@ from step_datagen.settings import GenerateSettings, ParseSettings
 from step_datagen.storage.finished import make_once, needs_no_input
 from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths, one_or_many
+from step_datagen.storage.result_cache import cached
 from step_datagen.tokens.text_encoder import TextEncoder
 from step_datagen.tokens.word_cache import WordCache
 from treeops import Tree
+
+_COUNT_VERSION = 1
+"""Raise it when `_count` would give another result, so that none is taken from the cache."""
+_SKIPPED = len(SPLITS)
+
+
+class _Count(Struct):
+    """What one pass over the corpus finds."""
+
+    counts: Counts = field(default_factory=Counts)
+    longest_source: int = 0
+    longest_target: int = 0
+    splits: list[bytes] = []
+    """For each shard and each of its sentences, the position in `SPLITS`, or `_SKIPPED`."""
 
 
 class Sentences:
@@ -38,6 +53,7 @@ class Sentences:
 
     Inputs that are files are first parsed into the folder `parse_to`, as by `parse`. An `encoder`
     takes the place of the settings' tokenizer. Nothing in the folder `out` is taken for input.
+    The sentences are counted once, and the counts are kept under `$STEP_CACHE`.
     """
 
     def __init__(
@@ -54,34 +70,28 @@ class Sentences:
             raise StepError("denoising does not transform trees. Generate it, and pass --denoise.")
         self.encoder = encoder or TextEncoder(settings.tokenizer)
         self.operations = choose_operations(settings, self.encoder)
-        of_parsing = convert(asdict(settings), ParseSettings)
-        parsed = _tree_folders(inputs, of_parsing, parse_to, Folder(out or parse_to))
+        parse_settings = convert(asdict(settings), ParseSettings)
+        parsed = _tree_folders(inputs, parse_settings, parse_to, Folder(out or parse_to))
         self.relations = tuple(sorted({r for t in parsed for r in t.manifest.counts.relations}))
         self._units = list(cut_trees(parsed, settings.max_sentences))
-        if settings.deduplicate:
-            with TemporaryDirectory() as work:
-                self._units = mark_repeats(self._units, InProcess(), Folder(work))
-        self._words = WordCache(self.encoder)
-        self.counts = Counts()
+
+        tokenizer = self.encoder.to_json(), self.encoder.eos_id
+        key = _COUNT_VERSION, self.fingerprint, settings.per_sentence, tokenizer
+        count = cached("sentences", key, _Count, self._count)
+        self._splits = count.splits
+        self.counts = count.counts
         """What was skipped, and why."""
-        self.longest_source = 0
+        self.longest_source = count.longest_source
         """The most tokens of a sentence, without end-of-sequence."""
-        self.longest_target = 0
+        self.longest_target = count.longest_target
         """The most tokens of a target, likewise."""
-        self._sizes: list[dict[str, int]] = []
-        for unit in with_progress(self._units, "count", "shard", len(self._units)):
-            splits = self._splits(forest := unit.read(), unit, self.counts)
-            used = forest.take(splits != "")
-            self.longest_target = longest_target(
-                used, self._words, settings, self.operations, self.longest_target
-            )
-            self._sizes.append({name: int((splits == name).sum()) for name in SPLITS})
         warn_about(self.counts)
 
     @property
     def fingerprint(self) -> str:
         """A hash of the trees, and of the settings that decide how they are transformed."""
-        settings, trees = self.settings, [(unit.shard.sha256, unit.limit) for unit in self._units]
+        settings = self.settings
+        trees = [(unit.shard.sha256, unit.limit) for unit in self._units]
         chosen = settings.objective, settings.dialect, settings.held_out
         lengths = settings.min_words, settings.max_words
         limits = settings.max_source_tokens, settings.max_target_tokens, settings.deduplicate
@@ -90,25 +100,43 @@ class Sentences:
 
     def shard_counts(self, split: str) -> list[int]:
         """How many sentences of `split` each shard has."""
-        return [sizes[split] for sizes in self._sizes]
+        return [splits.count(split_number(split)) for splits in self._splits]
 
-    def read_shard(self, index: int, split: str) -> Sequence[Tree]:
+    def read(self, split: str) -> Iterator[Tree]:
+        """The sentences of one split, in the order of the input."""
+        for index, count in enumerate(self.shard_counts(split)):
+            if count:
+                yield from self.read_shard(index, split).trees()
+
+    def read_shard(self, index: int, split: str) -> Forest:
         """One shard's sentences. They stay packed until one is asked for."""
-        forest = self._units[index].read(whole=True)
-        return forest.take(self._splits(forest, self._units[index], Counts()) == split)
+        chosen = np.frombuffer(self._splits[index], np.uint8) == split_number(split)
+        return self._units[index].read(whole=True).take(chosen)
 
-    def _splits(self, forest: Forest, unit: TreeUnit, counts: Counts) -> Any:
-        """Each sentence's split, or an empty name if it is skipped."""
-        table = self._words.table(forest.strings)
-        usable = usable_sentences(forest, unit, table, self.settings, counts)
-        kept = forest.take(usable)
-        counts.words += len(kept.forms)
-        counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[kept.forms].sum()))
-        longest = table.count_tokens(kept.forms, kept.lengths).max(initial=0)
-        self.longest_source = max(self.longest_source, int(longest))
-        splits = np.zeros(len(forest), "U5")
-        splits[usable] = [split_of(f, self.settings.held_out) for f in kept.texts(kept.forms)]
-        return splits
+    def _count(self) -> _Count:
+        settings, units = self.settings, self._units
+        if settings.deduplicate:
+            with TemporaryDirectory() as work:
+                units = mark_repeats(units, InProcess(), Folder(work))
+        words = WordCache(self.encoder)
+        count = _Count()
+        for unit in with_progress(units, "count", "shard", len(units)):
+            forest = unit.read()
+            table = words.table(forest.strings)
+            usable = usable_sentences(forest, unit, table, settings, count.counts)
+            kept = forest.take(usable)
+            count.counts.words += len(kept.forms)
+            count.counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[kept.forms].sum()))
+            source_lengths = table.count_tokens(kept.forms, kept.lengths)
+            count.longest_source = max(count.longest_source, int(source_lengths.max(initial=0)))
+            count.longest_target = longest_target(
+                kept, words, settings, self.operations, count.longest_target
+            )
+            splits = np.full(len(forest), _SKIPPED, np.uint8)
+            texts = kept.texts(kept.forms)
+            splits[usable] = [split_number(split_of(forms, settings.held_out)) for forms in texts]
+            count.splits.append(splits.tobytes())
+        return count
 
 
 def _tree_folders(

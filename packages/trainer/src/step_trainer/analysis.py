@@ -5,6 +5,7 @@ from step_trainer.data.cutting import Shape, split_to_fit
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import MicroBatch
 from step_trainer.data.pretraining_data import require_tokenizer
+from step_trainer.data.tree_examples import ExampleMaker
 from step_trainer.decoding.predicting import cache_bytes, decoding_batches, greedy
 from step_trainer.hardware import DTYPES, choose_precision, reporting_out_of_memory
 from step_trainer.history import TrainingHistory
@@ -17,6 +18,7 @@ __all__ = [
     "Backbone",
     "Decoder",
     "EncodedExample",
+    "ExampleMaker",
     "ExampleScore",
     "MicroBatch",
     "PackedT5",

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from step_trainer.backbone import TrainingPass
+from step_trainer.data.aux_labels import joined_labels
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import ExtraLabels, MicroBatch
 
@@ -44,13 +45,13 @@ class AuxiliaryLoss:
     def labels(
         self, part: Sequence[EncodedExample], step: Sequence[EncodedExample], tuned_prefix: int
     ) -> ExtraLabels:
-        of_part = [example.guides for example in part if example.guides]
-        source = np.concatenate([labels.source for labels in of_part])
-        target = np.concatenate([np.asarray(labels.target, np.int64) for labels in of_part])
+        of_part = joined_labels(part)
+        source = torch.from_numpy(of_part.source)
+        target = torch.from_numpy(of_part.target)
         words = sum(len(example.source_ids) - 1 for example in step)
-        copied = sum(np.count_nonzero(e.guides.target) for e in step if e.guides)
+        copied = np.count_nonzero(joined_labels(step).target)
         counts = torch.tensor([words, max(1, copied)])
-        return ExtraLabels(torch.from_numpy(source), torch.from_numpy(target), counts, True)
+        return ExtraLabels(source, target, counts, True)
 
     def loss(self, micro: MicroBatch, passed: TrainingPass) -> Tensor:
         assert micro.extra_labels is not None

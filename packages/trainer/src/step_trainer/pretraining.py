@@ -134,7 +134,9 @@ def _main_objective(
         data.objective,
         data.source,
         make_optimizer(optimizer_name, model.parameters(), learning_rate, factors=factors),
-        extra_loss=fast_recipe.AuxiliaryLoss(*model.rule_embeddings) if curriculum.guided else None,
+        extra_loss=fast_recipe.AuxiliaryLoss(*model.rule_embeddings)
+        if curriculum.with_aux_labels
+        else None,
         sampled_tokens=partial(curriculum.sampled_tokens, vocabulary_size=vocabulary_size),
         second_warmup_after=curriculum.encoder_only_steps,
     )
@@ -199,12 +201,12 @@ def _choose_curriculum(
     if settings.recipe != "fast":
         return None
     if data.objective == "step" and isinstance(data.source, TreeSource):
-        guided = isinstance(model.backbone(), PackedT5) and not settings.lora_rank
-        data.source.curriculum = Curriculum(steps, guided, bool(model.rule_embeddings))
+        with_aux_labels = isinstance(model.backbone(), PackedT5) and not settings.lora_rank
+        data.source.curriculum = Curriculum(steps, with_aux_labels, bool(model.rule_embeddings))
         return data.source.curriculum
     if data.objective == "step":
         log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
-    return Curriculum(steps, guided=False)
+    return Curriculum(steps, with_aux_labels=False)
 
 
 def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> None:

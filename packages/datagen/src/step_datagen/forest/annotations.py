@@ -63,7 +63,7 @@ class Annotations:
         )
 
     def of_sentence(self, number: int, words: slice) -> dict[str, Any]:
-        """The keyword arguments of its `Tree`."""
+        """Keyword arguments of its `Tree`."""
         upos, xpos, features, misc = self._columns[:, self.tags[words]].tolist()
         comments = self.comments[number]
         return {
@@ -74,12 +74,11 @@ class Annotations:
             "multiwords": self.multiwords[number],
             "comments": comments.split("\n") if comments else (),
             "document": self.documents[number],
-            "tagset": self._tagset,
         }
 
-    @cached_property
-    def _tagset(self) -> frozenset[str]:
-        return frozenset(tagset_of(*map(set, self._columns[:3])))
+    def tagset(self, relations: Iterable[str]) -> frozenset[str]:
+        upos, xpos, features = map(set, self._columns[:3])
+        return frozenset(tagset_of(upos, xpos, features, relations))
 
     @cached_property
     def _columns(self) -> Array:

@@ -4,13 +4,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from step_datagen.forest.annotations import Annotations, interned, merged
 from step_datagen.forest.ragged import Array, ranges, starts_of
 from treeops import Tree
+
+
+class BareTree(NamedTuple):
+    """A tree on its way from one forest to another. It costs a tenth of a checked `Tree`."""
+
+    heads: list[int]
+    cells: list[str]
+    """Each word's form, lemma and relation, one after another."""
+
+    @property
+    def relations(self) -> list[str]:
+        return self.cells[2::3]
 
 
 @dataclass
@@ -59,6 +71,12 @@ class Forest(Sequence[Tree]):
         annotations = Annotations.joined([f.annotations for f in forests if f.annotations])
         return cls(strings, lengths, heads, forms, lemmas, relations, annotations)
 
+    @classmethod
+    def of_bare_trees(cls, trees: Sequence[BareTree]) -> "Forest":
+        lengths = np.array([len(tree.heads) for tree in trees], int)
+        heads = np.fromiter(chain.from_iterable(tree.heads for tree in trees), int)
+        return cls.of_cells(lengths, heads, list(chain.from_iterable(tree.cells for tree in trees)))
+
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -105,13 +123,32 @@ class Forest(Sequence[Tree]):
         return (strings[a:b] for a, b in zip(self.starts.tolist(), ends, strict=True))
 
     def __getitem__(self, number: Any) -> Any:
-        words = slice(self.starts[number], self.starts[number] + self.lengths[number])
-        forms, relations, lemmas = (
-            [self.strings[n] for n in column[words].tolist()]
-            for column in (self.forms, self.relations, self.lemmas)
-        )
-        others = self.annotations.of_sentence(number, words) if self.annotations else {}
+        words = self._words_of(number)
+        forms, lemmas, relations = self._cells[words].T.tolist()
+        others: dict[str, Any] = {}
+        if self.annotations:
+            others = self.annotations.of_sentence(number, words) | {"tagset": self._tagset}
         return Tree(forms, self.heads[words].tolist(), relations, lemmas, **others)
+
+    def bare_tree(self, number: int) -> BareTree:
+        words = self._words_of(number)
+        return BareTree(self.heads[words].tolist(), self._cells[words].ravel().tolist())
 
     def trees(self) -> Iterator[Tree]:
         return map(self.__getitem__, range(len(self)))
+
+    def _words_of(self, number: int) -> slice:
+        start = self.starts.item(number)
+        return slice(start, start + self.lengths.item(number))
+
+    @cached_property
+    def _tagset(self) -> frozenset[str]:
+        assert self.annotations
+        return self.annotations.tagset(self.counts_of(self.relations))
+
+    @cached_property
+    def _cells(self) -> Array:
+        """[words, 3]: the form, the lemma and the relation as strings."""
+        columns = np.column_stack([self.forms, self.lemmas, self.relations])
+        cells: Array = np.array(self.strings, object)[columns]
+        return cells

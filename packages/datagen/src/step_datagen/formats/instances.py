@@ -11,7 +11,13 @@ from typing import overload
 import numpy as np
 
 from step_datagen.errors import StepError
-from step_datagen.formats.manifest import SPLITS, InstancesManifest, Split, read_manifest
+from step_datagen.formats.manifest import (
+    SPLITS,
+    InstancesManifest,
+    Split,
+    read_manifest,
+    split_number,
+)
 from step_datagen.formats.shards import InstanceShard, read_shard
 from step_datagen.storage.folder import Folder
 from step_datagen.tokens.vocabulary import Vocabulary, id_type
@@ -188,5 +194,5 @@ class ShardInstances(Sequence[Instance]):
 
 
 def _check(split: str | None) -> None:
-    if split is not None and split not in SPLITS:
-        raise StepError(f"there is no split {split!r}; use train, dev or test")
+    if split is not None:
+        split_number(split)

@@ -26,6 +26,13 @@ Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 
+def split_number(split: str) -> int:
+    """Its position in `SPLITS`, which is what shards store."""
+    if split not in SPLITS:
+        raise StepError(f"there is no split {split!r}; use train, dev or test")
+    return SPLITS.index(split)
+
+
 class InputRecord(Struct, frozen=True):
     name: str
     units: int

@@ -20,8 +20,9 @@ from step_datagen.formats.shards import InstanceShard, TreeShard, sample_sentenc
 from step_datagen.objectives.splits import split_of
 from step_datagen.objectives.transforming import LINEARIZE, TreeTransformer
 from step_datagen.settings import GenerateSettings
+from step_datagen.tokens.escaping import escape_word, survives
 from step_datagen.tokens.text_encoder import TextEncoder
-from step_datagen.tokens.word_cache import WordCache, WordTable
+from step_datagen.tokens.word_cache import WordCache, WordTable, id_bytes_of
 from treeops import Operation, operations, parse_rules, read_operations
 
 _INSTANCES_AT_ONCE = 2048  # Their arrays stay in the processor's cache.
@@ -44,13 +45,12 @@ def choose_operations(settings: GenerateSettings, tokenizer: TextEncoder) -> tup
             f"{len(tokenizer.sentinel_ids)} for {len(known)} operations. Use fewer."
         )
     for operation in known:
-        literals = WordCache(tokenizer).table(ForestEvaluator([operation]).literals)
-        if literals.inexact.any():
-            word = literals.words[int(literals.inexact.argmax())]
-            raise StepError(
-                f"the operation {operation.name} has the word {word!r}, which the tokenizer "
-                "cannot spell, so no model could write it. Use another word."
-            )
+        for word in ForestEvaluator([operation]).literals:
+            if not survives(escape_word(word, tokenizer), tokenizer):
+                raise StepError(
+                    f"the operation {operation.name} has the word {word!r}, which the tokenizer "
+                    "cannot spell even with escapes, so no model could write it. Use another word."
+                )
     return known
 
 
@@ -106,7 +106,10 @@ def longest_target(
         return max(so_far, settings.max_target_tokens, int(sources.max(initial=0)))
     for operation in operations or [LINEARIZE]:
         evaluator = ForestEvaluator([operation])
-        table = words.table(forest.strings + evaluator.literals)
+        literals = [escape_word(word, words.tokenizer) for word in evaluator.literals]
+        table = words.table(forest.strings + literals)._replace(
+            texts=forest.strings + evaluator.literals
+        )
         # Evaluating is slow, and few sentences can break the record.
         tried = forest.take(_most_tokens(forest, table, operation) > so_far)
         if len(tried):
@@ -125,7 +128,7 @@ def _most_tokens(forest: Forest, table: WordTable, operation: Operation) -> Arra
         "{dep.lemma}": table.lengths[forest.lemmas],
     }
     literals = slice(len(forest.strings), None)
-    tokens |= zip(table.words[literals], table.lengths[literals].tolist(), strict=True)
+    tokens |= zip(table.texts[literals], table.lengths[literals].tolist(), strict=True)
     added = np.zeros_like(forest.heads)
     for variant in {operation.pieces(**situation) for situation in SITUATIONS}:
         added = np.maximum(added, sum(tokens[piece] for piece in variant))
@@ -149,7 +152,8 @@ class TreeInstanceMaker:
     def __call__(self, unit: TreeUnit) -> tuple[InstanceShard, Counts]:
         forest = unit.read()
         table = self._transformer.table(forest)
-        shard, counts = InstanceShard(id_bytes=self._transformer.words.id_bytes), Counts()
+        shard = InstanceShard(id_bytes=id_bytes_of(self.tokenizer))
+        counts = Counts()
         usable = usable_sentences(forest, unit, table, self.settings, counts)
 
         relation_ids = np.zeros(len(forest.strings), int)
@@ -183,8 +187,8 @@ class TreeInstanceMaker:
 
     @cached_property
     def _transformer(self) -> TreeTransformer:
-        objective = self.settings.objective
-        return TreeTransformer(objective, self.tokenizer, self.relations, self.operations)
+        linearize = self.settings.objective == "dep-parse"
+        return TreeTransformer(self.tokenizer, self.operations, linearize=linearize)
 
     def _draw(self, forest: Forest, relations: Array, bits: Array) -> _Draws:
         if self.settings.objective != "step":
@@ -242,7 +246,7 @@ def _inexact_texts(words: Array, lengths: Array, table: WordTable, first: int) -
     rows = np.unique(np.searchsorted(ends, np.flatnonzero(table.inexact[words]), side="right"))
     return {
         first + row: " ".join(
-            table.words[word] for word in words[ends[row] - lengths[row] : ends[row]]
+            table.texts[word] for word in words[ends[row] - lengths[row] : ends[row]]
         )
         for row in rows.tolist()
     }

@@ -18,6 +18,7 @@ from .ownership import text_marker as text_marker
 from .paths import Paths as Paths
 from .paths import cache_folder as cache_folder
 from .paths import one_or_many as one_or_many
+from .result_cache import cached as cached
 from .resuming import ResumableFolder as ResumableFolder
 from .resuming import Settings as Settings
 from .resuming import require_same as require_same

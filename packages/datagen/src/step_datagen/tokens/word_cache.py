@@ -17,6 +17,9 @@ class WordTable(NamedTuple):
     """The tokens of a list of words. Every array but `ids` has one entry for each word."""
 
     words: Sequence[str]
+    """As the tokenizer sees them."""
+    texts: Sequence[str]
+    """The same, before any escaping."""
     ids: Array
     starts: Array
     lengths: Array
@@ -37,6 +40,15 @@ class WordTable(NamedTuple):
             )
         return self.ids[ranges(self.starts[words], self.lengths[words])]
 
+    def encode_by_word(self, words: Array, lengths: Array) -> tuple[Array, Array]:
+        """`encode`, and how many of its ids each word has."""
+        if not self.whole:
+            return self.encode(words, lengths), self.lengths[words]
+        rows = map(self.whole.encode_words, self._rows(words, lengths))
+        encoded = list(chain.from_iterable(rows))
+        ids = np.fromiter(chain.from_iterable(encoded), self.ids.dtype)
+        return ids, np.fromiter(map(len, encoded), int)
+
     def count_tokens(self, words: Array, lengths: Array) -> Array:
         """How many ids `encode` gives each row."""
         if self.whole:
@@ -45,14 +57,22 @@ class WordTable(NamedTuple):
 
     def _whole_rows(self, words: Array, lengths: Array) -> list[list[int]]:
         assert self.whole
+        return self.whole.encode_each([" ".join(row) for row in self._rows(words, lengths)])
+
+    def _rows(self, words: Array, lengths: Array) -> list[list[str]]:
         each = map(self.words.__getitem__, words.tolist())
-        return self.whole.encode_each([" ".join(islice(each, n)) for n in lengths.tolist()])
+        return [list(islice(each, length)) for length in lengths.tolist()]
+
+
+def id_bytes_of(tokenizer: TextEncoder) -> Literal[2, 4]:
+    """How many bytes a stored token id takes."""
+    return 2 if len(tokenizer.vocabulary.pieces) <= 1 << 16 else 4
 
 
 class WordCache:
     def __init__(self, tokenizer: TextEncoder) -> None:
-        self._tokenizer = tokenizer
-        self.id_bytes: Literal[2, 4] = 2 if len(tokenizer.vocabulary.pieces) <= 1 << 16 else 4
+        self.tokenizer = tokenizer
+        self.id_bytes = id_bytes_of(tokenizer)
         self._ids: dict[str, bytes] = {}
         self._oddities: dict[str, tuple[int, bool]] = {}
 
@@ -68,11 +88,12 @@ class WordCache:
         unknown, control = np.zeros(len(words), int), np.zeros(len(words), bool)
         for position in np.flatnonzero(inexact).tolist():
             unknown[position], control[position] = self._oddities[words[position]]
-        whole = None if self._tokenizer.by_word else self._tokenizer
-        return WordTable(words, ids, starts_of(lengths), lengths, unknown, control, inexact, whole)
+        whole = None if self.tokenizer.by_word else self.tokenizer
+        starts = starts_of(lengths)
+        return WordTable(words, words, ids, starts, lengths, unknown, control, inexact, whole)
 
     def _learn(self, words: list[str]) -> None:
-        tokenizer, packed = self._tokenizer, id_type(self.id_bytes)
+        tokenizer, packed = self.tokenizer, id_type(self.id_bytes)
         for word, ids in zip(words, tokenizer.encode_each(words), strict=True):
             self._ids[word] = np.array(ids, packed).tobytes()
             control = tokenizer.is_control(word, ids)

@@ -5,23 +5,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_ENCODER_ONLY_SHARE, _MOST_ENCODER_ONLY_STEPS = 0.45, 450
+_ENCODER_ONLY_SHARE = 0.45
+_MOST_ENCODER_ONLY_STEPS = 450
 _ALL_RULES_FROM = 0.9
 _WHOLE_VOCABULARY_FROM = 0.9
-_COMMON_TOKENS = _RANDOM_TOKENS = 600
+_COMMON_TOKENS = 600
+_RANDOM_TOKENS = 600
 
 
 class Curriculum(NamedTuple):
     steps: int
-    guided: bool
-    """Whether the examples have guides. Without them the encoder cannot be trained alone."""
+    with_aux_labels: bool
+    """Whether the examples have them. Without them the encoder cannot be trained alone."""
     knows_rules: bool = False
     """Whether the model is a STEP model already, whose encoder needs no head start."""
 
     @property
     def encoder_only_steps(self) -> int:
         steps = min(int(_ENCODER_ONLY_SHARE * self.steps), _MOST_ENCODER_ONLY_STEPS)
-        return steps if self.guided and not self.knows_rules else 0
+        return steps if self.with_aux_labels and not self.knows_rules else 0
 
     def idle_rule_share(self, step: int) -> float:
         """How many to keep of the rules for relations that the sentence lacks."""

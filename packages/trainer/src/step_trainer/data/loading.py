@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -20,6 +21,9 @@ from torch.utils.data import DataLoader, Dataset
 from step_datagen import StepError
 
 Prepared = TypeVar("Prepared")
+
+STEPS_IN_A_ROW = 8
+"""A worker prepares so many consecutive steps, so that a source may make them in one go."""
 
 # Each worker holds a window of shards, so more than a card needs would only cost memory.
 _MOST_DEFAULT_WORKERS = 8
@@ -72,7 +76,7 @@ def _in_workers(
     try:
         pickles = _start_workers(_PickledSteps(prepare, steps), workers)
         try:
-            yield map(_unpickled, pickles)
+            yield map(_unpickled, chain.from_iterable(pickles))
         finally:
             _end_workers(pickles)
     except RuntimeError as error:
@@ -117,9 +121,10 @@ def _start_workers(dataset: Dataset[bytes], workers: int) -> Any:
             warnings.filterwarnings("ignore", "This DataLoader will create")
             loader = DataLoader(
                 dataset,
-                batch_size=None,
+                batch_size=STEPS_IN_A_ROW,
+                collate_fn=list,
                 num_workers=workers,
-                worker_init_fn=_end_with_parent,
+                worker_init_fn=_set_up_worker,
                 multiprocessing_context="fork",
                 generator=torch.Generator(),  # Or it would draw from the training's own.
             )
@@ -137,16 +142,18 @@ def _end_workers(iterator: Any) -> None:
         worker.join()
 
 
-def _end_with_parent(worker: int) -> None:
+def _set_up_worker(worker: int) -> None:
+    # Batches are many small objects without cycles, which the collector would search in vain.
+    gc.set_threshold(100_000)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
     """After SIGKILL, torch's workers would wait for good to hand over their last batches."""
-
-    def wait_and_exit() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(0)
-
-    threading.Thread(target=wait_and_exit, daemon=True).start()
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(0)
 
 
 def _can_fork() -> bool:

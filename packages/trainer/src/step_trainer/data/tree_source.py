@@ -2,16 +2,32 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import accumulate, groupby
-from operator import le
 from random import Random
+from typing import NamedTuple
 
-from step_datagen import EncodedExample, Sentences, StepError, TreeTransformer, split_of
+from step_datagen import BareTree, Forest, Sentences, StepError, split_of
 from step_datagen.storage import ShuffledShards
 from step_trainer.data.curriculum import Curriculum
-from step_trainer.data.editing import TreeEditor
-from treeops import EDITS, MOST_EDITED_WORDS, TAG_PATTERNS, RuleSampler, Tree
+from step_trainer.data.editing import EditedTree, TreeEditor
+from step_trainer.data.examples import AuxLabels, EncodedExample
+from step_trainer.data.loading import STEPS_IN_A_ROW
+from step_trainer.data.tree_examples import ExampleMaker, Rules
+from treeops import EDITS, MOST_EDITED_WORDS, TAG_PATTERNS, RuleSampler
+
+# Each pass through NumPy has a fixed cost, so batches up to this size are made several at once.
+_SMALL_BATCH = 128
+
+
+class _Draw(NamedTuple):
+    """All that decides one example."""
+
+    tree: BareTree
+    edited: EditedTree | None
+    """If this makes a usable example, no transformation is drawn."""
+    seed: str
+    idle_rule_share: float = 1.0
+    with_target: bool = True
 
 
 class TreeSource:
@@ -20,37 +36,52 @@ class TreeSource:
     def __init__(
         self, sentences: Sentences, batch_size: int, seed: int, edit_share: float = 0.0
     ) -> None:
-        self._sentences, self._seed, self._settings = sentences, seed, sentences.settings
+        self._sentences = sentences
+        self._settings = settings = sentences.settings
+        self._seed = seed
         self._edit_share = edit_share
         self.tag_patterns = tuple(TAG_PATTERNS) if edit_share else ()
         self.edits = tuple(EDITS) if edit_share else ()
-        encoder, relations = sentences.encoder, sentences.relations
-        self._transformer = TreeTransformer(
-            self._settings.objective, encoder, relations, sentences.operations, len(self.edits)
-        )
+
         names = [operation.name for operation in sentences.operations]
         if taken := [name for name in names if name in self.edits]:
             raise StepError(f"an edit has the name {taken[0]!r}. Rename your operation.")
-        self._editor = TreeEditor(encoder, relations + self.tag_patterns, [*names, *self.edits])
-        read_shard = partial(sentences.read_shard, split="train")
+        encoder, relations, operations = (
+            sentences.encoder,
+            sentences.relations,
+            sentences.operations,
+        )
+        self._maker = ExampleMaker(settings.objective, encoder, relations, operations, self.edits)
+        patterns = relations + self.tag_patterns
+        self._editor = TreeEditor(
+            self._maker.transformer, encoder.eos_id, patterns, [*names, *self.edits]
+        )
+        if settings.objective == "step":
+            self._sampler = RuleSampler(relations, 0, settings.dialect, operations)
+
         counts = sentences.shard_counts("train")
-        self._order = ShuffledShards(counts, read_shard, batch_size, [seed, 0])
-        self.batch_size, self.fingerprint = batch_size, sentences.fingerprint
-        self.steps_per_epoch = -(-sum(counts) * (self._settings.per_sentence or 1) // batch_size)
+        self._order = ShuffledShards(counts, self._training_sentences, batch_size, [seed, 0])
+        self._made: dict[tuple[int, Curriculum | None], list[EncodedExample]] = {}
+        self.batch_size = batch_size
+        self.fingerprint = sentences.fingerprint
+        self.steps_per_epoch = -(-sum(counts) * (settings.per_sentence or 1) // batch_size)
         self.longest = (
-            self._longest_lead() + sentences.longest_source + 1,
+            self._longest_prefix() + sentences.longest_source + 1,
             sentences.longest_target + 1,
         )
         self.curriculum: Curriculum | None = None
 
     def batch(self, step: int) -> list[EncodedExample]:
-        numbers = range((step - 1) * self.batch_size, step * self.batch_size)
-        seeded = [(self._order.item(number), f"{self._seed} {number}") for number in numbers]
-        if (curriculum := self.curriculum) is None:
-            return self._examples(seeded)
-        with_target = step > curriculum.encoder_only_steps
-        share = curriculum.idle_rule_share(step)
-        return self._examples(seeded, share, curriculum.guided, with_target)
+        size, curriculum = self.batch_size, self.curriculum
+        if (step, curriculum) not in self._made:
+            steps = range(step, step + (STEPS_IN_A_ROW if size <= _SMALL_BATCH else 1))
+            draws = [draw for each in steps for draw in self._draws(each)]
+            examples = self._examples(draws, curriculum is not None and curriculum.with_aux_labels)
+            self._made = {
+                (each, curriculum): examples[number * size : (number + 1) * size]
+                for number, each in enumerate(steps)
+            }
+        return self._made.pop((step, curriculum))
 
     def sample(self, split: str, most: int, held_out: float) -> list[EncodedExample]:
         """Examples of the full sampler, spread evenly over a split. They ignore the run's seed.
@@ -58,71 +89,95 @@ class TreeSource:
         Those are left out that are in another split if only the share `held_out` is held out.
         """
         counts = self._sentences.shard_counts(split)
-        total, starts = sum(counts), list(accumulate(counts, initial=0))
+        total = sum(counts)
+        starts = list(accumulate(counts, initial=0))
         # A small split repeats its sentences, with other rules.
         wanted = most if total and self._settings.objective == "step" else min(most, total)
         places = ((number, number * total // wanted) for number in range(wanted))
-        seeded = []
+        draws = []
         for index, in_shard in groupby(places, lambda pair: bisect_right(starts, pair[1]) - 1):
-            trees = self._sentences.read_shard(index, split)
+            shard = self._sentences.read_shard(index, split)
             for number, place in in_shard:
-                if split_of((tree := trees[place - starts[index]]).forms, held_out) == split:
-                    seeded.append((tree, f"{split} {number}"))
-        return self._examples(seeded)
+                sentence = place - starts[index]
+                if split_of(shard[sentence].forms, held_out) == split:
+                    seed = f"{split} {number}"
+                    draws.append(_Draw(*self._trees(shard, sentence, seed), seed))
+        return self._examples(draws, with_aux_labels=False)
 
-    def _longest_lead(self) -> int:
+    def _training_sentences(self, index: int) -> list[tuple[Forest, int]]:
+        shard = self._sentences.read_shard(index, "train")
+        return [(shard, sentence) for sentence in range(len(shard))]
+
+    def _longest_prefix(self) -> int:
         """The most positions before a sentence: its rules, or the name of a baseline's task."""
         if self._settings.objective == "step":
             return RuleSampler.MOST_RULES
-        task_ids = self._sentences.encoder.task_ids
-        names = [task_ids(number, o.name) for number, o in enumerate(self._sentences.operations)]
-        return max(map(len, names or [task_ids()]))
+        tasks = [{"all": operation.name} for operation in self._sentences.operations]
+        return max(len(self._maker.task_ids(task)) for task in tasks or [{}])
 
-    def _examples(
-        self,
-        seeded: Sequence[tuple[Tree, str]],
-        idle_rule_share: float = 1.0,
-        guided: bool = False,
-        with_target: bool = True,
-    ) -> list[EncodedExample]:
-        """Rules are drawn until the target is short enough. One for the root alone always is."""
-        draws = [self._draw_rules(tree, seed, idle_rule_share) for tree, seed in seeded]
-        edited = (self._edited(tree, seed, guided) for tree, seed in seeded)
-        examples = {number: example for number, example in enumerate(edited) if example}
-        while missing := [n for n in range(len(seeded)) if n not in examples]:
-            trees, rules = [seeded[n][0] for n in missing], [next(draws[n]) for n in missing]
-            transformed = self._transformer.transform(trees, rules, guided)
-            for number, (example, _) in zip(missing, transformed, strict=True):
-                if not with_target or len(example.target_ids) <= self.longest[1]:
+    def _draws(self, step: int) -> Iterator[_Draw]:
+        idle_rule_share = self.curriculum.idle_rule_share(step) if self.curriculum else 1.0
+        with_target = self.curriculum is None or step > self.curriculum.encoder_only_steps
+        for number in range((step - 1) * self.batch_size, step * self.batch_size):
+            seed = f"{self._seed} {number}"
+            trees = self._trees(*self._order.item(number), seed)
+            yield _Draw(*trees, seed, idle_rule_share, with_target)
+
+    def _trees(self, shard: Forest, number: int, seed: str) -> tuple[BareTree, EditedTree | None]:
+        """A shard's tree and, for `edit_share` of the seeds, what edit rules make of it."""
+        tree = shard.bare_tree(number)
+        if self._edit_share and len(tree.heads) <= MOST_EDITED_WORDS:
+            random = Random(f"edit {seed}")
+            if random.random() < self._edit_share:
+                return tree, self._editor.edit(shard[number], random)
+        return tree, None
+
+    def _examples(self, draws: Sequence[_Draw], with_aux_labels: bool) -> list[EncodedExample]:
+        edited = {number: draw.edited for number, draw in enumerate(draws) if draw.edited}
+        of_edits = zip(
+            edited, self._editor.examples([*edited.values()], with_aux_labels), strict=True
+        )
+        examples = {number: example for number, example in of_edits if self._is_usable(example)}
+
+        # Rules are drawn until the target is short enough. One for the root alone always is.
+        attempt = 0
+        while missing := [number for number in range(len(draws)) if number not in examples]:
+            forest = Forest.of_bare_trees([draws[number].tree for number in missing])
+            rules = [self._rules(draws[number], attempt) for number in missing]
+            transformed = self._maker.examples(forest, rules, with_aux_labels)
+            for number, example in zip(missing, transformed, strict=True):
+                if len(example.target_ids) <= self.longest[1] or not draws[number].with_target:
                     examples[number] = example
-        ordered = [examples[number] for number in range(len(seeded))]
-        return ordered if with_target else list(map(_without_target, ordered))
+            attempt += 1
+        return [
+            examples[number] if draw.with_target else _without_target(examples[number])
+            for number, draw in enumerate(draws)
+        ]
 
-    def _edited(self, tree: Tree, seed: str, guided: bool) -> EncodedExample | None:
-        """For `edit_share` of the seeds, an example of edit rules, if it is short enough."""
-        random = Random(f"edit {seed}")
-        if random.random() >= self._edit_share or len(tree) > MOST_EDITED_WORDS:
-            return None
-        example = self._editor.example(tree, random, guided)
-        return example if example and all(map(le, example.lengths(), self.longest)) else None
+    def _is_usable(self, edited: EncodedExample) -> bool:
+        """Whether the edits have left something to learn from, and not too much."""
+        source, target = edited.lengths()
+        has_words = len(edited.source_ids) > 1 and target > 1
+        fits = source <= self.longest[0] and target <= self.longest[1]
+        return bool(edited.rule_ids) and has_words and fits
 
-    def _draw_rules(
-        self, tree: Tree, seed: str, idle_rule_share: float
-    ) -> Iterator[dict[str, str]]:
-        """A baseline has one draw, since `longest` allows for all its targets."""
-        relations, operations = self._sentences.relations, self._sentences.operations
-        if self._settings.objective != "step":
-            yield {"all": Random(seed).choice(operations).name} if operations else {}
-            return
-        sampler = RuleSampler(relations, seed, self._settings.dialect, operations)
-        while True:
-            rules = sampler.sample(tree)
-            idle = [relation for relation in rules if relation not in tree.relations]
-            for relation in idle[int(idle_rule_share * len(idle)) :]:
+    def _rules(self, draw: _Draw, attempt: int) -> Rules:
+        """A baseline needs only one attempt, since `longest` allows for all its targets."""
+        if self._settings.objective == "dep-parse":
+            return {}
+        if self._settings.objective == "simple-step":
+            return {"all": Random(draw.seed).choice(self._sentences.operations).name}
+        relations = set(draw.tree.relations)
+        self._sampler.seed(draw.seed)
+        for _ in range(attempt + 1):
+            rules = self._sampler.sample_for(relations)
+        if draw.idle_rule_share < 1:
+            idle = [relation for relation in rules if relation not in relations]
+            for relation in idle[int(draw.idle_rule_share * len(idle)) :]:
                 del rules[relation]
-            yield rules
+        return rules
 
 
 def _without_target(example: EncodedExample) -> EncodedExample:
-    guides = example.guides and example.guides._replace(target=())
-    return example._replace(target_ids=(), guides=guides)
+    labels = AuxLabels(example.aux_labels.source_bytes) if example.aux_labels else None
+    return EncodedExample(example.rule_ids, example.source_ids, (), labels)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from step_datagen import EncodedExample, GenerateSettings, TreeTransformer
+from step_datagen import EncodedExample, GenerateSettings
 from step_trainer import Model
-from treeops import RuleSampler, Tree
+from step_trainer.analysis import ExampleMaker
+from treeops import RuleSampler, Tree, transform
 
 _MAX_SOURCE = GenerateSettings().max_source_tokens
 _MAX_TARGET = GenerateSettings().max_target_tokens
@@ -43,7 +44,7 @@ class AlignedInstance(Struct, frozen=True):
 class InstanceMaker:
     def __init__(self, model: Model) -> None:
         self._model, self.card = model, model.card
-        self._transformer = TreeTransformer(
+        self._maker = ExampleMaker(
             "step", model.tokenizer, self.card.relations, self.card.operations
         )
 
@@ -53,7 +54,9 @@ class InstanceMaker:
         rules = {card.relations[r]: card.operations[o].name for r, o in self._model.rule_ids(rules)}
         if len(tree) > _MAX_SOURCE:
             return None
-        ((example, output),) = self._transformer.transform([tree], [rules])
+        (example,) = self._maker.examples([tree], [rules])
+        by_name = {operation.name: operation for operation in card.operations}
+        output = transform(tree, {relation: by_name[name] for relation, name in rules.items()})
         source, target = example.source_ids[:-1], example.target_ids[:-1]
         if not 0 < len(source) <= _MAX_SOURCE or len(target) > _MAX_TARGET:
             return None

@@ -87,7 +87,7 @@ class Probe:
             if layer == self.layers - 1:
                 raise _Seen
 
-        sources = [example._replace(target_ids=[0], guides=None) for example in examples]
+        sources = [example._replace(target_ids=[0], aux_labels=None) for example in examples]
         with suppress(_Seen), self.hooked(sources, until_the_last) as micro:
             list(self.backbone.logits(micro))
 
