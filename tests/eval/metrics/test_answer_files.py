@@ -130,6 +130,7 @@ def test_an_answer_that_is_json_with_an_output_stays_whole(read):
             as_predict_prints("ab", "cd")[:-9],
             "p, line 2: this is no JSON",
         ),
+        ({"g.txt": "x\ny\n"}, "p", as_predict_prints(("a", None), "cd"), "p, line 1: this is no"),
         ({"g.txt": "x\ny\n"}, "p", as_predict_prints("ab"), "g.txt has 2 answers and p has 1"),
         ({"g.jsonl": '{"a": 1}\n'}, "p.txt", "x\n", "end the file's name in .txt"),
     ],

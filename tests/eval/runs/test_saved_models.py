@@ -61,6 +61,7 @@ def test_it_shows_what_the_new_model_mends_and_breaks(run):
     assert summary("out") in printed
     page = Path("report.html").read_text()
     assert "new mends 3 of old" in page and "new breaks 1 of old" in page and "<b>" not in page
+    assert "<dt>Gold</dt><dd><ins>yes</ins></dd>\n<dt>old ✓" in page
     assert "Minus old" in page and "most confident first" in page and "<del>no</del>" in page
     assert "Against new, old mends 1 and breaks 3" in summary("out", baseline="new")
     export_results("out", "copy")

@@ -111,7 +111,8 @@ def _require_bare_answers(path: str, lines: Sequence[str], gold: _Gold) -> None:
         )
     if gold.sources and extension_of(path) != ".tsv" and holds_pairs(path) and not _are_json(gold):
         raise StepError(
-            f"{path} is named as a table. Give the answers alone, one a line, in a .txt file."
+            f"{path} is named as a table, and is not what `predict --json` prints. "
+            "Give that, or the answers alone, one a line, in a .txt file."
         )
 
 

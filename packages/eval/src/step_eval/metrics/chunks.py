@@ -36,14 +36,17 @@ def read_chunks(text: str) -> Chunked:
     """The words, and the well-formed `( LABEL words )` groups. Stray brackets make no chunk."""
     words: list[str] = []
     chunks: list[Chunk] = []
-    label, start, previous = "", 0, ""
+    label = ""
+    start = 0
+    previous = ""
     for token in text.split():
         if token in ("(", ")"):
             if token == ")" and label and start < len(words):
                 chunks.append(Chunk(label, start, len(words)))
             label = ""
         elif previous == "(":
-            label, start = token, len(words)
+            label = token
+            start = len(words)
         else:
             words.append(token)
         previous = token

@@ -57,7 +57,8 @@ class NamedMetric:
     @contextmanager
     def imports(self) -> Iterator[None]:
         """Within this block, `import` takes the modules beside the metric's file."""
-        others, wrote_no_bytecode = self._take_out_siblings(), sys.dont_write_bytecode
+        others = self._take_out_siblings()
+        wrote_no_bytecode = sys.dont_write_bytecode
         sys.modules.update(self._imported)
         sys.meta_path.insert(0, self)
         sys.path.append(self._folder)  # For packages without an `__init__.py`.
@@ -66,7 +67,8 @@ class NamedMetric:
             yield
         finally:
             sys.dont_write_bytecode = wrote_no_bytecode
-            del sys.path[-1 - sys.path[::-1].index(self._folder)]
+            from_end = sys.path[::-1].index(self._folder)  # The caller's path may have it too.
+            del sys.path[-1 - from_end]
             sys.meta_path.remove(self)
             self._imported = self._take_out_siblings()
             sys.modules.update(others)

@@ -10,8 +10,8 @@ from step_datagen import StepError
 
 class PredictedRecord(msgspec.Struct):
     output: str
-    source: str | None = None
-    probability: float | None = None
+    source: object = None
+    probability: object = None
 
 
 def read_records(
@@ -21,25 +21,23 @@ def read_records(
 
     Where the answers themselves are JSON, only a probability tells a record from one of them.
     """
-    filled = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-    first = _record_on(next(iter(filled.values()), ""))
-    if first is None or (answers_are_json and first.probability is None):
+    by_line = {number: _record_on(line) for number, line in enumerate(lines, 1) if line.strip()}
+    records = [record for record in by_line.values() if record is not None]
+    if not records or (answers_are_json and all(r.probability is None for r in records)):
         return None
-    records = []
-    for number, line in filled.items():
-        if (record := _record_on(line)) is None:
+    for number, record in by_line.items():
+        if record is None:
             raise StepError(
-                f"{path}, line {number}: this is no JSON object with an `output`, as the first "
-                "line is. Give the whole output of `predict --json`, and nothing else."
+                f"{path}, line {number}: this is no JSON object with a text as its `output`, as "
+                "other lines are. Give the whole output of `predict --json`, and nothing else."
             )
-        records.append(record)
     return records
 
 
 def outputs_of(records: Sequence[PredictedRecord], sources: Sequence[str] | None) -> list[str]:
     """In the order of the gold `sources`, if the records have them all. Otherwise in their own."""
     outputs = [normalize("NFC", record.output) for record in records]
-    own_sources = [_spelling(record.source or "") for record in records]
+    own_sources = [_spelling(str(record.source)) for record in records]
     wanted = [_spelling(source) for source in sources or ()]
     by_source = dict(zip(own_sources, outputs, strict=True))
     if wanted and wanted != own_sources and by_source.keys() >= set(wanted):

@@ -37,12 +37,15 @@ def ranged(summary: Summary | None, measure: str, is_change: bool = False) -> Ra
     if summary is None:
         return None
     high = None if measure.endswith(("ter", "loss")) else 100.0
-    low = (high and -high) if is_change else 0.0
+    low: float | None = 0.0
+    if is_change:
+        low = None if high is None else -high
     return Ranged(summary.mean, summary.deviation, summary.margin, summary.count, low, high)
 
 
 def interval_of(summary: Summary) -> tuple[float, float]:
-    low, high = summary.mean - (summary.margin or 0), summary.mean + (summary.margin or 0)
+    margin = summary.margin or 0
+    low, high = summary.mean - margin, summary.mean + margin
     if isinstance(summary, Ranged):
         low, high = summary.interval or (low, high)
         low = low if summary.low is None else max(low, summary.low)
@@ -97,7 +100,8 @@ class RatioSums(msgspec.Struct):
     def summary(self) -> Summary:
         """The interval allows for the choice of groups and for the choice of draws."""
         draws = summarize(total / self.units for total in self.by_draw)
-        mean, count = draws.mean, self.count
+        mean = draws.mean
+        count = self.count
         if count < 2:
             return Summary(mean, count=count)
         residuals = self.squared_values - 2 * mean * self.products + mean**2 * self.squared_units

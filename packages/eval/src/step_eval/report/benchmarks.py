@@ -64,7 +64,8 @@ def _columns(task: str, found: Sequence[Result]) -> list[Column]:
 def _overviews(task: str, results: Results) -> Iterator[Table]:
     title = results[task][0].first.title
     if task == "slog":
-        groups, cases = [*_SLOG_GROUPS, _SLOG_OVERALL], [*_SLOG_CASES, _SLOG_OVERALL]
+        groups = [*_SLOG_GROUPS, _SLOG_OVERALL]
+        cases = [*_SLOG_CASES, _SLOG_OVERALL]
         yield overview_table("SLOG (the paper's Table 4)", groups, results)
         yield overview_table(
             "SLOG by case (the paper's Table B.1)", cases, results, transposed=True

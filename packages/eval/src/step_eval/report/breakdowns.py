@@ -16,7 +16,8 @@ from step_eval.report.score_tables import mark_notes, marked_label, score_name
 from step_eval.report.section import Block, Cell, Plot, Table, Threshold
 from step_eval.runs.records import Record
 
-_MOST_BINS, _EXAMPLES_IN_A_BIN = 5, 50
+_MOST_BINS = 5
+_EXAMPLES_IN_A_BIN = 50
 _PERCENTAGES = (10, 25, 50, 75, 90, 100)
 _CONFIDENCE_NOTE = (
     "Answered: the percentage of test outputs whose probability, as `predict --json` gives it, is "
@@ -113,7 +114,8 @@ def confidence_blocks(results: Sequence[Result]) -> Iterator[Block]:
     title = f"{results[0].first.title}, most confident first"
     yield Table(title, ["Model", "Threshold", "Answered", "Exact match"], rows, [_CONFIDENCE_NOTE])
     if not results[0].first.curve:
-        labels, axis = list(map(str, _PERCENTAGES)), "Inputs answered, at least (%)"
+        labels = list(map(str, _PERCENTAGES))
+        axis = "Inputs answered, at least (%)"
         yield Plot(line_plot(labels, series, axis, EXACT_MATCH, PERCENT_LIMITS), f"{title}. {BARS}")
 
 

@@ -36,7 +36,7 @@ def cost_tables(by_task: Results) -> Iterator[Table]:
         yield Table("Size and cost", [*columns, "Time of a fine-tuning"], totals, [_TIMES])
     if stages:
         columns = ["Model", "Stage", "Kind", "Instances", "Time"]
-        note = "Each stage went on from the one above it."
+        note = "Each stage went on from the one above it. A pair is an instance in each epoch."
         yield Table("Stages of training", columns, stages, [note])
 
 

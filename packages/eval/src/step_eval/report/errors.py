@@ -12,8 +12,10 @@ from step_eval.report.section import Answer, Disagreements, Mistakes
 from step_eval.runs.records import Record
 
 _MOST_SHOWN = 40
-_MOST_CHANGES_SHOWN = 200
-CUT, TOO_LONG = "cut at the length limit", "far longer than the training sources"
+_MOST_CHANGES_SHOWN = 1000
+_MOST_CHANGES_OPEN = 15
+CUT = "cut at the length limit"
+TOO_LONG = "far longer than the training sources"
 
 AnswerPairs = list[tuple[Answer, Answer]]
 
@@ -42,8 +44,9 @@ def change_blocks(changes: Changes) -> Iterator[Disagreements]:
         if pairs:
             title = f"{changes.new.first.title}: {new} {verb} {len(pairs):,} of {old}'s answers"
             if len(pairs) > _MOST_CHANGES_SHOWN:
-                title += f", {_MOST_CHANGES_SHOWN} shown"
-            yield Disagreements(title, (old, new), pairs[:_MOST_CHANGES_SHOWN], is_open=True)
+                title += f", {_MOST_CHANGES_SHOWN:,} shown"
+            is_open = len(pairs) <= _MOST_CHANGES_OPEN
+            yield Disagreements(title, (old, new), pairs[:_MOST_CHANGES_SHOWN], is_open)
 
 
 def disagreements(found: Sequence[Result]) -> Iterator[Disagreements]:
@@ -81,7 +84,8 @@ def mistakes(result: Result) -> Mistakes:
 
 
 def _which_run(result: Result) -> str:
-    record, folds = result.first, result.first.protocol.folds
+    record = result.first
+    folds = result.first.protocol.folds
     if not record.trained:
         return ""
     if not folds:

@@ -29,7 +29,9 @@ def exact_matches(record: Record) -> Floats:
 
 def example_scores(record: Record, score: str) -> RunScores | None:
     """Each test example's part in a run's score. Early records have that of exact match alone."""
-    name, _, part = score.partition("/") if record.cases else (score, "", "")
+    name, part = score, ""
+    if record.cases:  # SLOG's scores are named like `accuracy/PP_3`.
+        name, _, part = score.partition("/")
     if name == "accuracy":
         values = exact_matches(record)
     elif all(name in (epoch.by_example or ()) for epoch in record.epochs):

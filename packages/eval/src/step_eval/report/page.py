@@ -41,16 +41,24 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
 
 def differences(one: str, other: str) -> tuple[Stretches, Stretches]:
     """Two texts in stretches, each with whether the other lacks its words or its indentation."""
-    texts = one, other
-    parts = [list(_WORD_OR_INDENT.finditer(text)) for text in texts]
-    left, right = ([part[0] for part in own] for own in parts)
-    stretches: tuple[Stretches, Stretches] = [], []
-    ends = [0, 0]
-    for kind, *bounds in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
-        for side, text in enumerate(texts):
-            if own := parts[side][bounds[2 * side] : bounds[2 * side + 1]]:
-                start, end, differs = own[0].start(), own[-1].end(), kind != "equal"
-                shown = text[start:end].replace("\n", "↵\n") if differs else text[start:end]
-                stretches[side].extend([(text[ends[side] : start], False), (shown, differs)])
-                ends[side] = end
+    ours = list(_WORD_OR_INDENT.finditer(one))
+    theirs = list(_WORD_OR_INDENT.finditer(other))
+    matcher = SequenceMatcher(None, [w[0] for w in ours], [w[0] for w in theirs], autojunk=False)
+    our_groups, their_groups = [], []
+    for kind, start, end, other_start, other_end in matcher.get_opcodes():
+        our_groups.append((ours[start:end], kind != "equal"))
+        their_groups.append((theirs[other_start:other_end], kind != "equal"))
+    return _stretches(one, our_groups), _stretches(other, their_groups)
+
+
+def _stretches(text: str, groups: Sequence[tuple[Sequence[re.Match[str]], bool]]) -> Stretches:
+    """`groups` has the text's words in order, and says of each group whether it differs."""
+    stretches = []
+    done = 0
+    for words, differs in groups:
+        if words:
+            start, end = words[0].start(), words[-1].end()
+            shown = text[start:end].replace("\n", "↵\n") if differs else text[start:end]
+            stretches += [(text[done:start], False), (shown, differs)]
+            done = end
     return stretches

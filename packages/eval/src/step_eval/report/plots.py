@@ -14,7 +14,8 @@ from step_eval.metrics.statistics import Summary, interval_of
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-EXACT_MATCH, PERCENT_LIMITS = "Exact match (%)", (-3, 103)
+EXACT_MATCH = "Exact match (%)"
+PERCENT_LIMITS = (-3, 103)
 BARS = "Bars are 95% confidence intervals."
 _MARKERS = "osD^vP"
 _STYLE: Any = {
@@ -97,13 +98,16 @@ def line_plot(
 def _points(
     values: Sequence[Summary | None], shift: float
 ) -> tuple[list[float], list[float], list[list[float]]]:
-    known = {place + shift: value for place, value in enumerate(values) if value is not None}
-    means, ends = [v.mean for v in known.values()], list(map(interval_of, known.values()))
-    return (
-        [*known],
-        means,
-        [[abs(e[side] - m) for m, e in zip(means, ends, strict=True)] for side in (0, 1)],
-    )
+    """The places and means of the values that are known, and their margins below and above."""
+    places, means, below, above = [], [], [], []
+    for place, value in enumerate(values):
+        if value is not None:
+            low, high = interval_of(value)
+            places.append(place + shift)
+            means.append(value.mean)
+            below.append(abs(value.mean - low))
+            above.append(abs(high - value.mean))
+    return places, means, [below, above]
 
 
 def _look(number: int) -> dict[str, Any]:

@@ -100,7 +100,8 @@ class Result:
 
     def departures(self) -> list[str]:
         """How these runs differ from the task's own protocol."""
-        first, draws = self.first, self.draws
+        first = self.first
+        draws = self.draws
         if first.own:
             return []
         found = _chosen_protocol(first).differences(first.full_protocol)

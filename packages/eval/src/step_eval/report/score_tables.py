@@ -152,7 +152,8 @@ def search_table(results: Sequence[Result]) -> Table:
     for result in results:
         best = best_trial(result.records)
         for trial in result.records:
-            protocol, has_prefix = trial.protocol, trial.model.kind == "step"
+            protocol = trial.protocol
+            has_prefix = trial.model.kind == "step"
             rows.append(
                 [
                     marked_label(result),
@@ -210,7 +211,8 @@ def _draws_only_notes(
 
 
 def _sizes(result: Result) -> str:
-    positions, protocol = result.first.positions, result.first.protocol
+    positions = result.first.positions
+    protocol = result.first.protocol
     tested = f"{len(positions.test):,} test examples"
     if not result.first.trained:
         return tested

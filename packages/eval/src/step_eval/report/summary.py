@@ -38,7 +38,8 @@ def _comparison(results: Sequence[Result]) -> Iterator[str]:
 
 
 def _lead(best: Result, second: Result) -> Iterator[str]:
-    score, ours = best.first.headline, _headline_with_interval(best)
+    score = best.first.headline
+    ours = _headline_with_interval(best)
     if best.rank == second.rank:
         yield f"{_opening(best)} and {second.label} tie at {ours}."
         return
@@ -90,7 +91,8 @@ def _mended_and_broken(results: Sequence[Result], baseline: str | None) -> Itera
         if new is not old and old.paired_with(new):
             flags = zip(old.first.epochs[-1].correct, new.first.epochs[-1].correct, strict=True)
             outcomes = list(flags)
-            mended, broken = outcomes.count(("0", "1")), outcomes.count(("1", "0"))
+            mended = outcomes.count(("0", "1"))
+            broken = outcomes.count(("1", "0"))
             yield (
                 f"Against {old.label}, {new.label} mends {mended:,} and breaks {broken:,} of "
                 f"{_counted(len(outcomes), 'example')}."

@@ -33,22 +33,28 @@ _LATEX = str.maketrans(
 
 def cell_parts(cell: Cell, interval: bool = True) -> tuple[str, str, str]:
     """A cell's value, deviation and confidence interval as text; the last two may be empty."""
-    cell, digits = (cell.nats, 3) if isinstance(cell, Nats) else (cell, 1)
+    digits = 1
+    if isinstance(cell, Nats):
+        cell = cell.nats
+        digits = 3
     if isinstance(cell, Summary):
         low, high = interval_of(cell)
-        digits = max(digits, cell.digits if isinstance(cell, Ranged) else 1)
-        interval &= cell.margin is not None
+        if isinstance(cell, Ranged):
+            digits = max(digits, cell.digits)
+        has_interval = interval and cell.margin is not None
         return (
             f"{cell.mean:z.{digits}f}",
             "" if cell.deviation is None else f"± {cell.deviation:.{digits}f}",
-            f"[{low:z.{digits}f}, {high:z.{digits}f}]" if interval else "",
+            f"[{low:z.{digits}f}, {high:z.{digits}f}]" if has_interval else "",
         )
     if isinstance(cell, PValue):
         text = "< 0.001" if cell.p < 0.001 else f"{cell.p:.3f}"
     elif isinstance(cell, Threshold):
         text = f"{cell.probability:g}"
-    elif isinstance(cell, float | int):
-        text = f"{cell:z.1f}" if isinstance(cell, float) else f"{cell:,}"
+    elif isinstance(cell, float):
+        text = f"{cell:z.1f}"
+    elif isinstance(cell, int):
+        text = f"{cell:,}"
     else:
         text = "–" if cell is None else cell
     return text, "", ""
@@ -77,12 +83,15 @@ def escape_markdown(text: str) -> str:
 
 
 def _markdown(table: Table) -> str:
-    escape = escape_markdown
-    header, *cells = ([*map(escape, row)] for row in _texts(table))
+    header, *cells = (list(map(escape_markdown, row)) for row in _texts(table))
     sides = ["left" if is_text_column(table, n) else "right" for n in range(len(header))]
-    rows = tabulate(cells, header, "pipe", disable_numparse=True, colalign=cells and sides) + "\n"
-    notes = "".join(f"- {escape(note)}\n" for note in table.notes)
-    return f"### {escape(table.title)}\n\n{rows}" + (f"\n{notes}" if notes else "")
+    parts = [
+        f"### {escape_markdown(table.title)}",
+        tabulate(cells, header, "pipe", disable_numparse=True, colalign=sides if cells else None),
+    ]
+    if table.notes:
+        parts.append("\n".join(f"- {escape_markdown(note)}" for note in table.notes))
+    return "\n\n".join(parts) + "\n"
 
 
 def _latex(table: Table) -> str:

@@ -103,7 +103,8 @@ def _keep_model(run: Run, tuned: Model, record: Record) -> None:
     *earlier, last = tuned.card.stages
     last = replace(last, scores=last.scores | strict_scores)
     tuned.card = replace(tuned.card, stages=(*earlier, last))
-    staged, kept = run.unfinished / MODEL_FOLDER, run.folder / MODEL_FOLDER
+    staged = run.unfinished / MODEL_FOLDER
+    kept = run.folder / MODEL_FOLDER
     shutil.rmtree(staged, ignore_errors=True)  # A stop may have left half of one.
     tuned.save(staged)
     shutil.rmtree(kept, ignore_errors=True)

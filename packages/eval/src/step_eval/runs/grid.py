@@ -38,7 +38,8 @@ def run_grid(
     With no models, it only checks the tasks' data. Several `shots` give a learning curve: each
     task is run with each number of training examples.
     """
-    changes, options = validate(changes), validate(options)
+    changes = validate(changes)
+    options = validate(options)
     require_usable_out(out)
     out = Path(out)
     named = tasks_of(tasks, options.metric, pair_format)

@@ -14,7 +14,8 @@ def label_models(arguments: list[str]) -> dict[str, str]:
         if has_label(argument):
             label, _, source = argument.partition("=")
         else:
-            label, source = Path(os.path.abspath(argument)).name, argument
+            label = Path(os.path.abspath(argument)).name
+            source = argument
         if not label.strip(". ") or not source:
             raise StepError(f"--model {argument} lacks a label or a model. Write LABEL=PATH.")
         if label in sources:

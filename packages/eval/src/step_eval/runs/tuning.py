@@ -102,7 +102,8 @@ class _Tuning:
         return not (self._device.type == "cuda" and is_short)
 
     def _finetune(self) -> Model:
-        run, options = self._run, self._run.options
+        run = self._run
+        options = self._run.options
         settings = asdict(run.protocol) | {"seed": run.seed}
         if run.model.kind != "step":
             del settings["prefix_length"], settings["prefix_learning_rate"]

@@ -42,8 +42,9 @@ class Protocol(FinetunePlan, frozen=True, kw_only=True):
         ours, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(paper)
 
         def show(name: str, value: object) -> str:
-            unset = {"shots": "all", "test_size": "all", "folds": "none"}.get(name, "automatic")
-            return unset if value is None else f"{value:g}" if type(value) is float else str(value)
+            if value is None:
+                return {"shots": "all", "test_size": "all", "folds": "none"}.get(name, "automatic")
+            return f"{value:g}" if isinstance(value, float) else str(value)
 
         return [
             f"{name.replace('_', ' ')} {show(name, ours[name])} (protocol: {show(name, value)})"

@@ -97,7 +97,8 @@ def require_enough(splits: Splits, protocol: Protocol, task: str) -> None:
             f"{task} has no test set, and without shots a draw would train on every example. "
             "Give --folds, --shots, or a test set."
         )
-    most, rest = len(splits.train), "" if splits.test else " and test on the rest"
+    most = len(splits.train)
+    rest = ""
     if protocol.folds:
         if (sources := len(_copies(splits.train))) < protocol.folds:
             raise StepError(f"{task} has {sources} sources, too few for {protocol.folds} folds.")
@@ -106,6 +107,7 @@ def require_enough(splits: Splits, protocol: Protocol, task: str) -> None:
         rest = f" in each of {protocol.folds} folds"
     elif not splits.test:
         most -= 1
+        rest = " and test on the rest"
     if (protocol.shots or 0) > most:
         raise StepError(
             f"{task} has {len(splits.train)} examples, too few to train on {protocol.shots}{rest}. "
@@ -135,7 +137,8 @@ def without_copies(splits: Splits, draw: Draw) -> Draw:
     test = draw.test
     if not splits.test:
         trained = {_spelling(splits.train[position].source) for position in draw.train}
-        if not (test := [at for at in test if _spelling(splits.train[at].source) not in trained]):
+        test = [row for row in test if _spelling(splits.train[row].source) not in trained]
+        if not test:
             raise StepError("Every source that is left to test on is trained on. Lower --shots.")
     return Draw(draw.train, _first_rows(splits.test_pool, test), _first_rows(splits.dev, draw.dev))
 
@@ -147,12 +150,14 @@ def count_duplicates(
         [(_spelling(example.source), _spelling(example.target)) for example in split]
         for split in (train, test, dev)
     )
-    pairs, sources, dev_sources = set(trained), dict(trained), dict(chosen_on)
+    trained_pairs = set(trained)
+    trained_sources = {source for source, _ in trained}
+    dev_sources = {source for source, _ in chosen_on}
     return Duplicates(
-        sum(source in sources for source, _ in tested),
-        sum(pair in pairs for pair in tested),
-        sum(source in dev_sources for source, _ in tested),
-        sum(source in sources for source, _ in chosen_on),
+        sources=sum(source in trained_sources for source, _ in tested),
+        pairs=sum(pair in trained_pairs for pair in tested),
+        test_in_dev=sum(source in dev_sources for source, _ in tested),
+        dev_in_train=sum(source in trained_sources for source, _ in chosen_on),
     )
 
 
@@ -164,7 +169,8 @@ def _draw(splits: Splits, protocol: Protocol, train: list[int], testable: Sequen
 
 def _folds(rows: Sequence[Example], protocol: Protocol, draw: int) -> list[list[int]]:
     """The positions in each fold. The copies of a source go into one."""
-    copies, count = _copies(rows), protocol.folds or 1
+    copies = _copies(rows)
+    count = protocol.folds or 1
     order = _shuffled(range(len(copies)), f"folds {protocol.seed_of(draw)}")
     return [[at for group in order[fold::count] for at in copies[group]] for fold in range(count)]
 
@@ -193,7 +199,8 @@ def _sample(examples: Sequence[Example], positions: Sequence[int], protocol: Pro
     for position in _shuffled(positions, f"test {protocol.seed}"):
         turn[position] = seen[examples[position].case]
         seen[examples[position].case] += 1
-    return sorted(sorted(turn, key=turn.__getitem__)[: protocol.test_size])
+    case_by_case = sorted(turn, key=turn.__getitem__)
+    return sorted(case_by_case[: protocol.test_size])
 
 
 def _shuffled(positions: Sequence[int], salt: str) -> list[int]:
