@@ -357,4 +357,4 @@ def test_a_run_with_a_damaged_checkpoint_starts_over(tiny_t5, pairs, tmp_path, m
         patch.setattr(execution, "_environment", lambda *_: 1 / 0)
         grid()
     next(tmp_path.rglob("step-*/model.safetensors")).write_bytes(b"")
-    assert len(grid()) == 1 and "over" in caplog.text
+    assert len(grid()) == 1 and "draw-00 over: " in caplog.text

@@ -100,7 +100,8 @@ def _overall_table(results: Sequence[HeldOutResult]) -> Table:
 def _cost_note(result: HeldOutResult) -> str | None:
     if len(result.stages) > 1:
         stages = "; ".join(map(_describe_stage, result.stages))
-        return f"{result.model} was pre-trained in stages, and its curve is of the last: {stages}."
+        note = f"{result.model} was pre-trained in stages: {stages}."
+        return f"{note} Its curve is of the last." if result.curve else note
     if not result.curve:
         return None
     last = result.curve[-1]
