@@ -103,7 +103,10 @@ def _dropout_rates(module: nn.Module) -> dict[str, float]:
 
 
 class AttentionInFp32(TorchFunctionMode):
-    """Within it, fused attention on a CPU leaves out autocast. Its bf16 backward pass is slow."""
+    """Within it, fused attention on a CPU leaves out autocast. Its bf16 backward pass is slow.
+
+    A whole step of SmolLM2-135M in bf16 is 1.12 to 1.16 times as fast with it.
+    """
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
