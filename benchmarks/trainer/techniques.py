@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.trainer import comparison
 from step_trainer import RunSettings
-from step_trainer.accumulation import Gradient, MicroBatchPlan, PreparedBatch
+from step_trainer.budget import Budget, MicroBatchPlan
 from step_trainer.data.cutting import Shape
 from step_trainer.optimizers import make_optimizer
 from step_trainer.t5 import kernels
@@ -41,14 +41,11 @@ def padded_rate(model, batches):
     return len(batch) / (time.perf_counter() - start)
 
 
-def unsorted(self, examples, sampled_tokens=None):
-    cuts = [MicroBatchPlan(part, Shape(), False) for part in in_sixteens(examples)]
-    return PreparedBatch(
-        examples, [(c, self._model.collate(c.examples)) for c in cuts], self.budget
-    )
+def unsorted(budget, examples):
+    return [MicroBatchPlan(part, Shape()) for part in in_sixteens(examples)]
 
 
-def whole_loss(hidden, weight, labels):
+def whole_loss(hidden, weight, labels, *masks):
     return functional.cross_entropy(hidden @ weight.T, labels, reduction="sum")
 
 
@@ -64,7 +61,7 @@ def main(path):
         print(f"| {name} | {rate:.1f} | {rate / first:.1f} |", flush=True)
 
     without = {
-        "Sorted micro-batches": mock.patch.object(Gradient, "prepare", unsorted),
+        "Sorted micro-batches": mock.patch.object(Budget, "plan", unsorted),
         "Loss in slices": mock.patch.object(kernels, "summed_cross_entropy", whole_loss),
         "Dropout from 16-bit draws": mock.patch.object(kernels, "dropout", functional.dropout),
         "oneDNN for fp32 matrix multiplications": mock.patch.object(

@@ -79,11 +79,11 @@ class T5Layers:
     ) -> Tensor:
         """Unscaled attention over [row, head, position, width]. `hook` gets the weights."""
         if hook:
-            weights = (query @ key.mT).add_(bias).softmax(-1, dtype=torch.float32)
+            weights = _scores(query, key, bias).softmax(-1, dtype=torch.float32)
             hook(weights)
             return self.drop(weights.to(value.dtype)) @ value
         if query.device.type in _UNFUSED_TRAINING and (self._dropout or torch.is_grad_enabled()):
-            return self.drop((query @ key.mT).add_(bias).softmax(-1)) @ value
+            return self.drop(_scores(query, key, bias).softmax(-1).to(value.dtype)) @ value
         fused = functional.scaled_dot_product_attention
         return fused(query, key, value, bias, self._dropout, scale=1.0)
 
@@ -124,6 +124,13 @@ class T5Layers:
         """What a sublayer adds to the residual stream, from the product of a `_shrunk` input."""
         added = self.drop(product)
         return added.float() * _FP16_HEADROOM if self.dtype == torch.float16 else added
+
+
+def _scores(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
+    # Fused attention has them in fp32 too. They are unscaled, and can be too large for fp16.
+    if query.dtype == torch.float16:
+        return (query.float() @ key.float().mT).add_(bias)
+    return (query @ key.mT).add_(bias)
 
 
 class Source(NamedTuple):

@@ -1,6 +1,6 @@
 """Operations that take less time or memory here than in stock PyTorch.
 
-The gains are those of `python -m benchmarks.trainer.replacements`, forward and backward on a CPU.
+`python -m benchmarks.trainer.replacements` measures their gains.
 """
 
 from typing import Any

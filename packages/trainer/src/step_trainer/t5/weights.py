@@ -34,7 +34,7 @@ class _Buffer(NamedTuple):
 class T5Weights:
     """The matrices in `dtype`, with those that read the same input joined.
 
-    Each flat buffer is cast once. Without both, a step in bf16 has 31% more operations.
+    Each flat buffer is cast once.
     """
 
     def __init__(self, t5: Any, dtype: torch.dtype) -> None:
