@@ -17,9 +17,9 @@ _CONDITIONS: dict[Condition, str] = {
     "copy": "Copying the source",
 }
 _BY_RULE_NOTE = (
-    "A row has the instances in which some rule names that operation or relation. What was not "
-    "learnt scores below the other instances, though seldom 0: an instance also has rules for "
-    "relations that its sentence lacks, and these change nothing."
+    "A row has the instances in which some rule names that operation or relation. Most rows score "
+    "somewhat below the other instances, which have fewer rules. What was not learnt has the "
+    "widest gap, but seldom scores 0: a rule for a relation that the sentence lacks is idle."
 )
 _MEASURES = {
     "exact_match": "Exact match",
