@@ -117,7 +117,9 @@ def places(tmp_path_factory, tiny_t5, treebank, sample_text):
 
 def test_every_command_with_an_out_is_listed():
     actions = (pair for program in MAINS for pair in arguments_of(parser_of(program)))
-    assert {name for name, action in actions if "--out" in action.option_strings} == set(COMMANDS)
+    with_out = {name for name, action in actions if "--out" in action.option_strings}
+    # It writes no folder, and test_suggest.py has its refusals.
+    assert with_out - {"step-train suggest"} == set(COMMANDS)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -10,6 +10,8 @@ import torch
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import cdist
 
+from step_trainer import suggest
+
 COUNT = 50
 
 
@@ -91,9 +93,19 @@ def disagreement(state):
     return list(dict.fromkeys([*differing, *state.least_sure_first]))[:COUNT]
 
 
+def suggested(state):
+    """The product's choice. The pool has labels for whole sources only, so none is split."""
+    settings = {"by_sentence": False, "max_tokens": state.model.card.longest_target + 40}
+    answers = suggest(
+        state.model, state.pool, COUNT, labelled=state.train, seed=state.draw, **settings
+    )
+    return [int(answer.place.removeprefix("input ")) - 1 for answer in answers]
+
+
 STRATEGIES = {
     "50 random": lambda state: range(COUNT),
     "100 random": lambda state: range(2 * COUNT),
+    "suggest": suggested,
     "doubt": doubt,
     "variety": variety,
     "variety in doubt": variety_in_doubt,

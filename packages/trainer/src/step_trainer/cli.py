@@ -26,6 +26,7 @@ from step_trainer.exports.command import add_export_flags, run_export
 from step_trainer.finetuning_folder import require_resumable
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hub.names import DEFAULT_MODEL, MODEL_HELP
+from step_trainer.labelling.command import add_suggest_flags, run_suggest
 from step_trainer.predict_command import add_predict_flags, run_predict
 from step_trainer.pretraining_folder import require_startable
 from step_trainer.settings import (
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_pretrain_flags(parser.add_command("pretrain", _pretrain))
     _add_finetune_flags(parser.add_command("finetune", _finetune))
     add_predict_flags(parser.add_command("predict", run_predict, DecodeSettings))
+    add_suggest_flags(parser.add_command("suggest", run_suggest))
     add_export_flags(parser.add_command("export", run_export))
     return run_command(parser, argv)
 

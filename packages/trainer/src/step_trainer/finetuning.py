@@ -22,6 +22,7 @@ from step_trainer.epoch_selection import (
 from step_trainer.finetuning_folder import begun_settings, require_resumable, text_fingerprints
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hardware import reporting_out_of_memory
+from step_trainer.labelling.labelled import remember_sources
 from step_trainer.model import Model
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import (
@@ -113,6 +114,7 @@ def finetune(
             )
         plan = replace(plan, tag_weight=0.0)  # The card says what was done.
     model.card = learn_from_pairs(model.card, train)
+    model.card = remember_sources(model.card, [pair.source for pair in train.pairs])
 
     selection = EpochSelection(plan, dev_set, dev_metric, after_epoch)
     job = _make_job(model, plan, train, selection)

@@ -1,0 +1,139 @@
+"""The unlabelled texts of `suggest`, from files and folders, and the sentences in them."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice, pairwise
+from pathlib import Path
+
+from step_datagen import PairFormat, StepError
+from step_datagen.storage import extension_of, read_text
+from step_trainer.data.pairs import clean_text
+from step_trainer.decoding.documents import sentence_spans, sources_of
+from step_trainer.decoding.input_files import Input, read_inputs
+from step_trainer.decoding.punctuation import ends_in_stop
+from step_trainer.formats.model_card import ModelCard
+
+_NOTES = (".txt", ".text", ".md", "")
+_RECORDS = (".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".conllu")
+_TEXTS_AT_ONCE = 256
+_LINES_THAT_TELL = 200
+_FULL_LINE = 0.7
+"""A wrapped line has at least this share of the longest line's characters."""
+_WRAPPED_SHARE = 0.15
+_LONGEST_PARAGRAPH = 200
+"""In lines. A file without blank lines is not held in memory whole."""
+
+log = logging.getLogger(__name__)
+
+
+class TextFiles:
+    """The texts in files and folders. A missing one is refused at once, and they are read later."""
+
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        file_format: str | None = None,
+        pair_format: PairFormat = PairFormat(),
+    ) -> None:
+        self._paths = [os.fspath(path) for path in paths]
+        self._file_format = file_format
+        self._pair_format = pair_format
+        for path in self._paths:
+            if path != "-" and "://" not in path and not os.path.exists(path):
+                raise StepError(f"{path}: there is no such file or folder")
+
+    def read(self, card: ModelCard, by_sentence: bool) -> Iterator[Input]:
+        """For a model that takes whole texts, each text file in a folder is one of them."""
+        # Where sentences have no stops, only a line's end says where one ends.
+        notes_are_prose = sources_of(card).full_stops is not False
+        for path in self._paths:
+            if not os.path.isdir(path):
+                yield from self._texts_in(path, is_prose=False)
+                continue
+            for file in _files_in(path):
+                if by_sentence or self._file_format or extension_of(file) not in _NOTES:
+                    yield from self._texts_in(file, notes_are_prose)
+                else:
+                    yield Input(file, read_text(file))
+
+    def _texts_in(self, file: str, is_prose: bool) -> Iterator[Input]:
+        """Its records, its paragraphs if it is prose, or else its lines."""
+        texts = chain.from_iterable(read_inputs(file, self._file_format, self._pair_format))
+        first = list(islice(texts, _LINES_THAT_TELL))
+        is_plain = not self._file_format and extension_of(file) in _NOTES
+        if is_plain and (is_prose or _is_wrapped([line.source.rstrip() for line in first])):
+            return _paragraphs(chain(first, texts))
+        return chain(first, texts)
+
+
+def sentences_of(texts: Iterable[Input], card: ModelCard, by_sentence: bool) -> Iterator[Input]:
+    """The pieces that `predict` would give the model, each on one line, or else the whole texts."""
+    texts = (_as_in_training(text, card) for text in texts if text.source.strip())
+    while batch := list(islice(texts, _TEXTS_AT_ONCE)):
+        if not by_sentence:
+            yield from (Input(text.place, clean_text(text.source)) for text in batch)
+            continue
+        spans = sentence_spans([text.source for text in batch], card)
+        for text, own in zip(batch, spans, strict=True):
+            for start, end in own:
+                lines = text.source[start:end].splitlines()
+                yield Input(text.place, clean_text(" ".join(map(str.strip, lines))))
+
+
+def _as_in_training(text: Input, card: ModelCard) -> Input:
+    if text.words and sources_of(card).split_words:
+        return Input(text.place, " ".join(text.words))
+    return text
+
+
+def _files_in(folder: str) -> list[str]:
+    """At any depth, by name. Hidden files are left out."""
+    files = []
+    unknown = []
+    for parent, folders, names in os.walk(folder, onerror=_refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(name for name in names if not name.startswith(".")):
+            file = str(Path(parent, name))
+            if extension_of(name) in (*_NOTES, *_RECORDS):
+                files.append(file)
+            else:
+                unknown.append(file)
+    if unknown:
+        log.warning(
+            "Warning: left out %d files of unknown kind, such as %s.", len(unknown), unknown[0]
+        )
+    return files
+
+
+def _refuse(error: OSError) -> None:
+    raise error
+
+
+def _is_wrapped(lines: Sequence[str]) -> bool:
+    """Whether the lines are prose that breaks at a margin, rather than one text each."""
+    # Where sentences start in lower case, such a start does not show that a line runs on.
+    if not any(map(ends_in_stop, lines)) or "".join(lines).lstrip()[:1].islower():
+        return False
+    full = _FULL_LINE * max(map(len, lines))
+    run_on = sum(
+        len(line) >= full and not ends_in_stop(line) and following.lstrip()[:1].islower()
+        for line, following in pairwise(lines)
+    )
+    return run_on >= _WRAPPED_SHARE * sum(map(bool, lines))
+
+
+def _paragraphs(lines: Iterable[Input]) -> Iterator[Input]:
+    for _, group in groupby(lines, key=lambda line: not line.source.strip()):
+        paragraph: list[Input] = []
+        for line in group:
+            paragraph.append(line)
+            if len(paragraph) >= _LONGEST_PARAGRAPH and ends_in_stop(line.source.rstrip()):
+                yield _joined(paragraph)
+                paragraph = []
+        if paragraph:
+            yield _joined(paragraph)
+
+
+def _joined(lines: Sequence[Input]) -> Input:
+    return Input(lines[0].place, "\n".join(line.source for line in lines))
