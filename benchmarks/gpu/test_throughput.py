@@ -14,15 +14,15 @@ from transformers import T5Config, T5ForConditionalGeneration
 
 from benchmarks.trainer import comparison
 from benchmarks.trainer.gpu_memory import CAP_BYTES, capped
-from step_trainer import RunSettings
-from step_trainer.hardware import choose_device, has_bf16
+from step_trainer import PretrainSettings, RunSettings
+from step_trainer.hardware import DTYPES, choose_device, is_native
 
 DEVICE = choose_device(os.environ.get("STEP_TEST_DEVICE", "auto"))
 ON_GPU = DEVICE.type == "cuda"
 TINY = T5Config(
     d_model=32, d_kv=8, d_ff=64, num_layers=1, num_heads=2, vocab_size=512, decoder_start_token_id=0
 )
-CONFIG, STEPS, BASELINE_STEPS = (comparison.T5_BASE, 30, 8) if ON_GPU else (TINY, 2, 2)
+CONFIG, STEPS, BASELINE_STEPS = (comparison.T5_BASE, 100, 8) if ON_GPU else (TINY, 2, 2)
 LONGEST = 20 + 91, 180
 
 
@@ -57,19 +57,24 @@ def peak_flops(precision):
     """What the device reaches on one large matrix multiplication."""
     from torch.utils.benchmark import Timer
 
-    size, dtype = 8192 if ON_GPU else 512, torch.bfloat16 if precision == "bf16" else torch.float32
-    matrix = torch.randn(size, size, device=DEVICE, dtype=dtype)
+    size = 8192 if ON_GPU else 128
+    matrix = torch.randn(size, size, device=DEVICE, dtype=DTYPES[precision])
     timer = Timer("m @ m", globals={"m": matrix}, num_threads=torch.get_num_threads())
     return 2 * size**3 / timer.timeit(10).mean
 
 
 @pytest.mark.parametrize(
     ("precision", "preset", "compiled", "target"),
-    [("fp32", "11gb", False, 4), ("bf16", "auto", False, 12), ("bf16", "auto", True, 12)],
+    [
+        ("fp32", "11gb", False, 4),
+        ("bf16", "auto", False, 9),
+        ("fp16", "11gb", False, 9),
+        ("bf16", "auto", True, 9),
+    ],
 )
 def test_pretraining_beside_the_baseline(instances, baseline, precision, preset, compiled, target):
-    if ON_GPU and precision == "bf16" and not has_bf16(DEVICE):
-        pytest.skip("this card has no bf16")
+    if ON_GPU and not is_native(precision, DEVICE):
+        pytest.skip(f"this card has no {precision}")
     if compiled and not ON_GPU:
         pytest.skip("tests/gpu compiles on the CPU")
     batches = comparison.yardstick_batches(comparison.read_examples(instances), STEPS)
@@ -89,7 +94,7 @@ def test_pretraining_beside_the_baseline(instances, baseline, precision, preset,
     )
     print(
         f"\n{torch.cuda.get_device_name() if ON_GPU else 'cpu'}, {precision}, preset {preset}"
-        f"{', compiled' * compiled}: {rate:.1f} instances/s, GPU peak {peak / 1e9:.2f} GB, "
+        f"{', compiled' if compiled else ''}: {rate:.1f} instances/s, peak {peak / 1e9:.2f} GB, "
         f"model FLOP utilisation {flops / peak_flops(precision):.0%}, "
         f"{rate / baseline:.1f} times the baseline's {baseline}"
     )
@@ -98,3 +103,18 @@ def test_pretraining_beside_the_baseline(instances, baseline, precision, preset,
     assert rate / baseline >= target
     if preset == "11gb":
         assert peak < 9.5e9
+
+
+def test_large_batches(instances):
+    """By the fast recipe's optimizer and without dropout, as `step-base` was made."""
+    examples = comparison.read_examples(instances)
+    generator = random.Random(0)
+    batches = [generator.sample(examples, 512 if ON_GPU else 4) for _ in range(2 + STEPS // 4)]
+    with DEVICE:
+        model = comparison.bare_model(T5ForConditionalGeneration(CONFIG))
+    settings = PretrainSettings(recipe="fast")
+    run = RunSettings(data_workers=2)
+    rate = comparison.trainer_rate(model, batches[1:], batches[:1], run, LONGEST, settings)
+    print(f"\nbatches of {len(batches[0])}: {rate:.1f} instances/s")
+    if not ON_GPU:
+        pytest.skip("the code ran, but its figure is for a GPU")

@@ -66,7 +66,7 @@ def bare_model(t5, kind="step"):
     return model
 
 
-def trainer_rate(model, batches, warm_up, run, longest=(1, 1)):
+def trainer_rate(model, batches, warm_up, run, longest=(1, 1), settings=PretrainSettings()):
     """Instances a second in the real training loop, after the batches of `warm_up`."""
     every = [*warm_up, *batches]
     source = SimpleNamespace(
@@ -75,8 +75,8 @@ def trainer_rate(model, batches, warm_up, run, longest=(1, 1)):
         steps_per_epoch=1,
         longest=longest,
     )
-    settings, ends = PretrainSettings(), {}
-    optimizer = make_optimizer("adafactor", model.parameters(), settings.learning_rate)
+    ends = {}
+    optimizer = make_optimizer(settings.optimizer, model.parameters(), 3e-4)
 
     def note_time(training):
         ends[training.state.step] = time.perf_counter()

@@ -27,7 +27,7 @@ def test_the_gradient_in_fp16_is_within_3_percent(name, monkeypatch):
         monkeypatch.setattr(functional, "linear", as_tensor_cores_multiply)
     model = load(name)
     choose_trained(model, "auto")
-    examples = EncodedPairs(read_pairs(PAIRS)[:64], "training", model.encode).examples
+    examples = EncodedPairs(read_pairs(PAIRS), "training", model.encode).examples
 
     def gradient_in(precision):
         gradient = Gradient(model, precision, 0.0, RunSettings(precision=precision))

@@ -65,7 +65,14 @@ class TrainingFolder(CheckpointFolder):
         # In two calls: in one dict, a tied weight's other name would bring the old value back.
         model.load_state_dict(saved.state_dict(), strict=False)
         model.load_state_dict(_under(_LAST, tensors), strict=False)
-        model.card = replace(saved.card, stages=model.card.stages)
+        model.card = replace(
+            saved.card,
+            stages=model.card.stages,
+            # The pairs are the same, and an earlier release stored less, or too much, of them.
+            draft_rules=model.card.draft_rules,
+            sources=model.card.sources,
+            escaped=model.card.escaped,
+        )
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))
         if state.finished and state.best_epoch:  # The published model is the best epoch's.
