@@ -50,6 +50,23 @@ def test_finds_sentences_lemmas_and_subtypes(embedded):
     assert second.lemmas == ("they", "do", "not", "return", ".")
 
 
+@pytest.mark.parametrize(
+    ("text", "lemma"),
+    [
+        ("She's been ill.", "have"),
+        ("It rained. He’s finished the book.", "have"),
+        ("She's here.", "be"),
+        ("She'd left before noon.", "have"),
+        ("She'd like some tea.", "would"),
+        ("I saw Mary's cat.", "'s"),
+    ],
+)
+def test_a_short_auxiliary_has_the_lemma_that_it_stands_for(embedded, text, lemma):
+    *_, tree = embedded.parse([text])
+    found = [lemma for form, lemma in zip(tree.forms, tree.lemmas, strict=True) if form[0] in "'’"]
+    assert found == [lemma]
+
+
 def test_accuracy_on_ewt_dev_from_raw_text(embedded, ewt_dev):
     report = score_parser(embedded, ewt_dev)
     assert report.scores.las >= 84

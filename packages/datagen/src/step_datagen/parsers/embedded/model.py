@@ -1,5 +1,6 @@
 """The stored model, and the way from words to their sentences, trees, lemmas and tags."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, count, pairwise, starmap
@@ -19,6 +20,7 @@ from step_datagen.parsers.embedded.lemmatizer import Edit, Lemmatizer
 from step_datagen.parsers.embedded.morphology import Clue, Morphology, Table, Tables, clues_of
 from step_datagen.parsers.embedded.network import Indices, Network, States
 from step_datagen.storage.stored_json import read_versioned
+from treeops import Tree, auxiliary_lemmas
 
 FORMAT_VERSION = 1
 LEXICON_FILE = "lexicon.json"
@@ -27,6 +29,7 @@ WEIGHTS_FILE = "weights.npz"
 
 _EDGE_ROWS, _USUAL_WORDS = (PARAGRAPH_EDGE,) * FEATURES, 1000
 _OUT_OF_REACH = 1e4
+_SHORT_AUXILIARIES = {apostrophe + letter for apostrophe in "'’" for letter in "sSdD"}
 
 Spelling = tuple[str, bool]
 """A word's form, and whether a space follows it."""
@@ -111,13 +114,16 @@ class ParserModel:
             Clue(self.lexicon.relations, relation_numbers),
             heads,
         )
-        return Analysis(
+        analysis = Analysis(
             bounds,
             heads,
             relations[relation_numbers].tolist(),
             lemmas[pair_of].tolist(),
             *self._with_features(tag_numbers, self._morphology.predict(clues)),
         )
+        short_forms = [numbers[word] for word in distinct if word[0] in _SHORT_AUXILIARIES]
+        _correct_short_auxiliaries(analysis, words, np.flatnonzero(np.isin(numbered, short_forms)))
+        return analysis
 
     def _with_features(
         self, tags: Indices, features: Indices
@@ -152,6 +158,29 @@ class ParserModel:
             tags = self._network.tag_scores(sentences)
             decoded[:, positions] = positions[:, :1] + heads, relations.argmax(2), tags.argmax(2)
         return decoded
+
+
+def _correct_short_auxiliaries(
+    analysis: Analysis, words: Sequence[Spelling], positions: Indices
+) -> None:
+    """No tag tells "she's gone" from "she's here", so the tree gives these words their lemmas."""
+    verbs = [p for p in positions if analysis.tags[analysis.tag_numbers[p]][0] in ("AUX", "VERB")]
+    for sentence in {bisect_right(analysis.sentence_bounds, verb) - 1 for verb in verbs}:
+        start, end = analysis.sentence_bounds[sentence : sentence + 2]
+        heads = enumerate(analysis.heads[start:end].tolist(), start)
+        tags = [analysis.tags[number] for number in analysis.tag_numbers[start:end].tolist()]
+        upos, xpos, features = zip(*tags, strict=True)
+        tree = Tree(
+            [form for form, _ in words[start:end]],
+            [0 if head == word else head - start + 1 for word, head in heads],
+            analysis.relations[start:end],
+            analysis.lemmas[start:end],
+            upos=upos,
+            xpos=xpos,
+            features=features,
+        )
+        for word, lemma in auxiliary_lemmas(tree).items():
+            analysis.lemmas[start + word] = lemma
 
 
 def _read_tables(path: Path) -> list[Table]:
