@@ -12,6 +12,7 @@ from .flags import validate as validate
 from .flags import warn_of_no_effect as warn_of_no_effect
 from .help_page import by_recipe as by_recipe
 from .pages import render_template as render_template
+from .parser_parts import FlagGroup as FlagGroup
 from .progress import Interval as Interval
 from .progress import progress_bar as progress_bar
 from .progress import with_progress as with_progress

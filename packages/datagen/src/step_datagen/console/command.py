@@ -17,6 +17,7 @@ from msgspec import Struct
 from step_datagen.console.config_file import with_config
 from step_datagen.console.flags import add_flags
 from step_datagen.console.help_page import help_page, usage_line
+from step_datagen.console.repeated_flags import Append, Store, Switch
 from step_datagen.console.signals import handling_signals
 from step_datagen.console.threads import limit_thread_spinning
 from step_datagen.errors import StepError, without_secrets
@@ -31,14 +32,21 @@ class CommandParser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
-        self.register("action", None, _Store)
-        self.register("action", argparse.BooleanOptionalAction, _Switch)
-        self._given: dict[argparse.Action, Any] = {}
+        self.register("action", None, Store)
+        self.register("action", "append", Append)
+        self.register("action", argparse.BooleanOptionalAction, Switch)
+        self.given: dict[argparse.Action, Any] = {}
+        """The values so far, during parsing."""
         self._common: Sequence[str] = ()
 
     @cached_property
     def commands(self) -> "argparse._SubParsersAction[CommandParser]":
         return self.add_subparsers(required=True, metavar="COMMAND")
+
+    @property
+    def _is_command(self) -> bool:
+        """Whether it runs something, and is not only a list of subcommands."""
+        return self.get_default("run") is not None
 
     def add_command(
         self, name: str, run: Callable[[argparse.Namespace], object], *settings: type[Struct]
@@ -55,48 +63,26 @@ class CommandParser(argparse.ArgumentParser):
         return command
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self.get_default("run"):
+        if self._is_command:
             args = with_config(self, args)
-        self._given.clear()
+        self.given.clear()
         return super().parse_known_args(args, namespace)
-
-    def combined(self, action: argparse.Action, value: Any) -> Any:
-        """The flag's value, now that it is given once more."""
-        if action.nargs in ("+", "*"):
-            value = [*self._given.get(action, []), *value]
-        elif (earlier := self._given.get(action, value)) is not value and earlier != value:
-            raise StepError(
-                f"{action.option_strings[0]} takes one value, and is given as {earlier} and as "
-                f"{value}. Remove one."
-            )
-        self._given[action] = value
-        return value
 
     def show_first(self, *flags: str) -> None:
         """Name the flags that most users set. `--help` lists them after the required ones."""
         self._common = flags
 
     def format_help(self) -> str:
-        return help_page(self, self._common) if self.get_default("run") else super().format_help()
+        return help_page(self, self._common) if self._is_command else super().format_help()
 
     def format_usage(self) -> str:
-        return usage_line(self) if self.get_default("run") else super().format_usage()
+        return usage_line(self) if self._is_command else super().format_usage()
 
     def require(self, flag: str, metavar: str, description: str, **options: Any) -> None:
         self.add_argument(flag, required=True, metavar=metavar, help=description, **options)
 
     def add_json_flag(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-class _Store(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
-        setattr(namespace, self.dest, parser.combined(self, values))
-
-
-class _Switch(argparse.BooleanOptionalAction):
-    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
-        setattr(namespace, self.dest, parser.combined(self, flag == self.option_strings[0]))
 
 
 def show_logs() -> None:
@@ -107,7 +93,7 @@ def show_logs() -> None:
 
 @contextmanager
 def starting_up() -> Iterator[None]:
-    """For loading what stays to the end. Searching it for garbage takes a tenth of the time."""
+    """Load modules and models in here. The garbage collector would add a tenth to that time."""
     gc.disable()
     try:
         yield

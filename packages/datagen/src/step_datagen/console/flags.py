@@ -11,17 +11,16 @@ import msgspec
 from msgspec import inspect
 
 from step_datagen.console.help_page import with_default
+from step_datagen.console.parser_parts import FlagGroup
 from step_datagen.errors import StepError
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
-
-_METAVARS = {inspect.IntType: (int, "N"), inspect.FloatType: (float, "X")}
 
 logger = logging.getLogger(__name__)
 
 
 def add_flags(
-    parser: argparse._ActionsContainer,
+    parser: FlagGroup,
     settings: type[msgspec.Struct],
     without: Collection[str] = (),
     shown_defaults: Mapping[str, object] | None = None,
@@ -35,25 +34,29 @@ def add_flags(
     struct = inspect.type_info(settings)
     assert isinstance(struct, inspect.StructType)
     defaults = msgspec.structs.asdict(settings()) | dict(shown_defaults or {})
-    for field in (field for field in struct.fields if field.name not in without):
-        default = defaults[field.name]
-        kind, description, extra = _unwrap(field.type)
-        options: dict[str, Any] = {"default": argparse.SUPPRESS}
-        if isinstance(kind, inspect.VarTupleType | inspect.ListType):
-            options["action"] = "append"
-            kind = _unwrap(kind.item_type)[0]
-        if isinstance(kind, inspect.BoolType):
-            negatable = default is not False
-            options["action"] = argparse.BooleanOptionalAction if negatable else "store_true"
-        elif isinstance(kind, inspect.LiteralType):
-            options["choices"] = kind.values
-        elif type(kind) in _METAVARS:
-            options["type"], options["metavar"] = _METAVARS[type(kind)]
-        if default is not False:
-            description = with_default(description, default)
-        parser.add_argument(
-            flag_of(field.name), help=description.replace("%", "%%"), **(options | extra)
-        )
+    for field in struct.fields:
+        if field.name not in without:
+            parser.add_argument(flag_of(field.name), **_options_of(field, defaults[field.name]))
+
+
+def _options_of(field: inspect.Field, default: object) -> dict[str, Any]:
+    """The arguments of `add_argument`. A flag that is not given stays out of the namespace."""
+    kind, description, extra = _unwrap(field.type)
+    if default is not False:
+        description = with_default(description, default)
+    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": description.replace("%", "%%")}
+    if isinstance(kind, inspect.VarTupleType | inspect.ListType):
+        options["action"] = "append"
+        kind, _, _ = _unwrap(kind.item_type)
+    if isinstance(kind, inspect.BoolType):
+        options["action"] = "store_true" if default is False else argparse.BooleanOptionalAction
+    elif isinstance(kind, inspect.LiteralType):
+        options["choices"] = kind.values
+    elif isinstance(kind, inspect.IntType):
+        options.update(type=int, metavar="N")
+    elif isinstance(kind, inspect.FloatType):
+        options.update(type=float, metavar="X")
+    return options | extra
 
 
 def from_flags(settings: type[Settings], flags: argparse.Namespace) -> Settings:

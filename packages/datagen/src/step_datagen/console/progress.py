@@ -31,7 +31,8 @@ class Interval:
     """Says when it is time for the next progress line, or the next checkpoint."""
 
     def __init__(self, seconds: float = 10.0) -> None:
-        self._seconds, self._last = seconds, time.monotonic()
+        self._seconds = seconds
+        self._last = time.monotonic()
 
     def due(self) -> bool:
         """True once in each interval."""

@@ -13,10 +13,12 @@ def handling_signals(
     numbers: Iterable[int], handler: Callable[[int, object], None] | None = None
 ) -> Iterator[None]:
     """Handle the signals with `handler`, if any. Afterwards the earlier handlers are back."""
-    in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in numbers if in_main}
-    for number in before if handler else ():
-        signal.signal(number, handler)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = ()  # Python lets only the main thread set handlers.
+    before = {number: signal.getsignal(number) for number in numbers}
+    if handler is not None:
+        for number in before:
+            signal.signal(number, handler)
     try:
         yield
     finally:
@@ -34,6 +36,7 @@ class StopRequest:
     number: int = 0
     """The signal that this process got, if any."""
     abandons: bool = False
+    """Whether a signal interrupts the present work, and does not wait for its end."""
 
     def run_unless_made(self, work: Callable[[], object]) -> bool:
         """Do `work`, but give it up as soon as a stop is requested. Says whether it was done."""
@@ -65,5 +68,6 @@ def deferred_stop(enabled: bool) -> Iterator[StopRequest]:
         if request.abandons:
             raise _Abandoned
 
-    with handling_signals((signal.SIGINT, signal.SIGTERM) if enabled else (), note):
+    numbers = (signal.SIGINT, signal.SIGTERM) if enabled else ()
+    with handling_signals(numbers, note):
         yield request

@@ -186,7 +186,9 @@ def _entry(
     # Of a nested name such as `pair.en`, the column `pair` is in use.
     in_use = {names[column].partition(".")[0] for column in columns.used} if names else set()
     unused = [name for name, value in others.items() if name not in in_use and _is_filled(value)]
-    if not asked.sources and (part := next(filter(names_part_of_a_source, unused), None)):
+    possible_parts = [name for name in unused if names_part_of_a_source(name)]
+    if possible_parts and not asked.sources:
+        part = possible_parts[0]
         source = names[columns.sources[0]]
         raise Unreadable(
             place,
@@ -199,7 +201,8 @@ def _entry(
             "the source is a list. Join it into one text, or name an item, as in --source-column "
             "source.0. If the lists are columns, write a record for each pair.",
         )
-    source = " ".join(filter(None, (_text_of(values[column], place) for column in columns.sources)))
+    texts = [_text_of(values[column], place) for column in columns.sources]
+    source = " ".join(text for text in texts if text)
     first = values[columns.sources[0]]
     original = first if isinstance(first, str) and len(columns.sources) == 1 else source
     if columns.target is None:
@@ -217,18 +220,23 @@ def _text_of(value: Any, place: str) -> str:
         if isinstance(value, bytes):
             value = value.decode()
         if not isinstance(value, str):
-            encoded = msgspec.json.encode(value, enc_hook=_plain)
-            if encoded == b"null" or encoded.startswith(b'"'):  # NaN; a date
-                value = msgspec.json.decode(encoded) or ""
-            else:
-                value = msgspec.json.format(encoded, indent=0).decode()
-        value.encode()
+            value = _json_text(value)
+        value.encode()  # It fails on half of a surrogate pair.
     except UnicodeEncodeError:
         problem = "half of a surrogate pair, which is no character. Remove it."
         raise Unreadable(place, problem) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise Unreadable(place, f"a value is neither text nor JSON ({error})") from None
     return normalize("NFC", trimmed(value))
+
+
+def _json_text(value: Any) -> str:
+    encoded = msgspec.json.encode(value, enc_hook=_plain)
+    if encoded == b"null":  # Also for NaN.
+        return ""
+    if encoded.startswith(b'"'):  # A date needs no quotes.
+        return msgspec.json.decode(encoded, type=str)
+    return msgspec.json.format(encoded, indent=0).decode()
 
 
 def _references_of(target: Any, place: str) -> tuple[str, ...]:
@@ -244,11 +252,13 @@ def _is_list(value: Any) -> bool:
 
 def _nested_fields(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """The values in a record at every depth, named as in `translation.en` or `answers.0`."""
-    if depth < _DEEPEST and (isinstance(value, Mapping) or _is_list(value)):
-        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            path = f"{name}.{key}" if depth else str(key)
-            yield path, inner
-            yield from _nested_fields(inner, path, depth + 1)
+    if depth == _DEEPEST or not (isinstance(value, Mapping) or _is_list(value)):
+        return
+    items = value.items() if isinstance(value, Mapping) else enumerate(value)
+    for key, inner in items:
+        path = f"{name}.{key}" if depth else str(key)
+        yield path, inner
+        yield from _nested_fields(inner, path, depth + 1)
 
 
 def _plain(value: Any) -> Any:

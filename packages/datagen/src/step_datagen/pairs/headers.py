@@ -48,20 +48,23 @@ def may_be_header(rows: Sequence[Sequence[str]]) -> bool:
         return True
     words = [re.findall(r"[^\W\d_]+|\d+", cell.lower()) for cell in cells.values()]
     longest = max((len(cell.split()) for cell in cells.values()), default=0)
-    repeats_a_name = len(set(map(frozenset, words))) < len(words)
-    if longest > _MOST_WORDS or repeats_a_name or any(map(_NOT_IN_A_NAME.search, cells.values())):
+    # Two cells with the same words are a sentence and its reordering.
+    repeats_a_name = len({frozenset(cell) for cell in words}) < len(words)
+    is_text_or_code = any(_NOT_IN_A_NAME.search(cell) for cell in cells.values())
+    if longest > _MOST_WORDS or repeats_a_name or is_text_or_code:
         return False
+    are_short = longest <= 2
     known = [any(word.removesuffix("s") in _WORDS_OF_HEADERS for word in cell) for cell in words]
-    if all(known) or (any(known) and longest <= 2):
+    if all(known) or (any(known) and are_short):
         return True
     # Among a few rows, any one can be the odd one out.
-    if len(below) < (2 if longest <= 2 else _MANY_ROWS):
+    if len(below) < (2 if are_short else _MANY_ROWS):
         return False
     unlike = [
         _is_unlike(cell, [row[column].strip() for row in below if column < len(row)])
         for column, cell in cells.items()
     ]
-    return any(unlike) if longest <= 2 else all(unlike)
+    return any(unlike) if are_short else all(unlike)
 
 
 def _are_default_names(cells: Sequence[str], next_row: Sequence[str]) -> bool:
@@ -95,5 +98,6 @@ def _is_unlike(name: str, cells: Sequence[str]) -> bool:
         }
 
     counts = Counter(trait for cell in cells for trait, has in traits(cell).items() if has)
-    own = traits(name)
-    return any(n >= _NEARLY_ALL * len(cells) and not own[trait] for trait, n in counts.items())
+    shared = [trait for trait, count in counts.items() if count >= _NEARLY_ALL * len(cells)]
+    traits_of_name = traits(name)
+    return any(not traits_of_name[trait] for trait in shared)

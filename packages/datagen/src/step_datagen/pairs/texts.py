@@ -17,7 +17,9 @@ def trimmed(text: str) -> str:
     core = text.strip()
     if "\n" not in core:
         return core
-    return text[: len(text) - len(text.lstrip())].rpartition("\n")[2] + core
+    space_before = text.removesuffix(text.lstrip())
+    indentation = space_before.rpartition("\n")[2]
+    return indentation + core
 
 
 def escape_line_breaks(text: str) -> str:

@@ -28,9 +28,12 @@ def require_checksums(folder: Path, pattern: str = "*") -> None:
     """Check the files whose names match. A folder without checksums passes."""
     if not (folder / CHECKSUMS_FILE).is_file():
         return
-    for name, stored in read_versioned(folder / CHECKSUMS_FILE, _Checksums, _VERSION).crc32.items():
+    checksums = read_versioned(folder / CHECKSUMS_FILE, _Checksums, _VERSION)
+    for name, stored in checksums.crc32.items():
         file = folder / Path(name).name
-        if file.match(pattern) and not (file.is_file() and _crc32(file) == stored):
+        if not file.match(pattern):
+            continue
+        if not file.is_file() or _crc32(file) != stored:
             raise Damaged(
                 f"{file} is damaged: it differs from its checksum",
                 f"Restore it from a copy or, if you changed it yourself, delete {CHECKSUMS_FILE}.",

@@ -13,7 +13,8 @@ from step_datagen.storage.folder import Folder
 from step_datagen.storage.paths import Paths, one_or_many
 from step_datagen.storage.stored_json import decode_versioned
 
-_NOTE, _VERSION = "made-from.json", 1
+_NOTE = "made-from.json"
+_VERSION = 1
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ def make_once(
         return
     make()
     folder = Folder(out)
-    if (note := _note_for(folder, inputs, settings)) != _stored_note(folder):
+    note = _note_for(folder, inputs, settings)
+    if note != _stored_note(folder):
         folder.write(_NOTE, msgspec.json.encode(note))
 
 
@@ -44,12 +46,16 @@ def needs_no_input(out: str | os.PathLike[str], inputs: Paths, settings: msgspec
 
     Those that are local must be untouched. If all are, reading them again is the surer check.
     """
-    if (stored := _stored_note(Folder(out))) is None:
+    folder = Folder(out)
+    stored = _stored_note(folder)
+    if stored is None:
         return False
-    now = _note_for(Folder(out), inputs, settings)
-    if now.request != stored.request or None not in now.local_files:
+    now = _note_for(folder, inputs, settings)
+    are_all_local = None not in now.local_files
+    if now.request != stored.request or are_all_local:
         return False
-    return all(a in (None, b) for a, b in zip(now.local_files, stored.local_files, strict=True))
+    digests = zip(now.local_files, stored.local_files, strict=True)
+    return all(present is None or present == earlier for present, earlier in digests)
 
 
 def _stored_note(folder: Folder) -> _Note | None:
@@ -62,8 +68,9 @@ def _note_for(folder: Folder, inputs: Paths, settings: msgspec.Struct) -> _Note:
     names = [os.fspath(name) for name in one_or_many(inputs)]
     # Without the defaults, a setting of a later release changes nothing.
     usual = msgspec.structs.asdict(type(settings)())
-    chosen = sorted((k, v) for k, v in msgspec.structs.asdict(settings).items() if v != usual[k])
-    sizes = sorted(entry for entry in folder.sizes().items() if entry[0] != _NOTE)
+    given = msgspec.structs.asdict(settings)
+    chosen = sorted((name, value) for name, value in given.items() if value != usual[name])
+    sizes = sorted((name, size) for name, size in folder.sizes().items() if name != _NOTE)
     return _Note(_VERSION, _digest(names, chosen, sizes), list(map(_local_files, names)))
 
 
@@ -71,7 +78,9 @@ def _local_files(name: str) -> str | None:
     matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
     paths = sorted(path for match in map(Path, matches) for path in (match, *match.rglob("*")))
     stats = [(str(path), path.stat()) for path in paths if path.is_file()]
-    return _digest([(path, s.st_size, s.st_mtime_ns) for path, s in stats]) if stats else None
+    if not stats:
+        return None
+    return _digest([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats])
 
 
 def _digest(*values: object) -> str:

@@ -54,14 +54,21 @@ def open_web_file(url: str) -> WebFile:
     from huggingface_hub import get_token, hf_hub_url
 
     files, path = file_system(url)
-    at = with_retries(url, lambda: files.resolve_path(path))
-    if hasattr(at, "repo_id"):  # `files.url` would cost two more requests.
-        place = {"repo_type": at.repo_type, "revision": at.revision, "endpoint": files.endpoint}
-        address = hf_hub_url(at.repo_id, at.path_in_repo, **place)
+    resolved = with_retries(url, lambda: files.resolve_path(path))
+    if hasattr(resolved, "repo_id"):  # `files.url` would cost two more requests.
+        address = hf_hub_url(
+            resolved.repo_id,
+            resolved.path_in_repo,
+            repo_type=resolved.repo_type,
+            revision=resolved.revision,
+            endpoint=files.endpoint,
+        )
     else:
         address = with_retries(url, lambda: files.url(path))
-    login = {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
-    return WebFile(url, address, login | {"Accept-Encoding": encoding})
+    headers = {"Accept-Encoding": encoding}
+    if token := get_token():
+        headers["Authorization"] = f"Bearer {token}"
+    return WebFile(url, address, headers)
 
 
 def is_local(files: Any) -> bool:
@@ -119,8 +126,10 @@ class Folder:
     def read_all(self, names: Iterable[str]) -> list[bytes]:
         """Many small files; an object store is asked for them side by side."""
         paths = [self._at(name) for name in names]
+        if not paths:
+            return []
         with reporting_read_errors(self.url):
-            return [*self._files.cat_ranges(paths, None, None, on_error="raise")] if paths else []
+            return list(self._files.cat_ranges(paths, None, None, on_error="raise"))
 
     def write(self, name: str, data: bytes, *, only_if_new: bool = False) -> None:
         """Write a whole file. With `only_if_new`, an object store raises `FileExistsError`."""
@@ -154,8 +163,11 @@ class Folder:
                 if self.local:
                     file.flush()
                     os.fsync(file.fileno())
-            # fsspec's `mv` would take `[`, `*` and `?` in either path for a glob.
-            (os.replace if self.local else self._files.cp_file)(self._at(partial), self._at(name))
+            # Not fsspec's `mv`, which would take `[`, `*` and `?` in either path for a glob.
+            if self.local:
+                os.replace(self._at(partial), self._at(name))
+            else:
+                self._files.cp_file(self._at(partial), self._at(name))
         finally:
             self.remove(partial)
 

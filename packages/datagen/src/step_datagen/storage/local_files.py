@@ -19,7 +19,9 @@ def copy_permissions(ordinary: Path, files: Iterable[Path]) -> None:
 
 def flush_to_disk(*paths: Path) -> None:
     """Make these files, and these folders' lists of names, outlast a loss of power."""
-    for path in paths if os.name == "posix" else ():
+    if os.name != "posix":
+        return
+    for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -55,7 +55,7 @@ def _lease(work: Folder, name: str, busy: FolderBusy) -> Iterator[None]:
         work.write(name, secrets.token_bytes(_LEASE_BYTES), only_if_new=True)
     except FileExistsError:
         logger.info("Checking whether an earlier job on this folder still runs.")
-        _wait_for_silence(work, name, busy, _MISSED_BEATS)
+        _wait_for_silence(work, name, busy)
         # Of two jobs that take over at once, the one whose write came first sees the other's.
         mine = secrets.token_bytes(_LEASE_BYTES)
         work.write(name, mine)
@@ -69,20 +69,20 @@ def _lease(work: Folder, name: str, busy: FolderBusy) -> Iterator[None]:
             with suppress(StepError):  # The next beat tries again.
                 work.write(name, secrets.token_bytes(_LEASE_BYTES))
 
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    heartbeat = threading.Thread(target=beat, daemon=True)
+    heartbeat.start()
     try:
         yield
     finally:
         released.set()
-        heart.join()
+        heartbeat.join()
         work.remove(name)
 
 
-def _wait_for_silence(work: Folder, name: str, busy: FolderBusy, beats: int) -> None:
+def _wait_for_silence(work: Folder, name: str, busy: FolderBusy) -> None:
     with suppress(FileNotFoundError):
         last = work.read(name)
-        for _ in range(beats):
+        for _ in range(_MISSED_BEATS):
             time.sleep(_BEAT_SECONDS)
             if work.read(name) != last:
                 raise busy

@@ -79,9 +79,10 @@ def reporting_read_errors(url: str, keep_missing: bool = False) -> Iterator[None
             kind = FileNotFoundError if keep_missing else StepError
             raise kind(without_secrets(f"{url}: no such file or folder")) from None
         cure = ""
-        if status in (401, 403):
-            login = "the name, and log in with `hf auth login`"
-            cure = f". Check {login if url.startswith('hf://') else 'the address and its token'}."
+        if status in (401, 403) and url.startswith("hf://"):
+            cure = ". Check the name, and log in with `hf auth login`."
+        elif status in (401, 403):
+            cure = ". Check the address and its token."
         elif _may_pass(error):
             cure = ". Finished work is kept: run the same command again later."
         # Not chained, since a library's message may show the URL's secrets.
@@ -93,9 +94,13 @@ class WebFile(io.RawIOBase):
 
     def __init__(self, url: str, address: str, headers: Mapping[str, str]) -> None:
         """`url` is what the user named, and `address` is where its bytes are."""
-        self._url, self._address, self._headers = url, address, headers
+        self._url = url
+        self._address = address
+        self._headers = headers
         self._response: Any = None
-        self._position = self._received = 0
+        self._position = 0
+        self._received = 0
+        """Where in the file the open response stands. A seek may have moved `_position` on."""
         self.headers: Mapping[str, str] = {}
         """Those of the first response."""
         self.longest_skip = math.inf
@@ -114,8 +119,10 @@ class WebFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence != io.SEEK_SET:
-            offset += int(self.headers["Content-Length"]) if whence == io.SEEK_END else self.tell()
+        if whence == io.SEEK_END:
+            offset += int(self.headers["Content-Length"])
+        elif whence == io.SEEK_CUR:
+            offset += self._position
         if not 0 <= offset - self._received <= self.longest_skip:
             self._hang_up()
         self._position = offset
@@ -135,16 +142,20 @@ class WebFile(io.RawIOBase):
             self._request()
         try:
             # Reading on is cheaper than a new request, of which servers allow only so many.
-            while True:
-                gap = min(self._position - self._received, _SKIPPED_BYTES)
-                data: bytes = self._response.raw.read1(gap or most, decode_content=False)
-                self._received += len(data)
-                if not gap or not data:
-                    self._position += len(data)
-                    return data
+            while self._received < self._position:
+                if not self._receive(min(self._position - self._received, _SKIPPED_BYTES)):
+                    return b""
+            data = self._receive(most)
         except Exception:
             self._hang_up()
             raise
+        self._position += len(data)
+        return data
+
+    def _receive(self, most: int) -> bytes:
+        data: bytes = self._response.raw.read1(most, decode_content=False)
+        self._received += len(data)
+        return data
 
     def _request(self) -> None:
         import requests
@@ -162,13 +173,16 @@ class WebFile(io.RawIOBase):
         if any(response.headers.get(n) != self.headers.get(n) for n in ("ETag", "Last-Modified")):
             response.close()
             raise StepError(f"{self._url} changed while it was being read")
+        self._response = response
         # A server that knows no ranges sends the whole file.
-        self._response, self._received = response, self._position * (response.status_code == 206)
+        is_partial = response.status_code == HTTPStatus.PARTIAL_CONTENT
+        self._received = self._position if is_partial else 0
 
     def _hang_up(self) -> None:
         if self._response is not None:
             self._response.close()
-        self._response, self._received = None, 0
+        self._response = None
+        self._received = 0
 
 
 def _response(error: BaseException) -> Any:

@@ -42,13 +42,13 @@ def require_ours(
     if folder.is_file():
         raise StepError(f"{shown} is a file. Give --out a new or empty folder.")
     # Listed first: a command that starts meanwhile writes its marker before any other file.
-    others = sorted(
-        name
-        for name, size in folder.sizes().items()
-        if any(fnmatchcase(name, pattern) for pattern in names)
-        and not (name in locks and is_lock(folder, size))
-        and not (name in guarded or is_half_written(name))
-    )
+    others = []
+    for name, size in sorted(folder.sizes().items()):
+        is_our_lock = name in locks and is_lock(folder, size)
+        if is_our_lock or name in guarded or is_half_written(name):
+            continue
+        if any(fnmatchcase(name, pattern) for pattern in names):
+            others.append(name)
     if others and not any(marker(folder) for marker in markers):
         raise StepError(
             f"{shown} holds other files than this command's, such as {others[0]}. "

@@ -1,5 +1,6 @@
 """The order of the data. Step n's batch follows from the seed and n, so nothing is replayed."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -24,11 +25,14 @@ class ShuffledShards(Generic[Item]):
         batch_size: int,
         seed: Sequence[int],
     ) -> None:
-        self._counts, self._read_shard, self._seed = np.array(shard_counts), read_shard, seed
+        self._counts = np.array(shard_counts)
+        self._read_shard = read_shard
+        self._seed = seed
         self._total = int(self._counts.sum())
         self.batch_size = min(batch_size, self._total)
-        self.steps_per_epoch = -(-self._total // batch_size)
-        self._epoch = self._window = -1
+        self.steps_per_epoch = math.ceil(self._total / batch_size)
+        self._epoch: int | None = None
+        self._window: int | None = None
         self._shards: list[Sequence[Item]] = []
 
     def batch(self, step: int) -> list[Item]:
@@ -42,26 +46,27 @@ class ShuffledShards(Generic[Item]):
         epoch, position = divmod(number, self._total)
         if epoch != self._epoch:
             self._plan(epoch)
-        return self._at(position)
+        window, position = _find(self._window_starts, position)
+        if window != self._window:
+            self._read_window(epoch, window)
+        shard, index = _find(self._shard_starts, self._order[position])
+        return self._shards[shard][index]
 
     def _plan(self, epoch: int) -> None:
         shards = self._generator(epoch, 0).permutation(np.flatnonzero(self._counts))
-        self._windows = np.array_split(shards, -(-len(shards) // WINDOW_SHARDS))
+        self._windows = np.array_split(shards, math.ceil(len(shards) / WINDOW_SHARDS))
         self._window_starts = _starts([self._counts[window].sum() for window in self._windows])
-        self._epoch, self._window = epoch, -1
+        self._epoch = epoch
+        self._window = None
 
-    def _at(self, position: int) -> Item:
-        window, position = _find(self._window_starts, position)
-        if window != self._window:
-            self._shards = []  # Free the last window before reading the next.
-            self._shards = [self._read_shard(int(shard)) for shard in self._windows[window]]
-            self._shard_starts = _starts(self._counts[self._windows[window]].tolist())
-            self._order = self._generator(self._epoch, window + 1).permutation(
-                self._shard_starts[-1]
-            )
-            self._window = window
-        shard, index = _find(self._shard_starts, self._order[position])
-        return self._shards[shard][index]
+    def _read_window(self, epoch: int, window: int) -> None:
+        shards = self._windows[window]
+        self._shards = []  # Free the last window before reading the next.
+        self._shards = [self._read_shard(int(shard)) for shard in shards]
+        self._shard_starts = _starts(self._counts[shards].tolist())
+        items = self._shard_starts[-1]
+        self._order = self._generator(epoch, window + 1).permutation(items)
+        self._window = window
 
     def _generator(self, epoch: int, part: int) -> np.random.Generator:
         return np.random.default_rng([*self._seed, epoch, part])

@@ -13,7 +13,8 @@ from step_datagen.storage.folder import Folder
 from step_datagen.storage.ownership import Marker, json_marker, require_ours
 from step_datagen.storage.resuming import ResumableFolder
 
-_WORK, _MOVING = "unfinished-export", "moving"
+_WORK = "unfinished-export"
+_MOVING = "moving"
 _SETTINGS = {"format": "step-staging"}
 
 
@@ -39,10 +40,12 @@ def staged_folder(
     """
     if "://" in os.fspath(out):
         raise StepError(f"--out {out} must be a local folder")
-    folder, work = Folder(out), _Work(Folder(out) / _WORK, out)
+    folder = Folder(out)
+    work = _Work(folder / _WORK, out)
     half_moved = json_marker(f"{_WORK}/{_MOVING}.json", _Settings)
     require_ours(folder, earlier, half_moved, guarded=[_WORK], shown=out)
-    is_new, files = not os.path.exists(folder.path), Path(work.work.path, "files")
+    is_new = not os.path.exists(folder.path)
+    files = Path(work.work.path, "files")
     with work.claim(_SETTINGS):
         try:
             # Under the lock, since another command may have finished meanwhile.
@@ -72,7 +75,8 @@ def staged_folder(
 
 def _move(files: Path, folder: Folder, last: str) -> None:
     # Without its last file, a mixture of old and new ones does not pass for whole.
-    for path in sorted(files.iterdir(), key=lambda path: path.name != last):
+    in_order = sorted(files.iterdir(), key=lambda path: path.name == last)
+    for path in reversed(in_order):
         folder.remove(path.name)
-    for path in sorted(files.iterdir(), key=lambda path: path.name == last):
+    for path in in_order:
         path.replace(Path(folder.path, path.name))

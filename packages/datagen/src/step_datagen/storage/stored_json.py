@@ -36,7 +36,8 @@ def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
 
 
 def decode_versioned(data: bytes, kind: type[Stored], newest: int, place: object) -> Stored:
-    if (version := decode_json(data, _Header, place).version) > newest:
+    version = decode_json(data, _Header, place).version
+    if version > newest:
         raise StepError(
             f"{place} has format version {version}, and this release reads up to {newest}. "
             "Upgrade to read it."

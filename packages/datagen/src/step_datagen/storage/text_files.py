@@ -54,7 +54,9 @@ def read_lines(path: str | os.PathLike[str]) -> list[str]:
 
 def read_line_groups(name: str) -> Iterator[list[str]]:
     """The lines of `read_lines` in flat memory. Those of a pipe come as soon as they are there."""
-    shown, number, rest = shown_name(name), 1, bytearray()
+    shown = shown_name(name)
+    number = 1
+    rest = bytearray()  # The start of a line whose end has not come yet.
     with _open_or_stdin(name) as stream:
         while data := stream.read1(_BUFFER_BYTES):
             if number == 1 and not rest:
@@ -142,15 +144,16 @@ def open_bytes(url: str, start: int = 0) -> Iterator[io.BufferedIOBase]:
     with reporting_read_errors(url):
         source = open_web_file(url) if is_streamed(url) else _open_stored(url)
     with source:
-        encoded = False
+        gzipped_by_server = False
         if isinstance(source, WebFile):
             with reporting_read_errors(url):
                 source.seek(0 if compression else start)
                 source.connect()
-            encoded = source.headers.get("Content-Encoding") == "gzip"
-            source.seek(0 if compression or encoded else start)
+            gzipped_by_server = source.headers.get("Content-Encoding") == "gzip"
+            if gzipped_by_server:
+                source.seek(0)
         stream: Any = io.BufferedReader(ReportingFile(source, url), _BUFFER_BYTES)
-        if encoded:
+        if gzipped_by_server:
             stream = gzip.GzipFile(fileobj=stream, mode="rb")
             # The header may speak of the `.gz` itself, or of a second layer around it.
             if compression == ".gz" and not stream.peek(2).startswith(b"\x1f\x8b"):
@@ -196,7 +199,8 @@ class ReportingFile(io.RawIOBase):
     """A file as a raw stream whose failures name it, and which a buffer gives a fast `readline`."""
 
     def __init__(self, source: Any, url: str) -> None:
-        self._source, self._url = source, url
+        self._source = source
+        self._url = url
 
     def readable(self) -> bool:
         return True
@@ -234,7 +238,7 @@ class _Zstd(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while not (count := self._ready.readinto(buffer)):
             between_frames = self._frame is None or self._frame.eof
-            left_over = self._frame.unused_data if self._frame and self._frame.eof else b""
+            left_over = self._frame.unused_data if self._frame and between_frames else b""
             data = left_over or self._source.read(_BUFFER_BYTES)
             if not data:
                 if between_frames:
