@@ -22,6 +22,7 @@ if IS_RELEASE:
 else:
     from step_trainer.data.curriculum import Curriculum
     from step_trainer.data.loading import prepared_ahead
+    from step_trainer.data.sources import steps_at_once
     from step_trainer.data.tree_source import TreeSource
     from step_trainer.fast_recipe import AuxiliaryLoss
 
@@ -54,7 +55,7 @@ def main(trees, model, batch_size, edit_share):
         seconds = time.process_time() - start
     else:
         start = children_seconds()
-        with prepared_ahead(prepare, steps, workers=1) as batches:
+        with prepared_ahead(prepare, steps, 1, steps_at_once(source.batch_size)) as batches:
             for _ in batches:
                 pass
         seconds = children_seconds() - start

@@ -44,7 +44,7 @@ def test_steps_come_in_order_with_their_tensors_whole(workers):
         return os.getpid(), [torch.arange(2 * step).view(-1, 2).T, torch.tensor([step > 8])]
 
     randomness = torch.get_rng_state()
-    with prepared_ahead(prepare, range(5, 32), workers) as batches:
+    with prepared_ahead(prepare, range(5, 32), workers, in_a_row=4) as batches:
         pids, tensors = zip(*batches, strict=True)
     torch.testing.assert_close(list(tensors), [prepare(step)[1] for step in range(5, 32)])
     assert len(set(pids) - {os.getpid()}) == workers

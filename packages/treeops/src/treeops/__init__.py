@@ -6,8 +6,8 @@
 """
 
 from treeops.conllu import format_conllu, parse_conllu, read_conllu, to_conllu
-from treeops.edit_rules.applying import EDITS, MOST_EDITED_WORDS, apply_edits, chosen_words
-from treeops.edit_rules.sampling import TAG_PATTERNS, sample_edits
+from treeops.edit_rules.applying import EDITS, MOST_EDITED_WORDS, apply_edits
+from treeops.edit_rules.sampling import TAG_PATTERNS, RandomEdit, edit_at_random, sample_edits
 from treeops.edited import Edited
 from treeops.edited import Edited as Rewritten
 from treeops.editing import change, delete, insert, move, reinflect, replace, take
@@ -37,6 +37,7 @@ __all__ = [
     "Inflector",
     "Node",
     "Operation",
+    "RandomEdit",
     "Rewritten",
     "RuleSampler",
     "Token",
@@ -48,9 +49,9 @@ __all__ = [
     "apply_edits",
     "auxiliary_lemmas",
     "change",
-    "chosen_words",
     "delete",
     "draw",
+    "edit_at_random",
     "find",
     "find_all",
     "format_conllu",

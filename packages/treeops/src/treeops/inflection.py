@@ -35,6 +35,7 @@ _OPEN_CLASSES = {"ADJ", "ADV", "NOUN", "NUM", "PROPN", "VERB", "X", "SYM", "PUNC
 _LENDING, _POOLING = 0.6, 0.85
 
 _Pairs = tuple[tuple[str, str], ...]
+_Items = tuple[tuple[str, str | int], ...]
 
 
 class Inflected(NamedTuple):
@@ -117,6 +118,10 @@ class Inflector:
         self, lemma: str, upos: str, features: Features, preferred: Features = ""
     ) -> Inflected:
         """The form with its XPOS and all its features, as many of them `preferred` as can be."""
+        form, xpos, found = _analyzed(self, lemma, upos, _hashable(features), _hashable(preferred))
+        return Inflected(form, xpos, found.copy())
+
+    def _analyze(self, lemma: str, upos: str, features: Features, preferred: Features) -> Inflected:
         asked, liked = _inflectional(features), _inflectional(preferred)
         if self.has_english_rules:
             asked = _as_in_english_table(asked)
@@ -187,6 +192,17 @@ def inflect(lemma: str, upos: str, features: Features) -> str:
     ('swam', 'cities')
     """
     return Inflector.english().inflect(lemma, upos, features)
+
+
+@lru_cache(maxsize=1 << 15)
+def _analyzed(inflector: Inflector, lemma: str, upos: str, *features: str | _Items) -> Inflected:
+    """A corpus asks for the same few forms again and again."""
+    asked, preferred = (each if isinstance(each, str) else dict(each) for each in features)
+    return inflector._analyze(lemma, upos, asked, preferred)
+
+
+def _hashable(features: Features) -> str | _Items:
+    return features if isinstance(features, str) else tuple(features.items())
 
 
 def _inflectional(features: Features) -> dict[str, str]:

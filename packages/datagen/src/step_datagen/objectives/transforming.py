@@ -1,7 +1,7 @@
 """The one path from trees to tokens, for `generate` and for transforming trees on the fly."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +54,18 @@ class TreeTransformer:
     ) -> tuple[Tokens, Tokens]:
         """The sources and the targets. Each tree has its own rules, from relation to operation."""
         forest = trees if isinstance(trees, Forest) else Forest.of_trees(trees)
-        table = self.table(forest)
-        source = _tokens(table, forest.forms, np.arange(len(forest.forms)), forest.lengths)
         outputs, origins, lengths = self._traced_outputs(forest, self._operations_of(forest, rules))
-        return source, _tokens(table, outputs, origins, lengths)
+
+        # Most lemmas stand in no output, and need no tokens.
+        strings = forest.strings + self._escaped_literals
+        is_used = np.zeros(len(strings), bool)
+        is_used[forest.forms] = True
+        is_used[outputs] = True
+        table = self._words.table(list(compress(strings, is_used.tolist())))
+        row_of = is_used.cumsum() - 1
+
+        source = _tokens(table, row_of[forest.forms], np.arange(len(forest.forms)), forest.lengths)
+        return source, _tokens(table, row_of[outputs], origins, lengths)
 
     def encode(self, texts: Sequence[Sequence[str]]) -> Tokens:
         """The tokens of texts that are given as words."""

@@ -1,8 +1,8 @@
 """Words to token ids, remembered. Where that would not be exact, whole texts are encoded."""
 
 from collections.abc import Sequence
-from itertools import chain, filterfalse, islice
-from typing import Literal, NamedTuple
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -80,8 +80,7 @@ class WordCache:
         if len(self._ids) > _MOST_WORDS:
             self._ids.clear()
             self._oddities.clear()
-        self._learn(list(filterfalse(self._ids.__contains__, words)))
-        encoded = list(map(self._ids.__getitem__, words))
+        encoded = self._encoded(words)
         lengths = np.fromiter(map(len, encoded), int, len(words)) // self.id_bytes
         ids = np.frombuffer(b"".join(encoded), id_type(self.id_bytes))
         inexact = np.fromiter(map(self._oddities.__contains__, words), bool, len(words))
@@ -91,6 +90,14 @@ class WordCache:
         whole = None if self.tokenizer.by_word else self.tokenizer
         starts = starts_of(lengths)
         return WordTable(words, words, ids, starts, lengths, unknown, control, inexact, whole)
+
+    def _encoded(self, words: Sequence[str]) -> list[bytes]:
+        encoded: list[Any] = list(map(self._ids.get, words))
+        new = [position for position, ids in enumerate(encoded) if ids is None]
+        self._learn([words[position] for position in new])
+        for position in new:
+            encoded[position] = self._ids[words[position]]
+        return encoded
 
     def _learn(self, words: list[str]) -> None:
         tokenizer, packed = self.tokenizer, id_type(self.id_bytes)

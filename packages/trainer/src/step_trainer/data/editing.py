@@ -11,7 +11,7 @@ from step_datagen import StepError, Tokens, TreeTransformer
 from step_trainer.data.aux_labels import NO_RULE, Words
 from step_trainer.data.examples import EncodedExample
 from step_trainer.data.tree_examples import examples_of
-from treeops import Tree, apply_edits, chosen_words, sample_edits
+from treeops import Tree, edit_at_random
 
 # Users' sentences often come so: from speech, or from a corpus that was normalized.
 _SHARE_WITHOUT_PUNCTUATION = 0.3
@@ -28,6 +28,8 @@ class EditedTree(NamedTuple):
     tree: Tree
     rules: list[tuple[str, str]]
     """Patterns and edits, in the order of the prefix."""
+    chosen: dict[str, list[int]]
+    """The words of each pattern."""
     source: _Text
     target: _Text
 
@@ -53,14 +55,13 @@ class TreeEditor:
             raise StepError(
                 "--edit-share needs trees with UPOS. Parse the text again, or give CoNLL-U with it."
             )
-        rules = sample_edits(tree, random)
-        edited = apply_edits(tree, rules)
+        rules, edited, chosen = edit_at_random(tree, random)
         texts = [_Text(tree.forms, range(len(tree))), _Text(edited.words, edited.alignment)]
         if random.random() < _SHARE_WITHOUT_PUNCTUATION:
             texts = [_without_punctuation(text, tree.upos) for text in texts]
         if random.random() < _SHARE_IN_LOWER_CASE:
             texts = [_in_lower_case(text) for text in texts]
-        return EditedTree(tree, sorted(rules.items(), key=self._ids_of), *texts)
+        return EditedTree(tree, sorted(rules.items(), key=self._ids_of), chosen, *texts)
 
     def examples(self, edited: Sequence[EditedTree], with_aux_labels: bool) -> list[EncodedExample]:
         if not edited:
@@ -92,9 +93,9 @@ class TreeEditor:
         places = [NO_RULE] * word_counts.sum()
         operation_ids = [len(self._operation_ids)] * word_counts.sum()
         first_word = 0
-        for tree, rules, _, _ in edited:
+        for tree, rules, chosen, _, _ in edited:
             for place, (pattern, edit) in enumerate(rules):
-                for word in chosen_words(tree, pattern):
+                for word in chosen[pattern]:
                     places[first_word + word] = place
                     operation_ids[first_word + word] = self._operation_ids[edit]
             first_word += len(tree)

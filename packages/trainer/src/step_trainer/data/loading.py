@@ -22,9 +22,6 @@ from step_datagen import StepError
 
 Prepared = TypeVar("Prepared")
 
-STEPS_IN_A_ROW = 8
-"""A worker prepares so many consecutive steps, so that a source may make them in one go."""
-
 # Each worker holds a window of shards, so more than a card needs would only cost memory.
 _MOST_DEFAULT_WORKERS = 8
 
@@ -38,13 +35,15 @@ def default_workers(device: torch.device) -> int:
 
 
 def prepared_ahead(
-    prepare: Callable[[int], Prepared], steps: range, workers: int
+    prepare: Callable[[int], Prepared], steps: range, workers: int, in_a_row: int = 1
 ) -> AbstractContextManager[Iterator[Prepared]]:
     """Gives an iterator of `prepare(step)` for each of `steps`, in order.
 
     Workers are forked, so `prepare` may be any function, and sees the program as it is on entry.
     It must not use a GPU. Its results are pickled, which is quick for arrays and tensors, and slow
     for many small objects. With no workers, a thread of this process stays one step ahead.
+
+    Each worker takes `in_a_row` consecutive steps at a time.
     """
     if workers == 0:
         return _in_thread(prepare, steps)
@@ -53,7 +52,7 @@ def prepared_ahead(
             "data workers are forked, which needs Linux or macOS, the program's main thread, and "
             "a process that may have children. Use --data-workers 0."
         )
-    return _in_workers(prepare, steps, workers)
+    return _in_workers(_PickledSteps(prepare, steps), workers, in_a_row)
 
 
 @contextmanager
@@ -70,11 +69,9 @@ def _in_thread(prepare: Callable[[int], Prepared], steps: range) -> Iterator[Ite
 
 
 @contextmanager
-def _in_workers(
-    prepare: Callable[[int], Prepared], steps: range, workers: int
-) -> Iterator[Iterator[Prepared]]:
+def _in_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Iterator[Iterator[Any]]:
     try:
-        pickles = _start_workers(_PickledSteps(prepare, steps), workers)
+        pickles = _start_workers(dataset, workers, in_a_row)
         try:
             yield map(_unpickled, chain.from_iterable(pickles))
         finally:
@@ -110,7 +107,7 @@ class _PickledSteps(Dataset[bytes], Generic[Prepared]):
             return _pickled(error)
 
 
-def _start_workers(dataset: Dataset[bytes], workers: int) -> Any:
+def _start_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Any:
     # A worker's garbage collector must never free a GPU's tensor that it has inherited.
     gc.freeze()
     # Ctrl-C and a scheduler's SIGTERM reach the workers too. They inherit this mask, and so live
@@ -121,7 +118,7 @@ def _start_workers(dataset: Dataset[bytes], workers: int) -> Any:
             warnings.filterwarnings("ignore", "This DataLoader will create")
             loader = DataLoader(
                 dataset,
-                batch_size=STEPS_IN_A_ROW,
+                batch_size=in_a_row,
                 collate_fn=list,
                 num_workers=workers,
                 worker_init_fn=_set_up_worker,

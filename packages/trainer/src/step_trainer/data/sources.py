@@ -7,6 +7,14 @@ from typing import Any, Protocol
 from step_datagen import EncodedExample, Instance, Instances
 from step_datagen.storage import ShuffledShards
 
+_INSTANCES_AT_ONCE = 768
+_MOST_STEPS_AT_ONCE = 32
+
+
+def steps_at_once(batch_size: int) -> int:
+    """How many consecutive batches are best made in one go, as NumPy has a cost for each call."""
+    return max(1, min(_INSTANCES_AT_ONCE // batch_size, _MOST_STEPS_AT_ONCE))
+
 
 class BatchSource(Protocol):
     batch_size: int

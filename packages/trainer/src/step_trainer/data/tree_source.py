@@ -11,12 +11,9 @@ from step_datagen.storage import ShuffledShards
 from step_trainer.data.curriculum import Curriculum
 from step_trainer.data.editing import EditedTree, TreeEditor
 from step_trainer.data.examples import AuxLabels, EncodedExample
-from step_trainer.data.loading import STEPS_IN_A_ROW
+from step_trainer.data.sources import steps_at_once
 from step_trainer.data.tree_examples import ExampleMaker, Rules
 from treeops import EDITS, MOST_EDITED_WORDS, TAG_PATTERNS, RuleSampler
-
-# Each pass through NumPy has a fixed cost, so batches up to this size are made several at once.
-_SMALL_BATCH = 128
 
 
 class _Draw(NamedTuple):
@@ -74,7 +71,7 @@ class TreeSource:
     def batch(self, step: int) -> list[EncodedExample]:
         size, curriculum = self.batch_size, self.curriculum
         if (step, curriculum) not in self._made:
-            steps = range(step, step + (STEPS_IN_A_ROW if size <= _SMALL_BATCH else 1))
+            steps = range(step, step + steps_at_once(size))
             draws = [draw for each in steps for draw in self._draws(each)]
             examples = self._examples(draws, curriculum is not None and curriculum.with_aux_labels)
             self._made = {

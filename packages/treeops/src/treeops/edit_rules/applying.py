@@ -1,6 +1,6 @@
 """The named edits, and applying rules of them to a tree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from treeops.edit_rules import forms, nouns, phrases, verbs
@@ -13,6 +13,8 @@ from treeops.tree import Tree
 
 MOST_EDITED_WORDS = 512
 
+Rule = tuple[str, str]
+"""A pattern, and the name of an edit."""
 Edit = Callable[[Sentence, list[int]], None]
 """Changes a sentence at the words that a pattern has chosen."""
 
@@ -72,8 +74,8 @@ EDITS_BY_KIND: dict[str, dict[str, Edit]] = {
 }
 EDITS = {name: edit for edits in EDITS_BY_KIND.values() for name, edit in edits.items()}
 INFLECTING_KINDS = "form", "auxiliary"
-_INFLECTING = {name for kind in INFLECTING_KINDS for name in EDITS_BY_KIND[kind]}
-_NEEDING_TAGS = _INFLECTING | {name for name in EDITS_BY_KIND["label"] if "tag" in name}
+INFLECTING = {name for kind in INFLECTING_KINDS for name in EDITS_BY_KIND[kind]}
+_NEEDING_TAGS = INFLECTING | {name for name in EDITS_BY_KIND["label"] if "tag" in name}
 _PLACES = {name: place for place, name in enumerate(EDITS)}
 
 
@@ -91,28 +93,34 @@ def apply_edits(tree: Tree, rules: Mapping[str, str]) -> Edited:
     if tree.upos is None and (needy := sorted(_NEEDING_TAGS.intersection(rules.values()))):
         raise TreeopsError(f"the edit {needy[0]} needs UPOS, and the tree has no such column")
     # Every language has lemmas.
-    inflecting = sorted(_INFLECTING.intersection(rules.values()) - {"lemma"})
+    inflecting = sorted(INFLECTING.intersection(rules.values()) - {"lemma"})
     if inflecting and (problem := why_not_inflectable(tree)):
         start = " ".join(tree.forms[:8])
         raise TreeopsError(f"the edit {inflecting[0]} cannot inflect {start!r}: {problem}")
-    sentence = edited_sentence(tree, rules)
-    words = [token.form for token in sentence.tokens]
+    sentence = Sentence(tree)
+    edit_sentence(sentence, sorted(rules.items(), key=turn_of), words_by_pattern(tree, rules))
+    return result_of(sentence, tree)
+
+
+def result_of(sentence: Sentence, tree: Tree) -> Edited:
     alignment = [token.source for token in sentence.tokens]
-    return Edited.of_rules(words, alignment, tree, sentence.arranged)
+    return Edited.of_rules(sentence.forms(), alignment, tree, sentence.arranged)
 
 
-def edited_sentence(tree: Tree, rules: Mapping[str, str]) -> Sentence:
-    sentence, chosen = Sentence(tree), words_by_pattern(tree, rules)
-    for pattern, name in sorted(rules.items(), key=lambda rule: (_PLACES[rule[1]], rule[0])):
+def edit_sentence(
+    sentence: Sentence, rules: Iterable[Rule], chosen: Mapping[str, list[int]]
+) -> None:
+    """`chosen` has the words of each pattern."""
+    for pattern, name in rules:
         EDITS[name](sentence, chosen[pattern])
-    return sentence
+
+
+def turn_of(rule: Rule) -> tuple[int, str]:
+    """Rules apply in the order of this key."""
+    pattern, name = rule
+    return _PLACES[name], pattern
 
 
 def check_size(tree: Tree) -> None:
     if len(tree) > MOST_EDITED_WORDS:
         raise TreeopsError(f"edit rules take up to {MOST_EDITED_WORDS} words, not {len(tree)}")
-
-
-def chosen_words(tree: Tree, pattern: str) -> list[int]:
-    """The positions of the words that a pattern chooses. The root can be one."""
-    return words_by_pattern(tree, [pattern])[pattern]

@@ -1,5 +1,6 @@
 """Edits that add to a phrase, drop it, move it or label it."""
 
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
@@ -70,10 +71,17 @@ def _runs(sentence: Sentence, tokens: set[Token]) -> list[list[Token]]:
 
 
 def _surround(template: str, sentence: Sentence, word: int, tokens: list[Token]) -> None:
-    tag, label = sentence.tags[word], sentence.tree.relations[word].partition(":")[0]
+    before, after = _filled(template, sentence.tags[word], sentence.tree.relations[word])
+    sentence.put_before(tokens[0], [Token(form, None, word) for form in before])
+    sentence.put_after(tokens[-1], [Token(form, None, word) for form in after])
+
+
+@lru_cache(maxsize=4096)
+def _filled(template: str, tag: str, relation: str) -> tuple[list[str], list[str]]:
+    """The words before the phrase, and those after it."""
+    label = relation.partition(":")[0]
     before, after = template.format(tag=tag.lower(), TAG=tag, label=label).split("...")
-    _put(sentence, [Token(form, None, word) for form in before.split()], "before", tokens)
-    _put(sentence, [Token(form, None, word) for form in after.split()], "after", tokens)
+    return before.split(), after.split()
 
 
 def _move(sentence: Sentence, word: int, side: Side, beside: list[Token]) -> None:

@@ -1,6 +1,6 @@
 """A sentence while edit rules change it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from treeops.english.syntax import Syntax
@@ -29,9 +29,28 @@ class Sentence(Syntax):
     """The output so far. Words are named by their positions in the tree, which does not change."""
 
     def __init__(self, tree: Tree) -> None:
-        self.words = [Token(form, word, word) for word, form in enumerate(tree.forms)]
-        self.tokens = self.words.copy()
+        self._start_with(tree.forms)
         super().__init__(tree)
+
+    def to_rearrange(self) -> "Sentence":
+        """A copy for edits that only add, drop or move tokens. The two share the tokens."""
+        copy = object.__new__(Sentence)
+        copy.__dict__ = vars(self) | {"tokens": self.tokens.copy()}
+        return copy
+
+    def without_edits(self) -> "Sentence":
+        """A new sentence of the same tree. The two share all that is known of its syntax."""
+        new = self.to_rearrange()
+        new._start_with(self.tree.forms)
+        return new
+
+    def _start_with(self, forms: Sequence[str]) -> None:
+        positions = range(len(forms))
+        self.words = list(map(Token, forms, positions, positions))
+        self.tokens = self.words.copy()
+
+    def forms(self) -> list[str]:
+        return [token.form for token in self.tokens]
 
     def features(self, word: int) -> dict[str, str]:
         changed = self.words[word].features

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from treeops.casing import cased_like
 from treeops.english import adjectives, nouns, verbs
@@ -29,6 +30,7 @@ _SEPARATOR = re.compile("(?<=.)([- ])(?=.)")
 _PARTICLES = word_set("about around away back by down in off on out over through up")
 
 
+@lru_cache(maxsize=1 << 15)
 def form_of(lemma: str, tag: str) -> str:
     """It has the lemma's capitals. `be` is not among the verbs."""
     if tag.startswith("VB") and lemma.lower() in verbs.MODALS:

@@ -1,7 +1,8 @@
 """What a tree says of its English words: their tags, and what each verb agrees with."""
 
+from functools import lru_cache
+
 from treeops.english.misparses import with_auxiliaries_reattached
-from treeops.linearization import dependents_of
 from treeops.relations import UD_NAMES
 from treeops.tagsets import parse_features, word_set
 from treeops.tree import Tree
@@ -35,6 +36,13 @@ _FEATURES_OF_TAG = {
     "VBZ": "Number=Sing|Person=3|Tense=Pres|VerbForm=Fin",
 }
 
+_parsed = lru_cache(maxsize=4096)(parse_features)
+
+
+@lru_cache(maxsize=1024)
+def _main_relation(name: str) -> str:
+    return UD_NAMES.get(name, name).partition(":")[0]
+
 
 class Syntax:
     """Words are named by their positions. Relations have UD's names, also in spaCy's trees."""
@@ -42,8 +50,11 @@ class Syntax:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree = with_auxiliaries_reattached(tree)
         self.tags = tree.upos or ("_",) * len(tree)
-        self._relations = [UD_NAMES.get(name, name).partition(":")[0] for name in tree.relations]
-        self._dependents = dependents_of(tree)
+        self._relations = list(map(_main_relation, tree.relations))
+        self._dependents: list[list[int]] = [[] for _ in tree.heads]
+        for word, head in enumerate(tree.heads):
+            if head:
+                self._dependents[head - 1].append(word)
         self._features: dict[int, dict[str, str]] = {}
         if "conj" in self._relations:
             self._retag_conjoined_verbs()
@@ -68,16 +79,26 @@ class Syntax:
 
     def dependents(self, word: int, *relations: str) -> list[int]:
         """Those with one of the relations, or all."""
-        below = [number - 1 for number in self._dependents[word + 1]]
-        return (
-            [each for each in below if self._relations[each] in relations] if relations else below
-        )
+        below = self._dependents[word]
+        if below and relations:
+            return [each for each in below if self._relations[each] in relations]
+        return below.copy()
 
     def subtree(self, word: int) -> set[int]:
         found = [word]
         for each in found:
-            found += self.dependents(each)
+            found += self._dependents[each]
         return set(found)
+
+    def subtree_sizes(self) -> list[int]:
+        heads = self.tree.heads
+        from_the_root = [heads.index(0)]
+        for word in from_the_root:
+            from_the_root += self._dependents[word]
+        sizes = [1] * len(heads)
+        for word in reversed(from_the_root[1:]):
+            sizes[heads[word] - 1] += sizes[word]
+        return sizes
 
     def lower(self, word: int) -> str:
         """Its form in the tree, in lower case and with a straight apostrophe."""
@@ -90,7 +111,7 @@ class Syntax:
                 cell = self.tree.features[word]
             else:
                 cell = _FEATURES_OF_TAG.get(self.tree.xpos[word], "") if self.tree.xpos else ""
-            self._features[word] = parse_features(cell)
+            self._features[word] = _parsed(cell).copy()
         return self._features[word]
 
     def predicate(self, verb: int) -> int:
