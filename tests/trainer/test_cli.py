@@ -76,7 +76,7 @@ def test_json_has_the_librarys_probabilities(predict, step_model, monkeypatch, f
     record, blank = map(json.loads, out.splitlines())
     wanted = [{"output": o, "probability": pytest.approx(p, rel=1e-2)} for o, p in expected]
     assert record.pop("n_best", None) == (wanted if "n-best" in flags else None)
-    flags = {"cut": False, "too_long": False}
+    flags = {"cut": False, "too_long": False, "marks": []}
     sentences = [{"start": 0, "end": 14} | wanted[0] | flags]
     assert record == {"source": "Mary saw a cat", "sentences": sentences} | wanted[0] | flags
     assert (blank["output"], blank["probability"]) == ("", 1)

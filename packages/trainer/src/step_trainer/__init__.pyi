@@ -1,6 +1,7 @@
 from .data.corrections import with_corrections as with_corrections
 from .data.pairs import adds_much as adds_much
 from .decoding.answers import Answer as Answer
+from .decoding.answers import Mark as Mark
 from .decoding.answers import Prediction as Prediction
 from .decoding.instructions import rule_names as rule_names
 from .exports.exporting import export as export

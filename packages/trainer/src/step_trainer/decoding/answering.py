@@ -22,6 +22,7 @@ from step_trainer.decoding.documents import (
 )
 from step_trainer.decoding.input_files import Input
 from step_trainer.decoding.instructions import instruction
+from step_trainer.decoding.marks import marks_of
 from step_trainer.decoding.predicting import Predictor
 from step_trainer.decoding.searches import Hypothesis
 from step_trainer.decoding.settings import DecodeSettings
@@ -142,6 +143,7 @@ def _sentence_answer(model: Predictor, piece: _Piece, decoded: _Decoded) -> Sent
         probability=decoded.n_best[0].probability,
         cut=decoded.cut,
         too_long=is_too_long(piece.given, model.card),
+        marks=marks_of(model.card, piece.written, decoded.n_best[0].output),
     )
 
 

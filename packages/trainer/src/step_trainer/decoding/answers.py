@@ -17,6 +17,15 @@ class Prediction(NamedTuple):
     probability: float
 
 
+class Mark(Struct, frozen=True):
+    """Something that an output does to its source, and that no training target did."""
+
+    kind: str
+    """As in `lost_number`. It holds none of the text."""
+    reason: str
+    """In plain words, which may quote the text."""
+
+
 class SentenceAnswer(Struct, frozen=True, kw_only=True):
     """The answer to `source[start:end]`: a sentence, or all of a source that is answered whole."""
 
@@ -28,6 +37,7 @@ class SentenceAnswer(Struct, frozen=True, kw_only=True):
     """The output reached the length limit, and its probability is 0."""
     too_long: bool
     """The sentence is far longer than any training source, so the output may lack parts of it."""
+    marks: tuple[Mark, ...] = ()
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -56,6 +66,10 @@ class Answer(Struct, frozen=True, kw_only=True):
     def too_long(self) -> bool:
         return any(sentence.too_long for sentence in self.sentences)
 
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        return tuple(mark for sentence in self.sentences for mark in sentence.marks)
+
     def as_record(self) -> dict[str, Any]:
         """What `predict --json` prints of it, in plain types."""
         return {
@@ -64,7 +78,11 @@ class Answer(Struct, frozen=True, kw_only=True):
             "probability": self.probability,
             "cut": self.cut,
             "too_long": self.too_long,
-            "sentences": [asdict(sentence) for sentence in self.sentences],
+            "marks": [asdict(mark) for mark in self.marks],
+            "sentences": [
+                asdict(sentence) | {"marks": [asdict(mark) for mark in sentence.marks]}
+                for sentence in self.sentences
+            ],
         }
 
 

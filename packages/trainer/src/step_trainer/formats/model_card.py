@@ -107,6 +107,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     draft_rules: tuple[DraftRule, ...] = ()
     sources: Sources | None = None
     """Only of a fine-tuned model. Earlier releases stored none."""
+    target_changes: dict[str, int] = {}
+    """How many fine-tuning targets make each kind of change that `decoding/marks.py` knows."""
     source_keys: tuple[str, ...] = ()
     """For each fine-tuning, one hash of all its sources. `labelling/labelled.py` says what for."""
 

@@ -40,5 +40,6 @@ def _row(answer: Answer) -> dict[str, str | float]:
         "source": answer.source,
         "target": answer.output if is_usable else answer.source,
         "probability": round(answer.probability, 3) if is_usable else 0.0,
+        "marks": "; ".join(mark.reason for mark in answer.marks),
         "place": answer.place,
     }
