@@ -165,12 +165,12 @@ def test_a_line_with_a_misspelt_command_or_flag_fails():
         check_flags(["step-trainer", "predict", "--model", "a"])
 
 
-def test_the_ablation_ends_in_one_table_and_one_plot(toured, tmp_path):
+def test_the_ablation_ends_in_shared_tables_and_one_plot(toured, tmp_path):
     page = text_of(ROOT / "docs/evaluation.md")
     _, _, commands = BLOCK.findall(page[page.index("### An ablation") :])[0]
     with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
         for words in commands_in(commands):
             output_of(words)
         report = text_of(Path("runs/ablation.html"))
-    assert (report.count("<table>"), report.count("<img")) == (1, 1)
+    assert (report.count("<table>"), report.count("<img")) == (3, 1)
     assert "Exact match on" in report and "few with another" in report and "all with" in report

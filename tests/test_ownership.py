@@ -156,7 +156,9 @@ def test_the_model_is_no_place_for_the_output(command, part, places, tmp_path, c
     before, given = contents(out), places | {"plain": out / part}
     assert run(f"{command} {COMMANDS[command][0]} --out {{out}}", **given, out=out) == 1
     message = capsys.readouterr().err
-    assert "is the folder of the model" in message and "delete" not in message
+    # `finetune` sees the other command's run before it has loaded the model.
+    cause = "holds a run of pretrain" if "finetune" in command else "is the folder of the model"
+    assert cause in message and "delete" not in message
     assert contents(out) == before
 
 

@@ -202,6 +202,12 @@ def _report_references(pairs: Sequence[Pair], name: str) -> None:
 
 def _report_unused(entries: Iterable[Entry], name: str, asked: ColumnChoice) -> None:
     """Name the columns that are left out. Unless the user chose, that may be a mistake."""
-    if unused := list(dict.fromkeys(column for entry in entries for column in entry.unused)):
-        level = logging.INFO if asked.sources or not asked.needs_target else logging.WARNING
-        log.log(level, "%s: not using the columns %s", name, ", ".join(unused[:12]))
+    unused = list(dict.fromkeys(column for entry in entries for column in entry.unused))
+    if not unused:
+        return
+    shown = ", ".join(unused[:12])
+    if asked.needs_target:
+        level = logging.INFO if asked.sources else logging.WARNING
+        log.log(level, "%s: not using the columns %s", name, shown)
+    else:
+        log.info("%s: the model does not get the columns %s", name, shown)
