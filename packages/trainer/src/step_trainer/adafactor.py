@@ -11,9 +11,13 @@ from torch.optim import Optimizer
 
 from step_trainer.flat_weights import follows, stacked_view
 
-_EPSILON, _DECAY_EXPONENT = 1e-30, -0.8
+_EPSILON = 1e-30
+_DECAY_EXPONENT = -0.8
 _CACHED_ELEMENTS = 1 << 20
-_ROWS, _COLUMNS, _ELEMENTS = "exp_avg_sq_row", "exp_avg_sq_col", "exp_avg_sq"
+# The second moments, under the names that transformers gives them.
+_ROWS = "exp_avg_sq_row"
+_COLUMNS = "exp_avg_sq_col"
+_ELEMENTS = "exp_avg_sq"
 
 
 class _Stack(NamedTuple):
@@ -47,11 +51,9 @@ class Adafactor(Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        self._stacks = self._stacks or [
-            self._stack(run, group)
-            for group in self.param_groups
-            for run in _adjacent_runs(group["params"])
-        ]
+        if not self._stacks:
+            for group in self.param_groups:
+                self._stacks += [self._stack(run, group) for run in _adjacent_runs(group["params"])]
         for stack in self._stacks:
             for parameter in stack.parameters:
                 self.state[parameter]["step"] += 1
@@ -60,7 +62,8 @@ class Adafactor(Optimizer):
             update(stack, weight_of_new)
 
     def _stack(self, parameters: list[nn.Parameter], group: dict[str, Any]) -> _Stack:
-        first, count = parameters[0], len(parameters)
+        first = parameters[0]
+        count = len(parameters)
         shapes: dict[str, Sequence[int]] = {_ELEMENTS: first.shape}
         if first.dim() > 1:
             shapes = {_ROWS: first.shape[:-1], _COLUMNS: (*first.shape[:-2], first.shape[-1])}
@@ -87,7 +90,9 @@ def _adjacent_runs(parameters: Sequence[nn.Parameter]) -> Iterator[list[nn.Param
 
 
 def _update_factored(stack: _Stack, weight_of_new: float) -> None:
-    gradients, rows, columns = stack.gradients, stack.moments[_ROWS], stack.moments[_COLUMNS]
+    gradients = stack.gradients
+    rows = stack.moments[_ROWS]
+    columns = stack.moments[_COLUMNS]
     rows.lerp_(_mean_square(gradients, -1).add_(_EPSILON), weight_of_new)
     columns.lerp_(_mean_square(gradients, -2).add_(_EPSILON), weight_of_new)
     row_factors = (rows / rows.mean(-1, keepdim=True)).rsqrt_()

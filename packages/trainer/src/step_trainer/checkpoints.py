@@ -92,7 +92,8 @@ class TrainingFolder(CheckpointFolder):
         if model.tagger:  # It is no part of a saved model.
             tensors |= model.tagger.state_dict(prefix=f"{_LAST}tagger.")
         for objective, optimizer in optimizers.items():
-            tensors |= {f"{objective}/{n}": t for n, t in optimizer_state(optimizer, model).items()}
+            for name, tensor in optimizer_state(optimizer, model).items():
+                tensors[f"{objective}/{name}"] = tensor
         with self.new_checkpoint(state.step, keep or _USUALLY_KEPT) as checkpoint:
             model.write(checkpoint)
             _write_state(checkpoint, replace(state, finished=False), tensors)

@@ -106,4 +106,5 @@ def _keep_if_best(training: Training, score: float) -> None:
         if parameter.requires_grad
     }
     # Last, since a stop may break off an evaluation at any point.
-    state.best_epoch, state.best_score = training.epoch, score
+    state.best_epoch = training.epoch
+    state.best_score = score

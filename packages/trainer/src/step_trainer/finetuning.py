@@ -71,7 +71,8 @@ def finetune(
         raise StepError("there are no training pairs")
     if dev is not None and not dev:
         raise StepError("there are no dev pairs")
-    folder = earlier = None
+    folder = None
+    earlier = None
     if out is not None:
         require_resumable(out, pairs, dev, settings)
         folder = TrainingFolder(out)

@@ -240,8 +240,10 @@ def tensor_memory(device: torch.device, preset: str) -> float | None:
     with reporting_out_of_memory(f"opening {device}"):
         free, total = torch.cuda.mem_get_info(device)
         allowed = total * torch.cuda.get_per_process_memory_fraction(device)
-        ours = min(free + torch.cuda.memory_reserved(device), allowed) / 2**30
-    return TENSOR_SHARE * min(ours, asked or ours) * 1e9
+        gigabytes = min(free + torch.cuda.memory_reserved(device), allowed) / 2**30
+    if asked is not None:
+        gigabytes = min(gigabytes, asked)
+    return TENSOR_SHARE * gigabytes * 1e9
 
 
 def halving_on_out_of_memory(
@@ -255,8 +257,9 @@ def halving_on_out_of_memory(
         if len(items) == 1:
             raise
     torch.cuda.empty_cache()
-    halves = items[: len(items) // 2], items[len(items) // 2 :]
-    return [result for half in halves for result in halving_on_out_of_memory(work, half, doing)]
+    middle = len(items) // 2
+    of_first_half = halving_on_out_of_memory(work, items[:middle], doing)
+    return of_first_half + halving_on_out_of_memory(work, items[middle:], doing)
 
 
 @contextmanager

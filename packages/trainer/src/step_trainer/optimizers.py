@@ -47,8 +47,10 @@ def make_optimizer(
 
 def state_bytes(optimizer: Optimizer) -> int:
     """The memory of the optimizer's state. Adafactor's is too small to count."""
+    if isinstance(optimizer, Adafactor):
+        return 0
     weights = sum(p.numel() for group in optimizer.param_groups for p in group["params"])
-    return 0 if isinstance(optimizer, Adafactor) else 8 * weights
+    return 2 * 4 * weights  # Two moments in fp32.
 
 
 def set_learning_rate(
@@ -79,12 +81,14 @@ def restore_optimizer(optimizer: Optimizer, model: nn.Module, state: dict[str, T
         name, key = path.split("/")
         parameter = parameters[name]
         # Adafactor counts its steps in an int, and Adam in a float tensor.
-        restored = (
-            value.to(parameter.device, copy=True) if value.is_floating_point() else int(value)
-        )
-        optimizer.state[parameter][key] = restored
+        if value.is_floating_point():
+            optimizer.state[parameter][key] = value.to(parameter.device, copy=True)
+        else:
+            optimizer.state[parameter][key] = int(value)
 
 
 def _rms(tensor: Tensor) -> float:
     rms = float(tensor.detach().square().mean().sqrt())
-    return _USUAL_RMS if rms == 0 and tensor.dim() == 2 else max(_SMALLEST_RMS, rms)
+    if rms == 0 and tensor.dim() == 2:
+        return _USUAL_RMS
+    return max(_SMALLEST_RMS, rms)

@@ -44,7 +44,8 @@ class RunLog:
 
     def held_out(self, step: int, objective: str, scores: Mapping[str, float]) -> None:
         self.write(HELD_OUT_FILE, step, objective, scores)
-        self.scores |= {f"dev {n} ({objective})": scores[n] for n in _SCORES & scores.keys()}
+        for name in _SCORES & scores.keys():
+            self.scores[f"dev {name} ({objective})"] = scores[name]
         shown = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
         log.info(f"step {step} | held-out {objective}: {shown}")
 
@@ -86,7 +87,10 @@ class StepProgress:
         if not (self._interval.due() or step in (1, self._steps)):
             return
         first, start = self._step_times[0]
-        losses = (f"{n} {mean(r['loss'] for r in rows):.4f}" for n, rows in self._unshown.items())
+        losses = [
+            f"{name} {mean(row['loss'] for row in unshown):.4f}"
+            for name, unshown in self._unshown.items()
+        ]
         rows = [row for unshown in self._unshown.values() for row in unshown]
         seconds = sum(row["seconds"] for row in rows)
         left = (self._steps - step) * (now - start) / (step - first)

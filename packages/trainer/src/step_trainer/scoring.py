@@ -32,7 +32,8 @@ def score_held_out(
     model: Model, examples: Sequence[EncodedExample], dtype: torch.dtype, budget: Budget
 ) -> dict[str, float]:
     """The mean loss of a token, and the exact match and token accuracy in percent."""
-    backbone, scores = model.backbone(dtype), []
+    backbone = model.backbone(dtype)
+    scores = []
 
     def score(part: Sequence[EncodedExample]) -> list[ExampleScore]:
         micro = model.collate(part).to(model.device)
@@ -52,7 +53,8 @@ def score_held_out(
 def score_examples(slices: Iterable[Tensor], micro: MicroBatch) -> list[ExampleScore]:
     """Score each example from the logits of its target tokens, which are overwritten."""
     labels = micro.target_ids
-    right, losses = torch.empty_like(labels), labels.float()
+    right = torch.empty_like(labels)
+    losses = torch.empty_like(labels, dtype=torch.float32)
     rows = slice(0, 0)
     for logits in slices:
         rows = slice(rows.stop, rows.stop + len(logits))

@@ -114,7 +114,8 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
     eval_instances: Annotated[int, flag("most dev instances in a held-out measurement", ge=0)] = 512
 
     def __post_init__(self) -> None:
-        for name, value in _RECIPES[self.recipe if self.recipe in _RECIPES else "paper"].items():
+        # An unknown recipe is refused later, by `validate`.
+        for name, value in _RECIPES.get(self.recipe, _RECIPES["paper"]).items():
             if getattr(self, name) in (UNSET, None):
                 force_setattr(self, name, value)
         # That of scaled-adam depends on the number of steps.

@@ -51,7 +51,8 @@ def split_to_fit(
     for item in items:
         if run and not fits(shape.plus(*lengths(item))):
             yield run, shape
-            run, shape = [], Shape()
+            run = []
+            shape = Shape()
         run.append(item)
         shape = shape.plus(*lengths(item))
     if run:
@@ -70,9 +71,19 @@ def example_of_lengths(source: int, target: int) -> EncodedExample:
 
 def rounded_shape(shape: Shape) -> Shape:
     """The shape with the fillers that bring it to `rounded_sizes`."""
-    examples, *source = rounded_sizes(shape.examples, shape.source_tokens, shape.longest_source)
-    _, *target = rounded_sizes(shape.examples, shape.target_tokens, shape.longest_target)
-    return Shape(examples, source[0], target[0], source[1], target[1], *shape[5:])
+    examples, source_tokens, longest_source = rounded_sizes(
+        shape.examples, shape.source_tokens, shape.longest_source
+    )
+    _, target_tokens, longest_target = rounded_sizes(
+        shape.examples, shape.target_tokens, shape.longest_target
+    )
+    return shape._replace(
+        examples=examples,
+        source_tokens=source_tokens,
+        target_tokens=target_tokens,
+        longest_source=longest_source,
+        longest_target=longest_target,
+    )
 
 
 def rounded_sizes(sequences: int, tokens: int, longest: int) -> tuple[int, int, int]:

@@ -25,7 +25,8 @@ def relu_feed_forward(inputs: Tensor, widen: Tensor, narrow: Tensor, rate: float
         # A NaN counts as active, so that it reaches the loss.
         active = torch.from_numpy(np.flatnonzero(~(wide.detach().numpy() <= 0)))
         if len(active) <= _MOST_ACTIVE_SHARE * wide.numel():
-            values, scale = wide.detach().take(active), kernels.dropout_scale(rate)
+            values = wide.detach().take(active)
+            scale = kernels.dropout_scale(rate)
             return kernels.apply(_Sparse, inputs, widen, narrow, active, values, scale)
     return linear(wide.relu_(), narrow)
 
@@ -54,7 +55,8 @@ class _Sparse(torch.autograd.Function):
         scale: float,
     ) -> Tensor:
         tokens, neurons = map(torch.from_numpy, np.divmod(active.numpy(), len(widen)))
-        outputs_of_neurons, context.scale = narrow.T.contiguous(), scale
+        outputs_of_neurons = narrow.T.contiguous()
+        context.scale = scale
         context.save_for_backward(inputs, widen, outputs_of_neurons, tokens, neurons, values)
         return _product(tokens, neurons, values, len(inputs), outputs_of_neurons)
 
