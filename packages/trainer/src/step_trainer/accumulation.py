@@ -253,8 +253,10 @@ class Gradient:
 
 def _vocabulary(examples: Sequence[EncodedExample], sampled_tokens: NDArray[np.int64]) -> Tensor:
     """The sampled tokens and the examples' own, sorted."""
-    own = [ids for example in examples for ids in (example.source_ids, example.target_ids) if ids]
-    tokens = np.unique(np.concatenate([sampled_tokens, *own]))
+    own = set[int]().union(*[example.source_ids for example in examples])
+    own.update(*[example.target_ids for example in examples])
+    counts = np.bincount(np.concatenate([sampled_tokens, np.fromiter(own, np.int64)]))
+    tokens = np.flatnonzero(counts > 0)
     return torch.from_numpy(tokens)
 
 

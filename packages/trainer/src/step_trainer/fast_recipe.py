@@ -65,7 +65,7 @@ class AuxiliaryLoss:
         for name, wanted in ("rule", rules), ("head", heads):
             if name in passed.attention:  # An encoder of one layer has only the first.
                 of_source += _attend(passed.attention[name], micro.source.pad(wanted), keys)
-        loss = of_source / words
+        loss: Tensor = of_source / words
         if len(micro.target_ids):
             wanted = micro.target.pad(micro.extra_labels.target)
             loss += _attend(passed.attention["source"], wanted, keys) / copied

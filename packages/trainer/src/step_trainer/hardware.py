@@ -189,7 +189,7 @@ class _SharedSetting:
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
     """cuDNN's attention, torch's choice on an H100, plans anew for every shape, and ours differ."""
-    before = torch.backends.cuda.cudnn_sdp_enabled()
+    before = torch.backends.cuda.cudnn_sdp_enabled()  # type: ignore[no-untyped-call]
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         yield

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from step_datagen import EncodedExample, GenerateSettings, Instances, StepError
 from step_datagen.console import validate, warn_of_no_effect
-from step_datagen.storage import Paths
+from step_datagen.storage import Paths, one_or_many
 from step_trainer import fast_recipe
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.curriculum import Curriculum
@@ -68,6 +68,8 @@ def pretrain(
     """
     settings = validate(settings)
     run = validate(run)
+    if from_trees is not None:
+        data = one_or_many(data)  # An iterator could be read only once.
     require_startable(out, data, denoise, settings, from_trees is not None)
     folder = TrainingFolder(out)
     model = copy_for_training(model, run, folder)
@@ -83,7 +85,7 @@ def pretrain(
     else:
         main = open_trees(data, from_trees, model.tokenizer, sampling, folder)
     _warn_of_unused(settings, main, denoise is not None)
-    _warn_of_trained_dev(model, from_trees or Instances(data))
+    _warn_of_trained_dev(model, data, from_trees)
     steps = _count_steps(settings, main)
 
     identity = _identity(settings, model, main)
@@ -162,14 +164,15 @@ def _warn_of_unused(settings: PretrainSettings, data: PretrainingData, denoises:
         log.warning("No dev sentence is new to the model, so there is no held-out loss.")
 
 
-def _warn_of_trained_dev(model: Model, data: GenerateSettings | Instances) -> None:
+def _warn_of_trained_dev(model: Model, data: Any, from_trees: GenerateSettings | None) -> None:
     """An earlier stage that held out less may have trained on this data's dev sentences."""
     earlier = model.card.held_out
-    if earlier is None or earlier >= data.held_out:
+    share = Instances(data).held_out if from_trees is None else from_trees.held_out
+    if earlier is None or earlier >= share:
         return
     log.warning(
         f"Warning: the model was pre-trained with --held-out {earlier:g}, and this data holds out "
-        f"{data.held_out:g}. It may have seen the rest, so held-out scores use only that share, "
+        f"{share:g}. It may have seen the rest, so held-out scores use only that share, "
         f"and `step-eval held-out` needs data that is generated with --held-out {earlier:g}."
     )
 

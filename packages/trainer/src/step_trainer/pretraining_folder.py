@@ -51,7 +51,8 @@ def require_startable(
 
 
 def _require_local_inputs(inputs: Paths) -> None:
-    for path in map(os.fspath, one_or_many(inputs)):
+    for given in one_or_many(inputs):
+        path = str(given)
         is_local = path != "-" and "://" not in path
         local_path = os.path.expanduser(path)
         if (

@@ -18,7 +18,7 @@ from step_trainer import hardware
 from step_trainer.accumulation import ExtraLoss, Gradient, PreparedBatch
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.loading import prepared_ahead
-from step_trainer.data.sources import BatchSource
+from step_trainer.data.sources import BatchSource, steps_at_once
 from step_trainer.formats.model_card import Stage
 from step_trainer.formats.resume_state import ResumeState
 from step_trainer.logs import TrainingLog, open_tensorboard
@@ -104,9 +104,10 @@ class Training:
             self.model.card = replace(self.model.card, epoch=self.epoch)
             self._save()
         steps = range(self.state.step + 1, self._job.steps + 1)
+        in_a_row = steps_at_once(self._job.objectives[0].source.batch_size)
         with (
             deferred_stop(self._folder is not None) as stop,
-            prepared_ahead(self._prepare, steps, self._run.data_workers or 0) as prepared,
+            prepared_ahead(self._prepare, steps, self._run.data_workers or 0, in_a_row) as prepared,
         ):
             for step in steps:
                 with self.log.waiting_for_data():

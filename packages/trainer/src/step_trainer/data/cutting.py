@@ -1,11 +1,16 @@
 """Cutting examples by their lengths into batches that fit: for training, scoring and decoding."""
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from operator import add
 from typing import NamedTuple, TypeVar
 
 from step_datagen import EncodedExample
 
 Item = TypeVar("Item")
+
+_GROWTH = 4
 
 
 class Shape(NamedTuple):
@@ -20,15 +25,18 @@ class Shape(NamedTuple):
     longest: int = 0
     """Of source and target together."""
 
-    def plus(self, source: int, target: int) -> "Shape":
-        return Shape(
-            self.examples + 1,
-            self.source_tokens + source,
-            self.target_tokens + target,
-            max(self.longest_source, source),
-            max(self.longest_target, target),
-            self.real_pairs + attention_pairs(source, target),
-            max(self.longest, source + target),
+    @classmethod
+    def of(cls, lengths: Sequence[tuple[int, int]]) -> "Shape":
+        """Of examples with these source and target lengths."""
+        sources, targets = zip(*lengths, strict=True)
+        return cls(
+            len(lengths),
+            sum(sources),
+            sum(targets),
+            max(sources),
+            max(targets),
+            sum(map(attention_pairs, sources, targets)),
+            max(map(add, sources, targets)),
         )
 
     @property
@@ -45,18 +53,29 @@ def split_to_fit(
     """Cut `items`, in their order, into the longest runs that fit. A run has at least one item.
 
     `lengths` gives an item's source and target positions. Sort by them first, to spare padding.
+    Items are read as they are needed, so they may be a long stream.
     """
-    run: list[Item] = []
-    shape = Shape()
-    for item in items:
-        if run and not fits(shape.plus(*lengths(item))):
-            yield run, shape
-            run = []
-            shape = Shape()
-        run.append(item)
-        shape = shape.plus(*lengths(item))
-    if run:
-        yield run, shape
+    unread = iter(items)
+    waiting: list[Item] = []
+    sizes: list[tuple[int, int]] = []
+
+    def is_too_many(count: int) -> bool:
+        return not fits(Shape.of(sizes[:count]))
+
+    # Asking `fits` for each item is slow, so a run is grown until it is too long, and bisected.
+    while True:
+        is_full = bool(waiting) and is_too_many(len(waiting))
+        if not is_full and (more := list(islice(unread, 1 + _GROWTH * len(waiting)))):
+            waiting += more
+            sizes += map(lengths, more)
+            continue
+        if not waiting:
+            return
+        count = len(waiting)
+        if is_full:
+            count = 1 + bisect_left(range(2, count), True, key=is_too_many)
+        yield waiting[:count], Shape.of(sizes[:count])
+        del waiting[:count], sizes[:count]
 
 
 def attention_pairs(source: int, target: int) -> int:
