@@ -101,6 +101,11 @@ def test_the_json_of_predict_gives_its_outputs(read, name, gold, output):
     assert read(gold, f"\ufeff\n{printed}\n", name)[1] == ["caf\xe9", output]
 
 
+@pytest.mark.parametrize("printed", ["b\n\nd\n", as_predict_prints("ab", ("", ""), "cd")])
+def test_the_blank_answer_to_a_tables_empty_row_is_no_prediction(read, printed):
+    assert read({"g.csv": "source,target\na,b\n,\nc,d\n"}, printed) == ([["b"], ["d"]], ["b", "d"])
+
+
 def test_records_in_another_order_meet_their_own_sources(read):
     printed = as_predict_prints(("small, very", "wee"), ("big", "huge"))
     assert read({"g.tsv": PAIRS["gold.tsv"]}, printed)[1] == ["huge", "wee"]

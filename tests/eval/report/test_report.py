@@ -11,6 +11,7 @@ from scipy import stats
 
 from step_datagen import StepError
 from step_datagen.storage.stored_json import write_json
+from step_eval import export_results
 from step_eval.held_out.result import read_held_out
 from step_eval.metrics import Scores, score
 from step_eval.metrics.bootstrap import RunScores, bootstrap
@@ -21,7 +22,7 @@ from step_eval.report.page import differences
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.reporting import write_report
 from step_eval.runs.model_identity import identify
-from step_eval.runs.records import Epoch, find_runs, read_record
+from step_eval.runs.records import Epoch, StoredMark, find_runs, read_record
 from step_eval.runs.rescoring import epoch_of
 from step_eval.runs.search import SEARCH, best_trial, steadiest_epoch, trial_protocol
 from step_trainer import load
@@ -318,6 +319,32 @@ def test_exact_match_by_confidence_names_each_threshold(report):
         ("new", 1e-9, 100, 50),
     ]
     assert "1e-09" in written[".md"] and written[".html"].count("<img") == 2
+
+
+def test_marked_and_unmarked_outputs_have_their_error_rates(report, tmp_path):
+    lost, twice = StoredMark("lost_number", "it loses <1999>"), StoredMark("repeat", "it repeats")
+    run = record("m", 0, 3)  # In its last epoch, the first 4 answers are right.
+    last = replace(
+        run.epochs[-1],
+        probabilities=[0.9, 0.9, 0.9, 0.5, 0.9, 0.9, 0.5, 0.5],
+        marks={3: [twice], 4: [lost], 6: [lost, twice]},
+    )
+    written = report([replace(run, epochs=[last]), record("never marks", 0, 3)])
+    (table,) = (table for table in written["tables"] if "marked outputs" in table["title"])
+    assert [(name, count, round(wrong["mean"])) for _, name, count, wrong in table["rows"]] == [
+        ("Unmarked", 5, 40),
+        ("Marked", 3, 67),
+        ("Unmarked, with a probability above 0.8", 4, 25),
+        ("Marked, with a probability above 0.8", 1, 100),
+        ("Marked as lost number", 2, 100),
+        ("Marked as repeat", 2, 50),
+    ]
+    assert written[".html"].count('class="doubt">it loses &lt;1999&gt;') == 2
+
+    export_results(tmp_path / "grid0", tmp_path / "copy")
+    assert "it loses" not in next(tmp_path.glob("copy/**/record.json")).read_text()
+    copied = write_report(tmp_path / "copy", tmp_path / "copy.html")[3]
+    assert table in json.loads(copied.read_text())["tables"]
 
 
 def test_an_earlier_report_is_replaced_but_no_other_file(report, tmp_path):

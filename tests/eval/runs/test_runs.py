@@ -262,6 +262,16 @@ def test_a_run_that_another_command_holds_is_left_until_last(
     assert executed == ["draw-01", "draw-00"]
 
 
+def test_a_secret_tasks_marks_quote_nothing(tiny_t5, tmp_path):
+    train = [Example(f"{word} cats", "yes") for word in "abcdefghij"]
+    splits = Splits(train, [Example("90210 cats", "yes")])
+    task = Task("mine", "Mine", lambda files: splits, secret=True)
+    changes = replace(SMALL, draws=1, shots=10, epochs=1)
+    [(folder, record)] = run_grid(task, tiny_t5, tmp_path, changes, CPU)
+    assert "lost_number" in [mark.kind for mark in record.epochs[0].marks[0]]
+    assert "number 90210" not in (folder / "record.json").read_text()
+
+
 def test_the_search_chooses_slogs_settings(small_slog, tiny_t5, tmp_path):
     options = replace(CPU, search=True, trials=3, keep_slog_predictions=True)
     changes = ProtocolChanges(draws=1, epochs=2, max_tokens=3)

@@ -8,13 +8,14 @@ import pytest
 import step_trainer
 from step_eval import export_results, find_runs, write_report
 from step_eval.cli import main
+from step_eval.runs.records import StoredMark
 from step_trainer.cli import main as trainer_main
 
 ROWS = [
     ("the cat is here .", "yes"),
     ("the owl is here .", "no"),
     ("the hen is here .", "no"),
-    ("the \x1b[2J <b>dog</b> is here .", "no"),
+    ("the \x1bc <b>dog</b> is here .", "no"),
     ("the fox is here .", "maybe"),
 ]
 
@@ -27,7 +28,7 @@ def saved(tiny_t5, tmp_path_factory):
         recipe="paper", epochs=60, learning_rate=0.03, dropout=0
     )
     for name, target in ("old", "yes"), ("new", "no"):
-        pairs = [(source, target) for source, _ in ROWS]
+        pairs = [(source, target) for source, _ in ROWS] * 2  # Marks need ten pairs.
         step_trainer.finetune(tiny_t5, pairs, settings, out=folder / name)
     return folder
 
@@ -89,6 +90,17 @@ def test_the_outputs_and_scores_are_those_of_predict_and_score(run, saved, capsy
     assert epoch.correct == "011101"
     assert main(["score", "text", "--gold=test.jsonl", "--pred=pred.jsonl", "--json"]) == 0
     assert json.loads(capsys.readouterr().out).items() >= epoch.scores.items()
+
+
+def test_a_record_has_the_marks_of_predict(run, saved):
+    rows = [ROWS[1], ("the 12 owls are here .", "12")]
+    Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run("new")
+    [(_, record)] = find_runs("out")
+    mark = step_trainer.load(saved / "new").answer([rows[1][0]])[0].marks[0]
+    assert list(record.epochs[0].marks) == [1]
+    assert record.epochs[0].marks[1][0] == StoredMark(mark.kind, mark.reason)
+    assert mark.reason in write_report("out", "report.html")[0].read_text()
 
 
 def test_an_output_that_is_cut_has_no_probability_and_the_record_says_so(run):

@@ -57,5 +57,5 @@ def _without_text(record: Record) -> Record:
         sources=None,
         golds=None,
         other_golds=None,
-        epochs=[replace(epoch, predictions=None) for epoch in record.epochs],
+        epochs=[epoch.without_text() for epoch in record.epochs],
     )

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
-from step_datagen import PairFormat, StepError, holds_pairs, read_pair_records, unescape_line_breaks
+from step_datagen import (
+    PairFormat,
+    StepError,
+    format_of,
+    holds_pairs,
+    read_pair_records,
+    read_source_records,
+    unescape_line_breaks,
+)
 from step_datagen.storage import extension_of, read_lines
 from step_eval.metrics import gold_fault
 from step_eval.metrics.predicted_records import outputs_of, read_records
@@ -42,6 +50,7 @@ def read_answers(
         lines = outputs_of(records, main.sources)
     else:
         _require_bare_answers(prediction_path, lines, main)
+        lines = _without_empty_rows(lines, main, pair_format)
 
     keys: Sequence[object] = main.sources or range(len(main.references))
     references: dict[object, list[str]] = {key: [] for key in keys}
@@ -64,6 +73,20 @@ def read_answers(
 
 def _as_answers(lines: Iterable[str]) -> list[str]:
     return [normalize("NFC", unescape_line_breaks(line)) for line in lines]
+
+
+def _without_empty_rows(lines: list[str], gold: _Gold, pair_format: PairFormat) -> list[str]:
+    """`predict` prints a blank line for a table's empty row, which is no example."""
+    file_format = format_of(gold.path) or "tsv"
+    if not gold.sources or len(lines) <= len(gold.sources) or file_format not in ("csv", "tsv"):
+        return lines
+    try:
+        rows = list(read_source_records(read_lines(gold.path), gold.path, file_format, pair_format))
+    except StepError:  # Then `predict` has not read it with these flags either.
+        return lines
+    if len(rows) != len(lines):
+        return lines
+    return [line for line, row in zip(lines, rows, strict=True) if row.source or line.strip()]
 
 
 def _are_json(gold: _Gold) -> bool:

@@ -4,7 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from step_datagen import StepError
 from step_eval.metrics.slog import CASES, GROUPS
-from step_eval.report.breakdowns import case_plot, confidence_blocks, learning_curve, length_plot
+from step_eval.report.breakdowns import (
+    case_plot,
+    confidence_blocks,
+    learning_curve,
+    length_plot,
+    marks_table,
+)
 from step_eval.report.errors import change_blocks, changes_against, disagreements, mistakes
 from step_eval.report.results import Result, Results
 from step_eval.report.score_tables import (
@@ -112,6 +118,7 @@ def _illustrations(task: str, found: Sequence[Result], baseline: str | None) -> 
     if not found[0].first.curve:
         yield length_plot(found)
     yield from confidence_blocks(found)
+    yield from marks_table(found)
     if found[0].first.golds is None:
         yield "No errors are shown, because these records hold none of the test set's text."
     else:

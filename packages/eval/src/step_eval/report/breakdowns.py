@@ -1,4 +1,4 @@
-"""Scores by training examples, generalization case, length and confidence, with their plots."""
+"""Scores by training examples, generalization case, length, confidence and marks."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +14,16 @@ from step_eval.report.plots import BARS, EXACT_MATCH, PERCENT_LIMITS, dot_plot, 
 from step_eval.report.results import Result
 from step_eval.report.score_tables import mark_notes, marked_label, score_name
 from step_eval.report.section import Block, Cell, Plot, Table, Threshold
-from step_eval.runs.records import Record
+from step_eval.runs.records import Epoch, Record
 
 _MOST_BINS = 5
 _EXAMPLES_IN_A_BIN = 50
 _PERCENTAGES = (10, 25, 50, 75, 90, 100)
+_PROBABLE = 0.8
+_MARKS_NOTE = (
+    "An output is marked if it does something to its source that no training target did. The "
+    "outputs are those of each run's last epoch that counts, pooled."
+)
 _CONFIDENCE_NOTE = (
     "Answered: the percentage of test outputs whose probability, as `predict --json` gives it, is "
     "at least the threshold. The outputs are those of each run's last epoch that counts, pooled."
@@ -92,7 +97,7 @@ def length_bins(lengths: Sequence[int]) -> list[tuple[int, int]]:
 
 def accuracy_at_length(records: Sequence[Record], low: int, high: int) -> Summary | None:
     inside = [[low <= length <= high for length in record.lengths] for record in records]
-    return _exact_match_among(records, inside, exact_matches)
+    return _share_among(records, inside, exact_matches)
 
 
 def confidence_blocks(results: Sequence[Result]) -> Iterator[Block]:
@@ -119,15 +124,49 @@ def confidence_blocks(results: Sequence[Result]) -> Iterator[Block]:
         yield Plot(line_plot(labels, series, axis, EXACT_MATCH, PERCENT_LIMITS), f"{title}. {BARS}")
 
 
+def marks_table(results: Sequence[Result]) -> Iterator[Table]:
+    """How often marked and unmarked outputs are wrong, for the models that have marked any."""
+    rows: list[list[Cell]] = []
+    for result in results:
+        epochs = [record.epochs[-1] for record in result.records]
+        if not any(epoch.marks for epoch in epochs):
+            continue
+        by_run = list(map(_groups_by_marks, epochs))
+        for name in dict.fromkeys(name for groups in by_run for name in groups):
+            chosen = [groups.get(name, []) for groups in by_run]
+            wrong = _share_among(result.records, chosen, lambda r: 100 - right_in(r.epochs[-1]))
+            rows.append([result.label, name, sum(map(sum, chosen)), wrong])
+    if rows:
+        title = f"{results[0].first.title}, marked outputs"
+        yield Table(title, ["Model", "Outputs", "Number", "Wrong (%)"], rows, [_MARKS_NOTE])
+
+
+def _groups_by_marks(epoch: Epoch) -> dict[str, list[bool]]:
+    """For each row of the table, which outputs belong to it."""
+    kinds = [{mark.kind for mark in epoch.marks.get(row, ())} for row in range(len(epoch.correct))]
+    probable = [probability > _PROBABLE for probability in epoch.probabilities or ()]
+    both = list(zip(map(bool, kinds), probable, strict=False))
+    above = f"with a probability above {_PROBABLE}"
+    groups = {
+        "Unmarked": [not own for own in kinds],
+        "Marked": [bool(own) for own in kinds],
+        f"Unmarked, {above}": [is_probable and not marked for marked, is_probable in both],
+        f"Marked, {above}": [is_probable and marked for marked, is_probable in both],
+    }
+    for kind in sorted(set().union(*kinds)):
+        groups[f"Marked as {kind.replace('_', ' ')}"] = [kind in own for own in kinds]
+    return groups
+
+
 def _exact_match_from(threshold: float, records: Sequence[Record]) -> Summary | None:
     answered = [[p >= threshold for p in r.epochs[-1].probabilities or ()] for r in records]
-    return _exact_match_among(records, answered, lambda record: right_in(record.epochs[-1]))
+    return _share_among(records, answered, lambda record: right_in(record.epochs[-1]))
 
 
-def _exact_match_among(
+def _share_among(
     records: Sequence[Record], chosen: list[list[bool]], values_of: Callable[[Record], Floats]
 ) -> Summary | None:
-    """That of a part of the test set, which some runs or all may have no example in."""
+    """The mean of percentages over a part of the test set, in which a run may have no example."""
     runs = [
         RunScores(np.array(record.positions.test)[flags], values_of(record)[flags])
         for record, flags in zip(records, chosen, strict=True)

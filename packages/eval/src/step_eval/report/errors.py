@@ -113,15 +113,17 @@ def _answers(record: Record) -> Iterator[Answer]:
     epoch = record.epochs[-1]
     if record.sources is None or epoch.predictions is None:
         return
-    rows_by_mark = {CUT: set(epoch.cut), TOO_LONG: set(epoch.too_long)}
+    rows_by_limit = {CUT: set(epoch.cut), TOO_LONG: set(epoch.too_long)}
     for row, references in enumerate(record.references()):
         prediction = epoch.predictions[row]
+        limits = [limit for limit, rows in rows_by_limit.items() if row in rows]
+        reasons = [mark.reason or mark.kind for mark in epoch.marks.get(row, ())]
         yield Answer(
             source=record.sources[row],
             gold=_nearest(references, prediction),
             prediction=prediction,
             right=epoch.correct[row] == "1",
-            marks=[mark for mark, rows in rows_by_mark.items() if row in rows],
+            marks=list(dict.fromkeys([*limits, *reasons])),
         )
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from step_datagen import StepError
 from step_eval.metrics import Scores, score
-from step_eval.runs.records import Epoch
+from step_eval.runs.records import Epoch, StoredMark
 from step_eval.runs.rescoring import epoch_of
 from step_eval.runs.run import Run
 from step_eval.tasks.splits import Example
@@ -21,12 +21,14 @@ def tested_epoch(run: Run, model: Model, number: int) -> Epoch:
     references = run.splits.references(run.splits.test_pool, run.positions.test)
     scores = _scores(run, references, outputs, by_example=True)
     cases = [example.case for example in test]
-    return replace(
-        epoch_of(number, scores, cases, outputs if run.keeps_predictions else None),
+    epoch = replace(
+        epoch_of(number, scores, cases, outputs),
         probabilities=[float(f"{answer.probability:.6g}") for answer in answers],
         cut=[row for row, answer in enumerate(answers) if answer.cut],
         too_long=[row for row, answer in enumerate(answers) if answer.too_long],
+        marks={row: _marks_of(answer) for row, answer in enumerate(answers) if answer.marks},
     )
+    return epoch if run.keeps_predictions else epoch.without_text()
 
 
 def dev_outputs(run: Run, model: Model) -> list[str]:
@@ -45,6 +47,10 @@ def _answers(run: Run, model: Model, examples: Sequence[Example]) -> list[Answer
     by_sentence = None if run.task.is_users else False
     sources = [example.source for example in examples]
     return model.answer(sources, max_tokens=run.protocol.max_tokens, by_sentence=by_sentence)
+
+
+def _marks_of(answer: Answer) -> list[StoredMark]:
+    return [StoredMark(mark.kind, mark.reason) for mark in answer.marks]
 
 
 def _scores(

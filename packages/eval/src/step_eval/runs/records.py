@@ -44,6 +44,14 @@ class ModelIdentity(msgspec.Struct, frozen=True):
     """The oldest is first."""
 
 
+class StoredMark(msgspec.Struct, frozen=True):
+    """An output does something to its source that no training target did."""
+
+    kind: str
+    reason: str | None = None
+    """It quotes the text, so a record without predictions has none."""
+
+
 class Epoch(msgspec.Struct, frozen=True):
     """The test results of one epoch that counts."""
 
@@ -61,6 +69,12 @@ class Epoch(msgspec.Struct, frozen=True):
     """The rows whose output was cut at the length limit. Their probability is 0."""
     too_long: list[int] = []
     """The rows whose source, or a piece of it, is far longer than any training source."""
+    marks: dict[int, list[StoredMark]] = {}
+    """By the rows that have any."""
+
+    def without_text(self) -> "Epoch":
+        kinds = {row: [StoredMark(mark.kind) for mark in own] for row, own in self.marks.items()}
+        return msgspec.structs.replace(self, predictions=None, marks=kinds)
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

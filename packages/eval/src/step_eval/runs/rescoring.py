@@ -102,6 +102,7 @@ def _with_doubts_of(stored: Epoch, rows: Sequence[int], scored: Epoch) -> Epoch:
         probabilities=probabilities,
         cut=[new for new, old in enumerate(rows) if old in cut],
         too_long=[new for new, old in enumerate(rows) if old in too_long],
+        marks={new: stored.marks[old] for new, old in enumerate(rows) if old in stored.marks},
     )
 
 
