@@ -12,7 +12,7 @@ from tests.trainer.families import save_tiny
 from tests.trainer.small_models import small_model
 from tests.trainer.stock_transformers import run_exports, run_here
 
-PAIRS = [("a {cat} ½", "½ <cat>\n    a"), ("the dog &#60;", "dog &#60; 猫\u200c the")]
+PAIRS = [("a {cat} ½", "½ <cat>\n    a"), ("the dog &#60;", "dog &#60; λ\u200c the")]
 TEXTS = [*(source for source, _ in PAIRS), "  one </s> more\xa0<extra_id_0> <prefix_0> text ", "x"]
 
 
@@ -45,7 +45,7 @@ def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, 
     }
     calls, expected = [], []
     for name, (model, rules) in cases.items():
-        export(model, tmp_path / name, rules)
+        export(model, tmp_path / name, rules, check=TEXTS[:2])
         for beams in 1, 4:
             calls.append((tmp_path / name, TEXTS, {"num_beams": beams, "max_new_tokens": 40}))
             expected.append(
@@ -75,8 +75,9 @@ def test_the_tokenizer_encodes_and_decodes_as_the_model_does(name, tiny_t5, tmp_
     base = tiny_t5 if name == "t5" else save_tiny(name, tmp_path / "base")
     trained = "猫 \U00020000\u2060\U000e0041"
     for number, spaced in enumerate(["a b", "a  b\xa0c"]):
-        model = finetune(base, [(trained, spaced)], FinetuneSettings(epochs=1))
-        export(model, tmp_path / str(number))
+        pairs = [(f"{trained} {n}", spaced) for n in range(5)]  # A card has no rarer letter.
+        model = finetune(base, pairs, FinetuneSettings(epochs=1))
+        export(model, tmp_path / str(number), check=["a"])
         tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / str(number))
         for text in [*UNTRAINED, trained]:
             ids = model.encode(clean_text(text), "")
@@ -97,7 +98,7 @@ def test_the_weights_themselves_never_choose_a_prefix_token(tuned, tmp_path):
     for name, model in models.items():
         # As long as trained ones get, so that a tied output layer would favour them.
         model.prefix.data *= 100
-        export(model, tmp_path / name)
+        export(model, tmp_path / name, check=["a"])
         limit = 6 + (name == "bart")
         outputs = run_here(tmp_path / name, TEXTS, suppress_tokens=None, max_new_tokens=limit)
         assert outputs == model.predict(TEXTS, max_tokens=6, by_sentence=False), name
