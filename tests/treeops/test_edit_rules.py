@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from tests.treeops.sentences import sentence
 from tests.treeops.strategies import chain, untidy_trees
-from treeops import EDITS, TreeopsError, apply_edits, sample_edits
+from treeops import EDITS, TreeopsError, apply_edits, edit_at_random, sample_edits
 from treeops.edit_rules.applying import EDITS_BY_KIND
 from treeops.english.language import is_english
+from treeops.patterns import words_by_pattern
 
 PRESENT = "Mood=Ind|Number=Sing|Person=3|Tense=Pres|VerbForm=Fin"
 FEEDS = sentence(
@@ -93,3 +94,12 @@ def test_sampled_rules_change_the_sentence_and_use_every_edit():
         assert len(rules) != 1 or apply_edits(tree, rules).words != list(tree.forms)
         used.update(rules.values())
     assert used == EDITS.keys()
+
+
+def test_a_random_edit_is_what_its_rules_give_when_they_are_applied_anew():
+    for seed in range(800):
+        tree = (FEEDS, KNOW)[seed % 2]
+        rules, edited, chosen = edit_at_random(tree, Random(seed))
+        anew = apply_edits(tree, rules)
+        assert (edited.words, edited.alignment, edited.text) == (*anew, anew.text)
+        assert chosen == words_by_pattern(tree, rules)

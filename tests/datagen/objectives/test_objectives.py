@@ -7,7 +7,15 @@ from itertools import permutations
 
 import pytest
 
-from step_datagen import GenerateSettings, ParseSettings, Trees, generate, parse, verify
+from step_datagen import (
+    GenerateSettings,
+    ParseSettings,
+    TextEncoder,
+    Trees,
+    generate,
+    parse,
+    verify,
+)
 from tests import oracle
 from tests.datagen.folders import contents, flat, write_trees
 from tests.treeops.distribution import assert_near, assert_sampled_rightly, relations, tree_with
@@ -274,3 +282,16 @@ assert not {{"torch", "transformers", "ray", "spacy"}} & sys.modules.keys()
     assert done.returncode == 0, done.stderr
     assert "24  instances of step" in done.stdout
     assert "100%" in done.stderr
+
+
+@pytest.mark.parametrize("objective", ["step", "simple-step"])
+def test_an_operations_own_words_are_escaped(make, treebank, tmp_path, objective):
+    (tmp_path / "own").write_text("tag = {head} <s> {dep} ½ </s>\n", "utf-8")
+    settings = {"operations_file": tmp_path / "own", "operation": ("tag",), "objective": objective}
+    instances = make(treebank, per_sentence=5, **settings)
+    encoder = TextEncoder(instances.tokenizer_name)
+    tagged = [instance for instance in instances if "<s>" in instance.target]
+    assert len(tagged) > 20
+    for instance in tagged:
+        escaped = instance.target.replace("<", "&#60;").replace("½", "&#189;")
+        assert instance.target_ids == [*encoder.encode(escaped), encoder.eos_id]

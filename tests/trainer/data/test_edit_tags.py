@@ -3,7 +3,8 @@ import random
 import pytest
 
 from step_datagen import EncodedExample
-from step_trainer.data.edit_tags import Edit, EditTags, align, tag_source
+from step_trainer.data.alignment import align
+from step_trainer.data.edit_tags import Edit, EditTags, tag_source
 
 DELETED = Edit.DELETED, None
 
@@ -50,6 +51,23 @@ def test_a_moved_phrase_is_not_deleted_and_inserted():
         "e": ["jumped_from"],
         ".": ["jumped_to"],
     }
+
+
+@pytest.mark.parametrize("length", [150, 200, 1000, 4000])
+def test_a_long_text_of_frequent_tokens_is_aligned_as_it_was_edited(length):
+    source = random.Random(length).choices(range(40), k=length)
+    # It loses a passage, moves another to the front, and gets a new token after every seventh.
+    kept = [*range(100, 120), *range(30), *range(60, 100), *range(120, length)]
+    source[29:31], source[59:61], source[99:101], source[119:121] = (
+        (n, n + 1)
+        for n in range(50, 58, 2)  # No token at a cut could come from elsewhere.
+    )
+    origins = [n for origin in kept for n in ([origin] if origin % 7 != 3 else [origin, None])]
+    assert align(source, [99 if n is None else source[n] for n in origins]) == origins
+
+
+def test_a_text_of_one_token_is_aligned():
+    assert align([7] * 2000, [7, 8] * 2000)[::2] == list(range(2000))
 
 
 @pytest.mark.parametrize("longest", [5, 30, 4096])

@@ -1,8 +1,8 @@
 """The data of one objective of pre-training: stored instances, or trees to transform."""
 
 import os
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -41,12 +41,21 @@ class Sampling(NamedTuple):
         return share if self.earlier_held_out is None else min(share, self.earlier_held_out)
 
 
+class HeldOut(NamedTuple):
+    """The sentences of dev and test."""
+
+    read: Callable[[], Iterator[Sequence[int]]]
+    """Gives the tokens of each."""
+    fingerprint: str
+
+
 class PretrainingData(NamedTuple):
     objective: Literal["step", "simple-step", "dep-parse"]
     source: BatchSource
     dev: list[EncodedExample]
     dialect: str | None
     held_out: float
+    held_out_sentences: HeldOut
     relations: tuple[str, ...]
     operations: tuple[Operation, ...]
     prefix_sample: tuple[RuleIds, ...]
@@ -114,9 +123,21 @@ def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> Pret
         if split_of([instance.source.removeprefix(task)], held_out) == "dev":
             dev.append(example_of(instance))
     first = (e for step in range(source.steps_per_epoch) for e in source.batch(step + 1))
-    sample = _rules_of(list(islice(first, _PREFIX_SAMPLE)))
+
+    def held_out_tokens() -> Iterator[Sequence[int]]:
+        for instance in chain(data.read("dev"), data.read("test")):
+            yield instance.source_ids[instance.task_length : -1]
+
     return PretrainingData(
-        data.objective, source, dev, data.dialect, held_out, data.relations, data.operations, sample
+        objective=data.objective,
+        source=source,
+        dev=dev,
+        dialect=data.dialect,
+        held_out=held_out,
+        held_out_sentences=HeldOut(held_out_tokens, data.fingerprint),
+        relations=data.relations,
+        operations=data.operations,
+        prefix_sample=_rules_of(list(islice(first, _PREFIX_SAMPLE))),
     )
 
 
@@ -141,14 +162,30 @@ def open_trees(
     if not sum(data.shard_counts("train")):
         skipped = ", ".join(f"{n:,} ({why})" for why, n in data.counts.skipped.items())
         raise StepError(f"--trees has no sentence to train on. Skipped: {skipped or 'none'}")
-    objective, dialect = settings.objective, settings.dialect
+    objective = settings.objective
     assert objective != "denoise"
     source = TreeSource(data, sampling.batch_sizes[objective], sampling.seed, sampling.edit_share)
     held_out = sampling.held_out(settings.held_out)
-    dev = source.sample("dev", sampling.dev_size, held_out)
-    sample = _rules_of(source.sample("train", _PREFIX_SAMPLE, held_out))
-    rules = data.relations, data.operations, sample, source.tag_patterns, source.edits
-    return PretrainingData(objective, source, dev, dialect, held_out, *rules)
+
+    def held_out_tokens() -> Iterator[Sequence[int]]:
+        """By the words, and as it was written: in French, `de le` was `du`."""
+        for tree in chain(data.read("dev"), data.read("test")):
+            spellings = {" ".join(tree.forms), " ".join(token.form for token in tree.tokens())}
+            yield from tokenizer.encode_each(list(spellings))
+
+    return PretrainingData(
+        objective=objective,
+        source=source,
+        dev=source.sample("dev", sampling.dev_size, held_out),
+        dialect=settings.dialect,
+        held_out=held_out,
+        held_out_sentences=HeldOut(held_out_tokens, data.fingerprint),
+        relations=data.relations,
+        operations=data.operations,
+        prefix_sample=_rules_of(source.sample("train", _PREFIX_SAMPLE, held_out)),
+        tag_patterns=source.tag_patterns,
+        edits=source.edits,
+    )
 
 
 def _rules_of(examples: Sequence[EncodedExample]) -> tuple[RuleIds, ...]:
