@@ -1,5 +1,5 @@
 import random
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
@@ -13,7 +13,7 @@ def test_each_run_is_the_longest_that_fits(most):
     runs = [run for run, _ in cut]
     assert [size for run in runs for size in run] == sizes
     assert all(sum(run) <= most or len(run) == 1 for run in runs)
-    assert all(sum(run) + after[0] > most for run, after in zip(runs, runs[1:], strict=False))
+    assert all(sum(run) + after[0] > most for run, after in pairwise(runs))
 
 
 def test_a_stream_is_read_only_a_little_ahead():
