@@ -14,6 +14,7 @@ from step_datagen.storage import Paths, one_or_many
 from step_trainer import fast_recipe
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.decontamination import denoising_source
 from step_trainer.data.loading import default_workers
 from step_trainer.data.pretraining_data import (
     PretrainingData,
@@ -22,7 +23,7 @@ from step_trainer.data.pretraining_data import (
     open_stored,
     open_trees,
 )
-from step_trainer.data.sources import example_of, shard_source
+from step_trainer.data.sources import example_of
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.formats.model_card import Origin
 from step_trainer.hardware import reporting_out_of_memory
@@ -101,7 +102,13 @@ def pretrain(
     dev = {str(main.objective): main.dev}
     if denoise is not None:
         noised = open_instances(denoise, "--denoise", ["denoise"], model.tokenizer)
-        source = shard_source(noised, settings.denoise_batch_size, (settings.seed, 1))
+        source = denoising_source(
+            noised,
+            main.held_out_sentences,
+            model.tokenizer,
+            settings.denoise_batch_size,
+            (settings.seed, 1),
+        )
         # Denoising has no rules, so its optimizer leaves their embeddings alone.
         optimizer = make_optimizer(settings.optimizer, model.network.parameters(), rate)
         objectives.append(Objective("denoise", source, optimizer))
