@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 import transformers
+from msgspec.structs import replace
 
 from step_datagen import StepError
 from step_trainer import FinetuneSettings, RunSettings, export, finetune, load
@@ -12,7 +13,7 @@ from tests.trainer.families import save_tiny
 from tests.trainer.small_models import small_model
 from tests.trainer.stock_transformers import run_exports, run_here
 
-PAIRS = [("a {cat} ½", "½ <cat>\n    a"), ("the dog &#60;", "dog &#60; λ\u200c the")]
+PAIRS = [("a {cat} ½", "½ <cat>\n    a"), ("the dog &#60;", "dog &#60; 猫\u200c the")]
 TEXTS = [*(source for source, _ in PAIRS), "  one </s> more\xa0<extra_id_0> <prefix_0> text ", "x"]
 
 
@@ -27,7 +28,10 @@ def tuned(step_model):
         dropout=0,
         embeddings="trained",
     )
-    return finetune(step_model, PAIRS, settings, dev=None)
+    model = finetune(step_model, PAIRS, settings, dev=None)
+    # As if five pairs had that letter.
+    model.card = replace(model.card, escaped=model.card.escaped + "猫")
+    return model
 
 
 def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, tmp_path):
