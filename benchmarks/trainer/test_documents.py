@@ -4,7 +4,6 @@ The models are step-small-2, tuned on a dev task's first 100 pairs. pytest's cac
 """
 
 import random
-from collections import Counter
 
 import pytest
 from msgspec.structs import replace
@@ -47,6 +46,10 @@ def tuned(pairs, pytestconfig):
     return model
 
 
+def copying(inputs, _):
+    return [[Hypothesis(example.source_ids, 0.0)] for example in inputs]
+
+
 def punctuated(pairs):
     return [source for source, _ in pairs if source[-1] in ".!?"]
 
@@ -66,7 +69,7 @@ def seconds_a_megabyte(model, shape, sentences, sizes):
 def test_all_but_decoding_takes_linear_time(pairs, shape):
     model, sentences = load("step-small-2", "cpu"), punctuated(pairs("negate", "train"))
     model.card = replace(model.card, finetuned=True, sources=describe_sources(sentences))
-    model.decode = lambda inputs, _: [[Hypothesis(each.source_ids, 0.0)] for each in inputs]
+    model.decode = copying
     small, large = seconds_a_megabyte(model, shape, sentences, [MEGABYTE // 16, MEGABYTE])
     assert large <= 1.5 * small
 
@@ -94,26 +97,24 @@ def test_a_document_gives_its_sentences_outputs(tuned, pairs, task):
 def test_single_sentences_are_as_fast_and_as_right_as_unsplit(tuned, pairs, task):
     model, test = tuned(task), pairs(task, "test")
     sources = [source for source, _ in test]
-    model.predict(sources[:32])
-    spent, right = Counter(), Counter()
-    batches = [*([source] for source in sources[:60]), sources[60:180], sources[180:]]
-    answers = {True: [], False: []}
+    model.answer(["We met Anna. Lee came too."] * 32)  # Loads the parser, and repacks the weights.
+    whole = model.answer(sources, by_sentence=False)
+    split = []
+    total = seconds(lambda: split.extend(model.answer(sources)))
+    # Decoding is the same on both sides, and its noise would hide all the rest.
+    model.decode = copying
+    around_decoding = seconds(model.answer, sources)
 
-    def answer_batch(batch, split):
-        answers[split] += model.answer(batch, by_sentence=split)
-
-    for number, batch in enumerate(batches):
-        for split in (True, False) if number % 2 else (False, True):
-            spent[split] += seconds(answer_batch, batch, split)
-    for split, found in answers.items():
-        for answer, (_, target) in zip(found, test, strict=True):
-            right[split] += same_text(target, answer.output)
-    several = sum(len(answer.sentences) > 1 for answer in answers[True])
+    right = [
+        sum(same_text(target, a.output) for a, (_, target) in zip(side, test, strict=True))
+        for side in (split, whole)
+    ]
+    several = sum(len(answer.sentences) > 1 for answer in split)
     print(
-        f"\n{task}: {spent[True] / spent[False]:.3f} times the time; {right[True]} right, and "
-        f"{right[False]} unsplit; {several} sources were split"
+        f"\n{task}: all but decoding takes {around_decoding / total:.1%} of the time; "
+        f"{right[0]} right, and {right[1]} unsplit; {several} sources were split"
     )
-    assert spent[True] <= 1.05 * spent[False]
-    for by_sentence, whole in zip(*answers.values(), strict=True):
-        assert len(by_sentence.sentences) > 1 or by_sentence.output == whole.output
+    assert around_decoding <= 0.05 * total
+    for ours, unsplit in zip(split, whole, strict=True):
+        assert len(ours.sentences) > 1 or ours.output == unsplit.output
     assert several <= 0.02 * len(test)

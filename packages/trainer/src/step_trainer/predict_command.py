@@ -22,6 +22,11 @@ from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.hub.names import MODEL_HELP, read_card
 from step_trainer.settings import RunSettings
 
+_SPLIT_BY_GUESS = (
+    "answering sentence by sentence. This model has no record of its sources: if they had several "
+    "sentences, pass --no-by-sentence."
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -55,9 +60,13 @@ def run_predict(flags: argparse.Namespace) -> None:
 
     progress = Interval()
     done = 0
+    guesses_kind = model.card.finetuned and not model.card.sources and settings.by_sentence is None
     for batch in read_inputs(flags.file, flags.input_format, pair_format):
         answers = answer_inputs(model, batch, rules, settings)
         warn_of_losses(answers)
+        if guesses_kind and any(len(answer.sentences) > 1 for answer in answers):
+            log.info(_SPLIT_BY_GUESS)
+            guesses_kind = False
         for item, answer in zip(batch, answers, strict=True):
             if flags.json or settings.n_best:
                 line = json_line(answer, item.other_keys, with_n_best=bool(settings.n_best))

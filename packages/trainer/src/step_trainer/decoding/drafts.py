@@ -164,6 +164,7 @@ def learn_draft_rules(examples: Sequence[EncodedExample]) -> tuple[DraftRule, ..
     by_source = {tuple(example.source_ids): example for example in sample}
     many = max(MANY_PAIRS, _SHARE_OF_MANY_PAIRS * len(by_source))
     often_inserted = _often_inserted(by_source.values(), many)
+    often_inserted.update(source[-1] for source in by_source)  # End-of-sequence is no secret.
 
     seen: defaultdict[_Context, Counter[int]] = defaultdict(Counter)
     sources_with: Counter[tuple[_Context, int]] = Counter()

@@ -23,7 +23,8 @@ from step_trainer.formats.model_card import ModelCard
 # Dropping rows copies the cache, so it waits until this share of them has finished.
 _FINISHED_SHARE = 0.125
 _MOST_ROWS = {"cpu": 128, "cuda": 1024}
-# An estimate for a GPU, whose pass is over sooner than the host has drafted for more.
+# On a CPU, drafts in 128 rows gain nothing in fp32, and 15 to 20% in bf16.
+# The number for a GPU is an estimate: its pass is over before the host has drafted for more.
 _MOST_DRAFTING_ROWS = {"cpu": 128, "cuda": 32}
 _CPU_CACHE_BYTES = 2e9
 
