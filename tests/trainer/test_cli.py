@@ -12,12 +12,12 @@ from step_trainer import (
     FinetuneSettings,
     Model,
     RunSettings,
-    checkpoints_in,
     finetune,
     plan_finetuning,
 )
 from step_trainer.cli import main
 from step_trainer.decoding.searches import Hypothesis
+from step_trainer.formats.checkpoint_folder import checkpoints_in
 from step_trainer.hub.names import read_card
 
 
