@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from step_datagen import StepError, read_pairs
-from step_trainer import FinetuneSettings, finetune, load, suggest
+from step_trainer import FinetuneSettings, count_trained_on, finetune, load, suggest
 from step_trainer.cli import main
 from step_trainer.decoding.searches import Hypothesis
 from step_trainer.labelling import suggesting
@@ -153,7 +153,9 @@ def test_a_model_that_is_tuned_again_knows_both_sets_of_pairs(folder):
 
 def test_the_folder_alone_cannot_confirm_a_guess(copier, folder, tmp_path, monkeypatch, caplog):
     assert not any(b"Zebulon" in file.read_bytes() for file in folder.rglob("*") if file.is_file())
+    assert count_trained_on(copier.card, ["Zebulon", "Ants march."]) == 1
     monkeypatch.setenv("STEP_CACHE", str(tmp_path))
+    assert count_trained_on(copier.card, ["Zebulon"]) is None
     assert sources(copier, ["Zebulon"]) == ["Zebulon"]
     assert "name their files with --labelled" in caplog.text
 

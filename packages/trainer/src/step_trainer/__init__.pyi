@@ -14,6 +14,7 @@ from .hub.difference import tokenizer_name as tokenizer_name
 from .hub.loading import load as load
 from .hub.names import names_bundled as names_bundled
 from .hub.names import read_card as read_card
+from .labelling.labelled import count_trained_on as count_trained_on
 from .labelling.suggesting import suggest as suggest
 from .model import Model as Model
 from .pairs import PairFormat as PairFormat

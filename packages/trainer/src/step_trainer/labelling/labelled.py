@@ -26,22 +26,24 @@ log = logging.getLogger(__name__)
 class Labelled:
     """The sources that a model was fine-tuned on and some `others`, with their near-copies."""
 
-    def __init__(self, card: ModelCard, others: Sequence[str]) -> None:
+    def __init__(self, card: ModelCard, others: Sequence[str] = ()) -> None:
         self._others = {key for source in others for key in copy_keys(source)}
         found = {secret: _read(secret) for secret in card.source_keys}
         self._trained = {secret: hashes for secret, hashes in found.items() if hashes}
-        is_known = bool(found) and all(found.values())
-        if card.finetuned and not is_known and not others:
-            log.warning(
-                "Warning: this machine has no record of the pairs that the model was fine-tuned "
-                "on. To leave them out, name their files with --labelled."
-            )
+        self.has_record = bool(found) and all(found.values())
+        """Whether this machine knows the sources of each of the model's fine-tunings."""
 
     def __contains__(self, text: str) -> bool:
         keys = copy_keys(text)
         return not self._others.isdisjoint(keys) or any(
             not hashes.isdisjoint(_keyed(secret, keys)) for secret, hashes in self._trained.items()
         )
+
+
+def count_trained_on(card: ModelCard, sources: Iterable[str]) -> int | None:
+    """How many the model was fine-tuned on, near-copies included. None without a record."""
+    labelled = Labelled(card)
+    return sum(source in labelled for source in sources) if labelled.has_record else None
 
 
 def remember_sources(card: ModelCard, sources: Sequence[str]) -> ModelCard:

@@ -76,6 +76,11 @@ def suggest(
     counts: Counter[str] = Counter()
     sentences = sentences_of(_inputs(texts, model.card, by_sentence), model.card, by_sentence)
     known = Labelled(model.card, [pair[0] for pair in labelled])
+    if model.card.finetuned and not known.has_record and not labelled:
+        log.warning(
+            "Warning: this machine has no record of the pairs that the model was fine-tuned on. "
+            "To leave them out, name their files with --labelled."
+        )
     fresh = _usable(with_progress(sentences, "read", " sentences", None), model, known, counts)
     chosen = _sample(model, fresh, count, seed, rules, decoding)
     _report(counts, len(chosen), count)
