@@ -88,6 +88,12 @@ def test_the_names_that_a_program_made_up_are_asked_about(tmp_path, header):
     assert read(tmp_path, "a.csv", f"{header}\n{VERBS}", header=True)[0] == ("hum", "hums")
 
 
+@pytest.mark.parametrize("header", ["source,is it right?", "input,what we would like it to be"])
+def test_a_row_that_names_the_source_is_asked_about(tmp_path, header):
+    with pytest.raises(StepError, match=r"line 1: .* may be a header"):
+        read(tmp_path, "a.csv", f"{header}\n{VERBS}")
+
+
 def test_rows_that_count_are_pairs(tmp_path):
     assert read(tmp_path, "a.csv", "x0,x1\nx1,x2\n") == [("x0", "x1"), ("x1", "x2")]
 

@@ -44,6 +44,8 @@ def may_be_header(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row could be names: by its words, or by being unlike the rows below."""
     first, *below = rows[: _ROWS_COMPARED + 1]
     cells = {column: cell.strip() for column, cell in enumerate(first) if cell.strip()}
+    if any(name_of(cell) in SOURCE_NAMES for cell in cells.values()):
+        return True
     if _are_default_names(list(cells.values()), below[0] if below else []):
         return True
     words = [re.findall(r"[^\W\d_]+|\d+", cell.lower()) for cell in cells.values()]
