@@ -68,7 +68,8 @@ def test_one_more_pair_changes_no_value_by_much(adds_much):
     plans = [plan_finetuning(FinetuneSettings(), n, adds_much=adds_much) for n in range(10, 200)]
     for fewer, more in pairwise(map(asdict, plans)):
         for name in (name for name in more if more[name] != fewer[name]):
-            assert more[name] == pytest.approx(fewer[name], rel=0.4), name
+            whole_change = abs(getattr(plans[0], name) - getattr(plans[-1], name))
+            assert abs(more[name] - fewer[name]) <= 0.1 * whole_change, name
     assert plans[0].prefix_learning_rate > 10 * plans[-1].prefix_learning_rate
 
 

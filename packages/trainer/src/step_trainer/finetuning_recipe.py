@@ -34,8 +34,8 @@ _EPOCHS_FOR_NEW_TOKENS = 26
 # From few pairs, a STEP model learns best through its prefix, with its weights nearly at rest.
 _FEW_PAIRS = 10
 _FOR_FEW_PAIRS: Values = {
-    "learning_rate": 3e-4,
-    "prefix_learning_rate": 10.0,
+    "learning_rate": 1.5e-4,
+    "prefix_learning_rate": 4.0,
     "blend": 1.0,
     "epochs": 80,
 }
@@ -88,11 +88,14 @@ def _choose_recipe(
 
 
 def _towards_few_pairs(for_many: Values, pairs: int) -> Values:
-    """Each value changes by the same factor whenever the pairs are halved."""
+    """Each halving of the pairs goes the same part of the way, until there are only few."""
     share = min(1.0, math.log(_MANY_PAIRS / pairs) / math.log(_MANY_PAIRS / _FEW_PAIRS))
-    between = {
-        name: value * (_FOR_FEW_PAIRS[name] / value) ** share for name, value in for_many.items()
-    }
+    between = {}
+    for name in "learning_rate", "epochs":
+        between[name] = for_many[name] * (_FOR_FEW_PAIRS[name] / for_many[name]) ** share
+    # In equal steps, not by equal factors: the prefix must take over as the weights slow down.
+    for name in "prefix_learning_rate", "blend":
+        between[name] = for_many[name] + (_FOR_FEW_PAIRS[name] - for_many[name]) * share
     # Rounded, so that people can read them and every machine stores the same.
     return {name: float(f"{value:.2g}") for name, value in between.items()}
 
