@@ -9,7 +9,7 @@ FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 OTHER_PROGRAMS_FLAGS = {
     *("--generate", "--long", "--node-ip-address", "--head", "--port", "--address"),
-    *("--standalone", "--nproc-per-node"),
+    *("--standalone", "--nproc-per-node", "--private"),
 }
 
 
