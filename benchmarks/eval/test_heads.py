@@ -10,10 +10,11 @@ import torch
 import transformers
 
 import step_trainer
-from step_datagen import EncodedExample, read_trees
+from step_datagen import read_trees
 from step_eval.heads.probing.instances import InstanceMaker
 from step_eval.heads.probing.probe import Probe
 from step_trainer import FinetuneSettings, finetune
+from step_trainer.data.examples import EncodedExample
 from tests.eval.heads.step_models import untrained_step_model
 from tests.trainer.small_models import embed_padded
 

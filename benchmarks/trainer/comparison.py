@@ -12,8 +12,8 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, T5Config
 
 from benchmarks.yardsticks import train_baseline
-from step_datagen import EncodedExample
 from step_trainer import Model, PretrainSettings
+from step_trainer.data.examples import EncodedExample
 from step_trainer.formats.model_card import ModelCard
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import choose_trained

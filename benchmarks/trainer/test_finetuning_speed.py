@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from benchmarks.trainer.comparison import model_flops
-from step_datagen import EncodedExample
 from step_trainer import RunSettings, load, read_pairs
 from step_trainer.accumulation import Gradient
+from step_trainer.data.examples import EncodedExample
 from step_trainer.optimizers import make_optimizer
 from step_trainer.preparing import choose_trained
 from step_trainer.t5 import sparse_relu

@@ -7,7 +7,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from step_datagen import EncodedExample
+from step_trainer.data.examples import EncodedExample
 from step_trainer.decoding import drafts
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.formats.model_card import DraftRule

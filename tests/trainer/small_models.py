@@ -7,8 +7,8 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
-from step_datagen import EncodedExample
 from step_trainer import Model
+from step_trainer.data.examples import EncodedExample
 from step_trainer.formats.model_card import ModelCard
 
 VOCABULARY = 64

@@ -1,7 +1,7 @@
 import weakref
 
-from step_datagen import EncodedExample
 from step_datagen.storage.shuffling import WINDOW_SHARDS, ShuffledShards
+from step_trainer.data.examples import EncodedExample
 
 COUNTS = [50, 0, 7, 61] * 12
 

@@ -6,13 +6,14 @@ import pytest
 import torch
 
 import step_trainer
-from step_datagen import EncodedExample, GenerateSettings, Instances, StepError, generate, split_of
+from step_datagen import GenerateSettings, Instances, StepError, generate, split_of
 from step_eval.heads.find import find_heads
 from step_eval.heads.probing import probe as probe_module
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
 from step_eval.heads.probing.samples import Sample, draw_samples
 from step_eval.heads.results import Coverage, read_heads
 from step_eval.heads.settings import FindSettings
+from step_trainer.data.examples import EncodedExample
 from tests.eval.heads.step_models import WIRED_HEAD, wire
 from tests.trainer.small_models import embed_padded
 from treeops import Tree, to_conllu

@@ -5,13 +5,13 @@ import pytest
 import torch
 from scipy import stats
 
-from step_datagen import EncodedExample
 from step_datagen.storage.resuming import ResumableFolder
 from step_eval.heads.probing.comparison import compare
 from step_eval.heads.probing.masks import Mask, draw_masks
 from step_eval.heads.probing.probe import Probe
 from step_eval.metrics.statistics import RatioSums
 from step_trainer import FinetuneSettings, RunSettings, finetune
+from step_trainer.data.examples import EncodedExample
 from tests.trainer.small_models import embed_one, embed_padded
 
 

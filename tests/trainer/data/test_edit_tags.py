@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from step_datagen import EncodedExample
 from step_trainer.data.alignment import align
 from step_trainer.data.edit_tags import Edit, EditTags, tag_source
+from step_trainer.data.examples import EncodedExample
 
 DELETED = Edit.DELETED, None
 

@@ -4,10 +4,6 @@ from .errors import StepError as StepError
 from .forest.forest import BareTree as BareTree
 from .forest.forest import Forest as Forest
 from .formats.dataset import InstanceDataset as InstanceDataset
-from .formats.examples import SOURCE_LABELS as SOURCE_LABELS
-from .formats.examples import AuxLabels as AuxLabels
-from .formats.examples import EncodedExample as EncodedExample
-from .formats.examples import RuleIds as RuleIds
 from .formats.instances import Instance as Instance
 from .formats.instances import Instances as Instances
 from .formats.trees import Trees as Trees

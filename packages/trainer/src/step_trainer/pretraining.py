@@ -8,13 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from step_datagen import EncodedExample, GenerateSettings, Instances, StepError
+from step_datagen import GenerateSettings, Instances, StepError
 from step_datagen.console import validate, warn_of_no_effect
 from step_datagen.storage import Paths, one_or_many
 from step_trainer import fast_recipe
 from step_trainer.checkpoints import TrainingFolder
 from step_trainer.data.curriculum import Curriculum
 from step_trainer.data.decontamination import denoising_source
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.loading import default_workers
 from step_trainer.data.pretraining_data import (
     PretrainingData,

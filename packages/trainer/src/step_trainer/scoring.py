@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from step_datagen import EncodedExample
 from step_trainer.budget import Budget
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.micro_batches import MicroBatch
 from step_trainer.hardware import halving_on_out_of_memory
 from step_trainer.model import Model

@@ -7,7 +7,6 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
-from step_datagen import EncodedExample
 from step_datagen.console import progress_bar, validate
 from step_datagen.storage import Paths, ResumableFolder
 from step_eval.heads.probing.instances import AlignedInstance, InstanceMaker
@@ -17,6 +16,7 @@ from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name
 from step_eval.heads.results import Evidence, FindResult
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import FindSettings
+from step_trainer.analysis import EncodedExample
 
 
 class _Counts(Struct):

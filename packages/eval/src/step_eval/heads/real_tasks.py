@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 import step_trainer
-from step_datagen import EncodedExample, StepError
+from step_datagen import StepError
 from step_datagen.console import progress_bar, validate
 from step_datagen.storage import Paths, ResumableFolder, one_or_many
 from step_eval.heads.probing.comparison import compare, distinct_masks
@@ -24,6 +24,7 @@ from step_eval.metrics import LENIENT, METRICS, score
 from step_eval.metrics.statistics import summarize
 from step_eval.runs.records import MODEL_FOLDER, Record, find_runs
 from step_trainer import Model
+from step_trainer.analysis import EncodedExample
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from step_datagen import EncodedExample, StepError, parse_texts, read_trees
+from step_datagen import StepError, parse_texts, read_trees
 from step_datagen.console import render_template
 from step_datagen.storage import Paths, write_file
 from step_eval.heads.prefix import reading_of
@@ -21,6 +21,7 @@ from step_eval.heads.results import FindResult, Head, ShowResult, read_heads
 from step_eval.heads.resuming import require_own_names, save_result
 from step_eval.report.page import STYLE
 from step_trainer import Model
+from step_trainer.analysis import EncodedExample
 from treeops import Tree, draw
 
 GENERATOR = "step-eval heads show"

@@ -8,7 +8,7 @@ from random import Random
 from msgspec.structs import asdict
 
 import step_trainer
-from step_datagen import EncodedExample, StepError
+from step_datagen import StepError
 from step_datagen.console import convert, validate
 from step_datagen.storage import Paths, ResumableFolder
 from step_eval.heads.prefix import reading_of
@@ -28,6 +28,7 @@ from step_eval.heads.results import (
 from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
 from step_eval.heads.settings import SyntheticSettings
 from step_trainer import FinetunePlan, Model, ModelCard, RunSettings
+from step_trainer.analysis import EncodedExample
 from treeops import Tree
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from operator import add
 from typing import NamedTuple, TypeVar
 
-from step_datagen import EncodedExample
+from step_trainer.data.examples import EncodedExample
 
 Item = TypeVar("Item")
 

@@ -1,6 +1,47 @@
 """An instance or a pair as a model takes it: ids, and no text."""
 
-from step_datagen import SOURCE_LABELS as SOURCE_LABELS
-from step_datagen import AuxLabels as AuxLabels
-from step_datagen import EncodedExample as EncodedExample
-from step_datagen import RuleIds as RuleIds
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+SOURCE_LABELS = 5
+
+
+class AuxLabels(NamedTuple):
+    """What the tree says about an example's positions, for the fast recipe's auxiliary losses.
+
+    The rules, the words and end-of-sequence are the source's *items*, numbered from 1. The labels
+    are the bytes of 32-bit numbers, which a data worker hands over much faster than small arrays.
+    """
+
+    source_bytes: bytes
+    target_bytes: bytes = b""
+
+    @property
+    def source(self) -> NDArray[np.int64]:
+        """[source positions, 5], where a 0 stands for none.
+
+        A row has the position's item. For a word's token it also has the item of its rule, the
+        item of its head, its relation id + 1 and its operation id + 1.
+        """
+        return (
+            np.frombuffer(self.source_bytes, np.int32).astype(np.int64).reshape(-1, SOURCE_LABELS)
+        )
+
+    @property
+    def target(self) -> NDArray[np.int64]:
+        """For each target token, the item that it comes from, or 0."""
+        return np.frombuffer(self.target_bytes, np.int32).astype(np.int64)
+
+
+class EncodedExample(NamedTuple):
+    rule_ids: Sequence[tuple[int, int]]
+    source_ids: Sequence[int]
+    target_ids: Sequence[int] = ()
+    aux_labels: AuxLabels | None = None
+
+    def lengths(self, tuned_prefix: int = 0) -> tuple[int, int]:
+        """The positions of the source, with its rules or a tuned prefix, and of the target."""
+        return (tuned_prefix or len(self.rule_ids)) + len(self.source_ids), len(self.target_ids)

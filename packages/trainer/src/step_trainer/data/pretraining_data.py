@@ -7,21 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from step_datagen import (
-    EncodedExample,
-    GenerateSettings,
-    Instances,
-    RuleIds,
-    Sentences,
-    StepError,
-    TextEncoder,
-    split_of,
-)
+from step_datagen import GenerateSettings, Instances, Sentences, StepError, TextEncoder, split_of
 from step_datagen.storage import Paths, lock, one_or_many
+from step_trainer.data.examples import EncodedExample
 from step_trainer.data.sources import BatchSource, example_of, shard_source
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.formats.checkpoint_folder import TREES_FOLDER, TREES_LOCK, CheckpointFolder
-from step_trainer.formats.model_card import ModelCard
+from step_trainer.formats.model_card import ModelCard, RuleIds
 from treeops import Operation
 
 _PREFIX_SAMPLE = 512

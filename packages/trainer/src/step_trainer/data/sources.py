@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from step_datagen import EncodedExample, Instance, Instances
+from step_datagen import Instance, Instances
 from step_datagen.storage import ShuffledShards
+from step_trainer.data.examples import EncodedExample
 
 _INSTANCES_AT_ONCE = 768
 _MOST_STEPS_AT_ONCE = 32

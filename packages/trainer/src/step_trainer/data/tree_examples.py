@@ -7,7 +7,8 @@ import numpy as np
 
 from step_datagen import Forest, TextEncoder, Tokens, TreeTransformer
 from step_trainer.data.aux_labels import NO_RULE, Words, aux_labels
-from step_trainer.data.examples import EncodedExample, RuleIds
+from step_trainer.data.examples import EncodedExample
+from step_trainer.formats.model_card import RuleIds
 from treeops import Operation, Tree
 
 Rules = Mapping[str, str]

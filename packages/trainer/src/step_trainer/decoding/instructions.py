@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import treeops
 from step_datagen import StepError, TextEncoder
 from step_datagen.console import suggest
-from step_trainer.data.examples import RuleIds
-from step_trainer.formats.model_card import ModelCard
+from step_trainer.formats.model_card import ModelCard, RuleIds
 
 
 def rule_names(card: ModelCard) -> tuple[list[str], list[str]]:

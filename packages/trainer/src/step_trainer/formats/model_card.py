@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from step_datagen import RuleIds, StepError
+from step_datagen import StepError
 from step_datagen.storage import read_json, read_versioned
 from step_trainer.formats.checkpoint_folder import CARD_FILE, RUN_FILE, training_folder_of
 from treeops import Operation
@@ -17,6 +17,9 @@ ADAPTERS_FILE = "adapters.safetensors"
 BASE_FILE = "base.json"
 
 _LEAST_DEFAULT_LIMIT = 256
+
+RuleIds = tuple[tuple[int, int], ...]
+"""(relation id, operation id) for each rule, in the order of the prefix."""
 
 
 class Stage(msgspec.Struct, frozen=True):

@@ -16,10 +16,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from step_datagen import EncodedExample, Instances, StepError
+from step_datagen import Instances, StepError
 from step_datagen.console import with_progress
 from step_datagen.storage import require_same, staged_folder, write_json
 from step_trainer import Model, load
+from step_trainer.data.examples import EncodedExample
 from step_trainer.formats.model_card import BASE_FILE
 from step_trainer.formats.model_folder import BASE_VERSION, DIFFERENCE_FILE, Base, read_base
 from step_trainer.hub.difference import RoundedMatrix

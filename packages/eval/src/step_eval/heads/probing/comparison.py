@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from step_datagen import EncodedExample
 from step_datagen.console import progress_bar
 from step_datagen.storage import ResumableFolder
 from step_eval.heads.probing.masks import NO_MASK, Mask, Masks
 from step_eval.heads.probing.probe import Probe
 from step_eval.heads.results import Comparison, Condition
 from step_eval.metrics.statistics import RatioSums
-from step_trainer.analysis import ExampleScore
+from step_trainer.analysis import EncodedExample, ExampleScore
 
 
 class _Tally(Struct):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from step_datagen import EncodedExample, GenerateSettings
+from step_datagen import GenerateSettings
 from step_trainer import Model
-from step_trainer.analysis import ExampleMaker
+from step_trainer.analysis import EncodedExample, ExampleMaker
 from treeops import RuleSampler, Tree, transform
 
 _MAX_SOURCE = GenerateSettings().max_source_tokens

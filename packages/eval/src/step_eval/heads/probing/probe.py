@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from step_datagen import EncodedExample
 from step_eval.heads.probing.hooks import AttentionHook, watching_attention
 from step_eval.heads.probing.masks import NO_MASK, Mask
 from step_trainer import Model
 from step_trainer.analysis import (
     DTYPES,
     Decoder,
+    EncodedExample,
     ExampleScore,
     MicroBatch,
     Shape,

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from step_datagen import EncodedExample, StepError, read_trees, split_of
+from step_datagen import StepError, read_trees, split_of
 from step_datagen.console import progress_bar
 from step_datagen.storage import Paths
 from step_eval.heads.probing.instances import LIMITS, AlignedInstance, InstanceMaker
 from step_eval.heads.results import Coverage
 from step_eval.heads.settings import FindSettings, MaskSettings, SyntheticSettings
+from step_trainer.analysis import EncodedExample
 from treeops import Tree
 
 Chooser = Callable[[Tree, str], Mapping[str, str] | None]
