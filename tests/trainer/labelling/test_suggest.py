@@ -192,6 +192,17 @@ def test_a_folder_of_notes_gives_whole_sentences(copier, tmp_path, caplog):
     assert sorted(sources(copier, tmp_path / "old/a.txt")) == sorted(wrapped)
 
 
+def test_links_to_folders_are_followed_once_and_any_name_will_do(copier, tmp_path):
+    notes, elsewhere = tmp_path / "notes", tmp_path / "elsewhere"
+    notes.mkdir()
+    elsewhere.mkdir()
+    (notes / "link").symlink_to(elsewhere)
+    (elsewhere / "back").symlink_to(notes)
+    (elsewhere / "caf\udce9.txt").write_text("Bees dance.")
+    suggest(copier, notes, out=tmp_path / "round.tsv")
+    assert read_pairs(tmp_path / "round.tsv") == [("Bees dance.", "Bees dance.")]
+
+
 def test_a_list_of_sentences_without_stops_stays_a_list(copier, tmp_path):
     lines = ["the owl sat on the fence", "a fox ran over the long field", "is it a hen or a duck?"]
     lines += [text.lower().rstrip(".") for text in sentences(20)]

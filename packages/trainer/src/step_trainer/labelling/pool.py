@@ -91,7 +91,12 @@ def _files_in(folder: str) -> list[str]:
     """At any depth, by name. Hidden files are left out."""
     files = []
     unknown = []
-    for parent, folders, names in os.walk(folder, onerror=_refuse):
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        if os.path.realpath(parent) in seen:  # Links may lead in a circle.
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(name for name in names if not name.startswith(".")):
             file = str(Path(parent, name))

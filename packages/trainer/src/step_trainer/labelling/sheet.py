@@ -41,5 +41,5 @@ def _row(answer: Answer) -> dict[str, str | float]:
         "target": answer.output if is_usable else answer.source,
         "probability": round(answer.probability, 3) if is_usable else 0.0,
         "marks": "; ".join(mark.reason for mark in answer.marks),
-        "place": answer.place,
+        "place": answer.place.encode(errors="replace").decode(),  # A file's name may be no UTF-8.
     }
