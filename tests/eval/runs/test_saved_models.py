@@ -92,6 +92,18 @@ def test_the_outputs_and_scores_are_those_of_predict_and_score(run, saved, capsy
     assert json.loads(capsys.readouterr().out).items() >= epoch.scores.items()
 
 
+def test_test_sources_that_a_model_was_tuned_on_are_counted(run, monkeypatch, tmp_path):
+    rows = [*ROWS[:2], ("an unseen sentence about something else .", "no")]
+    Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    printed = run("old")
+    assert "| old ‡" in printed and "not known" not in printed
+    assert (
+        "may score worse: 2 of 3 test sources, or near-copies of them, were trained on" in printed
+    )
+    monkeypatch.setenv("STEP_CACHE", str(tmp_path / "another machine"))
+    assert "with new: 3 test examples; it is not known whether they were trained on" in run("new")
+
+
 def test_a_record_has_the_marks_of_predict(run, saved):
     rows = [ROWS[1], ("the 12 owls are here .", "12")]
     Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -22,10 +22,7 @@ _OF_RUNS = (
     "Mean ± standard deviation over the runs [95% interval of the mean, by bootstrap over the "
     "test examples and the runs]."
 )
-_OF_SAVED_MODELS = (
-    "The saved models as they are [95% interval, by bootstrap over the test examples]. A model "
-    "stores none of its pairs, so nothing here can tell whether it was trained on these examples."
-)
+_OF_SAVED_MODELS = "The saved models as they are [95% interval, by bootstrap over the examples]."
 
 
 class Column(NamedTuple):
@@ -215,7 +212,8 @@ def _sizes(result: Result) -> str:
     protocol = result.first.protocol
     tested = f"{len(positions.test):,} test examples"
     if not result.first.trained:
-        return tested
+        is_known = result.first.sources_trained_on is not None
+        return tested if is_known else f"{tested}; it is not known whether they were trained on"
     text = f"{len(positions.train):,} training and {tested}"
     if protocol.folds:
         text += f" in the first of {protocol.folds} folds"

@@ -16,7 +16,7 @@ from step_eval.runs.records import MODEL_FOLDER, RECORD_FILE, Record, describe_o
 from step_eval.runs.rescoring import describe_test_set, rescored
 from step_eval.runs.run import Run
 from step_eval.runs.tuning import Outcome, tune_and_test
-from step_trainer import Model
+from step_trainer import Model, count_trained_on
 from step_trainer.analysis import choose_precision
 
 # This package is installed under one of the first two names.
@@ -53,6 +53,9 @@ def _record(run: Run, outcome: Outcome, device: torch.device) -> Record:
     if isinstance(task.metric, str):  # They follow from the references alone.
         references = splits.references(splits.test_pool, run.positions.test)
         signatures = score(task.metric, references, [""] * len(test)).signatures
+    sources_trained_on = None
+    if not task.trains:
+        sources_trained_on = count_trained_on(outcome.model.card, [e.source for e in test])
     return Record(
         task=task.name,
         title=task.title,
@@ -78,6 +81,7 @@ def _record(run: Run, outcome: Outcome, device: torch.device) -> Record:
         curve=task.curve,
         seconds=outcome.seconds,
         trained=task.trains,
+        sources_trained_on=sources_trained_on,
     )
 
 

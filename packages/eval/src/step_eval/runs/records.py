@@ -120,6 +120,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Of the steps of fine-tuning."""
     trained: bool = True
     """False for a saved model that was tested as it is. The settings of training are void then."""
+    sources_trained_on: int | None = None
+    """The test sources that a saved model was fine-tuned on, near-copies included, if known."""
     place: int = 0
     """A saved model's place among those of its task. The one in place 1 is their baseline."""
 
@@ -138,6 +140,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 def describe_overlap(records: Sequence[Record]) -> str:
     """Like `3 of 50 test sources were trained on`, for an average run. Empty without overlap."""
+    if seen := records[0].sources_trained_on:  # A saved model has one run.
+        tested = len(records[0].positions.test)
+        return f"{seen:,} of {tested:,} test sources, or near-copies of them, were trained on"
     test = fmean(len(record.positions.test) for record in records)
     dev = fmean(len(record.positions.dev) for record in records)
     kinds = {
