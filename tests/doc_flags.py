@@ -8,7 +8,6 @@ from tests.commands import MAINS, arguments_of, parser_of
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 OTHER_PROGRAMS_FLAGS = {
-    "--private",
     *("--generate", "--long", "--node-ip-address", "--head", "--port", "--address"),
     *("--standalone", "--nproc-per-node", "--private"),
 }
