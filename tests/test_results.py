@@ -11,9 +11,8 @@ RUNS = list(find_runs(ROOT / "docs" / "results"))
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_tables_are_those_that_the_records_give(page):
-    assert with_tables(page) == page.read_text(encoding="utf-8"), (
-        "python -m benchmarks.study.tables"
-    )
+    """`python -m benchmarks.study.tables` writes them."""
+    assert with_tables(page) == page.read_text(encoding="utf-8")
 
 
 def test_a_table_that_was_changed_is_written_anew(tmp_path):
