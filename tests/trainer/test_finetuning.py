@@ -29,7 +29,7 @@ def test_characters_that_t5_lacks_are_learnt_and_come_back(tuned):
 
 def test_an_output_that_is_cut_is_reported(tuned, caplog):
     assert load(tuned).predict(["less"], max_tokens=2) == ["a"]
-    assert "1 of 1 outputs were cut" in caplog.text
+    assert "the output of input 1 was cut" in caplog.text
 
 
 def test_the_prefix_starts_as_the_mean_of_the_prefixes_that_reach_each_position(step_model):

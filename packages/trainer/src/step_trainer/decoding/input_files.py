@@ -1,6 +1,5 @@
 """The inputs of `predict`: the lines, sources or CoNLL-U sentences of a file, as they come."""
 
-import argparse
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from step_datagen import (
     may_be_header,
     read_source_records,
 )
-from step_datagen.console import add_flags, warn_of_no_effect
+from step_datagen.console import FlagGroup, add_flags, warn_of_no_effect
 from step_datagen.storage import read_line_groups, shown_name
 
 _PAIR = re.compile(r'\s*\{\s*".*":|.*\S\t\S')
@@ -53,7 +52,7 @@ class _Lines:
         self.drained = False
 
 
-def add_input_flags(group: argparse._ArgumentGroup) -> None:
+def add_input_flags(group: FlagGroup) -> None:
     """The flags that say how `read_inputs` is to read."""
     add_flags(group, PairFormat, without=["target_column"])
     group.add_argument(
