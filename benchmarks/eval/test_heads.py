@@ -92,8 +92,9 @@ def many_heads(ewt_train, tmp_path_factory):
     torch.manual_seed(0)
     transformers.T5ForConditionalGeneration(config).save_pretrained(folder / "t5")
     transformers.AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(folder / "t5")
-    untrained_step_model(step_trainer.load(folder / "t5"), read_trees(ewt_train)).save(folder)
-    return folder
+    model = untrained_step_model(step_trainer.load(folder / "t5"), read_trees(ewt_train))
+    model.save(folder / "model")
+    return folder / "model"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
