@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ from step_trainer.flat_weights import lay_flat, set_apart
 from step_trainer.loss_scale import LossScale
 from step_trainer.model import Model
 from step_trainer.settings import RunSettings
+
+Tensors = TypeVar("Tensors")
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +51,6 @@ class PreparedBatch(NamedTuple):
     """The tokens of the softmax, if it is not to have all."""
 
 
-class _Inputs(NamedTuple):
-    """All that differs between two passes through the model."""
-
-    micro: MicroBatch
-    recompute: bool
-    vocabulary: Tensor | None
-    step_tokens: Tensor
-    loss_scale: Tensor
-    extra_loss: ExtraLoss | None
-
-
 class Gradient:
     """Every `.grad` is a view of one buffer, so that one all-reduce carries a whole step.
 
@@ -80,18 +71,14 @@ class Gradient:
         self._processes = processes
         self._trained = _in_flat_order(model)
         self._buffer = lay_flat(self._trained)
-        self._loss = self._buffer.new_zeros(())
         self.dtype = hardware.DTYPES[precision]
         self._backbone = model.backbone(self.dtype, dropout, run.compile)
         self.loss_scale = LossScale() if precision == "fp16" else None
         self.budget = Budget.of(model, self.dtype, run, optimizer_bytes)
         self.budget_halvings = 0
         """How often the budget was halved for lack of memory."""
-
-    @property
-    def loss(self) -> Tensor:
+        self.loss = torch.zeros(())
         """This process's share of the last step's loss. Reading it waits for the device."""
-        return self._loss.clone()
 
     def prepare(
         self,
@@ -158,12 +145,11 @@ class Gradient:
     def _collate(
         self, plan: MicroBatchPlan, step: Sequence[EncodedExample], extra_loss: ExtraLoss | None
     ) -> MicroBatch:
-        tuned_prefix = self._model.prefix_length
         micro = self._model.collate(plan.examples)
-        if extra_loss:
-            labels = extra_loss.labels(plan.examples, step, tuned_prefix)
-            micro = micro._replace(extra_labels=labels)
-        return micro
+        if extra_loss is None:
+            return micro
+        labels = extra_loss.labels(plan.examples, step, self._model.prefix_length)
+        return micro._replace(extra_labels=labels)
 
     def _accumulate_within_memory(
         self, batch: PreparedBatch, seed: int, extra_loss: ExtraLoss | None
@@ -189,39 +175,31 @@ class Gradient:
     ) -> MicroBatchPlan | None:
         """Add up the gradients. Returns the micro-batch that ran out of memory, if one did."""
         self._buffer.zero_()
-        self._loss.zero_()
-        tokens = max(1, sum(len(example.target_ids) for example in batch.examples))
-        scale = self.loss_scale.value if self.loss_scale else 1.0
-        of_step = batch.vocabulary, torch.tensor(tokens), torch.tensor(scale), extra_loss
+        self.loss = self._buffer.new_zeros(())
+        step_tokens = max(1, sum(len(example.target_ids) for example in batch.examples))
         for plan, micro in batch.parts:
             try:
                 with hardware.reporting_out_of_memory("training"):
-                    inputs = self._on_device(_Inputs(micro, plan.recompute, *of_step))
-                    self._add_gradient(inputs)
+                    micro, vocabulary = self._on_device((micro, batch.vocabulary))
+                    passed = self._backbone.train_on(micro, plan.recompute, vocabulary)
+                    token_loss = passed.loss / step_tokens
+                    loss = token_loss + extra_loss.loss(micro, passed) if extra_loss else token_loss
+                    scaled = loss * self.loss_scale.value if self.loss_scale else loss
+                    torch.autograd.backward(scaled)
             except hardware.OutOfMemory:
                 return plan
+            # The log has the extra loss only where there is no other.
+            self.loss += (token_loss if len(micro.target_ids) else loss).detach()
         return None
 
-    def _add_gradient(self, inputs: _Inputs) -> None:
-        """The forward and the backward pass of one micro-batch."""
-        micro = inputs.micro
-        passed = self._backbone.train_on(micro, inputs.recompute, inputs.vocabulary)
-        token_loss = passed.loss / inputs.step_tokens
-        loss = token_loss
-        if inputs.extra_loss:
-            loss = token_loss + inputs.extra_loss.loss(micro, passed)
-        torch.autograd.backward(loss * inputs.loss_scale)
-        # The log has the extra loss only where there is no other.
-        self._loss += (token_loss if len(micro.target_ids) else loss).detach()
-
-    def _on_device(self, inputs: _Inputs) -> _Inputs:
+    def _on_device(self, tensors: Tensors) -> Tensors:
         device = self._model.device
         if device.type == "cpu":
-            return inputs
+            return tensors
         # Only a copy from pinned memory leaves the host free to run ahead.
         with torch.cuda.device(device):
-            moved: _Inputs = tree_map_only(
-                Tensor, lambda tensor: tensor.pin_memory().to(device, non_blocking=True), inputs
+            moved: Tensors = tree_map_only(
+                Tensor, lambda tensor: tensor.pin_memory().to(device, non_blocking=True), tensors
             )
         return moved
 

@@ -23,18 +23,12 @@ _ELEMENTS = "exp_avg_sq"
 class _Stack(NamedTuple):
     """Parameters of one shape that lie side by side. Moments have a row for each of them."""
 
-    parameters: list[nn.Parameter]
-    group: dict[str, Any]
+    weights: Tensor
+    gradients: Tensor
     moments: dict[str, Tensor]
-
-    @property
-    def weights(self) -> Tensor:
-        return stacked_view(self.parameters[0], len(self.parameters))
-
-    @property
-    def gradients(self) -> Tensor:
-        assert self.parameters[0].grad is not None
-        return stacked_view(self.parameters[0].grad, len(self.parameters))
+    states: list[dict[str, Any]]
+    """Each parameter's own, which checkpoints store."""
+    group: dict[str, Any]
 
 
 class Adafactor(Optimizer):
@@ -55,9 +49,9 @@ class Adafactor(Optimizer):
             for group in self.param_groups:
                 self._stacks += [self._stack(run, group) for run in _adjacent_runs(group["params"])]
         for stack in self._stacks:
-            for parameter in stack.parameters:
-                self.state[parameter]["step"] += 1
-            weight_of_new = self.state[stack.parameters[0]]["step"] ** _DECAY_EXPONENT
+            for state in stack.states:
+                state["step"] += 1
+            weight_of_new = stack.states[0]["step"] ** _DECAY_EXPONENT
             update = _update_elements if _ELEMENTS in stack.moments else _update_factored
             update(stack, weight_of_new)
 
@@ -74,7 +68,10 @@ class Adafactor(Optimizer):
             for name in restored.keys() & rows:
                 rows[name].copy_(restored[name])
             self.state[parameter] = {"step": restored.get("step", 0), **rows}
-        return _Stack(parameters, group, moments)
+        assert first.grad is not None
+        states = [self.state[parameter] for parameter in parameters]
+        weights = stacked_view(first, count)
+        return _Stack(weights, stacked_view(first.grad, count), moments, states, group)
 
 
 def _adjacent_runs(parameters: Sequence[nn.Parameter]) -> Iterator[list[nn.Parameter]]:

@@ -158,7 +158,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     device: Device = "auto"
     precision: Annotated[
         TrainingPrecision,
-        flag("auto takes bf16 where the hardware has it; fp16 is for T5 without LoRA"),
+        flag("auto takes bf16 where the hardware has it; fp16, for T5, is untested on GPUs"),
     ] = "auto"
     preset: Annotated[Preset, flag("the memory to plan for; auto asks the device")] = "auto"
     activation_checkpointing: Annotated[

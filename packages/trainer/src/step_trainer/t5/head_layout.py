@@ -1,4 +1,4 @@
-"""Moves tokens that stand end to end into the rows of attention, and back. It also masks them.
+"""Moves tokens that stand end to end into the rows of attention, and back.
 
 Only whole tokens are moved, and the heads are strided views of them.
 """
@@ -24,14 +24,9 @@ def join_heads(mixed: Tensor, grid: Padding) -> Tensor:
     return slots.index_select(0, grid.slot_of_token)
 
 
-def attention_mask(queries: Padding, keys: Padding, dtype: torch.dtype) -> Tensor:
-    """[row, 1, query or 1, key]: 0 where a query may attend to a key, and far below 0 elsewhere."""
+def key_mask(keys: Padding, dtype: torch.dtype) -> Tensor:
+    """[row, 1, 1, key]: minus infinity in the padding, else 0."""
     return keys.real[:, None, None].to(dtype).log()
-
-
-def first_tokens(grid: Padding) -> Tensor:
-    """For each token, whether it starts a sequence."""
-    return grid.slot_of_token % grid.real.shape[1] == 0
 
 
 def rounded(padding: Padding) -> Padding:

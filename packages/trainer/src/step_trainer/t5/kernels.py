@@ -135,10 +135,8 @@ class _CrossEntropy(torch.autograd.Function):
                 share = _weight_gradient(scores, rows)
                 to_weight = share.float() if to_weight is None else to_weight.add_(share)
                 del share
-        loss_of_token = torch.cat(losses)
-        to_all_hidden = torch.cat(to_hidden)
-        context.save_for_backward(to_all_hidden, to_weight)
-        return loss_of_token.sum()
+        context.save_for_backward(torch.cat(to_hidden), to_weight)
+        return torch.cat(losses).sum()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

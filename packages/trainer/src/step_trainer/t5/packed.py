@@ -18,7 +18,7 @@ from step_trainer.data.micro_batches import MicroBatch, Padding
 from step_trainer.t5 import blocks, kernels
 from step_trainer.t5.activation_memory import activation_bytes
 from step_trainer.t5.decoder import CachedT5Decoder
-from step_trainer.t5.head_layout import attention_mask, first_tokens, rounded, split_heads
+from step_trainer.t5.head_layout import key_mask, rounded, split_heads
 from step_trainer.t5.repacked import repacked_layers
 from step_trainer.t5.weights import T5Weights, cross_projections
 
@@ -31,7 +31,8 @@ class PackedT5:
     """A `Backbone` for T5, T5 v1.1 and mT5."""
 
     def __init__(self, setup: Setup) -> None:
-        self._t5 = t5 = setup.network
+        t5 = setup.network
+        self._t5 = t5
         self._config = t5.config
         self._prefix_vectors = setup.prefix_vectors
         self._dtype = setup.dtype
@@ -81,7 +82,7 @@ class PackedT5:
             projected = layers.linear(encoded, module.weight.to(self._dtype))
             (part,) = split_heads(projected, micro.source, layers.heads)
             parts.append(part.contiguous())
-        sources = _sources(parts, attention_mask(micro.target, micro.source, self._dtype))
+        sources = _sources(parts, key_mask(micro.source, self._dtype))
         return CachedT5Decoder(self._t5, layers, self._weights, sources, beams, longest)
 
     def longest_target(self, source_positions: int) -> int:
@@ -124,14 +125,17 @@ class PackedT5:
             # Recomputing comes here again, and its tensors must not be held.
             heads.setdefault(name, weights[:rows, head, :queries, :sources])
 
-        # A word's head is found halfway up, and its rule above that.
-        depth = self._config.num_layers
-        second_head = min(1, self._config.num_heads - 1)
         if micro.extra_labels and micro.extra_labels.for_attention:
+            # A word's head is found halfway up, and its rule above that.
+            depth = self._config.num_layers
+            head_layer = max(0, min(depth // 2, depth - 2))
+            rule_layer = 2 * depth // 3
+            source_layer = self._config.num_decoder_layers // 2
+            second_head = min(1, self._config.num_heads - 1)
             self.hooks = {
-                ("encoder", max(0, min(depth // 2, depth - 2))): partial(keep, "head", second_head),
-                ("encoder", 2 * depth // 3): partial(keep, "rule", 0),
-                ("cross", self._config.num_decoder_layers // 2): partial(keep, "source", 0),
+                ("encoder", head_layer): partial(keep, "head", second_head),
+                ("encoder", rule_layer): partial(keep, "rule", 0),
+                ("cross", source_layer): partial(keep, "source", 0),
             }
         try:
             yield heads
@@ -141,7 +145,8 @@ class PackedT5:
     def _teacher_force(self, micro: MicroBatch, recompute: bool) -> tuple[Tensor, Tensor]:
         """The encoder's last hidden states, and the input of the output layer."""
         start = self._config.decoder_start_token_id
-        shifted = micro.target_ids.roll(1).masked_fill_(first_tokens(micro.target), start)
+        first_tokens = micro.target.token_of_slot[:: micro.target.real.shape[1]]
+        shifted = micro.target_ids.roll(1).index_fill_(0, first_tokens, start)
         # One look-up makes one gradient of the embedding matrix, the largest tensor.
         tokens = self.token_embeddings(torch.cat([micro.source_ids, shifted]))
         source_tokens, target_tokens = tokens.split([len(micro.source_ids), len(shifted)])
@@ -152,11 +157,11 @@ class PackedT5:
         weights = self._weights.source_keys_and_values
         projected = kernels.linear(_with_fillers(encoded, source), *weights)
         parts = split_heads(projected, source, self._layers.heads, 2 * len(self._t5.decoder.block))
-        sources = _sources(parts, attention_mask(target, source, self._dtype))
+        sources = _sources(parts, key_mask(source, self._dtype))
 
         bias = self._position_bias(self._t5.decoder, target)
+        # Padding follows a sequence's tokens, so the causal mask hides it too.
         bias = bias + bias.new_full(bias.shape[2:], -torch.inf).triu(1)
-        # In a row of one sequence the padding comes last, so the causal mask hides it too.
         decoded = self._run_stack(self._layers, target_tokens, target, bias, sources, recompute)
         return encoded, self._layers.scale_output(decoded)
 
@@ -166,8 +171,7 @@ class PackedT5:
         if (prefixes := self._prefix_vectors(micro)) is not None:
             tokens = torch.cat([prefixes, tokens]).index_select(0, micro.source_order)
         source = self._grid(micro.source)
-        bias = self._position_bias(self._t5.encoder, source)
-        bias = bias + attention_mask(source, source, self._dtype)
+        bias = self._position_bias(self._t5.encoder, source) + key_mask(source, self._dtype)
         return self._run_stack(layers, tokens, source, bias, (), recompute)
 
     def _position_bias(self, stack: Any, grid: Padding) -> Tensor:
