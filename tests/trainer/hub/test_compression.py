@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from step_datagen import StepError
 from step_trainer import FinetuneSettings, PretrainSettings, finetune, load, pretrain
 from step_trainer.hub.compression import _Rounding, _Sensitivity, compress
+from tests.conftest import ROOT
 from tests.trainer.small_models import cut, same_weights
 
 MEGABYTES = 0.045
@@ -81,3 +83,13 @@ def test_too_little_room_is_refused(trained, tiny_t5, data, tmp_path):
 def test_a_finished_folder_is_not_taken_for_another_size(compressed, trained, tiny_t5, data):
     with pytest.raises(StepError, match=r"max-mb was 0\.045 and is now 1"):
         compress(trained, str(tiny_t5), data["step"], compressed, 1)
+
+
+def test_the_maintainers_script_compresses_by_trees(
+    trained, treebank, plain_model, tmp_path, monkeypatch
+):
+    arguments = trained, treebank, tmp_path / "model", "--max-mb", MEGABYTES
+    monkeypatch.setattr("sys.argv", ["compress.py", *map(str, arguments)])
+    runpy.run_path(str(ROOT / "packages/trainer/compress.py"), run_name="__main__")
+    whole = load(trained)
+    assert 0 < distance(load(tmp_path / "model"), whole) < 0.2 * distance(plain_model, whole)

@@ -1,1 +1,1 @@
-"""Models by their names and in their folders: loading, those in the package, and exporting."""
+"""Models by their names and in their folders: loading, the models in the package, and compressing."""
