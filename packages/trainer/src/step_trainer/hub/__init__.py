@@ -1,1 +1,1 @@
-"""Models by their names and in their folders: loading, the models in the package, and compressing."""
+"""Models by their names and in their folders: loading, compressing, and those in the package."""
