@@ -1,5 +1,6 @@
 import json
 import weakref
+from hashlib import sha256
 
 import pytest
 from msgspec.structs import replace
@@ -15,6 +16,8 @@ from step_datagen import (
 from step_datagen.storage.shuffling import WINDOW_SHARDS
 from step_trainer import PretrainSettings, RunSettings, load, pretrain, pretraining
 from step_trainer.cli import main
+from step_trainer.data.curriculum import Curriculum
+from step_trainer.data.sources import steps_at_once
 from step_trainer.data.tree_examples import ExampleMaker
 from step_trainer.data.tree_source import TreeSource
 from step_trainer.logs import TrainingLog
@@ -235,3 +238,27 @@ def test_only_a_model_without_rules_starts_with_its_encoder(
 
     # Only the second has targets as well as sources.
     assert first_tokens(step_model, tmp_path / "a") > first_tokens(plain_model, tmp_path / "b")
+
+
+def test_the_batches_are_those_of_earlier_releases(treebank, tmp_path):
+    """So that their runs resume. The digest was taken with release 8ceb83d."""
+    settings = GenerateSettings(held_out=0, max_target_tokens=25)
+    source = TreeSource(Sentences(treebank, settings, tmp_path), 10, 3)
+    source.curriculum = Curriculum(100, with_aux_labels=True)
+    rows = [
+        [*example[:3], example.aux_labels.source.tolist(), example.aux_labels.target.tolist()]
+        for step in range(40, 101)
+        for example in source.batch(step)
+    ]
+    assert sha256(json.dumps(rows).encode()).hexdigest()[:16] == "cfdd1e6683c6c72f"
+
+
+def test_any_number_of_workers_gives_the_same_weights(plain_model, trees, asked, tmp_path):
+    # The steps are more than two workers take at once.
+    settings = replace(FAST, max_steps=2 * steps_at_once(3) + 3, edit_share=0.5, eval_instances=0)
+
+    def train(workers):
+        run, out = RunSettings(data_workers=workers), tmp_path / str(workers)
+        return pretrain(plain_model, trees, out, settings, run=run, from_trees=asked)
+
+    assert same_weights(train(0), train(2))

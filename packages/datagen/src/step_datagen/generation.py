@@ -77,7 +77,8 @@ def generate(
     Text is parsed on the way, unless the objective is `denoise`. By default every core works,
     unless the input is too small to repay the start of Ray.
     """
-    settings, folder = with_defaults(validate(settings)), Folder(out)
+    settings = with_defaults(validate(settings))
+    folder = Folder(out)
     with as_paths(inputs, settings, folder) as paths:
         corpus = _find_corpus(paths, settings, folder)
         tokenizer = TextEncoder(settings.tokenizer)
@@ -106,10 +107,13 @@ def check(inputs: Paths, settings: ParseSettings = ParseSettings()) -> None:
 def with_defaults(settings: GenerateSettings) -> GenerateSettings:
     """Refuses settings that contradict each other, and fills in the default for the objective."""
     for name in _WITHOUT_EFFECT.get(settings.objective, ()):
-        if getattr(settings, name) and (name, settings.per_sentence) != ("per_sentence", 1):
+        is_as_usual = name == "per_sentence" and settings.per_sentence == 1
+        if getattr(settings, name) and not is_as_usual:
             raise StepError(f"{flag_of(name)} has no effect on {settings.objective}. Leave it out.")
-    limits = ["max_source_tokens"] * (settings.objective == "denoise") + ["max_target_tokens"]
     if settings.objective != "step":
+        limits = ["max_target_tokens"]
+        if settings.objective == "denoise":
+            limits.insert(0, "max_source_tokens")
         warn_of_no_effect(settings, GenerateSettings(), limits, f"on {settings.objective}")
     if settings.max_words and (settings.min_words or 1) > settings.max_words:
         raise StepError("--min-words is above --max-words, so no sentence would be kept")
@@ -161,7 +165,8 @@ def _make_instances(
     workers: Workers,
     gpu: bool,
 ) -> None:
-    settings, (parsed, texts, unparsed, _) = draft.settings, corpus
+    settings = draft.settings
+    parsed, texts, unparsed, _ = corpus
     text_units = list(plan_files(texts, settings, workers, len(parsed) + bool(unparsed)))
     records = input_records([*cut_trees(parsed), *text_units])
     # Until the job has ended, the job that stages the unparsed files checks them.

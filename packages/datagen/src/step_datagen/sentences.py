@@ -114,7 +114,8 @@ class Sentences:
         return self._units[index].read(whole=True).take(chosen)
 
     def _count(self) -> _Count:
-        settings, units = self.settings, self._units
+        settings = self.settings
+        units = self._units
         if settings.deduplicate:
             with TemporaryDirectory() as work:
                 units = mark_repeats(units, InProcess(), Folder(work))

@@ -71,7 +71,8 @@ def regular_forest(text: str, whole: bool = True) -> Forest:
     other_lines = lines[ids < 0]
     no_words = first_cells[other_lines]
     _require(bool(_NO_WORDS.fullmatch(cells(no_words, no_words))))
-    lines, ids = lines[ids >= 0], ids[ids >= 0]
+    lines = lines[ids >= 0]
+    ids = ids[ids >= 0]
     block_of = np.cumsum(blank)
     block_lengths = np.bincount(block_of[lines], minlength=block_of[-1] + 1)
     lengths = block_lengths[block_lengths > 0]
@@ -114,7 +115,8 @@ def _comments(
 ) -> tuple[list[str], list[str | None]]:
     """The comments and the document of each sentence. Sentences and lines come with their block."""
     comments: dict[int, list[str]] = defaultdict(list)
-    starts, ids = [-1], list[str | None]([None])
+    starts = [-1]
+    ids = list[str | None]([None])
     for block, line in lines:
         if "newdoc" in line and (match := _NEW_DOCUMENT.match(line)):
             starts.append(block)
@@ -133,7 +135,9 @@ def _multiwords(
     for block, line in lines:
         columns = line.split("\t")
         if match := _RANGE.fullmatch(columns[_ID]):
-            first, last, earlier = int(match[1]), int(match[2]), found[block]
+            first = int(match[1])
+            last = int(match[2])
+            earlier = found[block]
             if (earlier[-1][1] if earlier else 0) < first < last <= lengths[block]:
                 earlier.append((first, last, columns[_FORM], columns[_MISC].strip() or "_"))
     return found
@@ -143,9 +147,11 @@ def _numbers(data: Array, edges: Array, cells: Array) -> Array:
     """The numbers in `cells`; -1 where there is none, or a long one."""
     starts = edges[cells] + 1
     widths = edges[cells + 1] - starts
-    values, valid = np.zeros(len(cells), int), (widths > 0) & (widths <= _MOST_DIGITS)
+    values = np.zeros(len(cells), int)
+    valid = (widths > 0) & (widths <= _MOST_DIGITS)
     for place in range(_MOST_DIGITS):
-        digits, inside = data[starts + place] - np.uint8(_ZERO), place < widths
+        digits = data[starts + place] - np.uint8(_ZERO)
+        inside = place < widths
         valid &= ~inside | (digits <= 9)
         values = np.where(inside, values * 10 + digits, values)
     return np.where(valid, values, -1)

@@ -48,7 +48,8 @@ class ForestEvaluator:
 
         # The place at the end of a variant gives its size.
         self._ends = _columns([place_after(variant) for variant in variants])
-        self._head_places, self._dependent_places = places_of(_HEAD), places_of(_DEPENDENT)
+        self._head_places = places_of(_HEAD)
+        self._dependent_places = places_of(_DEPENDENT)
         words = [(v, n) for v in variants for n, piece in enumerate(v) if piece in symbols]
         self._word_places = _columns([place_after(v[:n]) for v, n in words])
         self._word_symbols = np.array([symbols.index(v[n]) for v, n in words], int)
@@ -64,7 +65,8 @@ class ForestEvaluator:
         """
         # Node n attaches word dependents[n]. After the nodes come the leaves, one for each word.
         dependents = _attachment_order(forest, in_sentence_order)
-        heads, count = forest.parents[dependents], len(dependents)
+        heads = forest.parents[dependents]
+        count = len(dependents)
         nodes = np.arange(count)
         starts_head, ends_head = _run_ends(heads)
         tops = count + np.arange(len(forest.heads))

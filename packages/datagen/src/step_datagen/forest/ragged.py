@@ -31,7 +31,8 @@ def path_sums(parents: Array, weights: Array, longest_path: int) -> Array:
 
     Each round doubles how far a node has looked up.
     """
-    above, sums = np.append(parents, -1), np.append(weights, 0)
+    above = np.append(parents, -1)
+    sums = np.append(weights, 0)
     for _ in range(int(longest_path).bit_length()):
         sums += sums[above]
         above = above[above]

@@ -35,9 +35,13 @@ class InstanceDataset:
         """`drop_last` leaves out fewer than `world_size` instances, so all ranks get as many."""
         if not 0 <= rank < world_size:
             raise StepError(f"rank {rank} is none of {world_size}; ranks count from 0")
-        self.instances, self._to_tensor, self._epoch = Instances(folder), to_tensor, 0
+        self.instances = Instances(folder)
+        self._to_tensor = to_tensor
+        self._epoch = 0
         self._total = self.instances.count(split)
-        used = self._total - drop_last * (self._total % world_size)
+        used = self._total
+        if drop_last:
+            used -= self._total % world_size
         self._places = range(used * rank // world_size, used * (rank + 1) // world_size)
         read_shard = partial(self.instances.read_shard, split=split)
         self._order = ShuffledShards(self.instances.shard_counts(split), read_shard, 1, [seed])

@@ -44,7 +44,8 @@ class Instance:
     @property
     def rules(self) -> dict[str, str]:
         """Relation to operation name."""
-        relations, operations = self._origin.relations, self._origin.operations
+        relations = self._origin.relations
+        operations = self._origin.operations
         return {relations[relation]: operations[op].name for relation, op in self.rule_ids}
 
     @property
@@ -118,7 +119,8 @@ class Instances:
             stride //= 2
         counts = [0 if index % stride else count for index, count in enumerate(counts)]
         total = sum(counts)
-        wanted, starts = min(most, total), list(accumulate(counts, initial=0))
+        wanted = min(most, total)
+        starts = list(accumulate(counts, initial=0))
         places = (number * total // wanted for number in range(wanted))
         chosen: list[Instance] = []
         for index, in_shard in groupby(places, lambda place: bisect_right(starts, place) - 1):
@@ -147,7 +149,8 @@ class Instances:
 
 class ShardInstances(Sequence[Instance]):
     def __init__(self, origin: Instances, shard: InstanceShard, split: str | None = None) -> None:
-        self._origin, self._shard = origin, shard
+        self._origin = origin
+        self._shard = shard
         self._groups = shard.groups()
         self._positions = [
             position
@@ -173,12 +176,14 @@ class ShardInstances(Sequence[Instance]):
         return self._instance(self._positions[index])
 
     def _instance(self, position: int) -> Instance:
-        shard, group = self._shard, self._groups[position]
+        shard = self._shard
+        group = self._groups[position]
         rules = slice(*self._rule_starts[position : position + 2] or [0])
         source = slice(*self._source_starts[group : group + 2])
         target = slice(*self._target_starts[position : position + 2])
         tokenizer = self._origin._manifest.tokenizer
-        eos, task = self._origin.eos_id, shard.sentinels[position : position + 1]
+        eos = self._origin.eos_id
+        task = shard.sentinels[position : position + 1]
         if shard.named_tasks:
             task = tokenizer.task_names[shard.named_tasks[position]]
         return Instance(

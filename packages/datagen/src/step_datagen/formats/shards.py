@@ -40,7 +40,8 @@ class TreeShard(Struct):
         columns = forest.lengths, forest.heads, forest.forms, forest.lemmas, forest.relations
         shard = cls(1, forest.strings, *map(_packed, columns))
         if forest.annotations:
-            shard.version, shard.annotations = 2, pack(forest.annotations)
+            shard.version = 2
+            shard.annotations = pack(forest.annotations)
         return shard
 
     def forest(self, whole: bool = False) -> Forest:

@@ -29,16 +29,16 @@ _MEAN_SPAN = 3
 
 class DenoisingMaker:
     def __init__(self, settings: GenerateSettings, tokenizer: TextEncoder) -> None:
-        self.settings, self.tokenizer, self.reader = settings, tokenizer, UnitReader()
+        self.settings = settings
+        self.tokenizer = tokenizer
+        self.reader = UnitReader()
         self._words = WordCache(tokenizer)
-        masks = [] if tokenizer.mask_id is None else [tokenizer.mask_id] * MOST_TOKENS
-        marks = tokenizer.sentinel_ids or masks
-        # Gemma has `<mask>` too, and was never trained to fill it in.
-        marks = marks if marks and tokenizer.is_for_encoder_decoder() else []
-        self._sentinels = [mark.to_bytes(self._words.id_bytes, "little") for mark in marks]
+        width = self._words.id_bytes
+        self._sentinels = [mark.to_bytes(width, "little") for mark in _span_marks(tokenizer)]
 
     def __call__(self, unit: Unit) -> tuple[InstanceShard, Counts]:
-        shard, counts = InstanceShard(id_bytes=self._words.id_bytes), Counts()
+        shard = InstanceShard(id_bytes=self._words.id_bytes)
+        counts = Counts()
         positions: dict[str, int] = defaultdict(count().__next__)
         documents = [
             (text, np.fromiter(map(positions.__getitem__, text), int, len(text)))
@@ -60,7 +60,10 @@ class DenoisingMaker:
                 self._add(
                     shard, ids.tobytes(), SPLITS.index(split_of(text, self.settings.held_out))
                 )
-        counts.sentences, counts.documents = (kept, 0) if kind == "sentence" else (0, kept)
+        if kind == "sentence":
+            counts.sentences = kept
+        else:
+            counts.documents = kept
         counts.instances = len(shard.target_lengths)
         return shard, counts
 
@@ -81,7 +84,8 @@ class DenoisingMaker:
         # Seeded by the document, so that it does not matter where units are cut.
         random = Random(b"%d/%b" % (self.settings.seed, ids)).random
         for piece in _pieces(ids, shard.id_bytes):
-            source, target = b"", piece
+            source = b""
+            target = piece
             if self._sentinels:
                 source, spans = _corrupt(piece, shard.id_bytes, self._sentinels, random)
                 target = spans if self.tokenizer.sentinel_ids else piece
@@ -91,6 +95,15 @@ class DenoisingMaker:
             shard.group_sizes.append(1)
             shard.targets += target
             shard.target_lengths.append(len(target) // shard.id_bytes)
+
+
+def _span_marks(tokenizer: TextEncoder) -> Sequence[int]:
+    """The tokens that stand for the hidden spans, in order. None for next-token prediction."""
+    marks: Sequence[int] = tokenizer.sentinel_ids
+    if not marks and tokenizer.mask_id is not None:
+        marks = [tokenizer.mask_id] * MOST_TOKENS
+    # Gemma has `<mask>` too, and was never trained to fill it in.
+    return marks if marks and tokenizer.is_for_encoder_decoder() else []
 
 
 def _pieces(ids: bytes, width: int) -> Iterator[bytes]:
@@ -117,7 +130,9 @@ def _corrupt(
     target: list[bytes] = []
     end = 0
     for sentinel, kept, hidden in zip(sentinels, kept_spans, hidden_spans, strict=False):
-        start, middle, end = end, end + kept * width, end + (kept + hidden) * width
+        start = end
+        middle = start + kept * width
+        end = middle + hidden * width
         source += ids[start:middle], sentinel
         target += sentinel, ids[middle:end]
     return b"".join([*source, ids[end:]]), b"".join(target)

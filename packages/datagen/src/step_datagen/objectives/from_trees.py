@@ -68,20 +68,24 @@ def usable_sentences(
     forest: Forest, unit: TreeUnit, table: WordTable, settings: GenerateSettings, counts: Counts
 ) -> Array:
     """Which sentences are used. They are the same for all three objectives."""
-    fewest, most, lengths = settings.min_words, settings.max_words, forest.lengths
+    fewest = settings.min_words
+    most = settings.max_words
+    lengths = forest.lengths
     tokens = table.count_tokens(forest.forms, lengths)
     control = table.control[forest.forms] | table.control[forest.lemmas]
     control |= table.control[forest.relations]
-    usable, times = np.ones(len(forest), bool), settings.per_sentence or 1
+    usable = np.ones(len(forest), bool)
+    times = settings.per_sentence or 1
     too_long = f"source over {settings.max_source_tokens} tokens"
-    for reason, unusable in {
+    unusable_by_reason = {
         f"under {fewest} words": lengths < (fewest or 0),
         f"over {most} words": lengths > (most or np.inf),
         "spells a control token": row_sums(control, lengths) > 0,
         "a repeat": unit.is_repeat(len(forest)),
         too_long: np.maximum(tokens, lengths) > settings.max_source_tokens,
         "no tokens": tokens == 0,
-    }.items():
+    }
+    for reason, unusable in unusable_by_reason.items():
         counts.skip(f"sentence: {reason}", int((usable & unusable).sum()))
         if reason == too_long:
             add_by_length(counts.tried_by_length, lengths[usable], times)
@@ -159,7 +163,8 @@ class TreeInstanceMaker:
         relation_ids = np.zeros(len(forest.strings), int)
         for position in np.flatnonzero(np.bincount(forest.relations)):
             relation_ids[position] = self.relations.index(forest.strings[position])
-        times, columns = self.settings.per_sentence or 1, columns_needed(len(self.relations))
+        times = self.settings.per_sentence or 1
+        columns = columns_needed(len(self.relations))
         at_once = _INSTANCES_AT_ONCE // times
         group_sizes = np.zeros(len(forest), int)
         for first in range(0, len(forest), at_once):
@@ -179,7 +184,8 @@ class TreeInstanceMaker:
 
         forest = forest.take(usable)
         shard.depths = depth_counts(forest)
-        counts.sentences, counts.words = len(forest), len(forest.forms)
+        counts.sentences = len(forest)
+        counts.words = len(forest.forms)
         counts.instances = len(shard.target_lengths)
         counts.relations = forest.counts_of(forest.relations)
         counts.note(f"{UNKNOWN_TOKENS}sentences", int(table.unknown[forest.forms].sum()))
@@ -213,7 +219,9 @@ class TreeInstanceMaker:
             shard.named_tasks = [*(shard.named_tasks or ()), *draws.tasks.tolist()]
         if draws.rules is not None:
             kept = tokens <= self.settings.max_target_tokens
-            words, lengths, tokens = words[np.repeat(kept, lengths)], lengths[kept], tokens[kept]
+            words = words[np.repeat(kept, lengths)]
+            lengths = lengths[kept]
+            tokens = tokens[kept]
             rules = draws.rules[kept]
             given = rules != NO_RULE
             shard.rule_counts += given.sum(axis=1).tolist()

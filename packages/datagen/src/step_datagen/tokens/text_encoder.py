@@ -163,7 +163,8 @@ class TextEncoder:
 
     def _stops_at_spaces(self) -> bool:
         """Whether its make-up rules out that a word's tokens depend on its neighbours."""
-        backend, start = self._backend, self.vocabulary.word_start
+        backend = self._backend
+        start = self.vocabulary.word_start
         if any(" " in token.content for token in backend.get_added_tokens_decoder().values()):
             return False
         stored = json.loads(backend.pre_tokenizer.__getstate__()) if backend.pre_tokenizer else {}

@@ -69,7 +69,8 @@ def find_file(name: str, *files: str) -> Path:
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    problem, absent = "it has no such file", set()
+    problem = "it has no such file"
+    absent = set()
     for fetch in (try_to_load_from_cache, hf_hub_download):  # A cached file costs no request.
         for file in [file for file in files if file not in absent]:
             try:
@@ -90,7 +91,8 @@ def _from_sentencepiece(data: bytes) -> tokenizers.Tokenizer:
     from tokenizers import models, normalizers, pre_tokenizers
 
     model = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(data)
-    training, normalizing = model.trainer_spec, model.normalizer_spec
+    training = model.trainer_spec
+    normalizing = model.normalizer_spec
     if training.model_type != training.UNIGRAM:
         raise ValueError("it is no unigram model")
     pieces = [(piece.piece, piece.score) for piece in model.pieces]

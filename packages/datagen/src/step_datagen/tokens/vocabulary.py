@@ -38,7 +38,8 @@ def id_type(id_bytes: int) -> np.dtype[Any]:
 
 class Vocabulary:
     def __init__(self, pieces: Sequence[str], eos_id: int | None = None) -> None:
-        self.pieces, self.eos_id = pieces, eos_id
+        self.pieces = pieces
+        self.eos_id = eos_id
 
     @cached_property
     def word_start(self) -> str:
@@ -67,7 +68,8 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The words that `ids` spell, with single spaces. Padding and end-of-sequence vanish."""
-        texts, size = self._texts, len(self.pieces)
+        texts = self._texts
+        size = len(self.pieces)
         # A model has spare rows past the vocabulary, and can predict them.
         text = "".join([texts[i] if i < size else "<unk>" for i in ids])
         if not text.isascii():  # Joins the bytes of byte pieces.

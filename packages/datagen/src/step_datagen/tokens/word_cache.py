@@ -84,7 +84,8 @@ class WordCache:
         lengths = np.fromiter(map(len, encoded), int, len(words)) // self.id_bytes
         ids = np.frombuffer(b"".join(encoded), id_type(self.id_bytes))
         inexact = np.fromiter(map(self._oddities.__contains__, words), bool, len(words))
-        unknown, control = np.zeros(len(words), int), np.zeros(len(words), bool)
+        unknown = np.zeros(len(words), int)
+        control = np.zeros(len(words), bool)
         for position in np.flatnonzero(inexact).tolist():
             unknown[position], control[position] = self._oddities[words[position]]
         whole = None if self.tokenizer.by_word else self.tokenizer
@@ -100,7 +101,8 @@ class WordCache:
         return encoded
 
     def _learn(self, words: list[str]) -> None:
-        tokenizer, packed = self.tokenizer, id_type(self.id_bytes)
+        tokenizer = self.tokenizer
+        packed = id_type(self.id_bytes)
         for word, ids in zip(words, tokenizer.encode_each(words), strict=True):
             self._ids[word] = np.array(ids, packed).tobytes()
             control = tokenizer.is_control(word, ids)

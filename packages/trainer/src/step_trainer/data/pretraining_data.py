@@ -141,7 +141,8 @@ def open_trees(
     run: CheckpointFolder,
 ) -> PretrainingData:
     """The trees of `--trees`, to be transformed on the fly. Files are parsed into `run`."""
-    if "-" in (inputs := one_or_many(inputs)):
+    inputs = one_or_many(inputs)
+    if "-" in inputs:
         raise StepError(
             "--trees cannot read standard input, since resuming reads the data again. Store it "
             "with `step-datagen parse - --out DIR`, and give --trees DIR."

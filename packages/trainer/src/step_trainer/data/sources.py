@@ -36,8 +36,11 @@ class StoredSource:
     def __init__(
         self, order: ShuffledShards[Any], longest: tuple[int, int], fingerprint: str
     ) -> None:
-        self._order, self.longest, self.fingerprint = order, longest, fingerprint
-        self.batch_size, self.steps_per_epoch = order.batch_size, order.steps_per_epoch
+        self._order = order
+        self.longest = longest
+        self.fingerprint = fingerprint
+        self.batch_size = order.batch_size
+        self.steps_per_epoch = order.steps_per_epoch
 
     def batch(self, step: int) -> list[EncodedExample]:
         return list(map(example_of, self._order.batch(step)))

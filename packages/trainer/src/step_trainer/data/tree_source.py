@@ -43,11 +43,9 @@ class TreeSource:
         names = [operation.name for operation in sentences.operations]
         if taken := [name for name in names if name in self.edits]:
             raise StepError(f"an edit has the name {taken[0]!r}. Rename your operation.")
-        encoder, relations, operations = (
-            sentences.encoder,
-            sentences.relations,
-            sentences.operations,
-        )
+        encoder = sentences.encoder
+        relations = sentences.relations
+        operations = sentences.operations
         self._maker = ExampleMaker(settings.objective, encoder, relations, operations, self.edits)
         patterns = relations + self.tag_patterns
         self._editor = TreeEditor(
@@ -69,7 +67,8 @@ class TreeSource:
         self.curriculum: Curriculum | None = None
 
     def batch(self, step: int) -> list[EncodedExample]:
-        size, curriculum = self.batch_size, self.curriculum
+        size = self.batch_size
+        curriculum = self.curriculum
         if (step, curriculum) not in self._made:
             steps = range(step, step + steps_at_once(size))
             draws = [draw for each in steps for draw in self._draws(each)]
