@@ -9,11 +9,11 @@ import pickle
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -52,7 +52,7 @@ def prepared_ahead(
             "data workers are forked, which needs Linux or macOS, the program's main thread, and "
             "a process that may have children. Use --data-workers 0."
         )
-    return _in_workers(_PickledSteps(prepare, steps), workers, in_a_row)
+    return _in_workers(_Steps(prepare, steps), workers, in_a_row)
 
 
 @contextmanager
@@ -69,11 +69,11 @@ def _in_thread(prepare: Callable[[int], Prepared], steps: range) -> Iterator[Ite
 
 
 @contextmanager
-def _in_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Iterator[Iterator[Any]]:
+def _in_workers(dataset: Dataset[Any], workers: int, in_a_row: int) -> Iterator[Iterator[Any]]:
     try:
         pickles = _start_workers(dataset, workers, in_a_row)
         try:
-            yield map(_unpickled, chain.from_iterable(pickles))
+            yield _unpickled(pickles)
         finally:
             _end_workers(pickles)
     except RuntimeError as error:
@@ -86,12 +86,7 @@ def _in_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Iterato
         ) from None
 
 
-class _PickledSteps(Dataset[bytes], Generic[Prepared]):
-    """Each step crosses as one string of bytes.
-
-    torch would pass every tensor through a file of shared memory, at a round trip for each.
-    """
-
+class _Steps(Dataset[Prepared | StepError]):
     def __init__(self, prepare: Callable[[int], Prepared], steps: range) -> None:
         self._prepare = prepare
         self._steps = steps
@@ -99,15 +94,14 @@ class _PickledSteps(Dataset[bytes], Generic[Prepared]):
     def __len__(self) -> int:
         return len(self._steps)
 
-    def __getitem__(self, index: int) -> bytes:
+    def __getitem__(self, index: int) -> Prepared | StepError:
         try:
-            return _pickled(self._prepare(self._steps[index]))
+            return self._prepare(self._steps[index])
         except StepError as error:
-            # torch would put a traceback into a message that is meant for the user.
-            return _pickled(error)
+            return error  # torch would put a traceback into a message that is meant for the user.
 
 
-def _start_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Any:
+def _start_workers(dataset: Dataset[Any], workers: int, in_a_row: int) -> Any:
     # A worker's garbage collector must never free a GPU's tensor that it has inherited.
     gc.freeze()
     # Ctrl-C and a scheduler's SIGTERM reach the workers too. They inherit this mask, and so live
@@ -119,7 +113,7 @@ def _start_workers(dataset: Dataset[bytes], workers: int, in_a_row: int) -> Any:
             loader = DataLoader(
                 dataset,
                 batch_size=in_a_row,
-                collate_fn=list,
+                collate_fn=_pickled,
                 num_workers=workers,
                 worker_init_fn=_set_up_worker,
                 multiprocessing_context="fork",
@@ -163,7 +157,10 @@ def _can_fork() -> bool:
 
 
 def _pickled(value: object) -> bytes:
-    """Tensors go as NumPy arrays, which load many times faster."""
+    """A worker's steps as one string of bytes, in which tensors are NumPy arrays.
+
+    torch would pass every tensor through a file of shared memory, at a round trip for each.
+    """
     file = io.BytesIO()
     pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = {**copyreg.dispatch_table, torch.Tensor: _as_array}
@@ -175,8 +172,8 @@ def _as_array(tensor: torch.Tensor) -> tuple[Any, ...]:
     return torch.from_numpy, (tensor.numpy(),)
 
 
-def _unpickled(data: bytes) -> Any:
-    value = pickle.loads(data)
-    if isinstance(value, StepError):
-        raise value
-    return value
+def _unpickled(pickles: Iterable[bytes]) -> Iterator[Any]:
+    for prepared in chain.from_iterable(map(pickle.loads, pickles)):
+        if isinstance(prepared, StepError):
+            raise prepared
+        yield prepared
