@@ -48,7 +48,9 @@ def seconds(gradient, batch, optimizer):
 def compare_steps(precision):
     model = bare_model("google-t5/t5-small")
     encode = load("google-t5/t5-small", "cpu").codec.encode
-    examples = [EncodedExample((), *map(encode, pair)) for pair in read_pairs(PAIRS)[:16]]
+    # These sentences are short. Three of each give the lengths of usual tasks.
+    pairs = [[" ".join([text] * 3) for text in pair] for pair in read_pairs(PAIRS)[:16]]
+    examples = [EncodedExample((), *map(encode, pair)) for pair in pairs]
     gradient = Gradient(model, precision, 0.1, RunSettings())
     batch = gradient.prepare(examples)
     ours, stock = adafactors(model)

@@ -97,6 +97,8 @@ def test_the_worst_step_of_t5_base_fits_in_11_gb(device, monkeypatch, objective)
     monkeypatch.setitem(kernels.LOGIT_ROWS, "cpu", kernels.LOGIT_ROWS["cuda"])
     monkeypatch.setattr(kernels, "dropout", lambda x, rate: torch.native_dropout(x, rate, True)[0])
     monkeypatch.setattr(sparse_relu, "is_eager_on_cpu", lambda tensor: False)
+    if device == "cpu":  # A GPU's fused norm keeps only its input, as this one does.
+        monkeypatch.setattr(torch, "rms_norm", lambda x, *rest: torch.layer_norm(x, *rest[:2]))
     kind, *sizes = OBJECTIVES[objective]
 
     def t5_base():

@@ -38,8 +38,8 @@ def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
 def dropout(inputs: Tensor, rate: float) -> Tensor:
     """On a CPU torch draws a double for each element, and here one 64-bit draw serves four.
 
-    A whole step of t5-small is so 1.07 times as fast in fp32, and 1.13 times in bf16. The rate is
-    rounded to a multiple of 1/65536. Seeding torch is enough.
+    A whole step of t5-small is so 1.07 to 1.13 times as fast, in fp32 and bf16, on sentences of
+    usual length. The rate is rounded to a multiple of 1/65536. Seeding torch is enough.
     """
     if not rate:
         return inputs
@@ -63,7 +63,10 @@ def summed_cross_entropy(
     weight: Tensor,
     labels: Tensor,
 ) -> Tensor:
-    """The loss of the logits `hidden @ weight.T`, never all in memory, 1.3 times as fast."""
+    """The loss of the logits `hidden @ weight.T`, which are never all in memory.
+
+    A whole step of t5-small is so 1.2 times as fast in fp32, and 1.07 times in bf16.
+    """
     return apply(_CrossEntropy, hidden, weight, labels)
 
 

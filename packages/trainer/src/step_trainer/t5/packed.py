@@ -152,18 +152,23 @@ class PackedT5:
         source_tokens, target_tokens = tokens.split([len(micro.source_ids), len(shifted)])
         encoded = self._encode(self._layers, micro, source_tokens, recompute)
 
-        source = self._grid(micro.source)
-        target = self._grid(micro.target)
-        weights = self._weights.source_keys_and_values
-        projected = kernels.linear(_with_fillers(encoded, source), *weights)
-        parts = split_heads(projected, source, self._layers.heads, 2 * len(self._t5.decoder.block))
-        sources = _sources(parts, key_mask(source, self._dtype))
+        sources = self._sources_of(encoded, self._grid(micro.source))
 
+        target = self._grid(micro.target)
         bias = self._position_bias(self._t5.decoder, target)
         # Padding follows a sequence's tokens, so the causal mask hides it too.
         bias = bias + bias.new_full(bias.shape[2:], -torch.inf).triu(1)
         decoded = self._run_stack(self._layers, target_tokens, target, bias, sources, recompute)
         return encoded, self._layers.scale_output(decoded)
+
+    def _sources_of(self, encoded: Tensor, grid: Padding) -> list[blocks.Source]:
+        """The keys and values of all decoder blocks, from one product."""
+        weights = self._weights.source_keys_and_values
+        projected = kernels.linear(_with_fillers(encoded, grid), *weights)
+        parts = split_heads(projected, grid, self._layers.heads, 2 * len(self._t5.decoder.block))
+        if encoded.is_cpu:  # Unfused attention would copy each view, beside the whole.
+            parts = [part.contiguous() for part in parts]
+        return _sources(parts, key_mask(grid, self._dtype))
 
     def _encode(
         self, layers: blocks.T5Layers, micro: MicroBatch, tokens: Tensor, recompute: bool
