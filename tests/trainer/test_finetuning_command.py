@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from step_datagen import Pair
-from step_trainer import FinetuneSettings, finetune
+from step_trainer import FinetuneSettings, Model, finetune
 from step_trainer.cli import main
 from step_trainer.data.corrections import with_corrections
+from step_trainer.decoding.searches import Hypothesis
 from step_trainer.hub.names import read_card
 
 PAIRS = "Ms Okafor coughs\tcoughs Ms Okafor\nshe rests\trests she\n"
@@ -68,3 +69,16 @@ def test_a_metric_of_ones_own_chooses_the_epoch(plain_model):
         dev_metric=lambda outputs: len(outputs) * next(scores),
     )
     assert tuned.card.epoch == 2
+
+
+def test_a_dev_document_is_answered_as_predict_answers_it(plain_model, monkeypatch):
+    def copy(model, inputs, settings):
+        seen.extend(model.codec.decode(example.source_ids) for example in inputs)
+        return [[Hypothesis(list(example.source_ids), 0.0)] for example in inputs]
+
+    seen, document = [], "It rains. We stay at home."
+    monkeypatch.setattr(Model, "decode", copy)
+    pairs = [("She coughs a lot.", "She coughed a lot.")]
+    tuned = finetune(plain_model, pairs, FinetuneSettings(epochs=1), dev=[(document, document)])
+    assert set(seen) == {"It rains.", "We stay at home."}
+    assert tuned.card.stages[-1].scores == {"dev exact_match": 100}

@@ -20,7 +20,14 @@ from .model import Model as Model
 from .pairs import PairFormat as PairFormat
 from .pairs import read_pairs as read_pairs
 from .pretraining import pretrain as pretrain
+from .settings import Device as Device
+from .settings import Epochs as Epochs
 from .settings import FinetunePlan as FinetunePlan
 from .settings import FinetuneSettings as FinetuneSettings
+from .settings import LearningRate as LearningRate
+from .settings import Precision as Precision
+from .settings import PrefixLearningRate as PrefixLearningRate
+from .settings import Preset as Preset
 from .settings import PretrainSettings as PretrainSettings
 from .settings import RunSettings as RunSettings
+from .settings import TrainingPrecision as TrainingPrecision

@@ -11,15 +11,7 @@ from step_datagen import (
     merge_references,
     read_pair_records,
 )
-from step_datagen.console import (
-    CommandParser,
-    add_flags,
-    by_recipe,
-    convert,
-    flag_of,
-    from_flags,
-    run_command,
-)
+from step_datagen.console import CommandParser, add_flags, convert, flag_of, from_flags, run_command
 from step_trainer.data.corrections import with_corrections
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.exports.command import add_export_flags, run_export
@@ -34,12 +26,12 @@ from step_trainer.settings import (
     FinetuneSettings,
     PretrainSettings,
     RunSettings,
+    by_recipe,
 )
 
 # The model that is trained decides these.
 _NOT_OF_TREES = ("model", "tokenizer", "seed")
-_OUT = "the training folder; the same command again resumes it"
-_PRETRAINING = {"recipe": "paper", "learning_rate": "3e-4; for scaled-adam 8e-3, less in long runs"}
+_OUT_HELP = "the training folder; the same command again resumes it"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,9 +49,14 @@ def _add_pretrain_flags(command: CommandParser) -> None:
     data.add_argument("--data", metavar="DIR", help="generated instances")
     data.add_argument("--trees", nargs="+", metavar="INPUT", help="parsed folders, CoNLL-U or text")
     command.require("--model", "NAME|PATH", MODEL_HELP)
-    command.require("--out", "DIR", _OUT)
+    command.require("--out", "DIR", _OUT_HELP)
     command.add_argument("--denoise", metavar="DIR", help="instances of the denoise objective")
-    shown = by_recipe(PretrainSettings(), PretrainSettings(recipe="fast"), **_PRETRAINING)
+    shown = by_recipe(
+        PretrainSettings(),
+        PretrainSettings(recipe="fast"),
+        recipe="paper",
+        learning_rate="3e-4; for scaled-adam 8e-3, less in long runs",
+    )
     add_flags(command, PretrainSettings, shown_defaults=shown)
     add_flags(command.add_argument_group("how it runs"), RunSettings)
     with_trees = command.add_argument_group("with --trees, as for step-datagen generate")
@@ -71,10 +68,11 @@ def _add_pretrain_flags(command: CommandParser) -> None:
 def _add_finetune_flags(command: CommandParser) -> None:
     files = "TSV, CSV, JSON, JSON lines or Parquet; of several, a later one corrects the earlier"
     command.require("--train", "FILE", files, nargs="+")
-    command.require("--out", "DIR", _OUT)
+    command.require("--out", "DIR", _OUT_HELP)
     command.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME|PATH", help=MODEL_HELP)
     command.add_argument("--dev", metavar="FILE", help="keep the epoch that does best on these")
-    paper, fast = FinetunePlan(), plan_finetuning(FinetuneSettings(), 100)
+    paper = FinetunePlan()
+    fast = plan_finetuning(FinetuneSettings(), 100)
     epochs = f"paper {paper.epochs}, fast {fast.epochs} for 100 pairs, or as the pairs need"
     shown = by_recipe(paper, fast, epochs=epochs, recipe="fast, or paper with LoRA")
     add_flags(command, FinetuneSettings, shown_defaults=shown)
@@ -98,13 +96,21 @@ def _pretrain(flags: argparse.Namespace) -> None:
     data = flags.trees or flags.data
     # Before the wait for torch.
     require_startable(flags.out, data, flags.denoise, settings, from_trees is not None)
-    options = {"denoise": flags.denoise, "run": run, "from_trees": from_trees}
-    step_trainer.pretrain(flags.model, data, flags.out, settings, **options)
+    step_trainer.pretrain(
+        flags.model,
+        data,
+        flags.out,
+        settings,
+        denoise=flags.denoise,
+        run=run,
+        from_trees=from_trees,
+    )
 
 
 def _finetune(flags: argparse.Namespace) -> None:
     """Train on your own pairs of source and target."""
-    settings, run = from_flags(FinetuneSettings, flags), from_flags(RunSettings, flags)
+    settings = from_flags(FinetuneSettings, flags)
+    run = from_flags(RunSettings, flags)
     pair_format = from_flags(PairFormat, flags)
     pairs = with_corrections(read_pair_records(file, pair_format) for file in flags.train)
     dev = merge_references(read_pair_records(flags.dev, pair_format)) if flags.dev else None

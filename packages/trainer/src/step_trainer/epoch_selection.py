@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class EpochSelection:
+    """When a fine-tuning is scored and by what: `after_epoch`, else `metric`, else exact match."""
+
     def __init__(
         self,
         plan: FinetunePlan,
@@ -36,7 +38,7 @@ class EpochSelection:
         self._metric = metric
         self._after_epoch = after_epoch
         # On hard tasks, exact match alone is all ties.
-        self._counts_tokens = plan.recipe == "fast"
+        self._with_token_accuracy = plan.recipe == "fast"
         self.interval = 1
         """The epochs from one score to the next."""
         self.patience = math.inf
@@ -53,11 +55,11 @@ class EpochSelection:
         training.model.card = replace(training.model.card, epoch=epoch)
         if scores := self._scores(training):
             training.log.held_out(training.state.step, "finetune", {"epoch": epoch} | scores)
-            tokens = scores.get("token_accuracy", 0.0)
+            token_accuracy = scores.get("token_accuracy", 0.0)
             if "score" in scores:
-                _keep_if_best(training, scores["score"] + _TIE_BREAK * tokens)
+                _keep_if_best(training, scores["score"] + _TIE_BREAK * token_accuracy)
             else:
-                _keep_if_best(training, scores["exact_match"] + tokens)
+                _keep_if_best(training, scores["exact_match"] + token_accuracy)
 
     def _scores(self, training: Training) -> dict[str, float]:
         model = training.model
@@ -70,17 +72,17 @@ class EpochSelection:
             scores = {"score": float(self._metric(outputs))}
         else:
             scores = {"exact_match": self._dev.exact_match(dev_outputs(model, self._dev))}
-        if self._counts_tokens:
+        if self._with_token_accuracy:
             gradient = training.gradient
-            forced = score_held_out(model, self._dev.examples, gradient.dtype, gradient.budget)
-            scores["token_accuracy"] = forced["token_accuracy"]
+            held_out = score_held_out(model, self._dev.examples, gradient.dtype, gradient.budget)
+            scores["token_accuracy"] = held_out["token_accuracy"]
         return scores
 
 
 def dev_outputs(model: Model, dev: EncodedPairs) -> list[str]:
     """For exact match, under which an output that is longer than every target is wrong anyway."""
-    outputs = model.predict_ids(dev.inputs, max_tokens=8 + dev.longest[1])
-    return [model.codec.decode(ids) for ids in outputs]
+    sources = [pair.source for pair in dev.pairs]
+    return [answer.output for answer in model.answer(sources, max_tokens=8 + dev.longest[1])]
 
 
 def restore_best_epoch(training: Training) -> None:

@@ -63,16 +63,20 @@ def plan_finetuning(
         return convert(given | {"recipe": "paper"}, FinetunePlan)
 
     epochs = _EPOCHS_FOR_NEW_TOKENS if adds_much else _EPOCHS_FOR_EDITS
-    fixed = _FOR_MANY_PAIRS | {"epochs": epochs * (_MANY_PAIRS / pairs) ** (1 / 3)}
-    values = fixed
+    at_full_rates = _FOR_MANY_PAIRS | {"epochs": epochs * (_MANY_PAIRS / pairs) ** (1 / 3)}
+    values = at_full_rates
     if card.kind == "step" and given.get("prefix_length") != 0 and pairs < _MANY_PAIRS:
         values = _towards_few_pairs(_FOR_MANY_PAIRS | {"epochs": epochs}, pairs)
     if "recipe" not in given and not earlier:
         _require_fast_rates(given, values)
     plan = _fast_plan(values, given)
-    # A stored run may have begun with the fixed values, which once held for every model and size.
-    if earlier and not _agrees(plan, earlier) and _agrees(_fast_plan(fixed, given), earlier):
-        return _fast_plan(fixed, given)
+    # Release 0.3.0 took the full rates for any number of pairs, and its runs must resume.
+    if (
+        earlier
+        and not _agrees(plan, earlier)
+        and _agrees(_fast_plan(at_full_rates, given), earlier)
+    ):
+        return _fast_plan(at_full_rates, given)
     return plan
 
 

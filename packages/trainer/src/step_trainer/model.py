@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from step_datagen import TextEncoder
-from step_datagen.console import Preset
 from step_trainer import hardware
 from step_trainer.backbone import Backbone, Setup
 from step_trainer.data.examples import EncodedExample
@@ -28,6 +27,7 @@ from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.flat_weights import state_on_cpu
 from step_trainer.formats import saving
 from step_trainer.formats.model_card import ModelCard, RuleIds
+from step_trainer.settings import Preset
 from step_trainer.stock.lora import is_adapter
 from step_trainer.t5.packed import PackedT5, is_t5
 from step_trainer.tagging import Tagger

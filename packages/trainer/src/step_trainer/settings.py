@@ -1,23 +1,20 @@
-"""Every setting, declared once. The flags and their help follow from these structs."""
+"""The settings of training, declared once. The flags and their help follow from these structs."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, force_setattr
 
-from step_datagen.console import (
-    Count,
-    Device,
-    Epochs,
-    LearningRate,
-    NonNegative,
-    PrefixLearningRate,
-    Preset,
-    TrainingPrecision,
-    all_optional,
-    flag,
-)
+from step_datagen.console import Count, all_optional, flag
 
+NonNegative = Annotated[float, Meta(ge=0, le=1e6)]
+Epochs = Annotated[Count, flag("passes over the training pairs")]
+LearningRate = Annotated[NonNegative, flag("the model's learning rate")]
+PrefixLearningRate = Annotated[NonNegative, flag("the learning rate of the tuned prefix")]
+Device = Annotated[str, flag("cpu, cuda or cuda:N; auto takes a GPU if any", "NAME")]
+Precision = Literal["auto", "fp32", "bf16"]
+TrainingPrecision = Literal["auto", "fp32", "bf16", "fp16"]
+Preset = Literal["auto", "cpu", "11gb", "16gb", "24gb", "40gb", "80gb"]
 Seed = Annotated[int, flag("decides the order of the data and the dropout", ge=0)]
 Dropout = Annotated[
     Annotated[float, Meta(ge=0, le=0.99)] | None,
@@ -29,7 +26,7 @@ OptimizerName = Annotated[
 ]
 WarmupSteps = Annotated[int, flag("steps in which the learning rate rises linearly", ge=0)]
 DecayShare = Annotated[
-    float, flag("the last share of the steps, in which it falls linearly to 0", ge=0, le=1)
+    float, flag("the last share of the steps, in which the learning rate falls to 0", ge=0, le=1)
 ]
 MaxGradNorm = Annotated[
     Annotated[float, Meta(gt=0)] | None, flag("scale a longer gradient down to this norm")
@@ -49,7 +46,7 @@ LoraRank = Annotated[
 
 
 class OptimizerSettings(Struct, frozen=True, kw_only=True):
-    """How a gradient becomes an update, in pre-training and fine-tuning alike."""
+    """Which weights are updated and how, in pre-training and fine-tuning alike."""
 
     optimizer: OptimizerName = "adafactor"
     warmup_steps: WarmupSteps = 0
@@ -75,6 +72,7 @@ _RECIPES: dict[str, dict[str, object]] = {
     },
 }
 _BY_RECIPE: Any = UNSET
+"""The default of a setting that the recipe decides."""
 
 
 class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
@@ -98,7 +96,7 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
         flag("instances a step (default: step 80, simple-step 30, dep-parse 48; fast 24)"),
     ] = None
     edit_share: Annotated[
-        float, flag("of instances with a few edit rules; needs --trees in English", ge=0, le=1)
+        float, flag("the share of instances with edit rules; needs --trees in English", ge=0, le=1)
     ] = 0.0
     blend: Blend = 1.0
     denoise_batch_size: Annotated[Count, flag("instances a denoising step")] = 50
@@ -118,7 +116,7 @@ class PretrainSettings(OptimizerSettings, frozen=True, kw_only=True):
         for name, value in _RECIPES.get(self.recipe, _RECIPES["paper"]).items():
             if getattr(self, name) in (UNSET, None):
                 force_setattr(self, name, value)
-        # That of scaled-adam depends on the number of steps.
+        # The default rate of scaled-adam depends on the number of steps, so `pretrain` sets it.
         if self.learning_rate is None and self.optimizer != "scaled-adam":
             force_setattr(self, "learning_rate", 3e-4)
 
@@ -132,7 +130,7 @@ class FinetunePlan(OptimizerSettings, frozen=True, kw_only=True):
 
     recipe: Annotated[
         Literal["paper", "fast"],
-        flag("decides the settings that are not given; a rate, optimizer or LoRA implies paper"),
+        flag("decides the settings that are not given"),
     ] = "paper"
     epochs: Epochs = 80
     batch_size: Annotated[Count, flag("pairs a step")] = 16
@@ -142,7 +140,7 @@ class FinetunePlan(OptimizerSettings, frozen=True, kw_only=True):
         PrefixLength | None, flag("tunable vectors before the input (default: 10 for STEP, else 0)")
     ] = None
     blend: Blend = 1.0
-    tag_weight: Annotated[NonNegative, flag("of the loss for edit tags; T5 without LoRA")] = 0.0
+    tag_weight: Annotated[NonNegative, flag("the weight of the loss for edit tags, in T5")] = 0.0
     dropout: Dropout = None
     embeddings: Embeddings = "auto"
     seed: Seed = 0
@@ -176,3 +174,12 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Count | None, flag("checkpoints to keep (default: 3, and none after fine-tuning)")
     ] = None
     tensorboard: Annotated[bool, flag("also log to OUT/tensorboard")] = False
+
+
+def by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
+    """Each setting's default, as the help shows it."""
+    defaults = asdict(paper)
+    for name, in_fast in asdict(fast).items():
+        if defaults[name] != in_fast:
+            defaults[name] = f"paper {defaults[name]}, fast {in_fast}"
+    return defaults | described

@@ -5,9 +5,6 @@ import re
 from collections.abc import Sequence
 from copy import copy
 
-from msgspec import Struct
-from msgspec.structs import asdict
-
 from step_datagen.console.parser_parts import (
     Section,
     actions_of,
@@ -78,12 +75,3 @@ def _required(command: argparse.ArgumentParser) -> list[argparse.Action]:
 def _optional_inputs(command: argparse.ArgumentParser) -> list[argparse.Action]:
     inputs = [action for action in actions_of(command) if not action.option_strings]
     return [action for action in inputs if action not in _required(command)]
-
-
-def by_recipe(paper: Struct, fast: Struct, **described: str) -> dict[str, object]:
-    """Each setting's default, as the help shows it."""
-    defaults = asdict(paper)
-    for name, in_fast in asdict(fast).items():
-        if defaults[name] != in_fast:
-            defaults[name] = f"paper {defaults[name]}, fast {in_fast}"
-    return defaults | described

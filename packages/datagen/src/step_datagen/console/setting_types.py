@@ -1,6 +1,6 @@
 """The types of settings that several commands have, with their bounds and their help."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -18,11 +18,3 @@ def all_optional(settings: type[msgspec.Struct]) -> Any:
 
 
 Count = Annotated[int, Meta(ge=1)]
-NonNegative = Annotated[float, Meta(ge=0, le=1e6)]
-Epochs = Annotated[Count, flag("passes over the training pairs")]
-LearningRate = Annotated[NonNegative, flag("the model's learning rate")]
-PrefixLearningRate = Annotated[NonNegative, flag("the learning rate of the tuned prefix")]
-Device = Annotated[str, flag("cpu, cuda or cuda:N; auto takes a GPU if any", "NAME")]
-Precision = Literal["auto", "fp32", "bf16"]
-TrainingPrecision = Literal["auto", "fp32", "bf16", "fp16"]
-Preset = Literal["auto", "cpu", "11gb", "16gb", "24gb", "40gb", "80gb"]

@@ -4,16 +4,8 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from step_datagen.console import (
-    Count,
-    Device,
-    Epochs,
-    LearningRate,
-    Precision,
-    PrefixLearningRate,
-    flag,
-)
-from step_trainer import FinetunePlan
+from step_datagen.console import Count, flag
+from step_trainer import Device, Epochs, FinetunePlan, LearningRate, Precision, PrefixLearningRate
 
 Seed = Annotated[int, flag("decides the rules and the controls", ge=0)]
 Draws = Annotated[int, flag("draws of each control", ge=0, le=1000)]

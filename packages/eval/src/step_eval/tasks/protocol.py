@@ -4,9 +4,9 @@ from typing import Annotated
 
 import msgspec
 
-from step_datagen.console import Count, Preset, TrainingPrecision, all_optional, flag
+from step_datagen.console import Count, all_optional, flag
 from step_eval.metrics import METRIC_CHOICES
-from step_trainer import FinetunePlan
+from step_trainer import FinetunePlan, Preset, TrainingPrecision
 
 MAX_DRAWS = 999
 SAMPLING_FIELDS = ("shots", "test_size", "seed", "folds")

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from step_datagen import StepError
-from step_datagen.console import Interval, Preset, validate
+from step_datagen.console import Interval, validate
 from step_trainer import hardware
 from step_trainer.backbone import Backbone, Decoder, DraftReader
 from step_trainer.data.cutting import Shape, split_to_fit
@@ -19,6 +19,7 @@ from step_trainer.decoding.drafts import Drafter
 from step_trainer.decoding.searches import BeamSearch, GreedySearch, Hypothesis
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.formats.model_card import ModelCard
+from step_trainer.settings import Preset
 
 # Dropping rows copies the cache, so it waits until this share of them has finished.
 _FINISHED_SHARE = 0.125

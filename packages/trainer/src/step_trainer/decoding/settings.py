@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from step_datagen.console import Precision, flag
+from step_datagen.console import flag
+from step_trainer.settings import Precision
 
 
 class DecodeSettings(Struct, frozen=True, kw_only=True):
