@@ -1,5 +1,5 @@
 # A CPU cluster for `ray up deploy/aws.yaml`, run from the root of the checkout.
-# It passes Ray's schema but has not been run on AWS. docs/clusters.md says what to set up first.
+# It passes Ray's schema but has not been run on AWS. docs/reference/clusters.md says what to set up first.
 cluster_name: step-datagen
 max_workers: 16
 idle_timeout_minutes: 5

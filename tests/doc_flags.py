@@ -40,9 +40,8 @@ def flags_of(commands):
     return {flag for command in commands for flag in flags_by_command()[command]}
 
 
-def misplaced_flags(page, about=""):
-    """A flag that follows a command is that command's. Any other is of one that the page names,
-    or of the command that the page is `about`.
+def misplaced_flags(page):
+    """A flag that follows a command is that command's. Any other is of one that the page names.
 
     The flags in blocks of shell commands are left out, since those are parsed or run.
     """
@@ -51,7 +50,7 @@ def misplaced_flags(page, about=""):
     spans = [code for span in re.findall(r"`([^`]+)`", prose) for code in span.split(" | ")]
     lines = [line for _, block in blocks for line in block.splitlines()]
     calls = [call for line in lines for call in re.findall(rf"(?:{'|'.join(MAINS)}) [^|]*", line)]
-    named = {command for code in (*spans, *calls, about) for command in commands_starting(code)}
+    named = {command for code in (*spans, *calls) for command in commands_starting(code)}
 
     misplaced = set()
     for code in spans:

@@ -15,14 +15,13 @@ from tests.commands import MAINS, parser_of
 from tests.doc_flags import misplaced_flags
 
 ROOT = Path(__file__).parent.parent
-README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
-BLOCK = re.compile(r"(<!-- flags only -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-# Pages that give a command's flags without naming it.
-UNNAMED_COMMANDS = {
-    "performance": "step-train",
-    "reproducing": "step-datagen generate",
-    "results": "step-eval run",
-}
+README, MANUAL = ROOT / "README.md", sorted(ROOT.glob("docs/**/*.md"))
+TOUR = ROOT / "docs/tutorials/pretraining.md"
+# Of a block under either comment, only the flags are checked here. test_readme.py runs the latter.
+BLOCK = re.compile(
+    r"(<!-- (?:flags only|with the real model) -->\n)?^```(\w*)\n(.*?)^```$",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def text_of(page):
@@ -35,7 +34,7 @@ def commands_in(block):
 
 
 def output_of(words, given=""):
-    """What a line of the shell prints. It may have `echo`, our commands, `|` and `>`."""
+    """What a line of the shell prints. It may have `echo`, `cat`, our commands, `|` and `>`."""
     if words[-2] == ">":
         Path(words[-1]).write_text(output_of(words[:-2], given), encoding="utf-8")
         return ""
@@ -44,6 +43,8 @@ def output_of(words, given=""):
         return output_of(words[at + 1 :], output_of(words[:at], given))
     if words[0] == "echo":
         return " ".join(words[1:]) + "\n"
+    if words[0] == "cat":
+        return text_of(Path(words[1]))
     stdin, stdout = (io.TextIOWrapper(io.BytesIO(data), "utf-8") for data in (given.encode(), b""))
     with mock.patch("sys.stdin", stdin), redirect_stdout(stdout):
         assert MAINS[words[0]](words[1:]) == 0, shlex.join(words)
@@ -75,28 +76,32 @@ def run_examples(page):
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
             names = examples.globs
-        elif language != "bibtex":
+        elif language not in ("bibtex", "text"):
             assert language == "python"
             exec(block, names)
 
 
 @pytest.fixture(scope="module")
 def toured(tiny_t5, tmp_path_factory):
-    """A clone after the README's tour. A folder goes before a model of the same name."""
+    """A clone after the tutorial on pre-training. A folder goes before a model of the same name."""
     folder = tmp_path_factory.mktemp("tour")
     for name in "docs", "examples":
         (folder / name).symlink_to(ROOT / name)
     (folder / "google-t5").mkdir()
     (folder / "google-t5" / "t5-small").symlink_to(tiny_t5)
     with chdir(folder):
-        run_examples(README)
+        run_examples(TOUR)
     return folder
 
 
 def test_the_readmes_four_commands_end_in_a_report_and_an_export(toured, tmp_path):
     page = text_of(README)
-    (_, _, commands), (_, _, metric) = BLOCK.findall(page[page.index("## Improve a model") :])[:2]
-    quicker = {"pretrain": "--max-steps 2", "run": "--epochs 1 --draws 1 --max-tokens 4"}
+    _, _, commands = BLOCK.findall(page[page.index("### Pre-train, evaluate") :])[0]
+    _, _, metric = BLOCK.findall(text_of(ROOT / "docs/reference/score.md"))[-1]
+    added = {
+        "pretrain": "--max-steps 2",
+        "run": "--epochs 1 --draws 1 --max-tokens 4 --metric my_metric:score",
+    }
     pairs = text_of(ROOT / "examples/passive.tsv").splitlines(keepends=True)
     with chdir(tmp_path):
         Path("google-t5").symlink_to(toured / "google-t5")
@@ -108,21 +113,24 @@ def test_the_readmes_four_commands_end_in_a_report_and_an_export(toured, tmp_pat
         }.items():
             Path(name).write_text("".join(text))
         for words in commands_in(commands):
-            output_of(words + quicker.get(words[1], "").split())
+            output_of(words + added.get(words[1], "").split())
     assert "task, by score:" in text_of(tmp_path / "runs/report.html")
     assert "score on 24 test examples" in text_of(tmp_path / "my-model/README.md")
 
 
-def test_the_readme_of_treeops_runs():
+@pytest.mark.parametrize("page", ["README.md", "packages/treeops/README.md"])
+def test_a_readmes_examples_run(page):
     with chdir(ROOT):
-        run_examples(ROOT / "packages/treeops/README.md")
+        run_examples(ROOT / page)
 
 
 def test_the_tour_ends_in_a_report(toured):
     assert "Copying the source" in text_of(toured / "runs/report.html")
 
 
-@pytest.mark.parametrize("page", [p for p in MANUAL if "```" in text_of(p)], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in MANUAL if "```" in text_of(p) and p != TOUR], ids=lambda p: p.stem
+)
 def test_a_pages_examples_run(page, toured, tmp_path):
     with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
         run_examples(page)
@@ -139,8 +147,8 @@ def test_links_and_flags_exist(page):
             if anchor:
                 headings = re.findall(r"^#+ (.*)", text_of(path).lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-    assert not misplaced_flags(text_of(page), UNNAMED_COMMANDS.get(page.stem, ""))
-    assert page == README or f"docs/{page.name}" in text_of(README)
+    assert not misplaced_flags(text_of(page))
+    assert page == README or f"({page.relative_to(ROOT)})" in text_of(README)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +174,8 @@ def test_a_line_with_a_misspelt_command_or_flag_fails():
 
 
 def test_the_ablation_ends_in_shared_tables_and_one_plot(toured, tmp_path):
-    page = text_of(ROOT / "docs/evaluation.md")
-    _, _, commands = BLOCK.findall(page[page.index("### An ablation") :])[0]
+    page = text_of(TOUR)
+    _, _, commands = BLOCK.findall(page[page.index("## Compare two ways") :])[0]
     with chdir(shutil.copytree(toured, tmp_path / "clone", symlinks=True)):
         for words in commands_in(commands):
             output_of(words)

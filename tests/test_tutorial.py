@@ -39,7 +39,7 @@ def reply_of(serve, curl):
 
 
 def test_two_rounds_end_in_a_served_model(tiny_t5, tmp_path):
-    blocks = BLOCK.findall(text_of(ROOT / "docs/improving.md"))
+    blocks = BLOCK.findall(text_of(ROOT / "docs/tutorials/improving.md"))
     shell = "".join(block for _, language, block in blocks if language == "sh")
     *commands, serve, curl = commands_in(shell)
     short = ["--max-tokens", "4"]

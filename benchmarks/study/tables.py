@@ -19,7 +19,7 @@ from step_eval.report.table_formats import cell_parts
 
 ROOT = Path(__file__).parents[2]
 RECORDS = ROOT / "docs" / "results"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TABLE = re.compile(r"(<!-- table: (.*?) -->\n).*?(<!-- end of table -->)", re.DOTALL)
 
 ROWS = {
@@ -68,22 +68,35 @@ def papers(task, score, kind):
     return f"{summary.mean:.1f}" if summary else ""
 
 
-def comparison(*models):
-    """The tasks that all these models have run by one recipe, and the last model's leads."""
-    *baselines, last = models
-    leads = [f"Lead over {title(model)}" for model in baselines]
-    yield ["Task", "Draws", *map(title, models), *leads, "The paper's T5", "The paper's STEP"]
+def shared_rows(models):
+    """The rows of the tasks that all these models have run by one recipe."""
     for name, (task, score) in ROWS.items():
         found = [results().get((task, model)) for model in models]
         if all(found) and len({result.first.protocol.recipe for result in found}) == 1:
-            ours = results()[task, last]
-            yield [
-                name,
-                str(ours.draws),
-                *(score_text(results()[task, model], score) for model in models),
-                *(lead_text(ours, results()[task, model], score) for model in baselines),
-                *(papers(task, score, kind) for kind in ("plain", "step")),
-            ]
+            yield name, task, score
+
+
+def leads(*models):
+    """The models' scores, and the last one's lead over each of the others."""
+    *baselines, last = models
+    headers = [f"Lead over {title(model).replace('Plain', 'plain')}" for model in baselines]
+    yield ["Task", "Draws", *map(title, models), *headers]
+    for name, task, score in shared_rows(models):
+        ours = results()[task, last]
+        yield [
+            name,
+            str(ours.draws),
+            *(score_text(results()[task, model], score) for model in models),
+            *(lead_text(ours, results()[task, model], score) for model in baselines),
+        ]
+
+
+def comparison(*models):
+    """The table of leads, with the paper's scores beside it."""
+    header, *rows = leads(*models)
+    yield [*header, "The paper's T5", "The paper's STEP"]
+    for row, (_, task, score) in zip(rows, shared_rows(models), strict=True):
+        yield [*row, *(papers(task, score, kind) for kind in ("plain", "step"))]
 
 
 def lead_text(ours, theirs, score):
@@ -127,6 +140,7 @@ def scores(*models):
 
 KINDS = {
     "comparison": comparison,
+    "leads": leads,
     "headline": headline,
     "held-out": held_out,
     "scores": scores,

@@ -1,4 +1,4 @@
-"""`pretrain --recipe fast`: its rates and auxiliary losses. docs/training.md has the reasons."""
+"""`pretrain --recipe fast`: its rates and auxiliary losses. See docs/reference/pretrain.md."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What fine-tuning takes for the settings that are not given. docs/recipe.md has the reasons."""
+"""What fine-tuning takes for the settings that are not given. See docs/reference/finetune.md."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The shard format: columns in MessagePack under zstd. docs/formats.md describes it."""
+"""The shard format: columns in MessagePack under zstd. See docs/reference/formats.md."""
 
 from hashlib import sha256
 from itertools import repeat

@@ -1,1 +1,1 @@
-"""Which attention heads read the prefix, and what masking them costs. See docs/analysis.md."""
+"""Which heads read the prefix, and what masking them costs. See docs/reference/heads.md."""

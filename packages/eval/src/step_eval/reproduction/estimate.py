@@ -1,4 +1,4 @@
-"""How long a scale takes on one H100, estimated from the rates in docs/performance.md."""
+"""How long a scale takes on one H100, estimated from the rates in docs/study.md."""
 
 import math
 from collections.abc import Iterator

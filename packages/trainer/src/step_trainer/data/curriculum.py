@@ -1,4 +1,4 @@
-"""How the batches of `pretrain --recipe fast` change as a run goes on. See docs/training.md."""
+"""How the batches of `pretrain --recipe fast` change in a run. See docs/reference/pretrain.md."""
 
 from typing import NamedTuple
 
