@@ -47,3 +47,14 @@ def test_the_tokenizer_alone_leaves_a_mark_of_every_character(tuned, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     ids = tokenizer("to 京 and \U00020bb7, \U0010fffd.").input_ids
     assert tokenizer.decode(ids, skip_special_tokens=True) == "to &#20140; and \ufffd, \ufffd."
+
+
+@pytest.mark.parametrize("format", ["transformers", "ctranslate2-fp32"])
+def test_a_long_inputs_output_is_not_cut_sooner_than_by_predict(step_model, tmp_path, format):
+    """The model writes one word without end, so its output is as long as the limit."""
+    settings = FinetuneSettings(recipe="paper", epochs=20, learning_rate=4e-2, embeddings="trained")
+    model = finetune(step_model, [("cat", "cat " * 100)], settings)
+    export(model, tmp_path / "export", format=format, check=["cat"])
+    text = "cat " * 200
+    ((expected,), (output,)) = model.predict([text]), run_card(tmp_path / "export", [text])
+    assert len(output.split()) >= len(expected.split()) > model.card.default_limit

@@ -39,7 +39,8 @@ class Check(NamedTuple):
     """Outputs are compared up to this length, so that a model which loops takes little time."""
 
     def run(self, folder: Path, format: Format, decoding: Decoding) -> Agreement:
-        decoding = decoding._replace(max_tokens=min(decoding.max_tokens, self.max_tokens))
+        ceiling = min(decoding.ceiling or self.max_tokens, self.max_tokens)
+        decoding = decoding._replace(ceiling=ceiling)
         outputs = run_snippet(folder, format, decoding, self.sources)
         equal = sum(ours == theirs for ours, theirs in zip(outputs, self.expected, strict=True))
         return Agreement(equal, len(outputs))

@@ -17,13 +17,18 @@ class Decoding(NamedTuple):
 
     is_seq2seq: bool
     max_tokens: int
-    """The most tokens of an output, without the forced one."""
+    """The most tokens of a short input's output, without the forced one."""
+    ceiling: int | None
+    """The most of a long input's, if the model has a limit."""
     forced_token: str | None
     """The token with which every output starts, as BART's do."""
 
     @property
     def max_steps(self) -> int:
-        return self.max_tokens + 1 if self.forced_token else self.max_tokens
+        return self.steps_for(self.max_tokens)
+
+    def steps_for(self, tokens: int) -> int:
+        return tokens + 1 if self.forced_token else tokens
 
 
 def snippet(folder: str, format: Format, decoding: Decoding) -> str:
@@ -36,6 +41,7 @@ def snippet(folder: str, format: Format, decoding: Decoding) -> str:
         is_seq2seq=decoding.is_seq2seq,
         forced_token=decoding.forced_token and repr(decoding.forced_token),
         max_tokens=decoding.max_steps,
+        ceiling=decoding.ceiling and decoding.steps_for(decoding.ceiling),
     )
     return code
 

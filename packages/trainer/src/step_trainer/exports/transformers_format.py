@@ -22,14 +22,16 @@ _PROBE = "The  {cat} &#60; sleeps ."
 
 
 def decoding_of(model: Model) -> Decoding:
-    """An export's limit is fixed. It leaves half of a model's positions to the input."""
+    """An export leaves half of a model's positions to the input."""
     backbone = model.backbone()
     is_seq2seq = model.network.config.is_encoder_decoder
-    max_tokens = min(model.card.default_limit, backbone.longest_target(0) // 2)
+    room = backbone.longest_target(0) // 2
+    max_tokens = min(model.card.default_limit, room)
+    has_last_position = getattr(model.network.config, "max_position_embeddings", None)
     forced_token = None
     if is_seq2seq and backbone.frame.start is not None:
         forced_token = model.tokenizer.vocabulary.pieces[backbone.frame.start]
-    return Decoding(is_seq2seq, max_tokens, forced_token)
+    return Decoding(is_seq2seq, max_tokens, room if has_last_position else None, forced_token)
 
 
 @torch.no_grad()
