@@ -25,6 +25,7 @@ def marks(pairs, source, output):
         ("We will give IU (daily) to Rex.", "lost_number", "it loses the number 2000"),
         ("We will give 2000 IU (daily) to Rex 2.", "new_number", "it brings the new number 2"),
         ("We will give 2000 IU (daily).", "lost_name", "it loses the name 'Rex'"),
+        ("We will give 2000 IU (daily) to Rex Roe.", "new_name", "it brings the capitalised word"),
         ("We will give 2000 IU to Rex.", "lost_word", "it loses the word 'daily'"),
         ("We never give 2000 IU (daily) to Rex.", "new_word", "it brings the new word 'never'"),
         ("We will give 2000 IU IU (daily) to Rex.", "repeat", "it repeats 'iu'"),
@@ -42,6 +43,7 @@ def test_a_change_is_marked_unless_a_target_makes_it(output, kind, reason):
     [
         (SOURCE, "We will give 2000 IU (daily) to Rex."),
         ("Rex carried it.", "Rex will carry it."),
+        ("We thought so.", "We will think so."),
         ("It is very very old :)", "It will be very very old :)"),
         ("Today we pay 1,200.50.", "We will pay 1,200.50 today."),
     ],

@@ -16,7 +16,6 @@ _FEWEST_PAIRS = 10
 """Of fewer pairs, it says little that they never do something."""
 _LONGEST_REPEAT = 3
 _LONG_WORD = 5
-_STEM = 3
 
 _WORD = re.compile(r"\w+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -86,12 +85,16 @@ def _lost_name(source: _Text, output: _Text) -> str | None:
     return _first_missing(names, output.words)
 
 
+def _new_name(source: _Text, output: _Text) -> str | None:
+    return _lost_name(output, source)
+
+
 def _lost_word(source: _Text, output: _Text) -> str | None:
-    """Short words are mostly grammar, and a new word with the same start is an inflection."""
+    """Short words are mostly grammar, and a new word with the same initial may be an inflection."""
     kept = set(output.folded)
-    new_stems = {word[:_STEM] for word in kept.difference(source.folded)}
+    new_initials = {word[0] for word in kept.difference(source.folded)}
     for word, folded in zip(source.words, source.folded, strict=True):
-        if len(word) >= _LONG_WORD and folded not in kept and folded[:_STEM] not in new_stems:
+        if len(word) >= _LONG_WORD and folded not in kept and folded[0] not in new_initials:
             return word
     return None
 
@@ -127,6 +130,7 @@ _KINDS = {
     "lost_number": _Kind("it loses the number {}", _lost_number),
     "new_number": _Kind("it brings the new number {}", _new_number),
     "lost_name": _Kind("it loses the name '{}'", _lost_name),
+    "new_name": _Kind("it brings the capitalised word '{}'", _new_name),
     "lost_word": _Kind("it loses the word '{}'", _lost_word),
     "new_word": _Kind("it brings the new word '{}'", _new_word),
     "repeat": _Kind("it repeats '{}'", _repeat),
