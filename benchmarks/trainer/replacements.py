@@ -31,7 +31,7 @@ PAIRS = Path(__file__).parents[2] / "examples/passive.tsv"
 ROUNDS = 9
 
 
-def whole_loss(hidden, weight, labels, *masks):
+def whole_loss(hidden, weight, labels):
     return functional.cross_entropy(kernels.linear(hidden, weight).float(), labels, reduction="sum")
 
 

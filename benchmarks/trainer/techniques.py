@@ -45,7 +45,7 @@ def unsorted(budget, examples):
     return [MicroBatchPlan(part, Shape()) for part in in_sixteens(examples)]
 
 
-def whole_loss(hidden, weight, labels, *masks):
+def whole_loss(hidden, weight, labels):
     return functional.cross_entropy(hidden @ weight.T, labels, reduction="sum")
 
 

@@ -117,10 +117,10 @@ def device_that_holds(monkeypatch, tokens):
     """Fails in the loss, after earlier micro-batches have added to the gradient."""
     real = kernels.summed_cross_entropy
 
-    def limited(hidden, weight, labels, *masks):
+    def limited(hidden, weight, labels):
         if len(labels) > tokens:
             raise torch.OutOfMemoryError
-        return real(hidden, weight, labels, *masks)
+        return real(hidden, weight, labels)
 
     monkeypatch.setattr(kernels, "summed_cross_entropy", limited)
 

@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from step_trainer import FinetuneSettings, TrainingFolder, finetune
+from step_trainer import FinetuneSettings, finetune
+from step_trainer.checkpoints import TrainingFolder
 from tests.trainer.small_models import same_weights
 
 PAIRS = [("a b", "b a")]
