@@ -20,7 +20,7 @@ from step_eval.heads.settings import SyntheticSettings
 from step_eval.heads.synthetic import draw_tasks, split
 from step_eval.runs.grid import run_grid
 from step_eval.tasks.protocol import GridOptions, ProtocolChanges
-from tests.trainer.exports.test_exporting import published_layout
+from tests.trainer.hub.test_published import published_layout
 from treeops import Tree, to_conllu
 
 FIXTURES = Path(__file__).parent / "fixtures"
