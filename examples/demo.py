@@ -43,7 +43,7 @@ def main() -> None:
     heading("3. Sentences that it has never seen, each with one or two rules")
     show_test(model, [tree for tree in Trees(trees) if is_held_out(tree)])
 
-    heading("4. The README's example, which should give: Mary saw ( obj cat a )")
+    heading("4. The tutorial's example, which should give: Mary saw ( obj cat a )")
     predict = f"step-train predict --model {model} --rule obj=bracket --rule det=rev"
     run(predict, given="Mary saw a cat")
 

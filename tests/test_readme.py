@@ -2,7 +2,6 @@
 
 import re
 from contextlib import chdir
-from pathlib import Path
 
 import pytest
 
@@ -41,8 +40,9 @@ def test_the_score_is_within_a_few_points_of_the_one_shown(printed):
     assert float(found[2]) < float(found[1]) < float(found[3])
 
 
-def test_the_report_shows_the_wrong_outputs(printed, clone):
-    report = text_of(Path(clone, "runs/neutral.html"))
+def test_the_report_shows_the_wrong_outputs_and_the_surest(printed, clone):
+    report = text_of(clone / "runs/neutral.html")
+    assert "in 50 examples" in report and "most confident first" in report
     assert any(source in report for source, _ in read_pairs(EXAMPLE / "test.tsv"))
 
 
