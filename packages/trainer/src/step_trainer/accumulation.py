@@ -32,12 +32,15 @@ class ExtraLoss(Protocol):
     """What an objective adds to the cross-entropy of its targets."""
 
     def labels(
-        self, part: Sequence[EncodedExample], step: Sequence[EncodedExample], tuned_prefix: int
+        self,
+        examples: Sequence[EncodedExample],
+        step_examples: Sequence[EncodedExample],
+        prefix_length: int,
     ) -> ExtraLabels:
-        """The labels of one `part` of a `step`'s examples. This needs no device."""
+        """The labels of a micro-batch's `examples`. This runs ahead, and must use no device."""
 
-    def loss(self, micro: MicroBatch, passed: TrainingPass) -> Tensor:
-        """A micro-batch's share of the step's loss. It reads no value back from the device."""
+    def loss(self, micro: MicroBatch, forward: TrainingPass) -> Tensor:
+        """A micro-batch's share of the step's loss. It must not wait for the device."""
 
 
 class PreparedBatch(NamedTuple):
@@ -52,8 +55,9 @@ class PreparedBatch(NamedTuple):
 
 
 class Gradient:
-    """Every `.grad` is a view of one buffer, so that one all-reduce carries a whole step.
+    """Computes each step's gradient: `prepare` cuts a batch, and `compute` runs its passes.
 
+    Every `.grad` is a view of one buffer, so that one all-reduce carries a whole step.
     Until `release`, the trained weights are views of another buffer, in the same order.
     """
 
@@ -110,7 +114,8 @@ class Gradient:
             self._processes.sum(self._buffer)
             if self.loss_scale is None:
                 return
-            if self._buffer.div_(self.loss_scale.value).sum().isfinite():
+            self._buffer.div_(self.loss_scale.value)
+            if self._buffer.sum().isfinite():
                 return
             self.loss_scale.halve()
 
@@ -119,6 +124,7 @@ class Gradient:
         torch.nn.utils.clip_grad_norm_(self._trained, max_norm, foreach=True)
 
     def set_budget_halvings(self, halvings: int) -> None:
+        """Make the budget that of `--preset`, halved so many times."""
         room = self.budget.activation_bytes / 2 ** (halvings - self.budget_halvings)
         self.budget = dataclasses.replace(self.budget, activation_bytes=room)
         self.budget_halvings = halvings
@@ -130,31 +136,38 @@ class Gradient:
     def try_longest(self, longest: tuple[int, int], batch_size: int) -> None:
         """Run the fullest micro-batch of the longest example, so that a run fails now or never."""
         source, target = longest
-        room = self.budget.backbone.longest_target(source + self._model.prefix_length)
-        batch = self.prepare([example_of_lengths(source, min(target, room))] * batch_size)
+        free_positions = self.budget.backbone.longest_target(source + self._model.prefix_length)
+        example = example_of_lengths(source, min(target, free_positions))
+        batch = self.prepare([example] * batch_size)
+        # A slice, since one of several processes may have no micro-batch at all.
         fullest = sorted(batch.parts, key=lambda part: len(part[0].examples))[-1:]
         self._accumulate_within_memory(batch._replace(parts=fullest), seed=0, extra_loss=None)
 
     def release(self) -> None:
-        """Drop the gradients, and leave the model as any other."""
+        """Drop the gradients, and give each weight memory of its own again."""
         self._model.eval()
         self._model.zero_grad()
         del self._buffer, self._backbone
         set_apart(self._trained)
 
     def _collate(
-        self, plan: MicroBatchPlan, step: Sequence[EncodedExample], extra_loss: ExtraLoss | None
+        self,
+        plan: MicroBatchPlan,
+        step_examples: Sequence[EncodedExample],
+        extra_loss: ExtraLoss | None,
     ) -> MicroBatch:
         micro = self._model.collate(plan.examples)
         if extra_loss is None:
             return micro
-        labels = extra_loss.labels(plan.examples, step, self._model.prefix_length)
+        labels = extra_loss.labels(plan.examples, step_examples, self._model.prefix_length)
         return micro._replace(extra_labels=labels)
 
     def _accumulate_within_memory(
         self, batch: PreparedBatch, seed: int, extra_loss: ExtraLoss | None
     ) -> None:
+        """`_accumulate`, again and again with a smaller budget for as long as memory runs out."""
         while True:
+            # The batch was prepared ahead, perhaps before the budget was last halved.
             if batch.activation_bytes != self.budget.activation_bytes:
                 batch = self._cut_again(batch, extra_loss)
             hardware.seed_randomness(self._model.device, seed)
@@ -181,15 +194,18 @@ class Gradient:
             try:
                 with hardware.reporting_out_of_memory("training"):
                     micro, vocabulary = self._on_device((micro, batch.vocabulary))
-                    passed = self._backbone.train_on(micro, plan.recompute, vocabulary)
-                    token_loss = passed.loss / step_tokens
-                    loss = token_loss + extra_loss.loss(micro, passed) if extra_loss else token_loss
-                    scaled = loss * self.loss_scale.value if self.loss_scale else loss
+                    forward = self._backbone.train_on(micro, plan.recompute, vocabulary)
+                    token_loss = forward.loss / step_tokens
+                    loss = token_loss
+                    if extra_loss is not None:
+                        loss = token_loss + extra_loss.loss(micro, forward)
+                    scaled = loss if self.loss_scale is None else loss * self.loss_scale.value
                     torch.autograd.backward(scaled)
             except hardware.OutOfMemory:
                 return plan
-            # The log has the extra loss only where there is no other.
-            self.loss += (token_loss if len(micro.target_ids) else loss).detach()
+            # A step that trains only the encoder has no token loss, and logs its extra loss.
+            logged_loss = token_loss if micro.has_targets else loss
+            self.loss += logged_loss.detach()
         return None
 
     def _on_device(self, tensors: Tensors) -> Tensors:
@@ -212,6 +228,7 @@ class Gradient:
         return batch._replace(parts=parts, activation_bytes=self.budget.activation_bytes)
 
     def _halve_budget(self, failed: MicroBatchPlan) -> None:
+        """Halve it until the `failed` micro-batch no longer fits. Give up if that cannot help."""
         may_recompute = self._run.activation_checkpointing != "never"
         is_alone = len(failed.examples) == 1
         if is_alone and (failed.recompute or not may_recompute):
@@ -234,12 +251,15 @@ def _vocabulary(examples: Sequence[EncodedExample], sampled_tokens: NDArray[np.i
     own = set[int]().union(*[example.source_ids for example in examples])
     own.update(*[example.target_ids for example in examples])
     counts = np.bincount(np.concatenate([sampled_tokens, np.fromiter(own, np.int64)]))
-    tokens = np.flatnonzero(counts > 0)
-    return torch.from_numpy(tokens)
+    return torch.from_numpy(np.flatnonzero(counts > 0))
 
 
 def _in_flat_order(model: Model) -> list[nn.Parameter]:
-    """The trained weights by shape. The large ones come first, and so start at aligned places."""
+    """The trained weights, in the order in which they lie in their buffer.
+
+    Those of one shape are neighbours, so that one operation can serve them all. The large ones
+    come first, and so start at aligned addresses.
+    """
     parameters = dict.fromkeys([*model.backbone().joined_weights(), *model.parameters()])
     trained = (parameter for parameter in parameters if parameter.requires_grad)
     return sorted(trained, key=lambda parameter: (-parameter.numel(), parameter.shape))

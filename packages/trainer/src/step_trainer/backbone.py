@@ -17,8 +17,9 @@ class Frame(NamedTuple):
     """The tokens around a source and its prefix."""
 
     start: int | None
+    """It stands before the prefix, as BART's `<s>` does. T5 has none."""
     end: int
-    """In the place of the source's end-of-sequence. It separates the source from the target."""
+    """It replaces the source's end-of-sequence. A decoder-only model has a line break there."""
 
 
 class Setup(NamedTuple):
@@ -40,11 +41,15 @@ class TrainingPass(NamedTuple):
     loss: Tensor
     """The cross-entropy, summed over the target tokens."""
     encoded: Tensor
-    """The last hidden state at each source position, end to end."""
+    """The encoder's last hidden state at each source position, end to end.
+
+    This and `attention` serve the extra losses. Only `PackedT5` fills them.
+    """
     attention: dict[str, Tensor]
     """[row, query, key] of three heads, if the micro-batch has labels for attention.
 
-    `rule` and `head` are in the encoder, and `source` goes from the target to the source.
+    They are named after what they learn to attend to. In the encoder, that is a word's `rule` and
+    its `head` in the tree. In cross-attention, it is a target token's `source` word.
     """
 
 
@@ -79,15 +84,15 @@ class Backbone(Protocol):
     frame: Frame
 
     def joined_weights(self) -> list[nn.Parameter]:
-        """Weights of one shape that it multiplies by at once, if they lie in this order."""
+        """Weights that should be neighbours in memory, so that one product can serve them all."""
 
     def refresh(self) -> None:
-        """Take up an optimizer's update of weights that were laid flat."""
+        """Cast the trained weights to this precision again, after an optimizer has updated them."""
 
     def train_on(
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:
-        """The forward pass of training. `recompute` saves memory.
+        """The forward pass of training. `recompute` is activation checkpointing.
 
         With a sorted `vocabulary`, which holds the targets, the softmax may have only those tokens.
         """

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -35,8 +36,9 @@ class Budget:
     backbone: Backbone
     activation_bytes: float
     padded_pairs: int
+    """The most query-key pairs that attention may spend on padding."""
     activation_checkpointing: str
-    tuned_prefix: int
+    prefix_length: int
 
     @classmethod
     def of(cls, model: Model, dtype: torch.dtype, run: RunSettings, reserved: int = 0) -> "Budget":
@@ -64,23 +66,26 @@ class Budget:
         always = self.activation_checkpointing == "always"
         if_needed = self.activation_checkpointing == "auto"
         ordered = sorted(examples, key=lambda example: -attention_pairs(*self._lengths(example)))
-        parts = split_to_fit(ordered, self._lengths, lambda shape: self._allows(shape, always))
-        return [
-            MicroBatchPlan(part, shape, always or (if_needed and not self._allows(shape, False)))
-            for part, shape in parts
-        ]
+        fits = partial(self._allows, recompute=always)
+        plans = []
+        for part, shape in split_to_fit(ordered, self._lengths, fits):
+            recompute = always or (if_needed and not self._allows(shape, recompute=False))
+            plans.append(MicroBatchPlan(part, shape, recompute))
+        return plans
 
     def _allows(self, shape: Shape, recompute: bool) -> bool:
         fits = self.backbone.activation_bytes(shape, recompute) <= self.activation_bytes
         return fits and self.backbone.padding_cost(shape) <= self.padded_pairs
 
     def _lengths(self, example: EncodedExample) -> tuple[int, int]:
-        return example.lengths(self.tuned_prefix)
+        return example.lengths(self.prefix_length)
 
 
 def fixed_bytes(model: Model, backbone: Backbone) -> int:
     """The memory that training takes whatever the micro-batch: weights, gradients, workspace."""
     weights = sum(parameter.numel() for parameter in model.parameters())
     trained = [parameter.numel() for parameter in model.parameters() if parameter.requires_grad]
-    # Three of the largest gradient: the loss's, a slice's share of that, and the embedding's.
-    return 4 * (weights + sum(trained) + 3 * max(trained)) + backbone.workspace_bytes()
+    # The largest gradient, that of the token embeddings, also exists in three temporary copies:
+    # the loss's sum, one slice's share of that sum, and that of the embedding's look-up.
+    fp32_numbers = weights + sum(trained) + 3 * max(trained)
+    return 4 * fp32_numbers + backbone.workspace_bytes()

@@ -43,32 +43,38 @@ class AuxiliaryLoss:
         self._operation_embeddings = operation_embeddings
 
     def labels(
-        self, part: Sequence[EncodedExample], step: Sequence[EncodedExample], tuned_prefix: int
+        self,
+        examples: Sequence[EncodedExample],
+        step_examples: Sequence[EncodedExample],
+        prefix_length: int,
     ) -> ExtraLabels:
-        of_part = joined_labels(part)
-        source = torch.from_numpy(of_part.source)
-        target = torch.from_numpy(of_part.target)
-        words = sum(len(example.source_ids) - 1 for example in step)
-        copied = np.count_nonzero(joined_labels(step).target)
-        counts = torch.tensor([words, max(1, copied)])
-        return ExtraLabels(source, target, counts, True)
+        labels = joined_labels(examples)
+        word_tokens = sum(len(example.source_ids) - 1 for example in step_examples)
+        copied_tokens = np.count_nonzero(joined_labels(step_examples).target)
+        return ExtraLabels(
+            source=torch.from_numpy(labels.source),
+            step_counts=torch.tensor([word_tokens, max(1, copied_tokens)]),
+            target=torch.from_numpy(labels.target),
+            for_attention=True,
+        )
 
-    def loss(self, micro: MicroBatch, passed: TrainingPass) -> Tensor:
+    def loss(self, micro: MicroBatch, forward: TrainingPass) -> Tensor:
         assert micro.extra_labels is not None
         items, rules, heads, relations, operations = micro.extra_labels.source.unbind(1)
-        words, copied = micro.extra_labels.step_counts
+        word_tokens, copied_tokens = micro.extra_labels.step_counts
         keys = micro.source.pad(items)
         # A last row of zeros stands for "no rule".
         operation_embeddings = functional.pad(self._operation_embeddings, (0, 0, 0, 1))
-        of_source = _classify(passed.encoded, self._relation_embeddings, relations)
-        of_source += _classify(passed.encoded, operation_embeddings, operations)
+        of_source = _classify(forward.encoded, self._relation_embeddings, relations)
+        of_source += _classify(forward.encoded, operation_embeddings, operations)
         for name, wanted in ("rule", rules), ("head", heads):
-            if name in passed.attention:  # An encoder of one layer has only the first.
-                of_source += _attend(passed.attention[name], micro.source.pad(wanted), keys)
-        loss: Tensor = of_source / words
-        if len(micro.target_ids):
+            if name in forward.attention:  # An encoder of one layer has no "head".
+                of_source += _attend(forward.attention[name], micro.source.pad(wanted), keys)
+        loss: Tensor = of_source / word_tokens
+        if micro.has_targets:
+            assert micro.extra_labels.target is not None
             wanted = micro.target.pad(micro.extra_labels.target)
-            loss += _attend(passed.attention["source"], wanted, keys) / copied
+            loss += _attend(forward.attention["source"], wanted, keys) / copied_tokens
         return _AUXILIARY_WEIGHT * loss
 
 

@@ -51,9 +51,12 @@ class Processes(NamedTuple):
     def max(self, number: int) -> int:
         if self.size == 1:
             return number
-        largest = torch.tensor(int(number), device=self.device)
+        largest = torch.tensor(number, device=self.device)
         distributed.all_reduce(largest, distributed.ReduceOp.MAX)
         return int(largest)
+
+    def any(self, holds: bool) -> bool:
+        return self.max(1 if holds else 0) == 1
 
     def share(self, tensors: Iterable[torch.Tensor]) -> None:
         """Give every process the values of the first."""
@@ -96,18 +99,14 @@ def choose_device(name: str) -> torch.device:
         if name == "cpu" and torch.cuda.device_count():
             log.warning("Warning: working on the CPU, because %s", _UNUSABLE_DRIVER)
     if name == "cpu":
-        # oneDNN keeps half a megabyte for each of the last 1,024 shapes, and without padding
-        # every micro-batch has shapes of its own. One layer uses fewer than 32. With AMX
-        # the sizes are rounded, so that they come again.
-        shapes = "512" if _has_amx() else "32"
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", shapes)
-        os.environ.setdefault("LRU_CACHE_CAPACITY", shapes)
+        _limit_onednn_caches()
         return torch.device("cpu")
     kind, colon, number = name.partition(":")
     if kind != "cuda" or (colon and not number.isdecimal()):
         raise StepError(f"--device {name}: use auto, cpu, cuda or cuda:N")
     index = int(number or os.environ.get("LOCAL_RANK", "0"))
-    if index >= (count := torch.cuda.device_count()):
+    count = torch.cuda.device_count()
+    if index >= count:
         raise StepError(
             f"there is no cuda:{index}: torch {torch.__version__} sees {count} GPUs. "
             "Choose another device, or install a CUDA build of torch."
@@ -116,6 +115,17 @@ def choose_device(name: str) -> torch.device:
         raise StepError(f"--device {name}: {_UNUSABLE_DRIVER}")
     _require_kernels(index)
     return torch.device("cuda", index)
+
+
+def _limit_onednn_caches() -> None:
+    """oneDNN, torch's library for CPUs, keeps half a megabyte for each of the last 1,024 shapes.
+
+    Without padding every micro-batch has shapes of its own, of which one layer uses fewer than 32.
+    With AMX, Intel's matrix unit, we round the sizes so that they come again.
+    """
+    shapes = "512" if _has_amx() else "32"
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", shapes)
+    os.environ.setdefault("LRU_CACHE_CAPACITY", shapes)
 
 
 def choose_precision(name: str, device: torch.device) -> str:
@@ -233,16 +243,16 @@ def forked_randomness(device: torch.device) -> AbstractContextManager[object]:
 
 def tensor_memory(device: torch.device, preset: str) -> float | None:
     """The bytes that all our tensors may take under `--preset`; None on a CPU without a limit."""
-    asked = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
+    asked_gigabytes = int(preset.removesuffix("gb")) if preset.endswith("gb") else None
     if preset == "cpu" or device.type == "cpu":
-        return None if asked is None else TENSOR_SHARE * asked * 1e9
+        return None if asked_gigabytes is None else TENSOR_SHARE * asked_gigabytes * 1e9
     # Other programs may hold a part of the card, and runs side by side each get a fraction.
     with reporting_out_of_memory(f"opening {device}"):
         free, total = torch.cuda.mem_get_info(device)
         allowed = total * torch.cuda.get_per_process_memory_fraction(device)
         gigabytes = min(free + torch.cuda.memory_reserved(device), allowed) / 2**30
-    if asked is not None:
-        gigabytes = min(gigabytes, asked)
+    if asked_gigabytes is not None:
+        gigabytes = min(gigabytes, asked_gigabytes)
     return TENSOR_SHARE * gigabytes * 1e9
 
 

@@ -26,11 +26,13 @@ class _Unwritten(NamedTuple):
 
 
 class TrainingLog(RunLog):
+    """A `RunLog` that holds the steps' losses back until the loop waits for the device anyway."""
+
     def __init__(
-        self, steps: int, tuned_prefix: int, processes: Processes, track: Track | None
+        self, steps: int, prefix_length: int, processes: Processes, track: Track | None
     ) -> None:
         super().__init__(track if processes.rank == 0 else None)
-        self._tuned_prefix = tuned_prefix
+        self._prefix_length = prefix_length
         self._processes = processes
         self._unwritten: list[_Unwritten] = []
         self._progress = StepProgress(steps)
@@ -50,11 +52,11 @@ class TrainingLog(RunLog):
         plans = [plan for plan, _ in batch.parts]
         shapes = [plan.shape for plan in plans]
         slots = sum(s.examples * (s.longest_source + s.longest_target) for s in shapes)
-        filled = sum(sum(e.lengths(self._tuned_prefix)) for plan in plans for e in plan.examples)
+        filled = sum(shape.source_tokens + shape.target_tokens for shape in shapes)
         cost = {
             "instances": len(batch.examples),
             "seconds": now - self._step_began,
-            "tokens": sum(sum(example.lengths(self._tuned_prefix)) for example in batch.examples),
+            "tokens": sum(sum(example.lengths(self._prefix_length)) for example in batch.examples),
             "micro_batches": len(plans),
             "padding": round(1 - filled / slots, 4) if slots else 0.0,
             "data_wait": round(self._data_wait, 6),

@@ -141,6 +141,7 @@ class Model(nn.Module):
         return rule_ids_of(self.card, rules)
 
     def rule_vectors(self, rule_ids: Tensor) -> Tensor:
+        """STEP's prefix: for each rule, its relation's embedding plus its operation's."""
         relation_ids, operation_ids = rule_ids.unbind(1)
         relation_embeddings, operation_embeddings = self.rule_embeddings
         relations = functional.embedding(relation_ids, relation_embeddings)
@@ -163,10 +164,11 @@ class Model(nn.Module):
         return stock_backbone(self.setup(dtype, dropout, compiled))
 
     def setup(self, dtype: torch.dtype, dropout: float | None, compiled: bool) -> Setup:
+        """What a backbone needs of this model."""
         if self.tokenizer:
             eos_id = self.tokenizer.eos_id
             newline_id = self.tokenizer.vocabulary.newline_id
-        else:
+        else:  # Tests and benchmarks make models that have no tokenizer.
             eos_id = self.network.config.eos_token_id
             newline_id = None
         vectors = self._prefix_vectors
@@ -192,6 +194,7 @@ class Model(nn.Module):
         self.note_saved_in(folder)
 
     def note_saved_in(self, folder: str | os.PathLike[str]) -> None:
+        """`folder` now has the network's weights, unless it holds only LoRA's updates."""
         if not self.card.adapters:
             self.weights_path = os.path.abspath(folder)
 
@@ -213,6 +216,7 @@ class Model(nn.Module):
         saving.write_vectors_and_card(folder, vectors, self.card, weights)
 
     def copy(self) -> "Model":
+        """A copy with weights of its own. It shares the parts that never change."""
         shared = self.tokenizer, self.codec, self.card
         return copy.deepcopy(self, {id(part): part for part in shared})
 
@@ -221,8 +225,10 @@ class Model(nn.Module):
         return fingerprint_of(self)
 
     def _prefix_vectors(self, micro: MicroBatch) -> Tensor | None:
+        """The prefixes of all the micro-batch's examples, end to end."""
         if self.prefix is not None:
-            return self.prefix.repeat(len(micro.source.real), 1)
+            examples = len(micro.source.real)
+            return self.prefix.repeat(examples, 1)
         return self.rule_vectors(micro.rule_ids) if len(micro.rule_ids) else None
 
 

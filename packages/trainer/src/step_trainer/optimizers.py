@@ -12,7 +12,7 @@ from step_trainer.settings import OptimizerSettings
 
 _SMALLEST_RMS = 1e-3
 _USUAL_RMS = 0.03
-"""For a matrix that starts at zero, as LoRA's do."""
+"""What scaled-adam assumes for a matrix that starts at zero, as LoRA's do."""
 
 
 def make_optimizer(
@@ -27,7 +27,9 @@ def make_optimizer(
     A tuned `prefix` has a learning rate of its own. `factors` multiply some parameters' rates.
     """
     by_rate: dict[float, list[nn.Parameter]] = {}
-    for parameter in (parameter for parameter in parameters if parameter.requires_grad):
+    for parameter in parameters:
+        if not parameter.requires_grad:
+            continue
         # T5's tensors differ in scale by orders of magnitude, so no one step size suits them all.
         scale = _rms(parameter) if name == "scaled-adam" else 1
         rate = learning_rate * scale * (factors or {}).get(parameter, 1)

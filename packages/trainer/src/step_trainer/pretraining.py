@@ -72,47 +72,33 @@ def pretrain(
     run = validate(run)
     if from_trees is not None:
         data = one_or_many(data)  # An iterator could be read only once.
-    require_startable(out, data, denoise, settings, from_trees is not None)
+    require_startable(out, data, denoise, settings, from_trees=from_trees is not None)
     folder = TrainingFolder(out)
     model = copy_for_training(model, run, folder)
     if run.data_workers is None:
         run = replace(run, data_workers=default_workers(model.device))
 
-    sizes = {name: settings.batch_size or size for name, size in BATCH_SIZES.items()}
-    sampling = Sampling(
-        sizes, settings.seed, settings.eval_instances, model.card.held_out, settings.edit_share
-    )
-    if from_trees is None:
-        main = open_stored(data, model.tokenizer, sampling)
-    else:
-        main = open_trees(data, from_trees, model.tokenizer, sampling, folder)
-    _warn_of_unused(settings, main, denoise is not None)
+    main = _open_main_data(model, data, from_trees, settings, folder)
+    _warn_of_unused(settings, main, denoises=denoise is not None)
     _warn_of_trained_dev(model, data, from_trees)
     steps = _count_steps(settings, main)
 
     identity = _identity(settings, model, main)
     rate = settings.learning_rate
-    if rate is None:  # It follows from the steps, and stays if a run is given more of them.
-        usual = fast_recipe.learning_rate(steps)
-        identity["default_learning_rate"] = folder.begun_with("default_learning_rate", usual)
-        rate = identity["default_learning_rate"] or usual
-    curriculum = _choose_curriculum(model, main, settings, steps)
-    _adapt(model, main, settings)
+    if rate is None:
+        # The default rate depends on the number of steps. A run that is given more keeps its rate.
+        rate_for_steps = fast_recipe.learning_rate(steps)
+        first_rate = folder.begun_with("default_learning_rate", rate_for_steps)
+        identity["default_learning_rate"] = first_rate
+        rate = rate_for_steps if first_rate is None else first_rate
+    curriculum = _start_curriculum(model, main, settings, steps)
+    _adapt_model(model, main, settings)
 
     objectives = [_main_objective(model, main, settings.optimizer, rate, curriculum)]
     dev = {str(main.objective): main.dev}
     if denoise is not None:
         noised = open_instances(denoise, "--denoise", ["denoise"], model.tokenizer)
-        source = denoising_source(
-            noised,
-            main.held_out_sentences,
-            model.tokenizer,
-            settings.denoise_batch_size,
-            (settings.seed, 1),
-        )
-        # Denoising has no rules, so its optimizer leaves their embeddings alone.
-        optimizer = make_optimizer(settings.optimizer, model.network.parameters(), rate)
-        objectives.append(Objective("denoise", source, optimizer))
+        objectives.append(_denoising_objective(model, noised, main, settings, rate))
         dev["denoise"] = list(map(example_of, noised.sample("dev", settings.eval_instances)))
         identity["denoise"] = noised.fingerprint
     _require_positions(model, objectives)
@@ -127,6 +113,26 @@ def pretrain(
     return model
 
 
+def _open_main_data(
+    model: Model,
+    data: Paths,
+    from_trees: GenerateSettings | None,
+    settings: PretrainSettings,
+    folder: TrainingFolder,
+) -> PretrainingData:
+    """The data of the main objective, which is any but denoising."""
+    sampling = Sampling(
+        batch_sizes={name: settings.batch_size or size for name, size in BATCH_SIZES.items()},
+        seed=settings.seed,
+        dev_size=settings.eval_instances,
+        earlier_held_out=model.card.held_out,
+        edit_share=settings.edit_share,
+    )
+    if from_trees is None:
+        return open_stored(data, model.tokenizer, sampling)
+    return open_trees(data, from_trees, model.tokenizer, sampling, folder)
+
+
 def _main_objective(
     model: Model,
     data: PretrainingData,
@@ -134,22 +140,40 @@ def _main_objective(
     learning_rate: float,
     curriculum: Curriculum | None,
 ) -> Objective:
-    """That of the data, with what the fast recipe adds if there is a `curriculum`."""
+    """The objective of `data`. With a `curriculum`, it has what the fast recipe adds."""
     if curriculum is None:
         optimizer = make_optimizer(optimizer_name, model.parameters(), learning_rate)
         return Objective(data.objective, data.source, optimizer)
     factors = dict.fromkeys(model.rule_embeddings, fast_recipe.RULE_RATE_FACTOR)
     vocabulary_size = model.backbone().token_embeddings.num_embeddings
+    extra_loss = None
+    if curriculum.with_aux_labels:
+        extra_loss = fast_recipe.AuxiliaryLoss(*model.rule_embeddings)
     return Objective(
         data.objective,
         data.source,
         make_optimizer(optimizer_name, model.parameters(), learning_rate, factors=factors),
-        extra_loss=fast_recipe.AuxiliaryLoss(*model.rule_embeddings)
-        if curriculum.with_aux_labels
-        else None,
+        extra_loss=extra_loss,
         sampled_tokens=partial(curriculum.sampled_tokens, vocabulary_size=vocabulary_size),
         second_warmup_after=curriculum.encoder_only_steps,
     )
+
+
+def _denoising_objective(
+    model: Model,
+    noised: Instances,
+    main: PretrainingData,
+    settings: PretrainSettings,
+    learning_rate: float,
+) -> Objective:
+    """Denoising, without the text of the sentences that `main` holds out."""
+    seed = (settings.seed, 1)  # The main data is shuffled by (seed, 0).
+    source = denoising_source(
+        noised, main.held_out_sentences, model.tokenizer, settings.denoise_batch_size, seed
+    )
+    # Denoising has no rules, so its optimizer leaves their embeddings alone.
+    optimizer = make_optimizer(settings.optimizer, model.network.parameters(), learning_rate)
+    return Objective("denoise", source, optimizer)
 
 
 def _evaluate(dev: Mapping[str, Sequence[EncodedExample]], training: Training) -> None:
@@ -195,7 +219,7 @@ def _count_steps(settings: PretrainSettings, data: PretrainingData) -> int:
 
 
 def _identity(settings: PretrainSettings, model: Model, data: PretrainingData) -> dict[str, Any]:
-    """All that decides the weights after a given step."""
+    """All that decides the weights after a given step. A run resumes only with the same."""
     return lasting_settings(settings) | {
         "command": "pretrain",
         "batch_size": settings.batch_size or BATCH_SIZES[data.objective],
@@ -205,27 +229,28 @@ def _identity(settings: PretrainSettings, model: Model, data: PretrainingData) -
     }
 
 
-def _choose_curriculum(
+def _start_curriculum(
     model: Model, data: PretrainingData, settings: PretrainSettings, steps: int
 ) -> Curriculum | None:
-    """That of the fast recipe. Trees are transformed by it, too."""
+    """The fast recipe's curriculum. A source of trees is given it, and draws its rules by it."""
     if settings.recipe != "fast":
         return None
     if data.objective == "step" and isinstance(data.source, TreeSource):
         with_aux_labels = isinstance(model.backbone(), PackedT5) and not settings.lora_rank
-        data.source.curriculum = Curriculum(steps, with_aux_labels, bool(model.rule_embeddings))
+        knows_rules = len(model.rule_embeddings) > 0
+        data.source.curriculum = Curriculum(steps, with_aux_labels, knows_rules)
         return data.source.curriculum
     if data.objective == "step":
         log.warning("Most of --recipe fast needs the trees. Give --trees in place of --data.")
     return Curriculum(steps, with_aux_labels=False)
 
 
-def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> None:
-    """Make `model` one of the kind that `data` trains."""
+def _adapt_model(model: Model, data: PretrainingData, settings: PretrainSettings) -> None:
+    """Give `model` the rule embeddings, the card and the trained weights that `data` calls for."""
     model.prefix = None
     if data.objective == "step":
         similarity = fast_recipe.NAME_SIMILARITY if settings.recipe == "fast" else 0.0
-        # The recipe's own scale stands for that of another family's token embeddings.
+        # Outside T5, the recipe's own `rule_scale` gives rules the scale of the token embeddings.
         unit = embedding_unit(model, PretrainSettings(recipe=settings.recipe).rule_scale)
         start_rule_embeddings(
             model,
@@ -236,7 +261,8 @@ def _adapt(model: Model, data: PretrainingData, settings: PretrainSettings) -> N
             name_similarity=similarity,
         )
     else:
-        model.relation_embeddings = model.operation_embeddings = None
+        model.relation_embeddings = None
+        model.operation_embeddings = None
     origin = model.card.origin
     if model.card.kind == "plain" and model.weights_path and not model.card.adapters:
         origin = Origin(model.weights_path, fingerprint_of(model.network))

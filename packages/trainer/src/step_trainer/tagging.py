@@ -27,30 +27,32 @@ class Tagger(nn.Module):
         self.head = nn.Parameter(torch.zeros(len(tags.shares), width, device=device))
 
     def labels(
-        self, part: Sequence[EncodedExample], step: Sequence[EncodedExample], tuned_prefix: int
+        self,
+        examples: Sequence[EncodedExample],
+        step_examples: Sequence[EncodedExample],
+        prefix_length: int,
     ) -> ExtraLabels:
         """For each source position: 1 if it holds a token and no prefix, and then its tags."""
         tables = []
-        for example in part:
+        for example in examples:
             tokens = len(example.source_ids)
-            positions, _ = example.lengths(tuned_prefix)
+            positions, _ = example.lengths(prefix_length)
             table = np.zeros((positions, 1 + len(self._tags.shares)), np.float32)
             table[-tokens:, 0] = 1
             table[-tokens:, 1:] = self._tags.table([example])
             tables.append(table)
         return ExtraLabels(
             source=torch.from_numpy(np.concatenate(tables)),
-            target=torch.zeros(sum(len(example.target_ids) for example in part)),
-            step_counts=torch.tensor(sum(len(example.target_ids) for example in step)),
+            step_counts=torch.tensor(sum(len(example.target_ids) for example in step_examples)),
         )
 
-    def loss(self, micro: MicroBatch, passed: TrainingPass) -> Tensor:
+    def loss(self, micro: MicroBatch, forward: TrainingPass) -> Tensor:
         """Summed over the source tokens and the tags, and divided by the step's target tokens."""
         labels = micro.extra_labels
         assert labels is not None
         is_token = labels.source[:, :1]
         wanted = labels.source[:, 1:]
-        states = functional.rms_norm(passed.encoded.float(), passed.encoded.shape[1:])
+        states = functional.rms_norm(forward.encoded.float(), forward.encoded.shape[1:])
         logits = states @ self.head.T + self._priors
         losses = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         return self._loss_weight * (losses * is_token).sum() / labels.step_counts

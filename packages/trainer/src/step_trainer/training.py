@@ -29,7 +29,8 @@ from step_trainer.run_log import Track
 from step_trainer.settings import FinetunePlan, PretrainSettings, RunSettings
 from step_trainer.t5.packed import PackedT5
 
-# Between these waits the host runs ahead of a GPU, which so is never idle.
+# Logging reads the losses, and so waits for the device. In between, the host queues a GPU's work
+# ahead of it, which keeps the GPU busy.
 _STEPS_BETWEEN_WAITS = {"cpu": 1, "cuda": 10}
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,9 @@ class Job(NamedTuple):
     """Takes held-out scores: at the start, after every `evaluate_every` steps, and at the end."""
     evaluate_every: int
     patience: float = math.inf
-    """So many epochs after the best one, the run ends early."""
+    """The run ends early so many epochs after its best one. Only fine-tuning has a best epoch."""
     keeps_checkpoints: bool = True
-    """Whether they outlast the run without `--keep`."""
+    """Whether checkpoints stay after the run has finished, even without `--keep`."""
 
 
 class Training:
@@ -85,6 +86,7 @@ class Training:
         self._optimizers = {objective.name: objective.optimizer for objective in job.objectives}
         self.state = ResumeState()
         self.best_weights: dict[str, torch.Tensor] = {}
+        """Those of the best epoch, if the job's `evaluate` keeps any. Checkpoints store them."""
         if folder:
             self.state, self.best_weights = folder.restore(model, self._optimizers, job.steps, run)
         self.gradient = self._start_gradient()
@@ -100,24 +102,28 @@ class Training:
         if self._has_ended():
             return
         if self.state.finished:
-            # The finished model gives way to the next checkpoint, so its step needs one again.
+            # A finished fine-tuning was given more epochs. Its model stood in for its last
+            # checkpoint, and the next save removes that model. So write the checkpoint again.
             self.model.card = replace(self.model.card, epoch=self.epoch)
             self._save()
         steps = range(self.state.step + 1, self._job.steps + 1)
         in_a_row = steps_at_once(self._job.objectives[0].source.batch_size)
+        workers = self._run.data_workers or 0
         with (
-            deferred_stop(self._folder is not None) as stop,
-            prepared_ahead(self._prepare, steps, self._run.data_workers or 0, in_a_row) as prepared,
+            deferred_stop(enabled=self._folder is not None) as stop,
+            prepared_ahead(self._prepare, steps, workers, in_a_row) as prepared,
         ):
             for step in steps:
                 with self.log.waiting_for_data():
                     batches = next(prepared)
                 self._take_step(step, batches)
-                if self._should_pause(step, stop) and not self._pause(step, stop):
-                    break
+                if self._should_pause(step, stop):
+                    should_go_on = self._pause(step, stop)
+                    if not should_go_on:
+                        break
             # A signal may also come during the last save, which the other processes wait for.
             self.processes.wait()
-            any_was_signalled = self.processes.max(stop.number)
+            any_was_signalled = self._any_was_signalled(stop)
         if any_was_signalled or stop.number:
             log.info("stopped after step %d; the same command goes on from there", self.state.step)
             raise stop.exception()
@@ -127,16 +133,16 @@ class Training:
         settings = self._job.settings
         if self.gradient.loss_scale:
             self.gradient.loss_scale.double_if_due(step)
-        for number, (objective, batch) in enumerate(
-            zip(self._job.objectives, batches, strict=True)
-        ):
+        for number, objective in enumerate(self._job.objectives):
+            batch = batches[number]
+            # This zeroes the gradient, and runs the forward and backward passes.
             self.gradient.compute(batch, self._dropout_seed(step, number), objective.extra_loss)
             if settings.max_grad_norm:
                 self.gradient.clip(settings.max_grad_norm)
             set_learning_rate(
                 objective.optimizer, settings, step, self._job.steps, objective.second_warmup_after
             )
-            # Half an update cannot be taken back, so this is no case for a smaller micro-batch.
+            # Unlike a backward pass, an update that ran out of memory cannot be tried again.
             with hardware.reporting_out_of_memory("updating the weights"):
                 objective.optimizer.step()
             self.log.add(step, objective.name, batch, self.gradient.loss)
@@ -148,7 +154,7 @@ class Training:
         self.gradient.share_budget()
         if self._should_evaluate(step):
             self._evaluate(stop)
-        stopping = self.processes.max(stop.number)
+        stopping = self._any_was_signalled(stop)
         ending_early = self._should_end_early(step)
         if stopping or ending_early or self._should_save(step) or self._since_save.due():
             self._save()
@@ -163,7 +169,8 @@ class Training:
 
     def finish(self, command: str, data: str, scores: dict[str, float]) -> None:
         """Note the run in the model's card, and put the model at the top of the folder."""
-        settings = {k: v for k, v in asdict(self._job.settings).items() if v is not None}
+        given = asdict(self._job.settings)
+        settings = {name: value for name, value in given.items() if value is not None}
         if self.model.card.adapters:
             settings["lora_rank"] = self.model.card.adapters.rank
         stage = Stage(command, data, self.state.step, settings, scores)
@@ -192,11 +199,15 @@ class Training:
         return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
 
     def _start_gradient(self) -> Gradient:
-        """A resumed run keeps its precision if the device has it, and its budget if its preset."""
+        """Choose the precision and the budget, and lay out the gradient.
+
+        A resumed run keeps its precision if this device has it, and its halved budget if
+        `--preset` is the same.
+        """
         state = self.state
         run = self._run
         device = self.model.device
-        if not (state.precision and hardware.is_native(state.precision, device)):
+        if not state.precision or not hardware.is_native(state.precision, device):
             allows_fp16 = isinstance(self.model.backbone(), PackedT5)
             state.precision = hardware.choose_training_precision(run.precision, device, allows_fp16)
         if state.preset != run.preset:
@@ -213,6 +224,7 @@ class Training:
         return gradient
 
     def _before_first_step(self) -> None:
+        """Announce the run, try its longest examples, and take held-out scores that are due."""
         done = self.state.step
         steps = self._job.steps
         device = self.model.device
@@ -224,10 +236,12 @@ class Training:
                 f"{self.gradient.budget.activation_bytes / 1e9:.3g} GB for each micro-batch"
             )
         # A CPU that runs out of memory is killed, not told, so a trial there only costs time.
-        if done < steps and (device.type == "cuda" or self._run.preset.endswith("gb")):
+        has_memory_limit = device.type == "cuda" or self._run.preset.endswith("gb")
+        if done < steps and has_memory_limit:
             for objective in self._job.objectives:
                 self.gradient.try_longest(objective.source.longest, objective.source.batch_size)
-        if self._is_main and (self.state.unevaluated or done == 0) and self._should_evaluate(done):
+        lacks_scores = self.state.unevaluated or done == 0
+        if self._is_main and lacks_scores and self._should_evaluate(done):
             self._job.evaluate(self)
         self.state.unevaluated = False
 
@@ -254,18 +268,23 @@ class Training:
             return False
         best_epoch = self.state.best_epoch
         has_stalled = best_epoch is not None and self.epoch - best_epoch >= self._job.patience
-        return bool(self.processes.max(self._is_main and has_stalled))
+        return self.processes.any(self._is_main and has_stalled)
+
+    def _any_was_signalled(self, stop: StopRequest) -> bool:
+        """Whether any process got Ctrl-C or SIGTERM. All processes must ask together."""
+        return self.processes.any(stop.number > 0)
 
     def _evaluate(self, stop: StopRequest) -> None:
         """A stop does not wait for the scores, which are then taken when the run is resumed."""
         self.state.unevaluated = True
-        if not self.processes.max(stop.number) and self._is_main:
+        if not self._any_was_signalled(stop) and self._is_main:
             was_done = stop.run_unless_made(lambda: self._job.evaluate(self))
             self.state.unevaluated = not was_done
 
     def _save(self) -> None:
         # A finite loss can have a gradient that is not, and that shows only in the weights.
-        if not torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all():
+        sums = torch.stack([parameter.detach().sum() for parameter in self.model.parameters()])
+        if not sums.isfinite().all():
             raise Diverged(f"the weights are not finite after step {self.state.step}")
         if self._folder and self._is_main:
             self.state.budget_halvings = self.gradient.budget_halvings
@@ -287,15 +306,18 @@ def open_run(
 ) -> Iterator[Training]:
     """Open a run in `folder`. It is resumed if it began with the same `identity`.
 
-    That holds all that decides the weights after a given step.
+    An identity has all that decides the weights after a given step: the settings, and the
+    fingerprints of the model and the data.
     """
     if run.compile and not isinstance(model.backbone(), PackedT5):
         log.warning("Warning: --compile has no effect, except on T5 without LoRA.")
-    length = {"steps": job.steps} if job.settings.depends_on_length else {}
+    identity = dict(identity or {})
+    if job.settings.depends_on_length:
+        identity["steps"] = job.steps
     with ExitStack() as stack:
         processes = stack.enter_context(hardware.process_group(model.device))
         if folder and processes.rank == 0:
-            stack.enter_context(folder.open({**(identity or {}), **length}))
+            stack.enter_context(folder.open(identity))
         stack.enter_context(hardware.forked_randomness(model.device))
         stack.enter_context(torch.enable_grad())
         stack.callback(model.zero_grad)

@@ -26,9 +26,8 @@ class AuxLabels(NamedTuple):
         A row has the position's item. For a word's token it also has the item of its rule, the
         item of its head, its relation id + 1 and its operation id + 1.
         """
-        return (
-            np.frombuffer(self.source_bytes, np.int32).astype(np.int64).reshape(-1, SOURCE_LABELS)
-        )
+        labels = np.frombuffer(self.source_bytes, np.int32).astype(np.int64)
+        return labels.reshape(-1, SOURCE_LABELS)
 
     @property
     def target(self) -> NDArray[np.int64]:
@@ -38,10 +37,16 @@ class AuxLabels(NamedTuple):
 
 class EncodedExample(NamedTuple):
     rule_ids: Sequence[tuple[int, int]]
+    """(relation id, operation id) for each rule. Each becomes one vector before the source."""
     source_ids: Sequence[int]
     target_ids: Sequence[int] = ()
+    """Like the source, it ends in end-of-sequence. An input to decode has none."""
     aux_labels: AuxLabels | None = None
 
-    def lengths(self, tuned_prefix: int = 0) -> tuple[int, int]:
-        """The positions of the source, with its rules or a tuned prefix, and of the target."""
-        return (tuned_prefix or len(self.rule_ids)) + len(self.source_ids), len(self.target_ids)
+    def lengths(self, prefix_length: int = 0) -> tuple[int, int]:
+        """The positions of the source with its prefix, and of the target.
+
+        A model's tuned prefix, if its length is not 0, takes the place of the rules.
+        """
+        prefix_positions = prefix_length or len(self.rule_ids)
+        return prefix_positions + len(self.source_ids), len(self.target_ids)

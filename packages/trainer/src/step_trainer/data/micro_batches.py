@@ -22,7 +22,9 @@ class Padding(NamedTuple):
     real: Tensor
     """[rows, positions]: which slots hold a token."""
     token_of_slot: Tensor
+    """For each slot, row by row, the index of its token."""
     slot_of_token: Tensor
+    """For each token, the index of its slot."""
 
     def pad(self, tokens: Tensor) -> Tensor:
         """One number for each token as [rows, positions], with 0 in the padding."""
@@ -30,14 +32,14 @@ class Padding(NamedTuple):
 
 
 class ExtraLabels(NamedTuple):
-    """What an objective's extra loss needs of a micro-batch. Labels of zeros add no loss."""
+    """What an objective's extra loss needs of a micro-batch."""
 
     source: Tensor
     """[source positions, ...], with the prefixes' positions."""
-    target: Tensor
-    """[target tokens]"""
     step_counts: Tensor
     """The numbers of labels in the whole step, which the loss is divided by."""
+    target: Tensor | None = None
+    """[target tokens]"""
     for_attention: bool = False
     """Whether the loss needs `TrainingPass.attention`."""
 
@@ -47,29 +49,34 @@ class MicroBatch(NamedTuple):
     """[rules, 2]: the relation and the operation of every rule."""
     source_ids: Tensor
     source_order: Tensor
-    """For each source position, its row in the prefix vectors followed by the source tokens."""
+    """Indexes `cat([prefix vectors, source tokens])`, to put each prefix before its source."""
     target_ids: Tensor
     source: Padding
     target: Padding
     longest: int
-    """Of source and target together."""
+    """The most positions of one example's source and target together."""
     extra_labels: ExtraLabels | None = None
+
+    @property
+    def has_targets(self) -> bool:
+        """It has none in decoding, and while the fast recipe trains only the encoder."""
+        return len(self.target_ids) > 0
 
     def to(self, device: torch.device) -> "MicroBatch":
         moved: MicroBatch = tree_map_only(Tensor, lambda t: t.to(device, non_blocking=True), self)
         return moved
 
 
-def collate(examples: Sequence[EncodedExample], tuned_prefix: int) -> MicroBatch:
-    """Join examples into tensors. `tuned_prefix` vectors start each one, or else its rules."""
-    prefix_lengths = _array(tuned_prefix or len(e.rule_ids) for e in examples)
-    source_lengths = prefix_lengths + _array(len(e.source_ids) for e in examples)
+def collate(examples: Sequence[EncodedExample], prefix_length: int) -> MicroBatch:
+    """Join examples into tensors. Each starts with a tuned prefix this long, or else its rules."""
+    prefix_positions = _array(prefix_length or len(e.rule_ids) for e in examples)
+    source_lengths = prefix_positions + _array(len(e.source_ids) for e in examples)
     target_lengths = _array(len(e.target_ids) for e in examples)
     rules = chain.from_iterable(e.rule_ids for e in examples)
     return MicroBatch(
         rule_ids=_joined(rules).view(-1, 2),
         source_ids=_joined(e.source_ids for e in examples),
-        source_order=_source_order(prefix_lengths, source_lengths),
+        source_order=_source_order(prefix_positions, source_lengths),
         target_ids=_joined(e.target_ids for e in examples),
         source=_padding(source_lengths),
         target=_padding(target_lengths),

@@ -26,7 +26,7 @@ def join_heads(mixed: Tensor, grid: Padding) -> Tensor:
 
 def key_mask(keys: Padding, dtype: torch.dtype) -> Tensor:
     """[row, 1, 1, key]: minus infinity in the padding, else 0."""
-    return keys.real[:, None, None].to(dtype).log()
+    return keys.real[:, None, None].to(dtype).log()  # The logarithms of 0 and of 1.
 
 
 def rounded(padding: Padding) -> Padding:

@@ -58,11 +58,7 @@ def dropout_scale(rate: float) -> float:
     return _DROPOUT_LEVELS / (_DROPOUT_LEVELS - round(rate * _DROPOUT_LEVELS))
 
 
-def summed_cross_entropy(
-    hidden: Tensor,
-    weight: Tensor,
-    labels: Tensor,
-) -> Tensor:
+def summed_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
     """The loss of the logits `hidden @ weight.T`, which are never all in memory.
 
     A whole step of t5-small is so 1.2 times as fast in fp32, and 1.07 times in bf16.
@@ -93,6 +89,7 @@ def _weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
 
 
 def apply(function: Any, *arguments: object) -> Tensor:
+    """Call an autograd `Function`, whose own `apply` has no types."""
     result: Tensor = function.apply(*arguments)
     return result
 
@@ -113,12 +110,7 @@ class _CrossEntropy(torch.autograd.Function):
     """Takes each slice's gradient while its logits exist, so that nothing is computed twice."""
 
     @staticmethod
-    def forward(
-        context: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        labels: Tensor,
-    ) -> Tensor:
+    def forward(context: Any, hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
         losses = []
         to_hidden = []
         to_weight = None

@@ -40,8 +40,10 @@ class PackedT5:
         dropout = t5.config.dropout_rate if setup.dropout is None else setup.dropout
         self._layers = blocks.T5Layers(t5, setup.dtype, dropout)
         self._weights = T5Weights(t5, setup.dtype)
-        # Sizes of 1, and unaligned ones, would each be compiled again.
-        self._rounded = setup.compiled or hardware.builds_kernels_by_shape(t5.device, setup.dtype)
+        # Where kernels are built for each shape, fillers round the sizes up to a few that recur.
+        self._rounds_sizes = setup.compiled or hardware.builds_kernels_by_shape(
+            t5.device, setup.dtype
+        )
         self.frame = Frame(None, setup.eos_id)
         self.token_embeddings: nn.Embedding = t5.shared
         self.hooks: dict[tuple[str, int], blocks.WeightsHook] = {}
@@ -57,17 +59,17 @@ class PackedT5:
         self, micro: MicroBatch, recompute: bool = False, vocabulary: Tensor | None = None
     ) -> TrainingPass:
         with self._watching_heads(micro) as attention:
-            if len(micro.target_ids):
+            if micro.has_targets:
                 encoded, decoded = self._teacher_force(micro, recompute)
                 loss = self._loss(micro, decoded, vocabulary)
-            else:
+            else:  # The fast recipe starts with steps that train only the encoder.
                 tokens = self.token_embeddings(micro.source_ids)
                 encoded = self._encode(self._layers, micro, tokens, recompute)
                 loss = encoded.new_zeros((), dtype=torch.float32)
         return TrainingPass(loss, encoded, attention)
 
     def logits(self, micro: MicroBatch) -> Iterator[Tensor]:
-        _, decoded = self._teacher_force(micro, False)
+        _, decoded = self._teacher_force(micro, recompute=False)
         for rows in torch.split(decoded, kernels.LOGIT_ROWS[decoded.device.type]):
             yield kernels.linear(rows, self._weights.output).float()
 
@@ -75,7 +77,8 @@ class PackedT5:
         layers = self._layers
         if micro.source_ids.is_cpu and self._dtype == torch.float32 and not self.hooks:
             layers = repacked_layers(self._t5, len(micro.source.real)) or layers
-        encoded = self._encode(layers, micro, self.token_embeddings(micro.source_ids), False)
+        tokens = self.token_embeddings(micro.source_ids)
+        encoded = self._encode(layers, micro, tokens, recompute=False)
         # One at a time, since each is replaced by a smaller one as inputs finish.
         parts = []
         for module in cross_projections(self._t5):
@@ -97,7 +100,7 @@ class PackedT5:
         return int(3 * 4 * logits + self._dtype.itemsize * cast_weights)
 
     def activation_bytes(self, shape: Shape, recompute: bool) -> int:
-        shape = rounded_shape(shape) if self._rounded else shape
+        shape = rounded_shape(shape) if self._rounds_sizes else shape
         return activation_bytes(self._config, self._dtype.itemsize, shape, recompute)
 
     def decoding_bytes(self, shape: Shape, beams: int) -> int:
@@ -145,7 +148,9 @@ class PackedT5:
     def _teacher_force(self, micro: MicroBatch, recompute: bool) -> tuple[Tensor, Tensor]:
         """The encoder's last hidden states, and the input of the output layer."""
         start = self._config.decoder_start_token_id
-        first_tokens = micro.target.token_of_slot[:: micro.target.real.shape[1]]
+        longest_target = micro.target.real.shape[1]
+        first_tokens = micro.target.token_of_slot[::longest_target]
+        # The decoder reads each target shifted by one, after the start token.
         shifted = micro.target_ids.roll(1).index_fill_(0, first_tokens, start)
         # One look-up makes one gradient of the embedding matrix, the largest tensor.
         tokens = self.token_embeddings(torch.cat([micro.source_ids, shifted]))
@@ -173,7 +178,8 @@ class PackedT5:
     def _encode(
         self, layers: blocks.T5Layers, micro: MicroBatch, tokens: Tensor, recompute: bool
     ) -> Tensor:
-        if (prefixes := self._prefix_vectors(micro)) is not None:
+        prefixes = self._prefix_vectors(micro)
+        if prefixes is not None:
             tokens = torch.cat([prefixes, tokens]).index_select(0, micro.source_order)
         source = self._grid(micro.source)
         bias = self._position_bias(self._t5.encoder, source) + key_mask(source, self._dtype)
@@ -207,13 +213,14 @@ class PackedT5:
                 hidden = blocks.run_compiled_block(*arguments)
             else:
                 hidden = blocks.run_block(*arguments, hook)
-        if len(hidden) > len(tokens):
+        if len(hidden) > len(tokens):  # Drop the fillers.
             hidden = hidden[: len(tokens)]
         return layers.drop(layers.norm(stack.final_layer_norm.weight, hidden))
 
     def _grid(self, padding: Padding) -> Padding:
+        """The rows and positions that attention works on: `padding`, perhaps with fillers."""
         # Only training repeats its shapes, and the hooks of head analysis expect no fillers.
-        fill = self._compiled or (self._rounded and torch.is_grad_enabled())
+        fill = self._compiled or (self._rounds_sizes and torch.is_grad_enabled())
         return rounded(padding) if fill else padding
 
 

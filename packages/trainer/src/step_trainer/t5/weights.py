@@ -34,7 +34,8 @@ class _Buffer(NamedTuple):
 class T5Weights:
     """The matrices in `dtype`, with those that read the same input joined.
 
-    Each flat buffer is cast once.
+    In training the weights lie in one buffer (see `flat_weights`). That is cast as a whole, once a
+    step, and the matrices are views of the cast copy.
     """
 
     def __init__(self, t5: Any, dtype: torch.dtype) -> None:
@@ -83,7 +84,7 @@ class T5Weights:
     def _matrix(self, *modules: nn.Linear) -> Matrix:
         """The modules' weights, one below the other. It is one piece if they were laid flat."""
         weights = [module.weight for module in modules]
-        if weights[0].grad is None:
+        if weights[0].grad is None:  # They are frozen, or the model is not being trained.
             return tuple(weight.to(self._dtype) for weight in weights)
         if all(map(follows, weights, weights[1:])):
             return (self._trained(weights[0], len(weights)),)
@@ -92,7 +93,8 @@ class T5Weights:
     def _trained(self, first: Tensor, count: int) -> Tensor:
         """So many flat weights from `first` on, cast and joined.
 
-        As a leaf of its own, it spares autograd a split and a cast for each weight.
+        To autograd the result is a leaf of its own, whose gradient a hook adds to the weights'
+        `.grad`. That spares it a split and a cast for each weight.
         """
         assert first.grad is not None
         shape = count * len(first), first.shape[1]
