@@ -8,7 +8,7 @@ from step_datagen import StepError
 from step_trainer import FinetuneSettings, PretrainSettings, RunSettings, finetune, pretrain
 from step_trainer.accumulation import Gradient
 from step_trainer.budget import Budget
-from step_trainer.optimizers import make_optimizer, set_learning_rate, state_bytes
+from step_trainer.optimizers import make_optimizer, parameter_group, set_learning_rate, state_bytes
 from step_trainer.settings import OptimizerSettings
 from tests.trainer.small_models import random_examples, same_weights, small_model
 
@@ -47,7 +47,8 @@ def test_scaled_adam_moves_each_tensor_by_the_same_share():
 )
 def test_the_learning_rate_of_each_step(settings, restart, expected):
     model, rates = small_model(prefix=2), []
-    optimizer = make_optimizer("adamw", model.t5.parameters(), 0.1, (model.prefix, 10))
+    optimizer = make_optimizer("adamw", model.t5.parameters(), 0.1)
+    optimizer.add_param_group(parameter_group([model.prefix], 10))
     for step in range(1, 9):
         set_learning_rate(optimizer, OptimizerSettings(**settings), step, 8, restart)
         rates += [group["lr"] for group in optimizer.param_groups]

@@ -24,7 +24,7 @@ from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.labelling.labelled import remember_sources
 from step_trainer.model import Model
-from step_trainer.optimizers import make_optimizer
+from step_trainer.optimizers import make_optimizer, parameter_group
 from step_trainer.preparing import (
     blend_for_finetuning,
     choose_trained,
@@ -145,12 +145,12 @@ def _make_job(
 ) -> Job:
     for unused in model.rule_embeddings:
         unused.requires_grad_(False)
-    prefix_rate = plan.prefix_learning_rate * embedding_unit(model, _T5_EMBEDDING_SCALE)
-    optimizer = make_optimizer(
-        plan.optimizer, model.network.parameters(), plan.learning_rate, (model.prefix, prefix_rate)
-    )
+    optimizer = make_optimizer(plan.optimizer, model.network.parameters(), plan.learning_rate)
+    if model.prefix is not None:
+        prefix_rate = plan.prefix_learning_rate * embedding_unit(model, _T5_EMBEDDING_SCALE)
+        optimizer.add_param_group(parameter_group([model.prefix], prefix_rate, weight_decay=0.0))
     if model.tagger:
-        optimizer.add_param_group({"params": model.tagger.head, "peak_lr": tagging.LEARNING_RATE})
+        optimizer.add_param_group(parameter_group([model.tagger.head], tagging.LEARNING_RATE))
     source = train.source(plan.batch_size, plan.seed)
     return Job(
         objectives=[Objective("finetune", source, optimizer, extra_loss=model.tagger)],

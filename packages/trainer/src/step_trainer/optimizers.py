@@ -19,13 +19,9 @@ def make_optimizer(
     name: str,
     parameters: Iterable[nn.Parameter],
     learning_rate: float,
-    prefix: tuple[nn.Parameter | None, float] = (None, 0.0),
     factors: Mapping[nn.Parameter, float] | None = None,
 ) -> Optimizer:
-    """The optimizer that `--optimizer` names.
-
-    A tuned `prefix` has a learning rate of its own. `factors` multiply some parameters' rates.
-    """
+    """The optimizer that `--optimizer` names. `factors` multiply some parameters' rates."""
     by_rate: dict[float, list[nn.Parameter]] = {}
     for parameter in parameters:
         if not parameter.requires_grad:
@@ -34,17 +30,17 @@ def make_optimizer(
         scale = _rms(parameter) if name == "scaled-adam" else 1
         rate = learning_rate * scale * (factors or {}).get(parameter, 1)
         by_rate.setdefault(rate, []).append(parameter)
-    groups: list[dict[str, Any]] = [{"params": p, "peak_lr": rate} for rate, p in by_rate.items()]
-    prefix_vectors, prefix_rate = prefix
-    if prefix_vectors is not None:
-        groups.append({"params": [prefix_vectors], "peak_lr": prefix_rate, "weight_decay": 0.0})
-    for group in groups:
-        group["lr"] = group["peak_lr"]
+    groups = [parameter_group(members, rate) for rate, members in by_rate.items()]
     if name == "adamw":
         return torch.optim.AdamW(groups, fused=True)
     if name == "scaled-adam":
         return torch.optim.Adam(groups, betas=(0.9, 0.98), eps=1e-12, fused=True)
     return Adafactor(groups)
+
+
+def parameter_group(parameters: list[nn.Parameter], rate: float, **options: Any) -> dict[str, Any]:
+    """A group for an optimizer. `set_learning_rate` makes its `lr` a share of its `peak_lr`."""
+    return {"params": parameters, "peak_lr": rate, "lr": rate, **options}
 
 
 def state_bytes(optimizer: Optimizer) -> int:
