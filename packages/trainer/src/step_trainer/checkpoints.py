@@ -19,7 +19,6 @@ from step_datagen.storage import (
     write_json,
 )
 from step_trainer import fast_recipe
-from step_trainer.finetuning_folder import begun_settings
 from step_trainer.fingerprints import require_same_fingerprints
 from step_trainer.formats.checkpoint_folder import CARD_FILE, CheckpointFolder, resume_points
 from step_trainer.formats.model_card import VERSION
@@ -31,6 +30,7 @@ from step_trainer.optimizers import optimizer_state, restore_optimizer
 from step_trainer.settings import OptimizerSettings, RunSettings
 
 _TENSORS_FILE = "resume.safetensors"
+# The starts of tensors' names in that file. An optimizer's start with the name of its objective.
 _BEST = "best/weights/"
 _LAST = "last/weights/"
 _USUALLY_KEPT = 3
@@ -40,7 +40,7 @@ class TrainingFolder(CheckpointFolder):
     """What a checkpoint holds: the model, the optimizers, the best weights and a `ResumeState`."""
 
     def open(self, settings: Settings) -> AbstractContextManager[None]:  # type: ignore[override]
-        earlier = begun_settings(self)
+        earlier = self.begun_settings()
         if earlier and earlier["command"] == settings.get("command"):
             require_same_fingerprints(earlier, settings, self.path)
         return super().open(settings)
@@ -131,8 +131,9 @@ def _migrate(stored: Settings, folder: Path) -> Settings:
     if settings["command"] == "pretrain":
         settings.setdefault("edit_share", 0.0)
     if settings["command"] == "finetune":
-        if not stored.keys() & {"recipe", "plain_prefix"} and read_card(folder).kind != "step":
-            settings["prefix_length"] = 0  # Only STEP had a prefix, whatever the settings say.
+        only_step_had_a_prefix = "recipe" not in stored and "plain_prefix" not in stored
+        if only_step_had_a_prefix and read_card(folder).kind != "step":
+            settings["prefix_length"] = 0  # Whatever the stored settings say.
         settings.pop("plain_prefix", None)
         settings.setdefault("tag_weight", 0.0)
     elif settings["learning_rate"] is None and not settings.get("default_learning_rate"):

@@ -19,7 +19,7 @@ from step_trainer.epoch_selection import (
     dev_outputs,
     restore_best_epoch,
 )
-from step_trainer.finetuning_folder import begun_settings, require_resumable, text_fingerprints
+from step_trainer.finetuning_folder import require_resumable, text_fingerprints
 from step_trainer.finetuning_recipe import plan_finetuning
 from step_trainer.hardware import reporting_out_of_memory
 from step_trainer.labelling.labelled import remember_sources
@@ -76,7 +76,7 @@ def finetune(
     if out is not None:
         require_resumable(out, pairs, dev, settings)
         folder = TrainingFolder(out)
-        earlier = begun_settings(folder)
+        earlier = folder.begun_settings()
 
     model = copy_for_training(model, run, folder)
     escaped = escaped_in(pairs, model.codec).union(model.card.escaped)

@@ -7,9 +7,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from step_datagen import Instances, StepError
-from step_datagen.storage import Paths, one_or_many, require_same
-from step_trainer.finetuning_folder import begun_settings
-from step_trainer.fingerprints import require_same_fingerprints
+from step_datagen.storage import Paths, one_or_many
+from step_trainer.fingerprints import earlier_run, require_same_fingerprints, require_same_settings
 from step_trainer.formats.checkpoint_folder import TREES_FOLDER, CheckpointFolder
 from step_trainer.settings import PretrainSettings
 
@@ -18,7 +17,7 @@ _FREE_TO_CHANGE = ("max_steps", "epochs", "eval_every", "eval_instances")
 
 def lasting_settings(settings: PretrainSettings) -> dict[str, Any]:
     """Those that a resumed run must have again."""
-    return {name: v for name, v in asdict(settings).items() if name not in _FREE_TO_CHANGE}
+    return {name: value for name, value in asdict(settings).items() if name not in _FREE_TO_CHANGE}
 
 
 def require_startable(
@@ -36,28 +35,18 @@ def require_startable(
     elif not (folder.path / TREES_FOLDER).exists():  # Once it is parsed, the text may go.
         _require_local_inputs(data)
 
-    earlier = begun_settings(folder)
+    earlier = earlier_run(out, "pretrain")
     if earlier is None:
         return
-    if earlier["command"] != "pretrain":
-        raise StepError(f"{out} holds a run of {earlier['command']}. Choose another --out.")
-    comparable = {
-        name: value
-        for name, value in lasting_settings(settings).items()
-        if value is not None and earlier.get(name) is not None
-    }
-    require_same({name: earlier[name] for name in comparable}, comparable, out)
+    require_same_settings(earlier, lasting_settings(settings), out)
     require_same_fingerprints(earlier, fingerprints, out)
 
 
 def _require_local_inputs(inputs: Paths) -> None:
     for given in one_or_many(inputs):
         path = str(given)
-        is_local = path != "-" and "://" not in path
+        if path == "-" or "://" in path:
+            continue
         local_path = os.path.expanduser(path)
-        if (
-            is_local
-            and not os.path.exists(local_path)
-            and not glob.glob(local_path, recursive=True)
-        ):
+        if not os.path.exists(local_path) and not glob.glob(local_path, recursive=True):
             raise StepError(f"--trees {path}: there is no such file or folder")

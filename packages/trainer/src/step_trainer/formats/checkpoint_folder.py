@@ -105,10 +105,14 @@ class CheckpointFolder(ResumableFolder):
         content = msgspec.json.encode(_RunFile(_VERSION, dict(settings)))
         self.work.write(self.settings_file, msgspec.json.format(content))
 
+    def begun_settings(self) -> dict[str, Any] | None:
+        """Those of the run that the folder holds, if it holds one. Other files are refused."""
+        self.require_no_other_files()
+        return dict(self.read_settings()) if self._has_begun() else None
+
     def begun_with(self, name: str, default: Any) -> Any:
         """A run keeps the default that it began with. `default` is for one that begins now."""
-        has_begun = self.work.has(self.settings_file) and self.has_progress()
-        return self.read_settings().get(name) if has_begun else default
+        return self.read_settings().get(name) if self._has_begun() else default
 
     def newest(self) -> Path | None:
         return max(checkpoints_in(self.path), default=None)
@@ -189,6 +193,9 @@ class CheckpointFolder(ResumableFolder):
             for file in sorted(staging.iterdir(), key=lambda file: file.name == CARD_FILE):
                 file.replace(self.path / file.name)
         log.info("the finished model is %s", self.path)
+
+    def _has_begun(self) -> bool:
+        return self.work.has(self.settings_file) and self.has_progress()
 
     def _finished_state(self) -> Path:
         state = self.path / FINISHED_FOLDER
