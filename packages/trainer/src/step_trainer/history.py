@@ -32,7 +32,8 @@ class TrainingHistory:
         """Up to each step: the instances of one objective or of all, and the seconds of all."""
         if not (self.folder / STEPS_FILE).is_file():
             return {}
-        instances, seconds = 0, 0.0
+        instances = 0
+        seconds = 0.0
         costs = {0: Cost(instances, seconds)}
         for row in read_rows(self.folder / STEPS_FILE):
             if objective in (None, row["objective"]):

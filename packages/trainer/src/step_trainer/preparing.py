@@ -98,7 +98,10 @@ def _freeze_fixed_positions(network: nn.Module) -> None:
 
 
 def embedding_unit(model: Model, in_t5: float) -> float:
-    """1 for T5. For others, their token embeddings' standard deviation over `in_t5`."""
+    """The factor that carries a setting for T5's vectors over to this model. It is 1 for T5.
+
+    For another family, it makes the value `in_t5` the standard deviation of its token embeddings.
+    """
     if is_t5(model.network):
         return 1.0
     return float(model.backbone().token_embeddings.weight.detach().std()) / in_t5
@@ -199,7 +202,11 @@ def blend_with_origin(model: Model, share: float) -> None:
     """
     origin = model.card.origin
     adapters = model.card.adapters
-    only_adapters_changed = adapters and origin and adapters.base_fingerprint == origin.fingerprint
+    only_adapters_changed = (
+        adapters is not None
+        and origin is not None
+        and adapters.base_fingerprint == origin.fingerprint
+    )
     if not only_adapters_changed:
         try:
             blend_network(model.network, origin, share)

@@ -26,7 +26,7 @@ class Curriculum(NamedTuple):
         return steps if self.with_aux_labels and not self.knows_rules else 0
 
     def idle_rule_share(self, step: int) -> float:
-        """How many to keep of the rules for relations that the sentence lacks."""
+        """The share to keep of the idle rules: those for relations that the sentence lacks."""
         return min(1.0, self._progress(step) / _ALL_RULES_FROM) ** 4
 
     def sampled_tokens(self, step: int, vocabulary_size: int) -> NDArray[np.int64] | None:

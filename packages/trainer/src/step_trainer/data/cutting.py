@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     longest_source: int = 0
     longest_target: int = 0
     real_pairs: int = 0
+    """The query-key pairs of attention, without those of padding."""
     longest: int = 0
     """Of source and target together."""
 
@@ -41,10 +42,9 @@ class Shape(NamedTuple):
 
     @property
     def padded_pairs(self) -> int:
-        return (
-            self.examples * attention_pairs(self.longest_source, self.longest_target)
-            - self.real_pairs
-        )
+        """The query-key pairs that attention spends on padding."""
+        all_pairs = self.examples * attention_pairs(self.longest_source, self.longest_target)
+        return all_pairs - self.real_pairs
 
 
 def split_to_fit(
@@ -65,7 +65,8 @@ def split_to_fit(
     # Asking `fits` for each item is slow, so a run is grown until it is too long, and bisected.
     while True:
         is_full = bool(waiting) and is_too_many(len(waiting))
-        if not is_full and (more := list(islice(unread, 1 + _GROWTH * len(waiting)))):
+        more = [] if is_full else list(islice(unread, 1 + _GROWTH * len(waiting)))
+        if more:
             waiting += more
             sizes += map(lengths, more)
             continue

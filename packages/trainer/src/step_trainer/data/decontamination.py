@@ -93,7 +93,8 @@ def _search(data: Instances, held_out: HeldOut, tokenizer: TextEncoder) -> list[
 
 def _uncorrupted(instance: Instance, sentinels: set[int]) -> Sequence[int]:
     """The tokens of its text. Without sentinels, the target has them all."""
-    source, target = instance.source_ids[:-1], instance.target_ids[:-1]
+    source = instance.source_ids[:-1]
+    target = instance.target_ids[:-1]
     if target[0] not in sentinels:
         return target
     starts = [position for position, token in enumerate(target) if token in sentinels]
@@ -158,7 +159,9 @@ class _Index:
     def _hashes(self, text: bytes) -> NDArray[np.uint64]:
         """Of the `width` bytes from each position on."""
         hashes = np.zeros(max(0, len(text) - self._width + 1), np.uint64)
-        for offset in range(0, self._width, 8) if len(hashes) else ():
+        if len(hashes) == 0:
+            return hashes
+        for offset in range(0, self._width, 8):
             eight_bytes = np.ndarray(len(hashes), "<u8", text, offset, strides=(1,))
             hashes = (hashes + eight_bytes) * _MULTIPLIER
         return hashes >> np.uint64(64 - _HASH_BITS)

@@ -36,16 +36,14 @@ class EncodedPairs:
 
     def __init__(self, pairs: Pairs, name: str, encode: Callable[[str, str], list[int]]) -> None:
         self.pairs = _as_records(pairs, name)
-        self.inputs: list[EncodedExample] = []
-        """One for each pair, without a target."""
         self.examples: list[EncodedExample] = []
         self.places: list[str] = []
         """Of each example."""
         for source, references, place in self.pairs:
-            self.inputs.append(EncodedExample((), encode(source, f"the source of {place}")))
+            source_ids = encode(source, f"the source of {place}")
             for target in references:
                 target_ids = encode(target, f"the target of {place}")
-                self.examples.append(self.inputs[-1]._replace(target_ids=target_ids))
+                self.examples.append(EncodedExample((), source_ids, target_ids))
                 self.places.append(place)
 
     @property
@@ -88,7 +86,8 @@ class EncodedPairs:
 
 def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
     """Whether much of the targets is not in their sources, as in a parse or a translation."""
-    new = total = 0
+    new = 0
+    total = 0
     for source, target in pairs:
         known = set(_WORD.findall(source.lower()))
         words = _WORD.findall(target.lower())
@@ -160,6 +159,7 @@ def _as_records(pairs: Pairs, name: str) -> list[Pair]:
         if isinstance(pair, Pair):
             records.append(pair)
         else:
-            source, target = clean_text(pair[0]), clean_text(pair[1])
+            source = clean_text(pair[0])
+            target = clean_text(pair[1])
             records.append(Pair(source, (target,), f"{name} pair {number}"))
     return records

@@ -20,16 +20,21 @@ _PREFIX_SAMPLE = 512
 
 
 class Sampling(NamedTuple):
+    """How a run draws its batches and its dev set from the data."""
+
     batch_sizes: Mapping[str, int]
     """For each objective that the run can take."""
     seed: int
     dev_size: int
     earlier_held_out: float | None
-    """The share of a model that was pre-trained before."""
+    """If the model was pre-trained before: the share of sentences that was held out then."""
     edit_share: float = 0.0
 
     def held_out(self, share: float) -> float:
-        """A smaller share's dev and test lie within a larger one's, whose rest was trained on."""
+        """The share that no stage has trained on, if the data holds out `share`.
+
+        It is the smaller one, as a smaller share's dev and test lie within a larger one's.
+        """
         return share if self.earlier_held_out is None else min(share, self.earlier_held_out)
 
 
@@ -42,6 +47,8 @@ class HeldOut(NamedTuple):
 
 
 class PretrainingData(NamedTuple):
+    """The batches and the dev set of the main objective, and what the model's card says of them."""
+
     objective: Literal["step", "simple-step", "dep-parse"]
     source: BatchSource
     dev: list[EncodedExample]
@@ -91,7 +98,7 @@ def open_instances(
 
 
 def require_tokenizer(instances: Instances, tokenizer: TextEncoder) -> None:
-    """Refuse data that was made with another tokenizer, and end the rest as this one does."""
+    """Refuse data that was made with another tokenizer. Else give it our end-of-sequence."""
     if instances.tokenizer_fingerprint != tokenizer.fingerprint:
         raise StepError(
             f"the {instances.objective} data was made with the tokenizer of "
@@ -114,7 +121,7 @@ def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> Pret
         task = tokenizer.decode(instance.source_ids[: instance.task_length])
         if split_of([instance.source.removeprefix(task)], held_out) == "dev":
             dev.append(example_of(instance))
-    first = (e for step in range(source.steps_per_epoch) for e in source.batch(step + 1))
+    first_epoch = chain.from_iterable(map(source.batch, range(1, source.steps_per_epoch + 1)))
 
     def held_out_tokens() -> Iterator[Sequence[int]]:
         for instance in chain(data.read("dev"), data.read("test")):
@@ -129,7 +136,7 @@ def open_stored(folder: Any, tokenizer: TextEncoder, sampling: Sampling) -> Pret
         held_out_sentences=HeldOut(held_out_tokens, data.fingerprint),
         relations=data.relations,
         operations=data.operations,
-        prefix_sample=_rules_of(list(islice(first, _PREFIX_SAMPLE))),
+        prefix_sample=_rules_of(list(islice(first_epoch, _PREFIX_SAMPLE))),
     )
 
 

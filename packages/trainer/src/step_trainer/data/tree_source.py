@@ -1,5 +1,6 @@
 """`pretrain --trees`: a source of batches that transforms trees as they are needed."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
@@ -34,7 +35,8 @@ class TreeSource:
         self, sentences: Sentences, batch_size: int, seed: int, edit_share: float = 0.0
     ) -> None:
         self._sentences = sentences
-        self._settings = settings = sentences.settings
+        settings = sentences.settings
+        self._settings = settings
         self._seed = seed
         self._edit_share = edit_share
         self.tag_patterns = tuple(TAG_PATTERNS) if edit_share else ()
@@ -59,7 +61,8 @@ class TreeSource:
         self._made: dict[tuple[int, Curriculum | None], list[EncodedExample]] = {}
         self.batch_size = batch_size
         self.fingerprint = sentences.fingerprint
-        self.steps_per_epoch = -(-sum(counts) * (settings.per_sentence or 1) // batch_size)
+        instances_per_epoch = sum(counts) * (settings.per_sentence or 1)
+        self.steps_per_epoch = math.ceil(instances_per_epoch / batch_size)
         self.longest = (
             self._longest_prefix() + sentences.longest_source + 1,
             sentences.longest_target + 1,
@@ -67,12 +70,14 @@ class TreeSource:
         self.curriculum: Curriculum | None = None
 
     def batch(self, step: int) -> list[EncodedExample]:
+        """The next steps' batches are made along with it, and kept until they are asked for."""
         size = self.batch_size
         curriculum = self.curriculum
         if (step, curriculum) not in self._made:
             steps = range(step, step + steps_at_once(size))
             draws = [draw for each in steps for draw in self._draws(each)]
-            examples = self._examples(draws, curriculum is not None and curriculum.with_aux_labels)
+            with_aux_labels = curriculum is not None and curriculum.with_aux_labels
+            examples = self._examples(draws, with_aux_labels)
             self._made = {
                 (each, curriculum): examples[number * size : (number + 1) * size]
                 for number, each in enumerate(steps)
@@ -130,10 +135,12 @@ class TreeSource:
 
     def _examples(self, draws: Sequence[_Draw], with_aux_labels: bool) -> list[EncodedExample]:
         edited = {number: draw.edited for number, draw in enumerate(draws) if draw.edited}
-        of_edits = zip(
-            edited, self._editor.examples([*edited.values()], with_aux_labels), strict=True
-        )
-        examples = {number: example for number, example in of_edits if self._is_usable(example)}
+        of_edits = self._editor.examples([*edited.values()], with_aux_labels)
+        examples = {
+            number: example
+            for number, example in zip(edited, of_edits, strict=True)
+            if self._is_usable(example)
+        }
 
         # Rules are drawn until the target is short enough. One for the root alone always is.
         attempt = 0

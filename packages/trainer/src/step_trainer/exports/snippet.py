@@ -39,9 +39,9 @@ def snippet(folder: str, format: Format, decoding: Decoding) -> str:
         runtime=runtime_of(format),
         folder=repr(folder),
         is_seq2seq=decoding.is_seq2seq,
-        forced_token=decoding.forced_token and repr(decoding.forced_token),
+        forced_token=repr(decoding.forced_token) if decoding.forced_token else None,
         max_tokens=decoding.max_steps,
-        ceiling=decoding.ceiling and decoding.steps_for(decoding.ceiling),
+        ceiling=decoding.steps_for(decoding.ceiling) if decoding.ceiling else None,
     )
     return code
 

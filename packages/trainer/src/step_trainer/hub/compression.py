@@ -55,7 +55,8 @@ def compress(
 
     `data` is a folder of instances, or a sample of them.
     """
-    trained, original = load(model, "cpu"), load(base, "cpu")
+    trained = load(model, "cpu")
+    original = load(base, "cpu")
     card = trained.card
     if card.kind != "step" or card.adapters or not trained.network.config.is_encoder_decoder:
         raise StepError("only a sequence-to-sequence STEP model without LoRA can be compressed")
@@ -79,9 +80,11 @@ def compress(
     roundings = {n: _Rounding(changed[n] - start[n], found) for n, found in sensitivities.items()}
 
     with staged_folder(out, last=DIFFERENCE_FILE) as staging:
+        # The small files come first, to see what room they leave. The checksums are redone below.
         trained.save_vectors_and_card(staging, [])
-        identity = original.weights_path or base, fingerprint_of(original.network)
-        write_json(staging / BASE_FILE, Base(BASE_VERSION, *identity, asked))
+        base_name = original.weights_path or base
+        stored_base = Base(BASE_VERSION, base_name, fingerprint_of(original.network), asked)
+        write_json(staging / BASE_FILE, stored_base)
         room = int(megabytes * 1e6) - sum(file.stat().st_size for file in staging.iterdir())
         (staging / DIFFERENCE_FILE).write_bytes(_fit(roundings, whole, room))
         trained.save_vectors_and_card(staging, [staging / DIFFERENCE_FILE])
@@ -118,10 +121,12 @@ def _measure(
             torch.cat([model.rule_vectors(torch.tensor(rules)), tokens(torch.tensor(source))])
             for rules, source, *_ in batch
         ]
-        labels = pad_sequence([torch.tensor(e.target_ids) for e in batch], True, -100)
+        targets = [torch.tensor(example.target_ids) for example in batch]
+        labels = pad_sequence(targets, batch_first=True, padding_value=-100)
+        masks = [torch.ones(len(source)) for source in sources]
         passed: Any = model.network(
-            inputs_embeds=pad_sequence(sources, True),
-            attention_mask=pad_sequence([torch.ones(len(source)) for source in sources], True),
+            inputs_embeds=pad_sequence(sources, batch_first=True),
+            attention_mask=pad_sequence(masks, batch_first=True),
             labels=labels,
         )
         (passed.loss * (labels >= 0).sum()).backward()

@@ -34,15 +34,15 @@ def tokenizer_name(model: str) -> str:
 
 
 @torch.no_grad()
-def add_difference(network: Any, place: str, base: Base) -> None:
-    """Turn the network of `base` into the one that is stored in `place`."""
+def add_difference(network: Any, location: str, base: Base) -> None:
+    """Turn the network of `base` into the one that is stored in `location`."""
     with ThreadPoolExecutor(1) as thread:  # Hashing and unpacking take about as long.
         fingerprint = thread.submit(fingerprint_of, network)
-        path = Path(place, DIFFERENCE_FILE)
+        path = Path(location, DIFFERENCE_FILE)
         tensors = safetensors.torch.load(gzip.decompress(path.read_bytes()))
     if fingerprint.result() != base.fingerprint:
         raise StepError(
-            f"{Path(place).name} is stored as its difference from {base.name}, but the weights "
+            f"{Path(location).name} is stored as its difference from {base.name}, but the weights "
             "that were found under that name are not the ones it was made from. If they are in a "
             "folder of yours, move it away. Otherwise delete them from Hugging Face's cache."
         )

@@ -101,7 +101,7 @@ def _load_others_model(location: str, device: torch.device) -> Model:
     if not is_t5(model.network):
         from step_trainer.stock.trial import require_trainable
 
-        require_trainable(model.setup(torch.float32, 0.0, False), location)
+        require_trainable(model.setup(torch.float32, dropout=0.0, compiled=False), location)
     return model.eval()
 
 

@@ -61,7 +61,7 @@ class StockBackbone(ABC):
         with self._precision(), attention:
             logits = self._teacher_force(micro).float()
         loss = functional.cross_entropy(logits, micro.target_ids, reduction="sum")
-        return TrainingPass(loss, loss.new_empty(0), {})
+        return TrainingPass(loss, encoded=loss.new_empty(0), attention={})
 
     def logits(self, micro: MicroBatch) -> Iterator[Tensor]:
         hooks.set_inference(self._network)
@@ -168,7 +168,7 @@ class StockBackbone(ABC):
 
     @contextmanager
     def _precision(self) -> Iterator[None]:
-        """Every forward pass runs within this, which so also chooses its attention."""
+        """Every forward pass runs within this. It also keeps attention away from cuDNN."""
         device = self._network.device.type
         in_bf16 = self._setup.dtype == torch.bfloat16
         with torch.autocast(device, torch.bfloat16, in_bf16), without_cudnn_attention():

@@ -7,7 +7,10 @@ from typing import Any
 
 from step_trainer.data.cutting import Shape
 
-_FP32, _INT64, _MASK = 4, 8, 1
+# The bytes of one element.
+_FP32 = 4
+_INT64 = 8
+_MASK = 1
 
 
 def activation_bytes(config: Any, size: int, shape: Shape, recompute: bool) -> int:
