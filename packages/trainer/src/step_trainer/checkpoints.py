@@ -72,6 +72,8 @@ class TrainingFolder(CheckpointFolder):
             draft_rules=model.card.draft_rules,
             sources=model.card.sources,
             escaped=model.card.escaped,
+            target_changes=model.card.target_changes,
+            source_keys=model.card.source_keys,
         )
         for objective, optimizer in optimizers.items():
             restore_optimizer(optimizer, model, _under(f"{objective}/", tensors))

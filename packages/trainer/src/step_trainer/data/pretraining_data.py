@@ -77,7 +77,10 @@ class PretrainingData(NamedTuple):
             tag_patterns=self.tag_patterns,
             edits=self.edits,
             prefix_sample=self.prefix_sample,
+            # What an earlier fine-tuning learnt of its pairs no longer describes the model's task.
             draft_rules=(),
+            sources=None,
+            target_changes={},
         )
 
 
