@@ -32,7 +32,7 @@ _EPOCHS_FOR_EDITS = 15
 _EPOCHS_FOR_NEW_TOKENS = 26
 
 # From few pairs, a STEP model learns best through its prefix, with its weights nearly at rest.
-_FEW_PAIRS = 10
+_FEW_PAIRS = 30
 _FOR_FEW_PAIRS: Values = {
     "learning_rate": 1.5e-4,
     "prefix_learning_rate": 4.0,

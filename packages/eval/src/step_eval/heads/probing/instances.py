@@ -1,13 +1,14 @@
 """Instances as pre-training makes them, which also know the word behind each token."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 from msgspec import Struct
 
 from step_datagen import GenerateSettings
 from step_trainer import Model
 from step_trainer.analysis import EncodedExample, ExampleMaker
-from treeops import RuleSampler, Tree, transform
+from treeops import Evaluator, RuleSampler, Tree, unfold
 
 _MAX_SOURCE = GenerateSettings().max_source_tokens
 _MAX_TARGET = GenerateSettings().max_target_tokens
@@ -47,6 +48,9 @@ class InstanceMaker:
         self._maker = ExampleMaker(
             "step", model.tokenizer, self.card.relations, self.card.operations
         )
+        self._evaluator: Evaluator[list[str]] = Evaluator(
+            lambda word: [word], lambda parts: list(chain(*parts)), self.card.operations
+        )
 
     def make(self, tree: Tree, rules: Mapping[str, str]) -> AlignedInstance | None:
         """The instance, or None if pre-training would have skipped it; see `LIMITS`."""
@@ -55,8 +59,7 @@ class InstanceMaker:
         if len(tree) > _MAX_SOURCE:
             return None
         (example,) = self._maker.examples([tree], [rules])
-        by_name = {operation.name: operation for operation in card.operations}
-        output = transform(tree, {relation: by_name[name] for relation, name in rules.items()})
+        output = self._evaluator.evaluate(unfold(tree), rules)
         source, target = example.source_ids[:-1], example.target_ids[:-1]
         if not 0 < len(source) <= _MAX_SOURCE or len(target) > _MAX_TARGET:
             return None
