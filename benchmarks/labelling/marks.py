@@ -3,7 +3,8 @@
     python -m benchmarks.labelling.marks --work FOLDER
 
 It marks the outputs that rounds.py left in FOLDER by today's code, and writes marks.jsonl: for each
-run, how many sure outputs have each set of marks, and how many of those are wrong.
+run, how many sure outputs have each set of marks, and how many of those are wrong. The counts of
+runs that FOLDER lacks stay as they are.
 """
 
 import argparse
@@ -39,7 +40,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--work", type=Path, required=True, help="that of rounds.py")
     runs = read_records(parser.parse_args().work / "outputs.jsonl")
-    COUNTS.write_text("".join(json.dumps(counts_of(run)) + "\n" for run in runs))
+    rows = [*read_records(COUNTS), *map(counts_of, runs)]
+    newest = {(row["idea"], row["task"], row["draw"]): row for row in rows}
+    COUNTS.write_text("".join(json.dumps(row) + "\n" for row in newest.values()))
 
 
 if __name__ == "__main__":

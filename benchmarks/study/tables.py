@@ -9,6 +9,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from benchmarks.labelling.tables import labelling_table, marks_table, strategies_table
 from benchmarks.recipe.tables import dev_table
 from step_eval import find_runs
 from step_eval.held_out.result import read_held_out
@@ -145,6 +146,9 @@ KINDS = {
     "held-out": held_out,
     "scores": scores,
     "dev": dev_table,
+    "labelling": labelling_table,
+    "labelling-strategies": strategies_table,
+    "marks": marks_table,
 }
 
 
