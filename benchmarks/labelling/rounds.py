@@ -22,7 +22,7 @@ import step_trainer
 from benchmarks.labelling.strategies import STRATEGIES, Round, predictions_of
 from benchmarks.recipe.dev_tasks import SCORED_BY_CHRF, in_drawn_order, read_task
 from step_datagen import read_pairs, same_text
-from step_trainer import FinetuneSettings, adds_much, plan_finetuning
+from step_trainer import FinetuneSettings, has_many_new_words, plan_finetuning
 
 MODEL = "step-small-2"
 TASKS = "to-future", "drop-pp", "negate", "clauses", "pizza", "split"
@@ -37,7 +37,9 @@ def read_records(file=RECORDS):
 
 
 def plan_for(train, seed):
-    return plan_finetuning(FinetuneSettings(seed=seed), len(train), adds_much=adds_much(train))
+    return plan_finetuning(
+        FinetuneSettings(seed=seed), len(train), many_new_words=has_many_new_words(train)
+    )
 
 
 def tuned(train, seed):

@@ -63,9 +63,12 @@ def test_what_may_be_meant_for_the_papers_recipe_needs_a_recipe_beside_it(given)
     assert begun == FinetunePlan(**given)
 
 
-@pytest.mark.parametrize("adds_much", [False, True])
-def test_one_more_pair_changes_no_value_by_much(adds_much):
-    plans = [plan_finetuning(FinetuneSettings(), n, adds_much=adds_much) for n in range(10, 200)]
+@pytest.mark.parametrize("has_many_new_words", [False, True])
+def test_one_more_pair_changes_no_value_by_much(has_many_new_words):
+    plans = [
+        plan_finetuning(FinetuneSettings(), n, many_new_words=has_many_new_words)
+        for n in range(10, 200)
+    ]
     for fewer, more in pairwise(map(asdict, plans)):
         for name in (name for name in more if more[name] != fewer[name]):
             whole_change = abs(getattr(plans[0], name) - getattr(plans[-1], name))

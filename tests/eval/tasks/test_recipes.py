@@ -55,7 +55,7 @@ def test_folds_test_the_recipe_that_finetune_takes_on_the_whole_file(rows, given
 
 def test_targets_that_add_much_get_the_epochs_that_finetune_gives_them():
     task, protocol = with_recipe(OWN, STEP, ProtocolChanges(), copies(100, "( a )"), None)
-    wanted = plan_finetuning(FinetuneSettings(), 100, adds_much=True).epochs
+    wanted = plan_finetuning(FinetuneSettings(), 100, many_new_words=True).epochs
     assert protocol.epochs == task.protocol.epochs == wanted != protocol_of(OWN).epochs
 
 

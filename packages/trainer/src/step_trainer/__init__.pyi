@@ -1,5 +1,5 @@
 from .data.corrections import with_corrections as with_corrections
-from .data.pairs import adds_much as adds_much
+from .data.pairs import has_many_new_words as has_many_new_words
 from .decoding.answers import Answer as Answer
 from .decoding.answers import Mark as Mark
 from .decoding.answers import Prediction as Prediction

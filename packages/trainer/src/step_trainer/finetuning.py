@@ -86,7 +86,11 @@ def finetune(
     overlap_note = dev_set.note_overlap(train) if dev_set else ""
 
     plan = plan_finetuning(
-        settings, len(train.examples), card=model.card, adds_much=train.adds_much, earlier=earlier
+        settings,
+        len(train.examples),
+        card=model.card,
+        many_new_words=train.has_many_new_words,
+        earlier=earlier,
     )
     _announce(plan, train)
     prefix_length = _choose_prefix_length(model, plan, settings)

@@ -48,13 +48,13 @@ def plan_finetuning(
     settings: FinetuneSettings | FinetunePlan,
     pairs: int,
     *,
-    adds_much: bool = False,
+    many_new_words: bool = False,
     card: ModelCard | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> FinetunePlan:
     """Every setting for so many training pairs, and the model of `card` or else the default one.
 
-    `adds_much` says that much of the targets is not in their sources. `earlier` has the stored
+    `many_new_words` says that much of the targets is not in their sources. `earlier` has the stored
     settings of a run that has begun, which keeps its recipe.
     """
     card = card or ModelCard(kind="step")
@@ -62,7 +62,7 @@ def plan_finetuning(
     if _choose_recipe(given, card, earlier) == "paper":
         return convert(given | {"recipe": "paper"}, FinetunePlan)
 
-    epochs = _EPOCHS_FOR_NEW_TOKENS if adds_much else _EPOCHS_FOR_EDITS
+    epochs = _EPOCHS_FOR_NEW_TOKENS if many_new_words else _EPOCHS_FOR_EDITS
     at_full_rates = _FOR_MANY_PAIRS | {"epochs": epochs * (_MANY_PAIRS / pairs) ** (1 / 3)}
     values = at_full_rates
     if card.kind == "step" and given.get("prefix_length") != 0 and pairs < _MANY_PAIRS:

@@ -74,7 +74,7 @@ def _finetuning_steps(grid: PlannedRuns, task: str, model: PlannedModel, shots: 
     epochs, batch_size = protocol.epochs, protocol.batch_size
     if protocol.recipe == "fast":
         given = FinetuneSettings(epochs=grid.changes.epochs, batch_size=grid.changes.batch_size)
-        plan = plan_finetuning(given, pairs, adds_much=task in _LOGICAL_FORMS)
+        plan = plan_finetuning(given, pairs, many_new_words=task in _LOGICAL_FORMS)
         epochs, batch_size = plan.epochs, plan.batch_size
     return protocol.draws * epochs * math.ceil(pairs / batch_size)
 

@@ -9,7 +9,13 @@ from msgspec.structs import asdict, replace
 from step_eval.tasks.catalog import Task
 from step_eval.tasks.protocol import Protocol, ProtocolChanges
 from step_eval.tasks.splits import Example, Splits, draw_fold, draw_from
-from step_trainer import FinetunePlan, FinetuneSettings, ModelCard, adds_much, plan_finetuning
+from step_trainer import (
+    FinetunePlan,
+    FinetuneSettings,
+    ModelCard,
+    has_many_new_words,
+    plan_finetuning,
+)
 
 
 def with_recipe(
@@ -28,10 +34,12 @@ def with_recipe(
     if not task.is_users and changes.recipe != "fast":
         return task, changes.applied_to(protocol)
     examples = _examples_for_recipe(splits, changes.applied_to(protocol))
-    adds = adds_much((example.source, example.target) for example in examples)
+    adds = has_many_new_words((example.source, example.target) for example in examples)
 
     def plan_for(settings: FinetuneSettings) -> FinetunePlan:
-        return plan_finetuning(settings, len(examples), adds_much=adds, card=card, earlier=earlier)
+        return plan_finetuning(
+            settings, len(examples), many_new_words=adds, card=card, earlier=earlier
+        )
 
     given = {name: getattr(changes, name) for name in FinetuneSettings.__struct_fields__}
     plan = plan_for(FinetuneSettings(**given))

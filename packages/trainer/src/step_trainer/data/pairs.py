@@ -58,8 +58,10 @@ class EncodedPairs:
         return max(sources), max(targets)
 
     @property
-    def adds_much(self) -> bool:
-        return adds_much((pair.source, text) for pair in self.pairs for text in pair.references)
+    def has_many_new_words(self) -> bool:
+        return has_many_new_words(
+            (pair.source, text) for pair in self.pairs for text in pair.references
+        )
 
     def source(self, batch_size: int, seed: int) -> BatchSource:
         order = ShuffledShards([len(self.examples)], lambda _: self.examples, batch_size, [seed])
@@ -84,7 +86,7 @@ class EncodedPairs:
         return f" ({note} training)"
 
 
-def adds_much(pairs: Iterable[tuple[str, str]]) -> bool:
+def has_many_new_words(pairs: Iterable[tuple[str, str]]) -> bool:
     """Whether much of the targets is not in their sources, as in a parse or a translation."""
     new = 0
     total = 0
