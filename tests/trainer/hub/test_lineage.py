@@ -61,7 +61,7 @@ def test_a_model_from_a_bundled_one_has_its_stages_and_terms(name, tmp_path):
     assert bundled.base == names(bundled)[-1] == name
     assert all(stage.name and stage.instances and stage.seconds for stage in bundled.stages)
     card = replace(bundled, finetuned=True, stages=(*bundled.stages, TUNING))
-    usage = Usage("mine", "transformers", {}, Decoding(True, 9, None), Agreement(1, 1), False)
+    usage = Usage("mine", "transformers", {}, Decoding(True, 9, 99, None), Agreement(1, 1), False)
     write_model_card(tmp_path, card, usage)
     written = HubCard.load(tmp_path / "README.md")
     assert written.data.base_model == bundled.origin.name and written.data.license != "other"

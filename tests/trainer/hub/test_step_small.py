@@ -26,9 +26,9 @@ def test_step_base_follows_its_rules():
     assert model.predict(["The dog chased a cat ."], {"nsubj": "ignore-dep"}) == ["chased a cat ."]
 
 
-def test_it_prints_what_the_readme_shows():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    shown = re.findall(r"^(echo .* --model step-small .*)\n# (.*)$", readme, re.MULTILINE)
+def test_it_prints_what_the_tutorial_shows():
+    page = (ROOT / "docs/tutorials/pretraining.md").read_text(encoding="utf-8")
+    shown = re.findall(r"^(echo .* --model step-small .*)\n# (.*)$", page, re.MULTILINE)
     assert shown
     for command, output in shown:
         assert output_of(commands_in(command)[0]) == f"{output}\n"
