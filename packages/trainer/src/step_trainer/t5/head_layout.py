@@ -13,9 +13,9 @@ from step_trainer.data.micro_batches import Padding
 
 def split_heads(tokens: Tensor, grid: Padding, heads: int, parts: int = 1) -> list[Tensor]:
     """Each of the parts that lie side by side in a token, as [row, head, position, width]."""
-    tokens = tokens.index_select(0, grid.token_of_slot)
-    pieces = tokens.chunk(parts, dim=1) if parts > 1 else [tokens]
-    return [piece.view(*grid.real.shape, heads, -1).transpose(1, 2) for piece in pieces]
+    slots = tokens.index_select(0, grid.token_of_slot).view(*grid.real.shape, parts * heads, -1)
+    pieces = slots.chunk(parts, dim=2) if parts > 1 else [slots]
+    return [piece.transpose(1, 2) for piece in pieces]
 
 
 def join_heads(mixed: Tensor, grid: Padding) -> Tensor:
