@@ -21,7 +21,7 @@ def theirs(tiny_t5, tmp_path):
 
 @pytest.fixture
 def ours(step_model, tmp_path):
-    step_model.save(tmp_path / "ours")
+    step_model.copy().save(tmp_path / "ours")
     return tmp_path / "ours"
 
 
