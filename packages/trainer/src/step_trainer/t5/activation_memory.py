@@ -21,15 +21,17 @@ def activation_bytes(config: Any, size: int, shape: Shape, recompute: bool) -> i
 
     # The bytes of one token, or of one query-key pair, in one block.
     projection = heads * config.d_kv * size
+    query_or_key = heads * config.d_kv * _FP32
     sublayer = config.d_model * (_FP32 + size + _MASK)  # Its norm's input and output, and dropout.
     wide_tensors = 1 if config.feed_forward_proj == "relu" else 4
     feed_forward = sublayer + config.d_ff * (wide_tensors * size + _MASK)
     attention = sublayer + projection
-    pair = heads * (2 * size + _MASK)  # The weights before and after dropout, and its mask.
+    pair = heads * (_FP32 + size + _MASK)  # The weights before and after dropout, and its mask.
 
-    encoder_row = 3 * sources * projection + sources**2 * pair
+    encoder_row = sources * (2 * query_or_key + projection) + sources**2 * pair
     encoder_block = shape.source_tokens * (attention + feed_forward) + shape.examples * encoder_row
-    decoder_row = (4 * targets + 2 * sources) * projection + targets * (targets + sources) * pair
+    decoder_row = (3 * targets + sources) * query_or_key + (targets + sources) * projection
+    decoder_row += targets * (targets + sources) * pair
     decoder_block = (
         shape.target_tokens * (2 * attention + feed_forward) + shape.examples * decoder_row
     )

@@ -127,10 +127,9 @@ class T5Layers:
 
 
 def _scores(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
-    # Fused attention has them in fp32 too. They are unscaled, and can be too large for fp16.
-    if query.dtype == torch.float16:
-        return (query.float() @ key.float().mT).add_(bias)
-    return (query @ key.mT).add_(bias)
+    # In fp32, as fused attention has them. They are unscaled, so they can overflow in fp16, and
+    # their rounding in bf16 can spoil the gradient of t5-small's first layer.
+    return (query.float() @ key.float().mT).add_(bias)
 
 
 class Source(NamedTuple):
