@@ -51,8 +51,15 @@ def test_bad_rules(run, treebank, rules, message):
 
 
 def test_a_rule_for_an_absent_relation_gets_a_warning(run, treebank):
-    status, _, err = run("apply", treebank, "--rule", "nsubjj=rev")
+    status, _, err = run("apply", treebank, "--rule", "vocative=rev")
     assert status == 0
+    assert "warning: the relation 'vocative' never occurs" in err
+
+
+@pytest.mark.parametrize("command", ["apply", "explain"])
+def test_a_misspelt_relation_is_an_error(run, treebank, command):
+    status, _, err = run(command, treebank, "--rule", "nsubjj=rev")
+    assert status == 1
     assert "'nsubjj' never occurs. Did you mean 'nsubj'?" in err
 
 

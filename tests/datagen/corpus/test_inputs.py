@@ -52,10 +52,22 @@ def test_one_file_is_cut_into_units(name, compress, corpus, expected, tmp_path):
     assert len(list(tmp_path.glob("*.out/*.zst"))) == 4
 
 
-def test_wrapped_text(sample_text, expected, tmp_path):
-    wrapped = "\n\n".join(textwrap.fill(line, 50) for line in sample_text.read_text().splitlines())
-    trees = parse_file(tmp_path / "book", wrapped.encode(), input_format="wrapped", unit_kb=1)
-    assert list(trees) == expected
+@pytest.fixture(scope="module")
+def wrapped(sample_text):
+    lines = sample_text.read_text().splitlines()
+    return "\n\n".join(textwrap.fill(line, 50) for line in lines).encode()
+
+
+@pytest.mark.parametrize(("name", "input_format"), [("book", "wrapped"), ("book.txt", None)])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_wrapped_text(name, input_format, line_end, wrapped, expected, tmp_path):
+    data = wrapped.replace(b"\n", line_end)
+    assert list(parse_file(tmp_path / name, data, input_format=input_format, unit_kb=1)) == expected
+
+
+def test_wrapped_text_is_read_by_lines_when_asked(wrapped, tmp_path):
+    trees = parse_file(tmp_path / "book.txt", wrapped, input_format="text")
+    assert trees.counts.documents == sum(map(bool, wrapped.splitlines()))
 
 
 def test_globs_and_folders(corpus, expected, tmp_path, caplog):

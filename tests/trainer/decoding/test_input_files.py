@@ -3,7 +3,7 @@ import pytest
 from pyarrow import parquet
 
 from step_datagen import PairFormat, StepError
-from step_trainer.decoding.input_files import read_input_batches
+from step_trainer.decoding.input_files import read_inputs
 
 
 @pytest.fixture
@@ -11,8 +11,8 @@ def inputs(tmp_path):
     def read(name, content, file_format=None, **flags):
         if content is not None:
             (tmp_path / name).write_text(content, "utf-8")
-        batches = read_input_batches(str(tmp_path / name), file_format, PairFormat(**flags))
-        return [source for batch in batches for source in batch.values()]
+        batches = read_inputs(str(tmp_path / name), file_format, PairFormat(**flags))
+        return [item.source for batch in batches for item in batch]
 
     return read
 

@@ -1,4 +1,5 @@
 from .corpus.line_formats import is_conllu as is_conllu
+from .corpus.line_formats import is_wrapped as is_wrapped
 from .corpus.streams import Documents as Documents
 from .errors import StepError as StepError
 from .forest.forest import BareTree as BareTree

@@ -28,7 +28,7 @@ class ParseSettings(Struct, frozen=True, kw_only=True):
         InputFormat | None,
         flag(
             "jsonl has a `text` on each line, text a document on each line, wrapped a blank line "
-            "after each document (default: by the extension)"
+            "after each document (default: by the extension and the first lines)"
         ),
     ] = None
     contains: Annotated[

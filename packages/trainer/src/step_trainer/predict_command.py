@@ -15,9 +15,9 @@ from step_datagen.console import (
     starting_up,
 )
 from step_trainer.decoding.answers import warn_of_losses
-from step_trainer.decoding.input_files import add_input_flags, read_inputs
+from step_trainer.decoding.input_files import add_input_flags, read_inputs, takes_prose
 from step_trainer.decoding.instructions import parse_rules
-from step_trainer.decoding.output_lines import json_line, text_line
+from step_trainer.decoding.output_lines import json_line, text_lines
 from step_trainer.decoding.settings import DecodeSettings
 from step_trainer.hub.names import MODEL_HELP, read_card
 from step_trainer.settings import RunSettings
@@ -61,7 +61,8 @@ def run_predict(flags: argparse.Namespace) -> None:
     progress = Interval()
     done = 0
     guesses_kind = model.card.finetuned and not model.card.sources and settings.by_sentence is None
-    for batch in read_inputs(flags.file, flags.input_format, pair_format):
+    may_be_wrapped = takes_prose(model.card, settings.by_sentence)
+    for batch in read_inputs(flags.file, flags.input_format, pair_format, may_be_wrapped):
         answers = answer_inputs(model, batch, rules, settings)
         warn_of_losses(answers)
         if guesses_kind and any(len(answer.sentences) > 1 for answer in answers):
@@ -71,7 +72,7 @@ def run_predict(flags: argparse.Namespace) -> None:
             if flags.json or settings.n_best:
                 line = json_line(answer, item.other_keys, with_n_best=bool(settings.n_best))
             else:
-                line = text_line(answer)
+                line = text_lines(answer, item.is_wrapped)
             sys.stdout.buffer.write(line)
         sys.stdout.flush()
         done += len(batch)

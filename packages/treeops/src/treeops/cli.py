@@ -19,7 +19,7 @@ from treeops.linearization import linearize
 from treeops.operation import DIALECTS, Operation, operations, read_operations
 from treeops.ordering import CLAUSE_ORDERS
 from treeops.patterns import is_pattern, parse_pattern, parse_rules, words_by_pattern
-from treeops.relations import is_standard
+from treeops.relations import is_misspelt, is_standard
 from treeops.rewriting import rewrite, to_svg
 from treeops.tagsets import tagset_of
 from treeops.tree import Tree
@@ -227,6 +227,8 @@ def _warn_of_idle_rules(relations: Iterable[str], seen: set[str]) -> None:
             problem = f"the pattern {relation!r} never matches."
         elif relation not in seen:
             problem = f"the relation {relation!r} never occurs.{suggestion(relation, sorted(seen))}"
+            if is_misspelt(relation, seen):
+                raise TreeopsError(problem)
         elif relation == "root":
             problem = "the root has no head, so its rule does nothing."
         else:

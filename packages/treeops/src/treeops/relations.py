@@ -91,14 +91,20 @@ def is_standard(relation: str) -> bool:
     return relation in _PLAINLY_UD
 
 
+def is_misspelt(relation: str, present: Collection[str]) -> bool:
+    """Whether trees with these relations are UD's or spaCy's, and neither has `relation`."""
+    if not _misspelling(relation):
+        return False
+    mains = {each.partition(":")[0] for each in present}
+    return mains <= _STANDARD and not mains <= _IN_ANY_SCHEME
+
+
 def _check(relation: str, tree: Tree, present: set[str], named: Sequence[str]) -> None:
     if f"{RELATION}={relation}" in tree.tagset:
         return
     main = relation.partition(":")[0]
-    if problem := _misspelling(relation):
-        mains = {each.partition(":")[0] for each in present}
-        if mains <= _STANDARD and not mains <= _IN_ANY_SCHEME:
-            raise TreeopsError(problem)
+    if is_misspelt(relation, present):
+        raise TreeopsError(_misspelling(relation))
     others = _COUNTERPARTS.get(main, ())
     found = [other for other in others if other in present]
     if found and not any(covers(each, other) for each in named for other in others):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from step_datagen.corpus.documents import BLANK, count_documents
 from step_datagen.corpus.inputs import InputFile
+from step_datagen.corpus.line_formats import is_wrapped
 from step_datagen.corpus.parquet import ParquetText
 from step_datagen.corpus.units import LONGEST_DOCUMENT_BYTES, FileUnit
 from step_datagen.errors import StepError
@@ -26,6 +27,7 @@ from step_datagen.storage.text_files import (
 
 _CONLLU_BYTES_FOR_ONE_OF_TEXT = 8
 _CHUNK_BYTES = 1 << 20
+_BYTES_THAT_TELL = 64 << 10
 _ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
 _NEW_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?(#[ \t]*newdoc\b[^\r\n]*)")
 _COLUMNS_COMMENT = re.compile(rb"(?:\xef\xbb\xbf)?(#[ \t]*global\.columns[ \t]*=[^\r\n]*)")
@@ -40,6 +42,8 @@ def cut_files(
         start = FileUnit(
             input=index, url=file.url, format=file.format, text_field=settings.text_field
         )
+        if file.format == "text" and not settings.input_format and _starts_wrapped(file.url):
+            start = replace(start, format="wrapped")
         cut = _cut_parquet if file.format == "parquet" else _cut_file
         for unit in cut(start, settings.unit_kb << 10, documents_left):
             yield unit
@@ -145,6 +149,16 @@ def _cut_parquet(unit: FileUnit, unit_bytes: int, documents_left: int | None) ->
                 documents=part.rows,
                 first_document=part.first + 1,
             )
+
+
+def _starts_wrapped(url: str) -> bool:
+    with open_bytes(url) as stream, suppress(*DAMAGE):  # Reading on reports it.
+        start = stream.read(_BYTES_THAT_TELL)
+        lines = start.decode("utf-8-sig", errors="replace").splitlines()
+        # Without blank lines the whole file would be one document, and too long for one.
+        has_short_documents = len(start) < _BYTES_THAT_TELL or not all(map(str.strip, lines))
+        return has_short_documents and is_wrapped(lines)
+    return False
 
 
 def _starts_an_array(stream: Any) -> bool:

@@ -1,10 +1,11 @@
-"""The format of a stream that has no extension, by most of its first lines.
+"""The format of a file whose name does not tell it, by most of its first lines.
 
 No single line decides, since prose may quote JSON or a table, and a pipe may start in mid-line.
 """
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 _CONLLU_LINE = re.compile(
     r"\d[-.\d]*(?:\t[^\t]*){6}|#\s*(?:(?:sent_id|text)\s*=|newdoc\b|newpar\b)"
@@ -13,6 +14,12 @@ _CONLLU_PLUS = re.compile(r"#\s*global\.columns")
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]+"\s*:|(?=.*"\s*:).*\}\s*$')
 _JSON_DOCUMENT = re.compile(r'(?:\[\s*\{|\{[ \t]*\n)\s*"[^"\n]+"\s*:')
 _JSON_ARRAY_OF_TEXTS = re.compile(r'\[\s*"(?:[^"\\\n]|\\.)*"\s*(?:,\s*"|\]\s*$)')
+_ENDS_IN_STOP = re.compile(r"[.!?][\"')\]\u2019\u201d]{0,3}\Z")
+
+_LINES_THAT_TELL = 200
+_MARGINS = range(30, 161)
+_FULL_LINE = 0.7
+"""A line that was broken at the margin has at least this share of the margin's width."""
 
 
 def is_conllu(lines: Sequence[str]) -> bool:
@@ -28,6 +35,24 @@ def is_json(lines: Sequence[str]) -> bool:
     if _JSON_DOCUMENT.match(start) or _JSON_ARRAY_OF_TEXTS.match(start):
         return True
     return _most(filled, _JSON_LINE)
+
+
+def is_wrapped(lines: Sequence[str]) -> bool:
+    """Whether the lines are prose that breaks at a margin, rather than one text each."""
+    lines = [line.rstrip() for line in lines[:_LINES_THAT_TELL]]
+    filled = [line for line in lines if line]
+    # Where sentences start in lower case, such a start does not show that a line runs on.
+    if not any(map(_ENDS_IN_STOP.search, filled)) or filled[0].lstrip()[0].islower():
+        return False
+    # The few longest lines may be addresses or tables, which pass the margin.
+    margin = sorted(map(len, filled))[len(filled) * 19 // 20]
+    running_on = [
+        line
+        for line, following in pairwise(lines)
+        if line and following.lstrip()[:1].islower() and not _ENDS_IN_STOP.search(line)
+    ]
+    full = sum(len(line) >= _FULL_LINE * margin for line in running_on)
+    return margin in _MARGINS and full >= 0.15 * len(filled) and full >= 0.9 * len(running_on)
 
 
 def _most(lines: Sequence[str], pattern: re.Pattern[str]) -> bool:

@@ -1,10 +1,11 @@
 """The inputs of `predict`: the lines, sources or CoNLL-U sentences of a file, as they come."""
 
 import logging
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import treeops
@@ -13,15 +14,21 @@ from step_datagen import (
     StepError,
     format_of,
     is_conllu,
+    is_wrapped,
     may_be_header,
     read_source_records,
 )
 from step_datagen.console import FlagGroup, add_flags, warn_of_no_effect
 from step_datagen.storage import read_line_groups, shown_name
+from step_trainer.decoding.documents import sources_of
+from step_trainer.decoding.punctuation import ends_in_stop
+from step_trainer.formats.model_card import ModelCard
 
 _PAIR = re.compile(r'\s*\{\s*".*":|.*\S\t\S')
 _MOST_INPUTS = 1024
 _MOST_CHARACTERS = 256 << 10
+_LONGEST_PARAGRAPH = 200
+"""In lines. A file without blank lines is not held in memory whole."""
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +41,17 @@ class Input(NamedTuple):
     """Those of its record, such as an id."""
     words: Sequence[str] = ()
     """Those of a CoNLL-U sentence, whose `source` is the sentence as it was written."""
+    is_wrapped: bool = False
+    """Whether it is a paragraph of a text file, and so has as many lines there as in `source`."""
 
 
 class _Lines:
     """A file's lines. `drained` says that the next may have to be waited for."""
 
-    def __init__(self, groups: Iterator[list[str]]) -> None:
+    def __init__(self, groups: Iterator[list[str]], is_file: bool) -> None:
         self.first = next(groups, [])
+        if is_file:  # A last line without a line break comes in a group of its own.
+            self.first += next(groups, [])
         self.drained = False
         self._groups = chain([self.first], groups)
 
@@ -57,19 +68,31 @@ def add_input_flags(group: FlagGroup) -> None:
     add_flags(group, PairFormat, without=["target_column"])
     group.add_argument(
         "--input-format",
-        choices=("text", "conllu", "tsv", "csv", "json", "parquet"),
-        help="default: by the extension, or else CoNLL-U or one input a line",
+        choices=("text", "wrapped", "conllu", "tsv", "csv", "json", "parquet"),
+        help="text has an input on each line, and wrapped has blank lines between them "
+        "(default: by the extension and the first lines)",
     )
 
 
 def read_inputs(
-    file: str, file_format: str | None = None, pair_format: PairFormat = PairFormat()
+    file: str,
+    file_format: str | None = None,
+    pair_format: PairFormat = PairFormat(),
+    may_be_wrapped: bool = False,
 ) -> Iterator[list[Input]]:
     """The inputs in batches. A batch ends where the next input may have to be waited for."""
     is_parquet = (file_format or format_of(file)) == "parquet"
-    lines = _Lines(iter(()) if is_parquet else read_line_groups(file))
-    file_format = file_format or _choose_format(file, lines.first, pair_format)
-    if file_format in ("text", "conllu"):
+    lines = _Lines(iter(()) if is_parquet else read_line_groups(file), os.path.isfile(file))
+    if not file_format:
+        file_format = _choose_format(file, lines.first, pair_format)
+        if file_format == "text" and may_be_wrapped and is_wrapped(lines.first):
+            log.info(
+                "reading %s by paragraphs, as its lines are wrapped. For an input on each line, "
+                "pass --input-format text.",
+                shown_name(file),
+            )
+            file_format = "wrapped"
+    if file_format in ("text", "wrapped", "conllu"):
         warn_of_no_effect(
             pair_format, PairFormat(), PairFormat.__struct_fields__, f"on {file_format}"
         )
@@ -85,12 +108,11 @@ def read_inputs(
     yield batch
 
 
-def read_input_batches(
-    file: str, file_format: str | None = None, pair_format: PairFormat = PairFormat()
-) -> Iterator[dict[str, str]]:
-    """The sources of `read_inputs`, by their places."""
-    for batch in read_inputs(file, file_format, pair_format):
-        yield {item.place: item.source for item in batch}
+def takes_prose(card: ModelCard, by_sentence: bool | None = None) -> bool:
+    """Whether the model takes sentences with stops. Without them, only a line's end ends one."""
+    if by_sentence is None:
+        by_sentence = card.by_sentence
+    return by_sentence and sources_of(card).full_stops is not False
 
 
 def _choose_format(file: str, first_lines: list[str], pair_format: PairFormat) -> str:
@@ -126,12 +148,30 @@ def _inputs(lines: _Lines, file: str, file_format: str, pair_format: PairFormat)
     if file_format == "text":
         for number, line in enumerate(lines, 1):
             yield Input(f"{name}, line {number}", line)
+    elif file_format == "wrapped":
+        for number, paragraph in _paragraphs(lines):
+            yield Input(f"{name}, line {number}", "\n".join(paragraph), is_wrapped=True)
     elif file_format == "conllu":
         for number, tree in enumerate(treeops.parse_conllu(lines, name), 1):
             yield Input(f"{name}, sentence {number}", _as_written(tree), words=tree.forms)
     else:
         for record in read_source_records(lines, file, file_format, pair_format):
             yield Input(f"{name}, {record.place}", record.original, record.others)
+
+
+def _paragraphs(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line. A blank line is a paragraph of its own."""
+    for is_blank, group in groupby(enumerate(lines, 1), key=lambda line: not line[1].strip()):
+        paragraph: list[str] = []
+        for number, line in group:
+            if not paragraph:
+                first = number
+            paragraph.append(line)
+            if is_blank or (len(paragraph) >= _LONGEST_PARAGRAPH and ends_in_stop(line.rstrip())):
+                yield first, paragraph
+                paragraph = []
+        if paragraph:
+            yield first, paragraph
 
 
 def _as_written(tree: treeops.Tree) -> str:

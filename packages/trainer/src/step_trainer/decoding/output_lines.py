@@ -1,4 +1,4 @@
-"""What `predict` prints for an answer: one line, of text or of JSON."""
+"""What `predict` prints for an answer: text, or a line of JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,8 +9,10 @@ from step_datagen import escape_line_breaks
 from step_trainer.decoding.answers import Answer
 
 
-def text_line(answer: Answer) -> bytes:
-    return f"{escape_line_breaks(answer.output)}\n".encode()
+def text_lines(answer: Answer, is_wrapped: bool) -> bytes:
+    """One line, unless the input was a paragraph of several."""
+    lines = answer.output.split("\n") if is_wrapped else [answer.output]
+    return "".join(f"{escape_line_breaks(line)}\n" for line in lines).encode()
 
 
 def json_line(answer: Answer, other_keys: Mapping[str, Any], with_n_best: bool) -> bytes:

@@ -6,7 +6,7 @@ import logging
 import step_trainer
 from step_datagen import PairFormat, StepError
 from step_datagen.console import CommandParser, add_rule_flag, from_flags
-from step_trainer.decoding.input_files import add_input_flags, read_input_batches
+from step_trainer.decoding.input_files import add_input_flags, read_inputs, takes_prose
 from step_trainer.decoding.instructions import parse_rules
 from step_trainer.exports.folder import FORMATS
 from step_trainer.hub.names import MODEL_HELP, read_card
@@ -35,8 +35,10 @@ def add_export_flags(command: CommandParser) -> None:
 
 def run_export(flags: argparse.Namespace) -> None:
     """Write a folder that stock transformers or CTranslate2 runs, with a model card."""
-    rules = parse_rules(read_card(flags.model), flags.rule)
-    check = _read_check_file(flags.check, flags.input_format, from_flags(PairFormat, flags))
+    card = read_card(flags.model)
+    rules = parse_rules(card, flags.rule)
+    pair_format = from_flags(PairFormat, flags)
+    check = _read_check_file(flags.check, flags.input_format, pair_format, takes_prose(card))
     step_trainer.export(
         flags.model, flags.out, rules, format=flags.format, check=check, overwrite=flags.overwrite
     )
@@ -44,15 +46,15 @@ def run_export(flags: argparse.Namespace) -> None:
 
 
 def _read_check_file(
-    file: str | None, file_format: str | None, pair_format: PairFormat
+    file: str | None, file_format: str | None, pair_format: PairFormat, may_be_wrapped: bool
 ) -> list[str] | None:
     """The inputs of `--check`, read as `predict` reads them."""
     if file is None:
         if file_format or pair_format != PairFormat():
             log.warning("Warning: the flags for reading --check have no effect without it.")
         return None
-    batches = read_input_batches(file, file_format, pair_format)
-    sources = [source for batch in batches for source in batch.values() if source.strip()]
+    batches = read_inputs(file, file_format, pair_format, may_be_wrapped)
+    sources = [item.source for batch in batches for item in batch if item.source.strip()]
     if not sources:
         raise StepError(f"--check {file} has no inputs")
     return sources

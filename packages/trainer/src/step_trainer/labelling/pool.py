@@ -2,27 +2,20 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from step_datagen import PairFormat, StepError
 from step_datagen.storage import extension_of, read_text
 from step_trainer.data.pairs import clean_text
 from step_trainer.decoding.documents import sentence_spans, sources_of
-from step_trainer.decoding.input_files import Input, read_inputs
-from step_trainer.decoding.punctuation import ends_in_stop
+from step_trainer.decoding.input_files import Input, read_inputs, takes_prose
 from step_trainer.formats.model_card import ModelCard
 
 _NOTES = (".txt", ".text", ".md", "")
 _RECORDS = (".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".conllu")
 _TEXTS_AT_ONCE = 256
-_LINES_THAT_TELL = 200
-_FULL_LINE = 0.7
-"""A wrapped line has at least this share of the longest line's characters."""
-_WRAPPED_SHARE = 0.15
-_LONGEST_PARAGRAPH = 200
-"""In lines. A file without blank lines is not held in memory whole."""
 
 log = logging.getLogger(__name__)
 
@@ -45,26 +38,21 @@ class TextFiles:
 
     def read(self, card: ModelCard, by_sentence: bool) -> Iterator[Input]:
         """For a model that takes whole texts, each text file in a folder is one of them."""
-        # Where sentences have no stops, only a line's end says where one ends.
-        notes_are_prose = sources_of(card).full_stops is not False
+        is_prose = takes_prose(card, by_sentence)
         for path in self._paths:
             if not os.path.isdir(path):
-                yield from self._texts_in(path, is_prose=False)
+                yield from self._texts_in(path, self._file_format, is_prose)
                 continue
             for file in _files_in(path):
-                if by_sentence or self._file_format or extension_of(file) not in _NOTES:
-                    yield from self._texts_in(file, notes_are_prose)
+                if self._file_format or extension_of(file) not in _NOTES:
+                    yield from self._texts_in(file, self._file_format, is_prose)
+                elif by_sentence:
+                    yield from self._texts_in(file, "wrapped" if is_prose else "text", is_prose)
                 else:
                     yield Input(file, read_text(file))
 
-    def _texts_in(self, file: str, is_prose: bool) -> Iterator[Input]:
-        """Its records, its paragraphs if it is prose, or else its lines."""
-        texts = chain.from_iterable(read_inputs(file, self._file_format, self._pair_format))
-        first = list(islice(texts, _LINES_THAT_TELL))
-        is_plain = not self._file_format and extension_of(file) in _NOTES
-        if is_plain and (is_prose or _is_wrapped([line.source.rstrip() for line in first])):
-            return _paragraphs(chain(first, texts))
-        return chain(first, texts)
+    def _texts_in(self, file: str, file_format: str | None, is_prose: bool) -> Iterator[Input]:
+        return chain.from_iterable(read_inputs(file, file_format, self._pair_format, is_prose))
 
 
 def sentences_of(texts: Iterable[Input], card: ModelCard, by_sentence: bool) -> Iterator[Input]:
@@ -113,32 +101,3 @@ def _files_in(folder: str) -> list[str]:
 
 def _refuse(error: OSError) -> None:
     raise error
-
-
-def _is_wrapped(lines: Sequence[str]) -> bool:
-    """Whether the lines are prose that breaks at a margin, rather than one text each."""
-    # Where sentences start in lower case, such a start does not show that a line runs on.
-    if not any(map(ends_in_stop, lines)) or "".join(lines).lstrip()[:1].islower():
-        return False
-    full = _FULL_LINE * max(map(len, lines))
-    run_on = sum(
-        len(line) >= full and not ends_in_stop(line) and following.lstrip()[:1].islower()
-        for line, following in pairwise(lines)
-    )
-    return run_on >= _WRAPPED_SHARE * sum(map(bool, lines))
-
-
-def _paragraphs(lines: Iterable[Input]) -> Iterator[Input]:
-    for _, group in groupby(lines, key=lambda line: not line.source.strip()):
-        paragraph: list[Input] = []
-        for line in group:
-            paragraph.append(line)
-            if len(paragraph) >= _LONGEST_PARAGRAPH and ends_in_stop(line.source.rstrip()):
-                yield _joined(paragraph)
-                paragraph = []
-        if paragraph:
-            yield _joined(paragraph)
-
-
-def _joined(lines: Sequence[Input]) -> Input:
-    return Input(lines[0].place, "\n".join(line.source for line in lines))
