@@ -18,11 +18,11 @@ STEPS, MOST_WORDS, HELD_OUT, TESTS = 300, 8, 0.08, 100
 
 def main() -> None:
     texts = [TEXT, *sys.argv[1:]]
-    # Each corpus has a folder of its own, so that a second call resumes.
-    changed = [Path(text).stat().st_mtime_ns if Path(text).exists() else 0 for text in texts[1:]]
-    out = "runs/demo" + f"-{sha256(repr((texts, changed)).encode()).hexdigest()[:6]}" * bool(
-        changed
-    )
+    out = "runs/demo"
+    if corpora := texts[1:]:
+        # Each corpus has a folder of its own, so that a second call resumes.
+        changed = [Path(text).stat().st_mtime_ns if Path(text).exists() else 0 for text in corpora]
+        out += f"-{sha256(repr((texts, changed)).encode()).hexdigest()[:6]}"
     trees, model = f"{out}/trees", f"{out}/model"
     print(
         f"This is a small task: sentences of up to {MOST_WORDS} words, and {len(OPERATIONS)} of "
