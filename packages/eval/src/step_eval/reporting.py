@@ -22,7 +22,6 @@ from step_eval.runs.records import find_runs
 
 VERSION = 1
 
-
 def write_report(
     folders: Paths,
     out: str | os.PathLike[str],
@@ -69,18 +68,19 @@ def write_report(
         write_file(path, text.encode())
     return list(texts)
 
-
 def _in_each_format(
     sections: list[Section], answers: list[str], costs: list[Table]
 ) -> dict[str | None, str]:
     """The report by its files' extensions. None is the page's."""
     tables = tables_in(sections)
-    summary = [Section("Summary", [*answers, *costs])] if answers else []
+    totals, stages = costs[:1], costs[1:]
+    summary = [Section("Summary", [*answers, *totals])] if answers else []
+    appendix = [Section("How the models were trained", [*stages])] if stages else []
     opening = "".join(f"{escape_markdown(answer)}\n\n" for answer in answers)
     numbers = {"generator": GENERATOR, "version": VERSION, "tables": tables}
     numbers |= {"summary": answers, "costs": costs}
     return {
-        None: render_page("STEP evaluation", summary + sections),
+        None: render_page("STEP evaluation", summary + sections + appendix),
         ".md": f"<!-- {GENERATOR} -->\n\n{opening}{to_markdown(costs + tables)}",
         ".tex": f"% {GENERATOR}\n{to_latex(costs + tables)}",
         ".json": msgspec.json.format(msgspec.json.encode(numbers).decode()) + "\n",

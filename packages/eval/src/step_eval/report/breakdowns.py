@@ -21,12 +21,13 @@ _EXAMPLES_IN_A_BIN = 50
 _PERCENTAGES = (10, 25, 50, 75, 90, 100)
 _PROBABLE = 0.8
 _MARKS_NOTE = (
-    "An output is marked if it does something to its source that no training target did. The "
-    "outputs are those of each run's last epoch that counts, pooled."
+    "An output is marked if it does something to its source that no training target did. A "
+    "model's runs are counted together."
 )
 _CONFIDENCE_NOTE = (
     "Answered: the percentage of test outputs whose probability, as `predict --json` gives it, is "
-    "at least the threshold. The outputs are those of each run's last epoch that counts, pooled."
+    "at least the threshold. A model's runs are counted together. The first rows have the "
+    "fewest examples, so read their intervals."
 )
 
 

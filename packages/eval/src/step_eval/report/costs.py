@@ -33,10 +33,16 @@ def cost_tables(by_task: Results) -> Iterator[Table]:
             stages += _stage_rows(label, model)
     if totals:
         columns = ["Model", "Parameters", "Pre-training", "Instances", "Time"]
-        yield Table("Size and cost", [*columns, "Time of a fine-tuning"], totals, [_TIMES])
+        if any(row[-1] for row in totals):
+            yield Table("Size and cost", [*columns, "Time of a fine-tuning"], totals, [_TIMES])
+        else:  # Saved models were fine-tuned elsewhere.
+            yield Table("Size and cost", columns, [row[:-1] for row in totals], [_TIMES])
     if stages:
         columns = ["Model", "Stage", "Kind", "Instances", "Time"]
-        note = "Each stage went on from the one above it. A pair is an instance in each epoch."
+        note = (
+            "Each stage went on from the one above it. Those that made a model of the package "
+            "come first. A pair is an instance in each epoch."
+        )
         yield Table("Stages of training", columns, stages, [note])
 
 

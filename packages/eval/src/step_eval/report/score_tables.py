@@ -22,7 +22,7 @@ _OF_RUNS = (
     "Mean ± standard deviation over the runs [95% interval of the mean, by bootstrap over the "
     "test examples and the runs]."
 )
-_OF_SAVED_MODELS = "The saved models as they are [95% interval, by bootstrap over the examples]."
+_OF_SAVED_MODELS = "Each saved model's score [95% interval, by bootstrap over the examples]."
 
 
 class Column(NamedTuple):

@@ -97,7 +97,7 @@ def warn_of_losses(answers: Sequence[Answer]) -> None:
         if too_long := [sentence for sentence in answer.sentences if sentence.too_long]:
             log.warning(
                 "Warning: the output of %s may lack text: characters %d to %d are far longer than "
-                "any training source.%s Split them up, or train on such sources.",
+                "any training source.%s Check that output, and train on sentences of that length.",
                 answer.place,
                 too_long[0].start,
                 too_long[0].end,

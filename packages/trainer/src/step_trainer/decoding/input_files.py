@@ -150,7 +150,9 @@ def _inputs(lines: _Lines, file: str, file_format: str, pair_format: PairFormat)
             yield Input(f"{name}, line {number}", line)
     elif file_format == "wrapped":
         for number, paragraph in _paragraphs(lines):
-            yield Input(f"{name}, line {number}", "\n".join(paragraph), is_wrapped=True)
+            last = number + len(paragraph) - 1
+            place = f"lines {number} to {last}" if last > number else f"line {number}"
+            yield Input(f"{name}, {place}", "\n".join(paragraph), is_wrapped=True)
     elif file_format == "conllu":
         for number, tree in enumerate(treeops.parse_conllu(lines, name), 1):
             yield Input(f"{name}, sentence {number}", _as_written(tree), words=tree.forms)
