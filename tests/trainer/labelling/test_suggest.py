@@ -111,6 +111,18 @@ def test_doubted_sentences_are_preferred_wherever_they_stand(copier):
     assert sources(copier, pool, 20, seed=1) != chosen
 
 
+def test_the_least_sure_come_first(copier):
+    answers = suggest(copier, [*sentences(40), *sentences(3, "Odd")], 5)
+    assert [answer.probability for answer in answers] == pytest.approx([0.2] * 3 + [0.999] * 2)
+
+
+def test_the_next_model_looks_at_other_sentences(copier):
+    pool = list(sentences(2000, "Odd"))
+    chosen = sources(copier, pool, 20)
+    copier.card = replace(copier.card, source_keys=(*copier.card.source_keys, "0" * 32))
+    assert len(set(chosen) & set(sources(copier, pool, 20))) < 5
+
+
 def test_sentences_without_a_chance_are_not_answered_and_change_nothing(copier, monkeypatch):
     pool = [*sentences(1000, "Odd"), *sentences(1000)]
     random.Random(0).shuffle(pool)

@@ -22,6 +22,7 @@ from step_eval.runs.records import find_runs
 
 VERSION = 1
 
+
 def write_report(
     folders: Paths,
     out: str | os.PathLike[str],
@@ -67,6 +68,7 @@ def write_report(
     for path, text in texts.items():
         write_file(path, text.encode())
     return list(texts)
+
 
 def _in_each_format(
     sections: list[Section], answers: list[str], costs: list[Table]

@@ -9,4 +9,4 @@ from step_datagen.console import flag
 
 class SuggestSettings(Struct, frozen=True, kw_only=True):
     count: Annotated[int, flag("how many sentences to choose", ge=1, le=100_000)] = 50
-    seed: Annotated[int, flag("another seed gives another sample", ge=0)] = 0
+    seed: Annotated[int, flag("decides which sentences of a large pool are looked at", ge=0)] = 0

@@ -1,10 +1,10 @@
-"""The sentences to label next: a random sample in which each counts by the model's doubt of it.
+"""The sentences to label next: those of a random shortlist that the model is least sure of.
 
-Each sentence draws a waiting time, which is shorter the more the model doubts it, and those with
-the shortest are taken. That is a weighted sample in one pass and in flat memory. No doubt is above
-1, so the draw alone rules out most sentences of a large pool, and the model never sees those.
+The least sure of a large pool would be its oddities, and finding them would need an answer to every
+sentence. The shortlist is drawn in one pass and in flat memory.
 """
 
+import heapq
 import logging
 import math
 import os
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict, replace
 
 from step_datagen import StepError
-from step_datagen.console import validate, with_progress
+from step_datagen.console import progress_bar, validate, with_progress
 from step_trainer.data.pairs import Pairs
 from step_trainer.decoding.answers import Answer
 from step_trainer.decoding.input_files import Input
@@ -33,16 +33,16 @@ from step_trainer.model import Model
 Texts = Iterable[str | os.PathLike[str]] | os.PathLike[str] | TextFiles
 
 _ANSWERED_AT_ONCE = 512
-_LEAST_DOUBT = 1e-6
-_KEPT_FOR_EACH = 2
-"""A newcomer may oust several near-copies of itself, so more than the count are kept."""
+_SHORTLISTED_FOR_EACH = 10
+_SHORTEST_SHORTLIST = 500
 
 log = logging.getLogger(__name__)
 
 
 class _Candidate(NamedTuple):
-    wait: float
-    answer: Answer
+    lot: int
+    """Copies draw the same lot, so that boilerplate has one chance."""
+    sentence: Input
     keys: set[int]
 
 
@@ -61,6 +61,7 @@ def suggest(
 
     A string in `texts` is a sentence or a document, and a `Path` is a file or a folder of them.
     The model's training pairs are left out, and so are the pairs `labelled`, and near-copies.
+    The least sure answers come first.
     `out` is a new TSV file for correcting the answers. `rules` and `settings` are `Model.answer`'s.
     """
     if isinstance(texts, str):
@@ -82,7 +83,11 @@ def suggest(
             "To leave them out, name their files with --labelled."
         )
     fresh = _usable(with_progress(sentences, "read", " sentences", None), model, known, counts)
-    chosen = _sample(model, fresh, count, seed, rules, decoding)
+    size = max(_SHORTEST_SHORTLIST, _SHORTLISTED_FOR_EACH * count)
+    # With the model's keys in the seed, each round of labelling looks at other sentences.
+    shortlist = _draw_shortlist(fresh, size, f"{seed} {' '.join(model.card.source_keys)}")
+    answers = _answers(model, shortlist, rules, decoding)
+    chosen = heapq.nsmallest(count, answers, key=lambda answer: answer.probability)
     _report(counts, len(chosen), count)
     if out is not None:
         write_sheet(out, chosen)
@@ -120,37 +125,31 @@ def _usable(
                 yield sentence
 
 
-def _sample(
-    model: Model,
-    sentences: Iterable[Input],
-    count: int,
-    seed: int,
-    rules: Mapping[str, str] | None,
-    decoding: DecodeSettings,
-) -> list[Answer]:
-    """In the order of their draw, so that the first few are a good sample too."""
+def _draw_shortlist(sentences: Iterable[Input], size: int, seed: str) -> list[Input]:
+    """The sentences with the lowest lots, of which no two are near-copies."""
     kept: list[_Candidate] = []
-    room = _KEPT_FOR_EACH * count
-
-    def has_a_chance(sentence: Input) -> bool:
-        return len(kept) < room or _draw(sentence.source, seed) < kept[-1].wait
-
-    hopeful = filter(has_a_chance, sentences)
-    while batch := list(islice(hopeful, _ANSWERED_AT_ONCE)):
-        places = {sentence.source: sentence.place for sentence in reversed(batch)}
-        for answer in model.answer(list(places), rules, **asdict(decoding)):
-            wait = _draw(answer.source, seed) / max(1 - answer.probability, _LEAST_DOUBT)
-            placed = replace(answer, place=places[answer.source])
-            kept.append(_Candidate(wait, placed, copy_keys(answer.source)))
-        kept.sort(key=lambda candidate: (candidate.wait, candidate.answer.source))
-        kept = list(islice(_without_near_copies(kept), room))
-    return [candidate.answer for candidate in kept[:count]]
+    unread = iter(sentences)
+    while batch := list(islice(unread, size // 8)):
+        highest = kept[-1].lot if len(kept) == size else math.inf
+        for sentence in batch:
+            lot = hash_of(f"{seed} {skeleton(sentence.source)}")
+            if lot <= highest:
+                kept.append(_Candidate(lot, sentence, copy_keys(sentence.source)))
+        kept.sort(key=lambda candidate: (candidate.lot, candidate.sentence.source))
+        kept = list(islice(_without_near_copies(kept), size))
+    return [candidate.sentence for candidate in kept]
 
 
-def _draw(text: str, seed: int) -> float:
-    """An exponential waiting time. Copies draw the same, so that boilerplate has one chance."""
-    uniform = (hash_of(f"{seed} {skeleton(text)}") + 1) / 2**64
-    return -math.log(uniform)
+def _answers(
+    model: Model, sentences: list[Input], rules: Mapping[str, str] | None, decoding: DecodeSettings
+) -> Iterator[Answer]:
+    with progress_bar("answer", " sentences", len(sentences)) as bar:
+        for start in range(0, len(sentences), _ANSWERED_AT_ONCE):
+            batch = sentences[start : start + _ANSWERED_AT_ONCE]
+            answers = model.answer([item.source for item in batch], rules, **asdict(decoding))
+            for sentence, answer in zip(batch, answers, strict=True):
+                yield replace(answer, place=sentence.place)
+            bar.update(len(batch))
 
 
 def _without_near_copies(candidates: Sequence[_Candidate]) -> Iterator[_Candidate]:
