@@ -39,6 +39,20 @@ def test_the_papers_recipe_is_exact():
     assert other.learning_rate == paper.learning_rate
 
 
+@pytest.mark.parametrize("many_new_words", [False, True])
+def test_step_base_has_rates_of_its_own_which_a_begun_run_does_not_take(many_new_words):
+    def plan(name, **options):
+        card = read_card(name)
+        return plan_finetuning(
+            FinetuneSettings(), 100, card=card, many_new_words=many_new_words, **options
+        )
+
+    small = plan("step-small-2")
+    own = {"learning_rate": 1.5e-3, "prefix_learning_rate": 0.5, "epochs": 22}
+    assert plan("step-base") == replace(small, **own) != small
+    assert plan("step-base", earlier=asdict(small)) == small
+
+
 @pytest.mark.parametrize("pairs", [20, 100])
 @pytest.mark.parametrize(
     "given",

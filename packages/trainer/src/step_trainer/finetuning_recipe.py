@@ -31,6 +31,10 @@ _FOR_MANY_PAIRS: Values = {"learning_rate": 3e-3, "prefix_learning_rate": 0.05, 
 _EPOCHS_FOR_EDITS = 15
 _EPOCHS_FOR_NEW_TOKENS = 26
 
+# A model that was pre-trained from t5-base takes these, whatever its targets are like.
+_T5_BASE_FINGERPRINT = "44d217a8e9003dee"
+_FOR_T5_BASE: Values = {"learning_rate": 1.5e-3, "prefix_learning_rate": 0.5, "epochs": 22}
+
 # From few pairs, a STEP model learns best through its prefix, with its weights nearly at rest.
 _FEW_PAIRS = 30
 _FOR_FEW_PAIRS: Values = {
@@ -63,10 +67,13 @@ def plan_finetuning(
         return convert(given | {"recipe": "paper"}, FinetunePlan)
 
     epochs = _EPOCHS_FOR_NEW_TOKENS if many_new_words else _EPOCHS_FOR_EDITS
-    at_full_rates = _FOR_MANY_PAIRS | {"epochs": epochs * (_MANY_PAIRS / pairs) ** (1 / 3)}
-    values = at_full_rates
+    for_many = _FOR_MANY_PAIRS | {"epochs": epochs}
+    at_full_rates = _with_epochs_for(for_many, pairs)
+    if card.origin and card.origin.fingerprint == _T5_BASE_FINGERPRINT:
+        for_many |= _FOR_T5_BASE
+    values = _with_epochs_for(for_many, pairs)
     if card.kind == "step" and given.get("prefix_length") != 0 and pairs < _MANY_PAIRS:
-        values = _towards_few_pairs(_FOR_MANY_PAIRS | {"epochs": epochs}, pairs)
+        values = _towards_few_pairs(for_many, pairs)
     if "recipe" not in given and not earlier:
         _require_fast_rates(given, values)
     plan = _fast_plan(values, given)
@@ -89,6 +96,11 @@ def _choose_recipe(
         return str(earlier.get("recipe", "paper"))
     # LoRA learns far less by the fast recipe.
     return "paper" if card.adapters or "lora_rank" in given else "fast"
+
+
+def _with_epochs_for(for_many: Values, pairs: int) -> Values:
+    """Eight times the pairs take half the epochs."""
+    return for_many | {"epochs": for_many["epochs"] * (_MANY_PAIRS / pairs) ** (1 / 3)}
 
 
 def _towards_few_pairs(for_many: Values, pairs: int) -> Values:

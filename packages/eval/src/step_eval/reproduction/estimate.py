@@ -7,7 +7,7 @@ from step_eval.reproduction.planned_models import PlannedModel, Pretraining
 from step_eval.reproduction.planned_runs import PlannedRuns
 from step_eval.reproduction.scale import Scale
 from step_eval.tasks.catalog import FEW_SHOT, TASKS
-from step_trainer import FinetuneSettings, plan_finetuning
+from step_trainer import FinetuneSettings, plan_finetuning, read_card
 
 # Of t5-base in bf16. A small step takes as long as the host needs to launch it.
 _INSTANCES_A_SECOND = 2300
@@ -20,7 +20,6 @@ _PASSES_A_SECOND = 3 * _INSTANCES_A_SECOND
 _PAPERS_BATCH_SIZE = 80
 _RELATIONS_WITH_HEADS = 30
 _TRAINING_EXAMPLES = {"slog": 32_755, "atis-iid": 4465, "atis-length": 4017}
-_LOGICAL_FORMS = ("chunking", "slog", "atis-iid", "atis-length")
 
 
 def describe_time(scale: Scale) -> Iterator[str]:
@@ -74,7 +73,7 @@ def _finetuning_steps(grid: PlannedRuns, task: str, model: PlannedModel, shots: 
     epochs, batch_size = protocol.epochs, protocol.batch_size
     if protocol.recipe == "fast":
         given = FinetuneSettings(epochs=grid.changes.epochs, batch_size=grid.changes.batch_size)
-        plan = plan_finetuning(given, pairs, many_new_words=task in _LOGICAL_FORMS)
+        plan = plan_finetuning(given, pairs, card=read_card("step-base"))
         epochs, batch_size = plan.epochs, plan.batch_size
     return protocol.draws * epochs * math.ceil(pairs / batch_size)
 
