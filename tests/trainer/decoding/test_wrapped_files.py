@@ -69,3 +69,8 @@ def test_requests_that_stand_on_a_line_each_are_not_wrapped():
     assert is_wrapped(TEXT.splitlines())
     assert not is_wrapped(requests)
     assert not is_wrapped([sentence for paragraph in PARAGRAPHS for sentence in paragraph])
+
+
+def test_one_line_that_passes_the_margin_does_not_hide_a_short_wrapped_file():
+    address = "https://example.org/" + "barns/" * 15
+    assert is_wrapped([*TEXT.splitlines(), "", address])

@@ -3,6 +3,7 @@
 No single line decides, since prose may quote JSON or a table, and a pipe may start in mid-line.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,6 +18,7 @@ _JSON_ARRAY_OF_TEXTS = re.compile(r'\[\s*"(?:[^"\\\n]|\\.)*"\s*(?:,\s*"|\]\s*$)'
 _ENDS_IN_STOP = re.compile(r"[.!?][\"')\]\u2019\u201d]{0,3}\Z")
 
 _LINES_THAT_TELL = 200
+_LINES_WITH_ONE_TO_SPARE = 5
 _MARGINS = range(30, 161)
 _FULL_LINE = 0.7
 """A line that was broken at the margin has at least this share of the margin's width."""
@@ -45,7 +47,8 @@ def is_wrapped(lines: Sequence[str]) -> bool:
     if not any(map(_ENDS_IN_STOP.search, filled)) or filled[0].lstrip()[0].islower():
         return False
     # The few longest lines may be addresses or tables, which pass the margin.
-    margin = sorted(map(len, filled))[len(filled) * 19 // 20]
+    passing = math.ceil(len(filled) / 20) if len(filled) >= _LINES_WITH_ONE_TO_SPARE else 0
+    margin = sorted(map(len, filled), reverse=True)[passing]
     running_on = [
         line
         for line, following in pairwise(lines)
