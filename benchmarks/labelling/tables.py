@@ -10,12 +10,9 @@ from benchmarks.recipe.tables import rows_of
 CHANCE = "50 random"
 
 
-def labelling_table(*tasks):
-    """`suggest` against chance, in the draws that both have on all these tasks."""
-    ideas = [{"name": CHANCE}, {"name": "suggest", "against": CHANCE}]
-    records = [r for r in read_records() if r["task"] in tasks and r["idea"] in (CHANCE, "suggest")]
-    runs = Counter(record["draw"] for record in records)
-    return rows_of(ideas, [r for r in records if runs[r["draw"]] == len(ideas) * len(tasks)])
+def labelling_table():
+    """`suggest` against chance, in all draws."""
+    return rows_of([{"name": CHANCE}, {"name": "suggest", "against": CHANCE}], read_records())
 
 
 def strategies_table():
