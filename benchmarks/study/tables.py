@@ -12,8 +12,10 @@ from pathlib import Path
 from benchmarks.labelling.tables import labelling_table, marks_table, strategies_table
 from benchmarks.recipe.tables import dev_table
 from step_eval import find_runs
+from step_eval.heads.presentation.figures import CONDITIONS, changes_in
+from step_eval.heads.results import SUFFIX, read_result
 from step_eval.held_out.result import read_held_out
-from step_eval.metrics.statistics import ranged
+from step_eval.metrics.statistics import ranged, summarize
 from step_eval.report.paper import MODEL_OF_KIND, published
 from step_eval.report.results import results_by_task
 from step_eval.report.table_formats import cell_parts
@@ -139,12 +141,37 @@ def scores(*models):
                 yield [name, title(model), *sizes, score_text(result, score), published_score]
 
 
+def masking():
+    """The mean change in exact match, with its interval over the relations, tasks or draws."""
+    mask, synthetic, tasks = (
+        read_result(RECORDS / "heads" / f"{name}{SUFFIX}")
+        for name in ("mask", "synthetic", "tasks")
+    )
+    rows = {
+        ("One rule, without fine-tuning", "relations"): list(mask.by_relation().values()),
+        ("Synthetic tasks", "tasks"): list(synthetic.by_task().values()),
+        **{(task, "draws"): runs for task, runs in tasks.runs_by_task().items()},
+    }
+    yield ["", "Over", "Unmasked", CONDITIONS["masked"], CONDITIONS["random"]]
+    for (name, unit), compared in rows.items():
+        unmasked = summarize(each.unmasked["accuracy"] for each in compared)
+        changes = (mean_change(compared, condition) for condition in ("masked", "random"))
+        yield [name, f"{len(compared)} {unit}", f"{unmasked.mean:.1f}", *changes]
+
+
+def mean_change(compared, condition):
+    change = summarize(changes_in(compared, condition, "accuracy"))
+    mean, _, interval = cell_parts(ranged(change, "accuracy", is_change=True))
+    return f"{mean} {interval}"
+
+
 KINDS = {
     "comparison": comparison,
     "leads": leads,
     "headline": headline,
     "held-out": held_out,
     "scores": scores,
+    "masking": masking,
     "dev": dev_table,
     "labelling": labelling_table,
     "labelling-strategies": strategies_table,

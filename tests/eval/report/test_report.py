@@ -322,7 +322,7 @@ def test_exact_match_by_confidence_names_each_threshold(report):
 
 
 def test_marked_and_unmarked_outputs_have_their_error_rates(report, tmp_path):
-    lost, twice = StoredMark("lost_number", "it loses <1999>"), StoredMark("repeat", "it repeats")
+    lost, twice = StoredMark("lost_word", "it loses <1999>"), StoredMark("repeat", "it repeats")
     run = record("m", 0, 3)  # In its last epoch, the first 4 answers are right.
     last = replace(
         run.epochs[-1],
@@ -336,7 +336,7 @@ def test_marked_and_unmarked_outputs_have_their_error_rates(report, tmp_path):
         ("Marked", 3, 67),
         ("Unmarked, with a probability above 0.8", 4, 25),
         ("Marked, with a probability above 0.8", 1, 100),
-        ("Marked as lost number", 2, 100),
+        ("Marked as lost word", 2, 100),
         ("Marked as repeat", 2, 50),
     ]
     assert written[".html"].count('class="doubt">it loses &lt;1999&gt;') == 2

@@ -268,8 +268,8 @@ def test_a_secret_tasks_marks_quote_nothing(tiny_t5, tmp_path):
     task = Task("mine", "Mine", lambda files: splits, secret=True)
     changes = replace(SMALL, draws=1, shots=10, epochs=1)
     [(folder, record)] = run_grid(task, tiny_t5, tmp_path, changes, CPU)
-    assert "lost_number" in [mark.kind for mark in record.epochs[0].marks[0]]
-    assert "number 90210" not in (folder / "record.json").read_text()
+    assert "lost_word" in [mark.kind for mark in record.epochs[0].marks[0]]
+    assert "'90210'" not in (folder / "record.json").read_text()
 
 
 def test_the_search_chooses_slogs_settings(small_slog, tiny_t5, tmp_path):

@@ -22,9 +22,6 @@ def marks(pairs, source, output):
     ("output", "kind", "reason"),
     [
         (SOURCE, "unchanged", "it leaves the source unchanged"),
-        ("We will give IU (daily) to Rex.", "lost_number", "it loses the number 2000"),
-        ("We will give 2000 IU (daily) to Rex 2.", "new_number", "it brings the new number 2"),
-        ("We will give 2000 IU (daily).", "lost_name", "it loses the name 'Rex'"),
         ("We will give 2000 IU (daily) to Rex Roe.", "new_name", "it brings the capitalised word"),
         ("We will give 2000 IU to Rex.", "lost_word", "it loses the word 'daily'"),
         ("We never give 2000 IU (daily) to Rex.", "new_word", "it brings the new word 'never'"),
@@ -60,13 +57,14 @@ def test_too_few_pairs_and_cards_of_earlier_releases_mark_nothing():
 def test_each_sentence_of_a_document_has_its_own_marks(tiny_t5, tmp_path):
     finetune(tiny_t5, PAIRS, FinetuneSettings(epochs=1), out=tmp_path)
     stored = json.loads((tmp_path / "step.json").read_text())["target_changes"]
-    assert stored["lost_number"] == 0 and set(stored.values()) == {0}
+    assert stored["lost_word"] == 0 and set(stored.values()) == {0}
 
     model = load(tmp_path, "cpu")
     outputs = "We will check the fan.", "We will check the belts."
     model.decode = lambda *_: [[Hypothesis(model.codec.encode(text), 0.0)] for text in outputs]
-    (answer,) = model.answer(["We check the fan. We check the 2 belts."])
-    mark = {"kind": "lost_number", "reason": "it loses the number 2, which no training target does"}
+    (answer,) = model.answer(["We check the fan. We check the loose belts."])
+    reason = "it loses the word 'loose', which no training target does"
+    mark = {"kind": "lost_word", "reason": reason}
     record = json.loads(json.dumps(answer.as_record()))
     assert [sentence["marks"] for sentence in record["sentences"]] == [[], [mark]]
-    assert record["marks"] == [mark] and answer.marks[0].kind == "lost_number"
+    assert record["marks"] == [mark] and answer.marks[0].kind == "lost_word"

@@ -21,7 +21,7 @@ class Mark(Struct, frozen=True):
     """Something that an output does to its source, and that no training target did."""
 
     kind: str
-    """As in `lost_number`. It holds none of the text."""
+    """As in `lost_word`. It holds none of the text."""
     reason: str
     """In plain words, which may quote the text."""
 

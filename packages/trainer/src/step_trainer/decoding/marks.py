@@ -18,7 +18,6 @@ _LONGEST_REPEAT = 3
 _LONG_WORD = 5
 
 _WORD = re.compile(r"\w+")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"))
 
 
@@ -63,30 +62,14 @@ def _changes(source: str, output: str, kinds: Iterable[str]) -> tuple[Mark, ...]
     )
 
 
-def _first_missing(items: Iterable[str], among: Iterable[str]) -> str | None:
-    present = set(map(str.casefold, among))
-    return next((item for item in items if item.casefold() not in present), None)
-
-
 def _unchanged(source: _Text, output: _Text) -> str | None:
     return "" if same_text(source.text, output.text) else None
 
 
-def _lost_number(source: _Text, output: _Text) -> str | None:
-    return _first_missing(_NUMBER.findall(source.text), _NUMBER.findall(output.text))
-
-
-def _new_number(source: _Text, output: _Text) -> str | None:
-    return _lost_number(output, source)
-
-
-def _lost_name(source: _Text, output: _Text) -> str | None:
-    names = (word for word in source.words[1:] if word[0].isupper() and len(word) > 1)
-    return _first_missing(names, output.words)
-
-
 def _new_name(source: _Text, output: _Text) -> str | None:
-    return _lost_name(output, source)
+    names = (word for word in output.words[1:] if word[0].isupper() and len(word) > 1)
+    known = set(source.folded)
+    return next((name for name in names if name.casefold() not in known), None)
 
 
 def _lost_word(source: _Text, output: _Text) -> str | None:
@@ -127,9 +110,6 @@ def _unpaired_bracket(source: _Text, output: _Text) -> str | None:
 
 _KINDS = {
     "unchanged": _Kind("it leaves the source unchanged", _unchanged),
-    "lost_number": _Kind("it loses the number {}", _lost_number),
-    "new_number": _Kind("it brings the new number {}", _new_number),
-    "lost_name": _Kind("it loses the name '{}'", _lost_name),
     "new_name": _Kind("it brings the capitalised word '{}'", _new_name),
     "lost_word": _Kind("it loses the word '{}'", _lost_word),
     "new_word": _Kind("it brings the new word '{}'", _new_word),
