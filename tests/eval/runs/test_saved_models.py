@@ -1,5 +1,6 @@
 """`run` without `--train`: saved models are tested as they are."""
 
+import html
 import json
 from pathlib import Path
 
@@ -105,14 +106,14 @@ def test_test_sources_that_a_model_was_tuned_on_are_counted(run, monkeypatch, tm
 
 
 def test_a_record_has_the_marks_of_predict(run, saved):
-    rows = [ROWS[1], ("the 12 owls are here .", "12")]
+    rows = [ROWS[1], ("the eagles are here .", "12")]
     Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     run("new")
     [(_, record)] = find_runs("out")
     mark = step_trainer.load(saved / "new").answer([rows[1][0]])[0].marks[0]
     assert list(record.epochs[0].marks) == [1]
     assert record.epochs[0].marks[1][0] == StoredMark(mark.kind, mark.reason)
-    assert mark.reason in write_report("out", "report.html")[0].read_text()
+    assert mark.reason in html.unescape(write_report("out", "report.html")[0].read_text())
 
 
 def test_an_output_that_is_cut_has_no_probability_and_the_record_says_so(run):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from step_datagen import unescape_line_breaks
 from step_trainer.decoding.answering import answer_inputs
 from step_trainer.decoding.input_files import read_inputs
-from step_trainer.decoding.output_lines import json_line, text_line
+from step_trainer.decoding.output_lines import json_line, text_lines
 from step_trainer.decoding.settings import DecodeSettings
 
 
@@ -17,7 +17,7 @@ def test_texts_of_several_lines_go_in_and_come_out(copier, tmp_path):
 
     answers = answer_inputs(copier, inputs, {}, DecodeSettings())
 
-    lines = b"".join(map(text_line, answers)).decode().split("\n")[:-1]
+    lines = b"".join(text_lines(answer, False) for answer in answers).decode().split("\n")[:-1]
     assert list(map(unescape_line_breaks, lines)) == texts
     records = [json.loads(json_line(answer, {}, False)) for answer in answers]
     assert [(r["source"], r["output"], r["probability"]) for r in records] == [

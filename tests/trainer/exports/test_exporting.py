@@ -37,7 +37,9 @@ def tuned(step_model):
 def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, tmp_path):
     assert tuned.predict(TEXTS[:2]) == [target for _, target in PAIRS]
     untied = load(tiny_t5)
-    untied.t5.lm_head.weight = torch.nn.Parameter(torch.randn_like(untied.t5.shared.weight))
+    output_layer = torch.randn(untied.t5.shared.weight.shape, generator=torch.manual_seed(2))
+    output_layer[2] = 0  # No target has <unk>, which stock transformers drops from an output.
+    untied.t5.lm_head.weight = torch.nn.Parameter(output_layer)
     cases = {
         "step": (tuned, None),
         "plain": (
