@@ -38,7 +38,9 @@ def test_stock_transformers_gives_what_predict_does(tuned, step_model, tiny_t5, 
     assert tuned.predict(TEXTS[:2]) == [target for _, target in PAIRS]
     untied = load(tiny_t5)
     output_layer = torch.randn(untied.t5.shared.weight.shape, generator=torch.manual_seed(2))
-    output_layer[2] = 0  # No target has <unk>, which stock transformers drops from an output.
+    # No target has <unk> or a spare row past the vocabulary, which stock transformers drops.
+    output_layer[2] = 0
+    output_layer[32100:] = 0
     untied.t5.lm_head.weight = torch.nn.Parameter(output_layer)
     cases = {
         "step": (tuned, None),
