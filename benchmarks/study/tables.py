@@ -57,6 +57,11 @@ def text(cell, interval=True):
     return " ".join(filter(None, cell_parts(cell, interval)))
 
 
+def mean_and_interval(cell):
+    mean, _, interval = cell_parts(cell)
+    return f"{mean} {interval}"
+
+
 def title(model):
     return TITLES.get(model, f"`{model}`")
 
@@ -103,8 +108,7 @@ def comparison(*models):
 
 
 def lead_text(ours, theirs, score):
-    mean, _, interval = cell_parts(ours.against(theirs, score)[0])
-    return f"{mean} {interval}"
+    return mean_and_interval(ours.against(theirs, score)[0])
 
 
 def headline(*models):
@@ -161,8 +165,7 @@ def masking():
 
 def mean_change(compared, condition):
     change = summarize(changes_in(compared, condition, "accuracy"))
-    mean, _, interval = cell_parts(ranged(change, "accuracy", is_change=True))
-    return f"{mean} {interval}"
+    return mean_and_interval(ranged(change, "accuracy", is_change=True))
 
 
 KINDS = {
