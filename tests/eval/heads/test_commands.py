@@ -236,6 +236,23 @@ def test_real_tasks_are_masked_in_the_kept_models(
     assert figures_in(out) == ["tasks-accuracy", "tasks-bleu", "tasks-loss", "tasks-ter"]
 
 
+def test_later_runs_join_those_that_were_masked(heads, wired_step, wired_heads, trees, tmp_path):
+    changes = ProtocolChanges(draws=1, epochs=1, shots=8, max_tokens=6)
+    for task, step in ("copy", 1), ("reverse", -1):
+        pairs = tmp_path / f"{task}.tsv"
+        rows = (f"{' '.join(tree.forms)}\t{' '.join(tree.forms[::step])}\n" for tree in trees)
+        pairs.write_text("".join(rows))
+        run_grid([pairs], [wired_step], tmp_path / task, changes, GridOptions(keep_models=True))
+    given = {"heads": wired_heads, "out": tmp_path / "out", "control_draws": 2, "json": True}
+
+    first = heads("tasks", tmp_path / "copy", **given)
+    assert heads("tasks", tmp_path / "copy", **given) == first
+    earlier, later = heads("tasks", tmp_path / "reverse", **given)["runs"].values()
+    assert [earlier] == list(first["runs"].values())
+    assert later["task"] == "reverse.tsv"
+    assert not (tmp_path / "out" / "unfinished-tasks").exists()
+
+
 def view_of(page):
     return json.loads(re.search(r'id="view">(.*?)</script>', page.read_text(), re.DOTALL)[1])
 

@@ -14,7 +14,7 @@ from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import Sample, draw_samples
 from step_eval.heads.probing.step_models import lineage_of, load_for_rules, name_of
 from step_eval.heads.results import Evidence, FindResult
-from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.resuming import finished_result, resume_analysis, resume_settings, save_result
 from step_eval.heads.settings import FindSettings
 from step_trainer.analysis import EncodedExample
 
@@ -42,7 +42,7 @@ def find_heads(
         asked = resume_settings(
             settings, model_weights=loaded.fingerprint(), trees=sample.fingerprint()
         )
-        if isinstance(earlier := stored_result(out, "find", asked), FindResult):
+        if isinstance(earlier := finished_result(out, "find", asked), FindResult):
             return earlier
         with resume_analysis(out, "find", asked) as parts:
             counts = _count(probe, sample, settings.focus, parts)

@@ -16,7 +16,7 @@ from step_eval.heads.probing.probe import Probe
 from step_eval.heads.probing.samples import Chooser, Sample, draw_samples
 from step_eval.heads.probing.step_models import load_for_rules, name_of, require_same_lineage
 from step_eval.heads.results import FindResult, Head, MaskResult, RelationResult, read_heads
-from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.resuming import finished_result, resume_analysis, resume_settings, save_result
 from step_eval.heads.settings import MaskSettings
 from treeops import Operation, Tree
 
@@ -55,7 +55,7 @@ def mask_heads(
             trees=[sample.fingerprint() for sample in samples],
             heads=masked if found is None else [chosen, relation_heads],
         )
-        if isinstance(earlier := stored_result(out, "mask", asked), MaskResult):
+        if isinstance(earlier := finished_result(out, "mask", asked), MaskResult):
             return earlier
         with resume_analysis(out, "mask", asked) as parts:
             mixed, *singles = samples

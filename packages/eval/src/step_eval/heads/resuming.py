@@ -87,7 +87,13 @@ def stored_result(out: Out, name: str, settings: dict[str, Any]) -> AnyResult | 
         return None
     result = read_result(path)
     require_same(result.settings, settings, out)
-    if Path(out, f"unfinished-{name}").exists():
+    return result
+
+
+def finished_result(out: Out, name: str, settings: dict[str, Any]) -> AnyResult | None:
+    """The stored result of an analysis that never adds to it, and so needs none of its parts."""
+    result = stored_result(out, name, settings)
+    if result and out is not None and Path(out, f"unfinished-{name}").exists():
         with resume_analysis(out, name, settings):
             pass  # A kill came just after the result. Leaving the folder removes it.
     return result

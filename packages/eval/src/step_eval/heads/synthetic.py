@@ -25,7 +25,7 @@ from step_eval.heads.results import (
     SyntheticTask,
     read_heads,
 )
-from step_eval.heads.resuming import resume_analysis, resume_settings, save_result, stored_result
+from step_eval.heads.resuming import finished_result, resume_analysis, resume_settings, save_result
 from step_eval.heads.settings import SyntheticSettings
 from step_trainer import FinetunePlan, Model, ModelCard, RunSettings
 from step_trainer.analysis import EncodedExample
@@ -60,7 +60,7 @@ def synthetic_tasks(
         trees=fingerprint,
         heads={relation: found.heads_of(relation) for relation in found.heads},
     )
-    if isinstance(earlier := stored_result(out, "synthetic", asked), SyntheticResult):
+    if isinstance(earlier := finished_result(out, "synthetic", asked), SyntheticResult):
         return earlier
     with resume_analysis(out, "synthetic", asked) as parts:
         finished = []
