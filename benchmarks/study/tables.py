@@ -43,7 +43,6 @@ TITLES = {
     "simple-step": "Simple STEP",
     "dep-parse": "Dep Parse",
     "smol": "Plain SmolLM2",
-    "step-base-fine": "`step-base`, finely rounded",
 }
 
 
