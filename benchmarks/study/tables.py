@@ -133,17 +133,6 @@ def held_out(*models):
         yield [title(model), *(exact_match(found) for found in conditions)]
 
 
-def scores(*models):
-    """Models that were not tested on the same examples, so that no lead can be given."""
-    yield ["Task", "Model", "Draws", "Test examples", "Score", "The paper's"]
-    for name, (task, score) in ROWS.items():
-        for model in models:
-            if result := results().get((task, model)):
-                sizes = str(result.draws), f"{len(result.first.positions.test):,}"
-                published_score = papers(task, score, result.first.model.kind)
-                yield [name, title(model), *sizes, score_text(result, score), published_score]
-
-
 def masking():
     """The mean change in exact match, with its interval over the relations, tasks or draws."""
     mask, synthetic, tasks = (
@@ -172,7 +161,6 @@ KINDS = {
     "leads": leads,
     "headline": headline,
     "held-out": held_out,
-    "scores": scores,
     "masking": masking,
     "dev": dev_table,
     "labelling": labelling_table,
