@@ -38,7 +38,8 @@ def example_scores(record: Record, score: str) -> RunScores | None:
         values = np.mean([(epoch.by_example or {})[name] for epoch in record.epochs], axis=0)
     else:
         return None
-    chosen = np.isin(record.cases or [], [*GROUPS.get(part, [part])]) if part else slice(None)
+    cases = GROUPS.get(part, [part])
+    chosen = np.array([case in cases for case in record.cases or []]) if part else slice(None)
     # Values are rounded, and SLOG weighs its cases.
     values = values[chosen] + (record.score(score) - values[chosen].mean())
     return RunScores(np.array(record.positions.test)[chosen], values)

@@ -50,10 +50,11 @@ def _at(values: Array, words: Array) -> Array:
 
 def clues_of(forms: Clue, tags: Clue, relations: Clue, heads: Array) -> dict[str, Clue]:
     """`heads` are positions among all the words, and a root heads itself."""
-    kinds = np.array([relation.partition(":")[0] for relation in relations.strings])
+    # Not an array: numpy can swallow Ctrl-C and SIGTERM while it takes a string out of one.
+    kinds = [relation.partition(":")[0] for relation in relations.strings]
 
     def having(*names: str) -> Array:
-        return np.flatnonzero(np.isin(kinds, names)[relations.numbers])
+        return np.flatnonzero(np.array([kind in names for kind in kinds])[relations.numbers])
 
     def dependent(*preferences: str) -> Array:
         """Each word's dependent of the last such relation, or -1."""
