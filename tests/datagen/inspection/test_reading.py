@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from step_datagen import GenerateSettings, Instances, StepError, Trees, generate, read_trees, verify
 from tests.datagen.folders import flat, write_trees
@@ -163,3 +164,21 @@ def test_a_sample_of_a_large_folder_reads_few_shards(treebank, tmp_path, monkeyp
     instances.read_shard = lambda index, split: read.append(index) or read_shard(index, split)
     assert len(instances.sample("train", 30)) == 30 and read == [0, 8, 16]
     assert len(instances.sample("train", 500)) == 500
+
+
+@pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt, 130), (PermissionError, 1)])
+def test_export_keeps_a_file_that_it_failed_to_look_up(
+    run, parsed, tmp_path, monkeypatch, failure, status
+):
+    out = tmp_path / "mine.conllu"
+    out.write_text("mine")
+    info = LocalFileSystem.info
+
+    def failing_info(files, path, **options):
+        if path == str(out):
+            raise failure
+        return info(files, path, **options)
+
+    monkeypatch.setattr(LocalFileSystem, "info", failing_info)
+    assert run("export", parsed, "--format", "conllu", "--out", out).status == status
+    assert out.read_text() == "mine"
