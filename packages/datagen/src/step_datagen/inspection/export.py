@@ -4,7 +4,7 @@ import gzip
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -19,7 +19,6 @@ from step_datagen.formats.manifest import SPLITS, TreesManifest, read_manifest
 from step_datagen.formats.trees import Trees
 from step_datagen.inspection.prompts import Prompter
 from step_datagen.storage.folder import Folder, file_system, is_local
-from step_datagen.storage.network import reporting_read_errors
 from step_datagen.storage.ownership import require_ours, text_marker
 from step_datagen.storage.text_files import compression_of
 from treeops import Tree, draw, format_conllu
@@ -158,13 +157,10 @@ def new_file(url: str, overwrite: bool) -> Iterator[BinaryIO]:
     files, path = file_system(url)
     if files.isdir(path):
         raise StepError(f"{url} is a folder. Name a file.")
-    if not overwrite:
-        # fsspec's `exists` takes any failure, even Ctrl-C, for a missing file.
-        with suppress(FileNotFoundError), reporting_read_errors(url, keep_missing=True):
-            files.info(path)
-            raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
     parent, _, name = (path if is_local(files) else url).rpartition("/")
     folder = Folder(parent or "/")
+    if not overwrite and folder.has(name):
+        raise StepError(f"{url} exists. Choose another name, or pass --overwrite.")
     folder.remove_partials(name)
     with folder.new_file(name) as file, _compressing(file, url) as output:
         yield output
